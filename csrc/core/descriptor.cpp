@@ -1,0 +1,224 @@
+#include "core/descriptor.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+
+namespace uqpot {
+namespace {
+
+void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(std::string("symmetry functions: ") + message);
+}
+
+// The index of the first item that `matches`, after appending `fresh` if none does.
+template <class Item, class Matches>
+int find_or_add(std::vector<Item>& items, const Item& fresh, Matches matches) {
+  const int index = int(std::find_if(items.begin(), items.end(), matches) - items.begin());
+  if (index == int(items.size())) items.push_back(fresh);
+  return index;
+}
+
+int cutoff_index(ElementPlan& plan, double cutoff) {
+  return find_or_add(plan.cutoffs, cutoff, [&](double known) { return known == cutoff; });
+}
+
+int radial_index(ElementPlan& plan, double channel, Radial::Form form, double cutoff, double eta,
+                 double shift) {
+  const Radial radial{form, cutoff_index(plan, cutoff), eta, shift};
+  return find_or_add(plan.channels[int(channel)].radials, radial, [&](const Radial& known) {
+    return known.form == form && known.cutoff == radial.cutoff && known.eta == eta &&
+           known.shift == shift;
+  });
+}
+
+int gaussian_index(ElementPlan& plan, double channel, const FunctionRow& row) {
+  return radial_index(plan, channel, Radial::kGaussian, row.cutoff, row.eta, row.shift);
+}
+
+void validate(const FunctionRow& row, int n_elements, int n_channels) {
+  checked_index(row.centre, n_elements, "centre element");
+  checked_index(row.kind - 1, FunctionRow::kLegendre, "function kind");
+  checked_index(row.channel, n_channels, "neighbour element");
+  checked_index(row.second_channel, n_channels, "neighbour element");
+  require(row.cutoff > 0 && row.cutoff <= kMaxCutoff, "a cutoff must lie in (0, 50] Angstrom");
+  for (double eta : {row.eta, row.second_eta}) {
+    require(eta >= 0 && eta <= 1e6, "eta and kappa must lie in [0, 1e6]");
+  }
+  for (double shift : {row.shift, row.second_shift}) {
+    require(std::abs(shift) <= kMaxCutoff, "a shift must lie in [-50, 50] Angstrom");
+  }
+  if (row.kind == FunctionRow::kLegendre) checked_index(row.zeta, kMaxDegree + 1, "degree");
+  if (row.kind == FunctionRow::kG4 || row.kind == FunctionRow::kG5) {
+    require(row.zeta >= 1 && row.zeta <= 1024, "zeta must lie in [1, 1024]");
+    require(std::abs(row.lambda) <= 1, "lambda must lie in [-1, 1]");
+  }
+}
+
+bool is_separable(const FunctionRow& row) {
+  return row.kind == FunctionRow::kLegendre ||
+         (row.kind == FunctionRow::kG5 && row.zeta == std::floor(row.zeta) &&
+          row.zeta <= kMaxDegree);
+}
+
+// Coefficients of 2 ((1 + lambda x) / 2)^zeta in the Legendre polynomials of x.
+std::vector<double> legendre_expansion(int zeta, double lambda) {
+  std::vector<double> series{2.0};
+  for (int power = 1; power <= zeta; ++power) {
+    std::vector<double> next(power + 1);
+    for (int l = 0; l < power; ++l) {  // (2l + 1) x P_l = (l + 1) P_(l+1) + l P_(l-1)
+      const double half = series[l] / 2, carried = half * lambda / (2 * l + 1);
+      next[l] += half;
+      next[l + 1] += carried * (l + 1);
+      if (l > 0) next[l - 1] += carried * l;
+    }
+    series = next;
+  }
+  return series;
+}
+
+void add_products(ElementPlan& plan, const FunctionRow& row, int column) {
+  const int a = int(row.channel), b = int(row.second_channel), degree = int(row.zeta);
+  const int first = gaussian_index(plan, a, row);
+  plan.degree = std::max(plan.degree, degree);
+  if (row.kind == FunctionRow::kLegendre) {
+    const int second =
+        radial_index(plan, b, Radial::kGaussian, row.cutoff, row.second_eta, row.second_shift);
+    plan.products.push_back({column, a, first, b, second, degree, 1.0});
+    return;
+  }
+  const int second = gaussian_index(plan, b, row);
+  const std::vector<double> series = legendre_expansion(degree, row.lambda);
+  for (int l = 0; l <= degree; ++l) {
+    plan.products.push_back({column, a, first, b, second, l, series[l] / (a == b ? 2 : 1)});
+  }
+}
+
+// Products within one channel include j = k, which G5 leaves out.
+void remove_self_term(ElementPlan& plan, const FunctionRow& row, int column) {
+  if (row.kind != FunctionRow::kG5 || row.channel != row.second_channel) return;
+  const int square =
+      radial_index(plan, row.channel, Radial::kSquaredGaussian, row.cutoff, row.eta, row.shift);
+  plan.sums.push_back(
+      {column, int(row.channel), square, -std::pow((1 + row.lambda) / 2, row.zeta)});
+}
+
+void add_sum(ElementPlan& plan, const FunctionRow& row, int column) {
+  const Radial::Form form = row.kind == FunctionRow::kG3 ? Radial::kWave : Radial::kGaussian;
+  const double eta = row.kind == FunctionRow::kG1 ? 0.0 : row.eta;
+  const int radial = radial_index(plan, row.channel, form, row.cutoff, eta, row.shift);
+  plan.sums.push_back({column, int(row.channel), radial, 1.0});
+}
+
+TripletGroup::Angular plan_power(const FunctionRow& row, const TripletGroup::Angular* previous) {
+  TripletGroup::Angular angular{row.lambda, row.zeta, row.zeta == std::floor(row.zeta), false, 0, 0};
+  if (!angular.integer) return angular;
+  angular.continues = previous && previous->integer && previous->lambda == row.lambda;
+  int reached = angular.continues ? int(previous->zeta) : 1;
+  for (; 2 * reached <= row.zeta; reached *= 2) ++angular.doublings;
+  angular.increments = int(row.zeta) - reached;
+  return angular;
+}
+
+// Rows must arrive in order of lambda, then zeta, so that each power can build on the last.
+void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
+  const int a = int(std::min(row.channel, row.second_channel));
+  const int b = int(std::max(row.channel, row.second_channel));
+  const TripletGroup wanted{a, b, cutoff_index(plan, row.cutoff), row.kind == FunctionRow::kG4,
+                            {}, {}};
+  TripletGroup& group = plan.triplets[find_or_add(plan.triplets, wanted, [&](const auto& known) {
+    return known.channel_a == a && known.channel_b == b && known.cutoff == wanted.cutoff &&
+           known.closed == wanted.closed;
+  })];
+  const auto power = plan_power(row, group.angulars.empty() ? nullptr : &group.angulars.back());
+  const int angular = find_or_add(group.angulars, power, [&](const auto& known) {
+    return known.lambda == row.lambda && known.zeta == row.zeta;
+  });
+  const TripletGroup::Envelope envelope{gaussian_index(plan, a, row), gaussian_index(plan, b, row),
+                                        row.eta, row.shift, {}};
+  const int index = find_or_add(group.envelopes, envelope, [&](const auto& known) {
+    return known.radial_a == envelope.radial_a;
+  });
+  group.envelopes[index].terms.push_back({column, angular});
+}
+
+ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
+  require(!rows.empty(), "every element needs at least one function");
+  ElementPlan plan;
+  plan.size = int(rows.size());
+  plan.channels.resize(n_channels);
+
+  // Separable functions go first, so that their radials lead each channel's list.
+  for (int column = 0; column < plan.size; ++column) {
+    if (is_separable(rows[column])) add_products(plan, rows[column], column);
+  }
+  for (Channel& channel : plan.channels) channel.n_densities = int(channel.radials.size());
+
+  std::vector<int> triplet_columns;
+  for (int column = 0; column < plan.size; ++column) {
+    const FunctionRow& row = rows[column];
+    if (is_separable(row)) {
+      remove_self_term(plan, row, column);
+    } else if (row.kind <= FunctionRow::kG3) {
+      add_sum(plan, row, column);
+    } else {
+      triplet_columns.push_back(column);
+    }
+  }
+  std::stable_sort(triplet_columns.begin(), triplet_columns.end(), [&](int a, int b) {
+    return std::tie(rows[a].lambda, rows[a].zeta) < std::tie(rows[b].lambda, rows[b].zeta);
+  });
+  for (int column : triplet_columns) add_triplet(plan, rows[column], column);
+
+  for (Channel& channel : plan.channels) {
+    channel.first_radial = plan.n_radials;
+    channel.first_density = plan.n_densities;
+    plan.n_radials += int(channel.radials.size());
+    plan.n_densities += channel.n_densities;
+    plan.widest_channel = std::max(plan.widest_channel, int(channel.radials.size()));
+  }
+  plan.reach = *std::max_element(plan.cutoffs.begin(), plan.cutoffs.end());
+  return plan;
+}
+
+}  // namespace
+
+int checked_index(double value, int count, const char* what) {
+  if (!(value >= 0 && value < count && value == std::floor(value))) {
+    throw std::invalid_argument(std::string(what) + " must be a whole number from 0 to " +
+                                std::to_string(count - 1));
+  }
+  return int(value);
+}
+
+Descriptor::Descriptor(const double* table, int n_rows, int n_elements, bool element_blind,
+                       int shape, double alpha)
+    : cutoff_shape(CutoffShape(checked_index(shape, int(CutoffShape::kCount), "cutoff shape"))),
+      cutoff_alpha(alpha) {
+  require(n_elements >= 1 && n_elements <= kMaxElements, "there must be 1 to 118 elements");
+  require(n_rows <= kMaxFunctions, "there must be at most 20000 functions");
+  require(alpha >= 0 && alpha < 1, "the cutoff's alpha must lie in [0, 1)");
+  if (cutoff_shape == CutoffShape::kTanh || cutoff_shape == CutoffShape::kTanhNormalised) {
+    cutoff_alpha = 0;  // These shapes have no flat inner part.
+  }
+  const int n_channels = element_blind ? 1 : n_elements;
+  std::vector<std::vector<FunctionRow>> rows(n_elements);
+  for (int index = 0; index < n_rows; ++index) {
+    FunctionRow row;
+    static_assert(sizeof row == FunctionRow::kColumns * sizeof(double));
+    std::memcpy(&row, table + index * FunctionRow::kColumns, sizeof row);
+    validate(row, n_elements, n_channels);
+    rows[int(row.centre)].push_back(row);
+  }
+  for (int element = 0; element < n_elements; ++element) {
+    channel_of_element.push_back(element_blind ? 0 : element);
+    plans.push_back(plan_element(rows[element], n_channels));
+    reach = std::max(reach, plans.back().reach);
+    width = std::max(width, plans.back().size);
+  }
+}
+
+}  // namespace uqpot

@@ -1,0 +1,99 @@
+// Turns a table of symmetry functions into a plan in which they share their work.
+#pragma once
+
+#include <vector>
+
+#include "math/kinds.hpp"
+
+namespace uqpot {
+
+constexpr int kMaxDegree = 8;  // of the harmonics; a G5 with a larger zeta loops over triplets
+constexpr int kMaxElements = 118, kMaxFunctions = 20000;
+constexpr double kMaxCutoff = 50.0;
+
+// One row of the function table. Neighbours are grouped in channels: one per element, or one in all.
+struct FunctionRow {
+  enum Kind { kG1 = 1, kG2, kG3, kG4, kG5, kLegendre };
+  static constexpr int kColumns = 11;
+  double centre, kind, channel, second_channel, cutoff;
+  double eta, shift;  // G3 keeps kappa in eta
+  double zeta, lambda;              // a Legendre function keeps its degree in zeta
+  double second_eta, second_shift;  // Legendre only
+};
+
+// A function of one neighbour's distance.
+struct Radial {
+  enum Form { kGaussian, kWave, kSquaredGaussian } form;
+  int cutoff;  // index into ElementPlan::cutoffs
+  double eta, shift;
+};
+
+struct Channel {
+  std::vector<Radial> radials;  // the first n_densities are expanded in harmonics
+  int n_densities = 0;
+  int first_radial = 0;  // of this channel, when all channels' radials are numbered in a row
+  int first_density = 0;
+};
+
+// column += coefficient * sum_j radial(r_j)
+struct SumTerm {
+  int column, channel, radial;
+  double coefficient;
+};
+
+// column += coefficient * sum_jk a(r_j) b(r_k) P_degree(cos_jk), which includes j = k.
+struct ProductTerm {
+  int column, channel_a, radial_a, channel_b, radial_b, degree;
+  double coefficient;
+};
+
+// Functions that share one loop over pairs of neighbours.
+struct TripletGroup {
+  struct Angular {
+    double lambda, zeta;
+    bool integer;
+    bool continues;             // from the previous power, and not from the base itself
+    int doublings, increments;  // of the exponent, to reach zeta
+  };
+  struct Term {
+    int column, angular;
+  };
+  struct Envelope {
+    int radial_a, radial_b;
+    double eta, shift;
+    std::vector<Term> terms;
+  };
+  int channel_a, channel_b, cutoff;
+  bool closed;  // G4: the distance between the two neighbours counts too
+  std::vector<Angular> angulars;
+  std::vector<Envelope> envelopes;
+};
+
+struct ElementPlan {
+  int size = 0;
+  double reach = 0;  // the longest cutoff
+  std::vector<double> cutoffs;
+  std::vector<Channel> channels;
+  int n_radials = 0, widest_channel = 0, n_densities = 0, degree = 0;
+  std::vector<SumTerm> sums;
+  std::vector<ProductTerm> products;
+  std::vector<TripletGroup> triplets;
+};
+
+struct Descriptor {
+  // `table` has n_rows rows of FunctionRow::kColumns. Throws std::invalid_argument.
+  Descriptor(const double* table, int n_rows, int n_elements, bool element_blind, int cutoff_shape,
+             double cutoff_alpha);
+
+  CutoffShape cutoff_shape;
+  double cutoff_alpha;
+  std::vector<int> channel_of_element;
+  std::vector<ElementPlan> plans;  // by centre element
+  double reach = 0;
+  int width = 0;  // the largest plan's size
+};
+
+// `value` as an index below `count`. Throws std::invalid_argument, naming `what`.
+int checked_index(double value, int count, const char* what);
+
+}  // namespace uqpot

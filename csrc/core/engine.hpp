@@ -1,0 +1,51 @@
+// The one entry point that ASE, batch prediction and LAMMPS all call.
+//
+// No std::string crosses this header, so a host may be built with either libstdc++ string ABI.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "core/sites.hpp"
+
+namespace uqpot {
+
+// Calibrated variances. The total is their sum.
+struct Variance {
+  double epistemic = 0, aleatoric = 0;
+};
+
+// One evaluation at a time; it runs on several threads by itself.
+class Engine {
+ public:
+  // Reads a model file's bytes. Throws std::invalid_argument, saying what is wrong with them.
+  // `threads` 0 means OpenMP's default.
+  Engine(const char* bytes, std::size_t size, bool double_precision, int threads);
+  ~Engine();
+
+  // Evaluates the structure stored in the file, and throws if the results are not as stored.
+  void verify();
+
+  // Throws GeometryError.
+  void evaluate(const Sites& sites, const Outputs& outputs);
+
+  // For each axis, from an atom's spread record and its channel forces, ghosts included.
+  void force_variances(int element, const double* spread, const double* channel_forces,
+                       Variance* axes) const;
+
+  // From spread records summed over the atoms.
+  Variance energy_variance(const double* summed_spread) const;
+
+  int n_elements() const;
+  const char* symbol(int element) const;
+  double cutoff() const;
+  bool has_novelty() const;
+  const SpreadLayout& spread() const;
+  const char* instruction_set() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace uqpot

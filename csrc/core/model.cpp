@@ -1,0 +1,104 @@
+#include "core/model.hpp"
+
+#include <sstream>
+#include <stdexcept>
+
+namespace uqpot {
+namespace {
+
+constexpr int kAny = TensorFile::kAnyLength;
+constexpr int kMaxNetworks = 256, kMaxChannels = 1024;
+
+std::vector<ElementModel> read_symbols(const TensorFile& file) {
+  if (file.metadata("format") != "uqpot-potential") {
+    throw std::invalid_argument("it is not a uqpot potential");
+  }
+  if (file.metadata("format_version") != "1") {
+    throw std::invalid_argument("it has format version " + file.metadata("format_version") +
+                                ", and this uqpot reads version 1; upgrade uqpot");
+  }
+  std::vector<ElementModel> elements;
+  std::istringstream symbols(file.metadata("elements"));
+  for (std::string symbol; symbols >> symbol && elements.size() <= kMaxElements;) {
+    for (const ElementModel& known : elements) {
+      if (known.symbol == symbol) throw std::invalid_argument("it lists an element twice");
+    }
+    elements.emplace_back().symbol = symbol;
+  }
+  return elements;
+}
+
+Descriptor read_descriptor(const TensorFile& file, int n_elements) {
+  const Tensor& table = file.tensor("descriptor.functions", {kAny, FunctionRow::kColumns});
+  const double shape = file.number("descriptor.cutoff_shape");
+  return Descriptor(table.values.data(), int(table.shape[0]), n_elements,
+                    file.number("descriptor.element_blind") != 0,
+                    checked_index(shape, int(CutoffShape::kCount), "cutoff shape"),
+                    file.number("descriptor.cutoff_alpha"));
+}
+
+Affine read_affine(const TensorFile& file, const std::string& name, int n_outputs, int n_inputs) {
+  const Tensor& tensor = file.tensor(name, {n_outputs, n_inputs + 1});
+  return {int(tensor.shape[0]), n_inputs, tensor.values};
+}
+
+double read_positive(const TensorFile& file, const std::string& name) {
+  if (file.number(name) <= 0) throw std::invalid_argument("its '" + name + "' must be positive");
+  return file.number(name);
+}
+
+Network read_network(const TensorFile& file, const std::string& name, int n_inputs, int n_outputs) {
+  Network network;
+  int width = n_inputs;
+  if (file.has(name + ".activations")) {
+    for (double code : file.tensor(name + ".activations", {kAny}).values) {
+      const std::string layer = name + ".layer" + std::to_string(network.layers.size());
+      network.layers.push_back(read_affine(file, layer, kAny, width));
+      network.activations.push_back(
+          Activation(checked_index(code, int(Activation::kCount), "activation")));
+      width = network.layers.back().n_outputs;
+    }
+  }
+  const int n_features = n_inputs + (network.layers.empty() ? 0 : width);
+  network.readout = read_affine(file, name + ".readout", n_outputs, n_features);
+  return network;
+}
+
+}  // namespace
+
+Model::Model(const TensorFile& file)
+    : elements(read_symbols(file)),
+      descriptor(read_descriptor(file, int(elements.size()))),
+      network_weights(file.tensor("network_weights", {kAny}).values),
+      variance_units{read_positive(file, "energy_variance_unit"), read_positive(file, "force_variance_unit")},
+      energy_scale(read_positive(file, "energy_scale")) {
+  const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
+  readout.components =
+      1 + checked_index(file.number("readout.components") - 1, kMaxChannels, "components");
+  readout.offsets = checked_index(file.number("readout.offsets"), kMaxChannels, "offsets");
+  readout.has_variance = file.number("readout.has_variance") != 0;
+
+  spread.members = (n_networks > 1 ? n_networks : 0) + n_networks * readout.offsets;
+  spread.mixtures = readout.components > 1 ? n_networks : 0;
+  spread.components = readout.components;
+  spread.has_variance = readout.has_variance;
+  checked_index(spread.channels(), kMaxChannels + 1, "the count of members and components");
+
+  for (std::size_t index = 0; index < elements.size(); ++index) {
+    ElementModel& element = elements[index];
+    const std::string& name = element.symbol;
+    const int size = descriptor.plans[index].size;
+    element.reference_energy = file.number(name + ".reference_energy");
+    element.shift = file.tensor(name + ".shift", {size}).values;
+    element.force_scale = read_positive(file, name + ".force_scale");
+    if (file.has(elements[0].symbol + ".novelty")) {
+      element.novelty = read_affine(file, name + ".novelty", size, size);
+    }
+    for (int network = 0; network < n_networks; ++network) {
+      element.networks.push_back(
+          read_network(file, name + ".network" + std::to_string(network), size, readout.size()));
+    }
+  }
+}
+
+}  // namespace uqpot

@@ -1,0 +1,60 @@
+// A deployed potential: a descriptor, frozen networks for each element, and a calibration.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "core/descriptor.hpp"
+#include "core/sites.hpp"
+#include "core/tensor_file.hpp"
+
+namespace uqpot {
+
+// y = W x + b. Each row holds one output's weights, then its bias.
+struct Affine {
+  int n_outputs = 0, n_inputs = 0;
+  std::vector<double> rows;
+
+  const double* row(int output) const { return &rows[std::size_t(output) * (n_inputs + 1)]; }
+};
+
+struct Network {
+  std::vector<Affine> layers;
+  std::vector<Activation> activations;
+  Affine readout;  // reads the last hidden layer, then the network's input
+};
+
+// Where each kind of output lies among the readout's rows. The components' energies come first.
+struct ReadoutLayout {
+  int components = 1, offsets = 0;
+  bool has_variance = false;
+
+  int first_logit() const { return components; }
+  int first_variance() const { return components > 1 ? 2 * components : 1; }
+  int first_offset() const { return first_variance() + (has_variance ? 4 * components : 0); }
+  int size() const { return first_offset() + offsets; }
+};
+
+struct ElementModel {
+  std::string symbol;
+  double reference_energy;
+  std::vector<double> shift;  // subtracted from the descriptor to give every network's input
+  std::vector<Network> networks;
+  Affine novelty;                     // novelty is the length of its output; empty when absent
+  double force_scale;  // calibration: multiplies the raw sigma
+};
+
+struct Model {
+  explicit Model(const TensorFile& file);  // Throws std::invalid_argument.
+
+  std::vector<ElementModel> elements;
+  Descriptor descriptor;
+  std::vector<double> network_weights;  // the energy is the networks' weighted sum
+  ReadoutLayout readout;
+  SpreadLayout spread;
+  std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs
+  double energy_scale;  // calibration: multiplies the raw sigma
+};
+
+}  // namespace uqpot

@@ -1,0 +1,249 @@
+#include "core/neighbours.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+#include <stdexcept>
+
+namespace uqpot {
+namespace {
+
+constexpr double kMaxImagesOfCell = 1e6, kMaxSites = 1e9;
+
+double dot(const Vec3& a, const Vec3& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
+Vec3 difference(const Vec3& a, const Vec3& b) { return {a[0] - b[0], a[1] - b[1], a[2] - b[2]}; }
+
+Vec3 cross(const Vec3& a, const Vec3& b) {
+  return {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]};
+}
+
+Vec3 times(const Vec3& row, const Mat3& m) {
+  Vec3 result;
+  for (int k = 0; k < 3; ++k) result[k] = row[0] * m[0][k] + row[1] * m[1][k] + row[2] * m[2][k];
+  return result;
+}
+
+// Gives each open direction a unit vector normal to the other lattice vectors.
+Mat3 completed(Mat3 cell, const std::array<bool, 3>& periodic) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!periodic[axis]) cell[axis] = {};
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (periodic[axis]) continue;
+    const Vec3 &a = cell[(axis + 1) % 3], &b = cell[(axis + 2) % 3];
+    Vec3 normal = cross(a, b);
+    if (dot(normal, normal) == 0) {
+      const Vec3 known = dot(a, a) > 0 ? a : dot(b, b) > 0 ? b : Vec3{0, 0, 1};
+      const bool along_x = 2 * known[0] * known[0] > dot(known, known);
+      normal = cross(known, along_x ? Vec3{0, 1, 0} : Vec3{1, 0, 0});
+    }
+    const double length = std::sqrt(dot(normal, normal));
+    cell[axis] = {normal[0] / length, normal[1] / length, normal[2] / length};
+  }
+  return cell;
+}
+
+Mat3 inverted(const Mat3& cell) {
+  const double volume = dot(cell[0], cross(cell[1], cell[2]));
+  if (!std::isnormal(volume)) {
+    throw std::invalid_argument(
+        "the cell's periodic vectors are zero, not finite or linearly dependent; set the cell, or "
+        "pbc=False for a molecule");
+  }
+  Mat3 inverse;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Vec3 normal = cross(cell[(axis + 1) % 3], cell[(axis + 2) % 3]);
+    for (int k = 0; k < 3; ++k) inverse[k][axis] = normal[k] / volume;
+  }
+  return inverse;
+}
+
+// Sites in order of their cubic bin. Empty bins cost nothing, so vacuum is free.
+struct Bins {
+  static constexpr int kBits = 21;
+  std::vector<std::uint64_t> keys;
+  std::vector<int> sites;
+  std::vector<Vec3> positions;
+
+  Bins(const std::vector<Vec3>& unsorted, double width) {
+    constexpr double middle = 1 << (kBits - 1);
+    std::vector<std::pair<std::uint64_t, int>> order(unsorted.size());
+    for (std::size_t site = 0; site < unsorted.size(); ++site) {
+      std::uint64_t key = 0;
+      for (int axis = 2; axis >= 0; --axis) {
+        const double bin = std::floor(unsorted[site][axis] / width) + middle;
+        key = key << kBits | std::uint64_t(std::clamp(bin, 1.0, 2 * middle - 3));
+      }
+      order[site] = {key, int(site)};
+    }
+    std::sort(order.begin(), order.end());
+    for (const auto& [key, site] : order) {
+      keys.push_back(key);
+      sites.push_back(site);
+      positions.push_back(unsorted[site]);
+    }
+  }
+
+  // The 27 bins around one, as nine runs of the sorted sites.
+  std::array<std::pair<int, int>, 9> around(std::uint64_t key) const {
+    const auto first_from = [&](std::uint64_t bin) {
+      return int(std::lower_bound(keys.begin(), keys.end(), bin) - keys.begin());
+    };
+    std::array<std::pair<int, int>, 9> runs;
+    for (std::int64_t run = 0; run < 9; ++run) {
+      const std::uint64_t row = key + ((run / 3 - 1) * (1 << kBits) + run % 3 - 1) * (1 << kBits);
+      runs[run] = {first_from(row - 1), first_from(row + 2)};
+    }
+    return runs;
+  }
+};
+
+}  // namespace
+
+void NeighbourList::update(int n_atoms, const double* coordinates, const int* elements,
+                           const Mat3& given_cell, const std::array<bool, 3>& periodic) {
+  const Vec3* positions = reinterpret_cast<const Vec3*>(coordinates);
+  for (int atom = 0; atom < n_atoms; ++atom) {
+    if (!std::isfinite(dot(positions[atom], positions[atom]))) {
+      throw GeometryError(GeometryError::kNotFinite, atom);
+    }
+  }
+  const Mat3 cell = completed(given_cell, periodic);
+  if (periodic == periodic_ && still_valid(n_atoms, positions, cell)) {
+    place_sites(positions, elements, cell);
+    return;
+  }
+  searched_positions_.clear();
+  sites_ = {};
+  periodic_ = periodic;
+  searched_inverse_ = inverted(cell);
+  add_images(n_atoms, positions, cell);
+  place_sites(positions, elements, cell);
+  search(n_atoms);
+  searched_positions_.assign(positions, positions + n_atoms);
+  sites_ = {int(owners_.size()), reinterpret_cast<const double*>(positions_.data()),
+            elements_.data(),    n_atoms,
+            centres_.data(),     counts_.data(),
+            rows_.data()};
+  ++searches_;
+}
+
+// A strain shortens no vector by more than its norm; the rest of the motion uses up the skin.
+bool NeighbourList::still_valid(int n_atoms, const Vec3* positions, const Mat3& cell) const {
+  if (n_atoms == 0 || n_atoms != int(searched_positions_.size())) return false;
+  Mat3 deformation;
+  double strain = 0;
+  for (int row = 0; row < 3; ++row) {
+    Vec3 change = deformation[row] = times(searched_inverse_[row], cell);
+    change[row] -= 1;
+    strain += dot(change, change);
+  }
+  double moved = 0;
+  for (int atom = 0; atom < n_atoms; ++atom) {
+    const Vec3 step = difference(positions[atom], times(searched_positions_[atom], deformation));
+    moved = std::max(moved, dot(step, step));
+  }
+  return (cutoff_ + skin_) * (1 - std::sqrt(strain)) - 2 * std::sqrt(moved) >= cutoff_;
+}
+
+void NeighbourList::add_images(int n_atoms, const Vec3* positions, const Mat3& cell) {
+  Vec3 margin{};  // the search radius in fractional coordinates
+  double images = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!periodic_[axis]) continue;
+    const Mat3& inverse = searched_inverse_;
+    const Vec3 reciprocal{inverse[0][axis], inverse[1][axis], inverse[2][axis]};
+    margin[axis] = (cutoff_ + skin_) * std::sqrt(dot(reciprocal, reciprocal));
+    images *= 1 + 2 * margin[axis];
+  }
+  if (!(images <= kMaxImagesOfCell && images * n_atoms <= kMaxSites)) {
+    throw std::invalid_argument(
+        "the cell is so small or so flat that the cutoff spans over a million of its images, or a "
+        "billion atoms; lengths must be in Angstrom");
+  }
+  const bool bulk = periodic_[0] && periodic_[1] && periodic_[2];
+  const double volume = std::abs(dot(cell[0], cross(cell[1], cell[2])));
+  if (bulk && n_atoms / volume * 4.18879 * std::pow(cutoff_, 3) > kMaxNeighbours) {
+    throw GeometryError(GeometryError::kCrowded, 0);
+  }
+  owners_.resize(n_atoms);
+  std::iota(owners_.begin(), owners_.end(), 0);
+  shifts_.assign(n_atoms, Vec3{});
+  for (int atom = 0; atom < n_atoms; ++atom) {
+    const Vec3 fraction = times(positions[atom], searched_inverse_);
+    Vec3 wrap{};
+    std::array<int, 3> low{}, high{};
+    for (int axis = 0; axis < 3; ++axis) {
+      if (!periodic_[axis]) continue;
+      wrap[axis] = -std::floor(fraction[axis]);
+      const double inside = fraction[axis] + wrap[axis];
+      low[axis] = int(std::ceil(-margin[axis] - inside));
+      high[axis] = int(std::floor(1 + margin[axis] - inside));
+    }
+    shifts_[atom] = wrap;
+    for (int a = low[0]; a <= high[0]; ++a) {
+      for (int b = low[1]; b <= high[1]; ++b) {
+        for (int c = low[2]; c <= high[2]; ++c) {
+          if (a == 0 && b == 0 && c == 0) continue;
+          owners_.push_back(atom);
+          shifts_.push_back({wrap[0] + a, wrap[1] + b, wrap[2] + c});
+        }
+      }
+    }
+  }
+}
+
+void NeighbourList::place_sites(const Vec3* positions, const int* elements, const Mat3& cell) {
+  positions_.resize(owners_.size());
+  elements_.resize(owners_.size());
+  for (std::size_t site = 0; site < owners_.size(); ++site) {
+    const Vec3 &owner = positions[owners_[site]], shift = times(shifts_[site], cell);
+    positions_[site] = {owner[0] + shift[0], owner[1] + shift[1], owner[2] + shift[2]};
+    elements_[site] = elements[owners_[site]];
+  }
+}
+
+void NeighbourList::search(int n_atoms) {
+  const double radius = cutoff_ + skin_;
+  const double most = kMaxNeighbours * std::pow(radius / cutoff_, 3);
+  const Bins bins(positions_, radius);
+  centres_.clear();
+  entries_.clear();
+  counts_.resize(n_atoms);
+  first_entry_.resize(n_atoms);
+  std::vector<int> found(bins.sites.size() + 1);
+  std::array<std::pair<int, int>, 9> runs{};
+  std::uint64_t runs_key = 0;
+  for (int rank = 0; rank < int(bins.sites.size()); ++rank) {
+    const int atom = bins.sites[rank];
+    if (atom >= n_atoms) continue;
+    if (bins.keys[rank] != runs_key) runs = bins.around(runs_key = bins.keys[rank]);
+    const Vec3 centre = bins.positions[rank];
+    int count = 0;
+    for (const auto& [begin, end] : runs) {
+      for (int other = begin; other < end; ++other) {
+        const Vec3 vector = difference(bins.positions[other], centre);
+        found[count] = bins.sites[other];
+        count += (dot(vector, vector) < radius * radius) & (other != rank);
+      }
+    }
+    if (count > most) throw GeometryError(GeometryError::kCrowded, atom);
+    centres_.push_back(atom);
+    counts_[atom] = count;
+    first_entry_[atom] = entries_.size();
+    entries_.insert(entries_.end(), found.begin(), found.begin() + count);
+  }
+  rows_.resize(n_atoms);
+  for (int atom = 0; atom < n_atoms; ++atom) rows_[atom] = entries_.data() + first_entry_[atom];
+}
+
+void NeighbourList::fold(double* rows, int width) const {
+  for (std::size_t site = sites_.n_centres; site < owners_.size(); ++site) {
+    double* owner = rows + std::size_t(owners_[site]) * width;
+    for (int k = 0; k < width; ++k) owner[k] += rows[site * width + k];
+  }
+}
+
+}  // namespace uqpot

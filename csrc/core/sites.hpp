@@ -1,0 +1,71 @@
+// What the engine reads and writes. Hosts own every array.
+#pragma once
+
+#include <exception>
+
+namespace uqpot {
+
+// An atom with more neighbours than this inside the cutoff is refused.
+constexpr int kMaxNeighbours = 20000;
+
+// A site is an atom or a ghost copy of one. Centres are the sites whose energy is wanted.
+struct Sites {
+  int n_sites = 0;
+  const double* positions = nullptr;  // (n_sites, 3), in Angstrom
+  const int* elements = nullptr;      // (n_sites,), indices into the model's elements
+  int n_centres = 0;
+  const int* centres = nullptr;
+  const int* counts = nullptr;             // by site: the length of its candidate list
+  const int* const* candidates = nullptr;  // by site: the sites that may lie within the cutoff
+  int index_mask = -1;                     // LAMMPS keeps flags in a candidate's top bits
+};
+
+// Null arrays are not computed. All are indexed by site. Units are eV and Angstrom.
+struct Outputs {
+  // Set for each centre.
+  double* energies = nullptr;
+  double* novelty = nullptr;
+  double* spreads = nullptr;  // (sites, SpreadLayout::size())
+
+  // Added to, on centres and their neighbours. The host sums ghosts onto their owners.
+  double* forces = nullptr;            // (sites, 3)
+  double* virials = nullptr;           // (sites, 3, 3), each pair shared equally; needs forces
+  double* centroid_virials = nullptr;  // (sites, 3, 3), each pair on the neighbour; needs forces
+  double* channel_forces = nullptr;    // (sites, SpreadLayout::channels(), 3); needs spreads
+};
+
+// Uncertainty flows through channels: first the members, as departures from the mean whose squares
+// add up to the epistemic variance, then the components of any mixtures. An atom's spread record
+// holds its raw energy variance, three raw force variances, and one number per channel: the
+// member's energy, or the component's weight.
+struct SpreadLayout {
+  static constexpr int kEnergyVariance = 0, kForceVariance = 1, kChannels = 4;
+  int members = 0;
+  int mixtures = 0, components = 0;  // components per mixture
+  bool has_variance = false;
+
+  int channels() const { return members + mixtures * components; }
+  int size() const { return kChannels + channels(); }
+};
+
+// A geometry that has no energy. The host names the sites in its own numbering.
+struct GeometryError : std::exception {
+  enum Cause { kNotFinite, kCoincident, kCrowded } cause;
+  int site, other;  // other is -1 unless two atoms coincide
+
+  GeometryError(Cause cause, int site, int other = -1) : cause(cause), site(site), other(other) {}
+  const char* what() const noexcept override {
+    static_assert(kMaxNeighbours == 20000);
+    switch (cause) {
+      case kNotFinite:
+        return "position is not finite (NaN or infinite)";
+      case kCoincident:
+        return "coincident atoms, less than 1e-5 Angstrom apart; remove or move one";
+      default:
+        return "more than 20000 neighbours inside the cutoff; the structure has collapsed, or its "
+               "lengths are not in Angstrom";
+    }
+  }
+};
+
+}  // namespace uqpot

@@ -1,0 +1,205 @@
+// A block of centres of one element, one in each vector lane, and their neighbours.
+//
+// Slot s holds the s-th neighbour of every lane, so all later arithmetic is lane by lane, with no
+// shuffles. A lane with fewer neighbours is padded with a point beyond the cutoff.
+#pragma once
+
+#include "cpu/simd.hpp"
+
+namespace uqpot::cpu {
+namespace {
+
+template <class V>
+struct Slot {
+  V x, y, z;  // unit vector from the centre
+  V r;
+};
+
+// A quantity's derivatives with respect to a slot's distance and unit vector.
+template <class V>
+struct Pull {
+  V x, y, z, r;
+};
+
+template <class V>
+class Block {
+ public:
+  using Real = math::Scalar<V>;
+  static constexpr int W = kLanes<V>;
+
+  explicit Block(const Descriptor& descriptor)
+      : descriptor_(descriptor), waiting_(descriptor.plans.size()) {}
+
+  // Fills this block again and again, and calls process() each time, until the range is used up.
+  template <class Process>
+  void sweep(const Sites& sites, Range range, Process process) {
+    const FlushSubnormals flush;
+    const auto launch = [&](int centre_element) {
+      gather(sites, centre_element);
+      process();
+      waiting_[centre_element].count = 0;
+    };
+    for (Queue& queue : waiting_) queue.count = 0;
+    for (int index = range.begin; index < range.end; ++index) {
+      const int centre = sites.centres[index];
+      Queue& queue = waiting_[sites.elements[centre]];
+      queue.centres[queue.count++] = centre;
+      if (queue.count == W) launch(sites.elements[centre]);
+    }
+    for (int rest = 0; rest < int(waiting_.size()); ++rest) {
+      if (waiting_[rest].count > 0) launch(rest);
+    }
+  }
+
+  // The site in a slot, or the lane's own centre where the slot is padding.
+  int site(int slot, int lane) const { return sites_[slot * W + lane]; }
+
+  // Turns pulls into the gradient with respect to each pair vector, in x, y and z.
+  void to_cartesian(Pull<V>* pulls, int n_sets) const {
+    for (int slot = 0; slot < n_slots; ++slot) {
+      const Slot<V> u = slots[slot];
+      const V inverse = Real(1) / u.r;
+      for (int set = 0; set < n_sets; ++set) {
+        Pull<V>& pull = pulls[set * stride() + slot];
+        const V along = pull.r - (pull.x * u.x + pull.y * u.y + pull.z * u.z) * inverse;
+        pull.x = pull.x * inverse + along * u.x;
+        pull.y = pull.y * inverse + along * u.y;
+        pull.z = pull.z * inverse + along * u.z;
+      }
+    }
+  }
+
+  // Per-slot arrays have this length: a last slot is padding in every lane.
+  std::size_t stride() const { return n_slots + 1; }
+
+  int element = 0, n_centres = 0, n_slots = 0;
+  const ElementPlan* plan = nullptr;
+  int centres[W];
+  std::vector<int> first_slot;  // by channel, and one past the last
+  Scratch<Slot<V>> slots;
+
+ private:
+  struct Queue {
+    int count = 0;
+    int centres[W];
+  };
+  struct Neighbour {
+    Real x, y, z;
+    int site;
+  };
+
+  void gather(const Sites& sites, int centre_element) {
+    element = centre_element;
+    plan = &descriptor_.plans[element];
+    n_centres = waiting_[element].count;
+    std::size_t n_candidates = 1;
+    for (int lane = 0; lane < W; ++lane) {
+      centres[lane] = waiting_[element].centres[lane < n_centres ? lane : 0];
+      n_candidates += sites.counts[centres[lane]];
+    }
+    Neighbour* ends[W + 1] = {found_.reserve(n_candidates)};
+    for (int lane = 0; lane < W; ++lane) {
+      ends[lane + 1] = lane < n_centres ? select(sites, centres[lane], ends[lane]) : ends[lane];
+    }
+    size_channels(sites, ends);
+    fill_slots(sites, ends);
+    normalise();
+  }
+
+  // Appends the neighbours inside the cutoff, and any at a NaN distance, without branching.
+  Neighbour* select(const Sites& sites, int centre, Neighbour* out) const {
+    const double* positions = sites.positions;
+    const double* origin = positions + 3 * std::size_t(centre);
+    const double x0 = origin[0], y0 = origin[1], z0 = origin[2], reach2 = plan->reach * plan->reach;
+    if (!std::isfinite(x0 + y0 + z0)) throw GeometryError(GeometryError::kNotFinite, centre);
+    const Neighbour* const first = out;
+    const int* candidates = sites.candidates[centre];
+    const int count = sites.counts[centre], mask = sites.index_mask;
+    for (int index = 0; index < count; ++index) {
+      const int site = candidates[index] & mask;
+      const double* position = positions + 3 * std::size_t(site);
+      const double x = position[0] - x0, y = position[1] - y0, z = position[2] - z0;
+      *out = {Real(x), Real(y), Real(z), site};
+      out += !(x * x + y * y + z * z >= reach2);
+    }
+    if (out - first > kMaxNeighbours) throw GeometryError(GeometryError::kCrowded, centre);
+    return out;
+  }
+
+  int channel_of(const Sites& sites, int site) const {
+    return descriptor_.channel_of_element[sites.elements[site]];
+  }
+
+  void size_channels(const Sites& sites, Neighbour* const* ends) {
+    const int n_channels = int(plan->channels.size());
+    first_slot.assign(n_channels + 1, 0);
+    for (int lane = 0; lane < n_centres; ++lane) {
+      int* counts = cursors_.zeroed(n_channels);
+      if (n_channels == 1) {
+        counts[0] = int(ends[lane + 1] - ends[lane]);
+      } else {
+        for (auto* n = ends[lane]; n < ends[lane + 1]; ++n) ++counts[channel_of(sites, n->site)];
+      }
+      for (int c = 0; c < n_channels; ++c) first_slot[c + 1] = std::max(first_slot[c + 1], counts[c]);
+    }
+    for (int c = 0; c < n_channels; ++c) first_slot[c + 1] += first_slot[c];
+    n_slots = first_slot[n_channels];
+  }
+
+  void fill_slots(const Sites& sites, Neighbour* const* ends) {
+    Slot<V>* const slot_data = slots.reserve(stride());
+    int* const site_data = sites_.reserve(stride() * W);
+    const Slot<V> padding{math::constant<V>(2 * plan->reach), V{}, V{}, V{}};
+    for (int slot = 0; slot <= n_slots; ++slot) {
+      slot_data[slot] = padding;
+      std::memcpy(site_data + slot * W, centres, sizeof centres);
+    }
+    const int n_channels = int(plan->channels.size());
+    for (int lane = 0; lane < n_centres; ++lane) {
+      const auto put = [&](int slot, const Neighbour& n) {
+        Real* column = reinterpret_cast<Real*>(slot_data + slot) + lane;
+        column[0] = n.x;
+        column[W] = n.y;
+        column[2 * W] = n.z;
+        site_data[slot * W + lane] = n.site;
+      };
+      const Neighbour* const found = ends[lane];
+      const int count = int(ends[lane + 1] - found);
+      if (n_channels == 1) {
+        for (int n = 0; n < count; ++n) put(n, found[n]);
+      } else {
+        std::copy_n(first_slot.data(), n_channels, cursors_.data());
+        for (int n = 0; n < count; ++n) put(cursors_[channel_of(sites, found[n].site)]++, found[n]);
+      }
+    }
+  }
+
+  void normalise() {
+    constexpr Real closest = Real(1e-5);
+    V faults{};
+    for (int index = 0; index <= n_slots; ++index) {
+      Slot<V>& slot = slots[index];
+      const V r = math::sqrt(slot.x * slot.x + slot.y * slot.y + slot.z * slot.z);
+      const V inverse = Real(1) / r;
+      slot = {slot.x * inverse, slot.y * inverse, slot.z * inverse, r};
+      faults = r >= closest ? faults : math::constant<V>(1);
+    }
+    if (!any_less(V{}, faults)) return;
+    for (int slot = 0; slot < n_slots; ++slot) {
+      for (int lane = 0; lane < W; ++lane) {
+        const Real r = slots[slot].r[lane];
+        const int other = site(slot, lane);
+        if (r < closest) throw GeometryError(GeometryError::kCoincident, centres[lane], other);
+        if (std::isnan(r)) throw GeometryError(GeometryError::kNotFinite, other);
+      }
+    }
+  }
+
+  const Descriptor& descriptor_;
+  std::vector<Queue> waiting_;
+  Scratch<Neighbour> found_;
+  Scratch<int> sites_, cursors_;
+};
+
+}  // namespace
+}  // namespace uqpot::cpu

@@ -1,0 +1,91 @@
+// The descriptor by itself, with the derivatives that training needs.
+#pragma once
+
+#include "cpu/functions.hpp"
+#include "cpu/scatter.hpp"
+
+namespace uqpot::cpu {
+namespace {
+
+template <class V>
+class VectorDescriptorKernel final : public DescriptorKernel {
+ public:
+  explicit VectorDescriptorKernel(const Descriptor& descriptor)
+      : width_(descriptor.width), block_(descriptor), functions_(descriptor, block_) {}
+
+  void run(const Sites& sites, Range range, const DescriptorTask& task) override {
+    block_.sweep(sites, range, [&] {
+      const V* values = functions_.values();
+      if (task.values) store_values(values, task.values);
+      if (task.site_gradients) pull_back(task);
+      if (task.value_tangents) push_forward(task);
+      if (task.pair_jacobians) store_jacobian(task);
+    });
+  }
+
+ private:
+  using Real = math::Scalar<V>;
+
+  void store_values(const V* values, double* out) const {
+    for (int lane = 0; lane < block_.n_centres; ++lane) {
+      double* row = out + block_.centres[lane] * width_;
+      for (int column = 0; column < block_.plan->size; ++column) row[column] = values[column][lane];
+    }
+  }
+
+  void pull_back(const DescriptorTask& task) {
+    V* seeds = columns_.zeroed(block_.plan->size);
+    for (int lane = 0; lane < block_.n_centres; ++lane) {
+      const double* row = task.cotangents + block_.centres[lane] * width_;
+      for (int column = 0; column < block_.plan->size; ++column) {
+        seeds[column][lane] = Real(-row[column]);  // add_forces negates again
+      }
+    }
+    add_forces(block_, functions_.gradients(seeds, 1), 1, task.site_gradients);
+  }
+
+  void push_forward(const DescriptorTask& task) {
+    const Pull<V>* jacobian = functions_.jacobian();
+    V* changes = columns_.zeroed(block_.plan->size);
+    for (int slot = 0; slot < block_.n_slots; ++slot) {
+      V step[3] = {};
+      for (int lane = 0; lane < block_.n_centres; ++lane) {
+        const double* centre = task.site_tangents + 3 * std::size_t(block_.centres[lane]);
+        const double* site = task.site_tangents + 3 * std::size_t(block_.site(slot, lane));
+        for (int axis = 0; axis < 3; ++axis) step[axis][lane] = Real(site[axis] - centre[axis]);
+      }
+      for (int column = 0; column < block_.plan->size; ++column) {
+        const Pull<V>& pull = jacobian[column * block_.stride() + slot];
+        changes[column] += pull.x * step[0] + pull.y * step[1] + pull.z * step[2];
+      }
+    }
+    store_values(changes, task.value_tangents);
+  }
+
+  void store_jacobian(const DescriptorTask& task) {
+    const Pull<V>* jacobian = functions_.jacobian();
+    std::size_t next[kLanes<V>];
+    for (int lane = 0; lane < kLanes<V>; ++lane) next[lane] = task.first_pairs[block_.centres[lane]];
+    for (int slot = 0; slot < block_.n_slots; ++slot) {
+      for (int lane = 0; lane < block_.n_centres; ++lane) {
+        if (block_.site(slot, lane) == block_.centres[lane]) continue;
+        task.pair_sites[next[lane]] = block_.site(slot, lane);
+        double* out = task.pair_jacobians + next[lane]++ * 3 * width_;
+        for (int column = 0; column < block_.plan->size; ++column) {
+          const Pull<V>& pull = jacobian[column * block_.stride() + slot];
+          out[column] = pull.x[lane];
+          out[width_ + column] = pull.y[lane];
+          out[2 * width_ + column] = pull.z[lane];
+        }
+      }
+    }
+  }
+
+  std::size_t width_;
+  Block<V> block_;
+  Functions<V> functions_;
+  Scratch<V> columns_;
+};
+
+}  // namespace
+}  // namespace uqpot::cpu

@@ -1,0 +1,57 @@
+// The operations that each instruction set implements. An object serves one thread.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "core/model.hpp"
+#include "core/sites.hpp"
+
+namespace uqpot::cpu {
+
+// A run of Sites::centres.
+struct Range {
+  int begin, end;
+};
+
+// Null arrays are skipped. Rows have Descriptor::width columns and must start as zeros.
+struct DescriptorTask {
+  double* values = nullptr;  // (centres, width)
+
+  const double* cotangents = nullptr;  // (centres, width)
+  double* site_gradients = nullptr;    // (sites, 3): the gradient of cotangents . values
+
+  const double* site_tangents = nullptr;  // (sites, 3)
+  double* value_tangents = nullptr;       // (centres, width): the change along site_tangents
+
+  // A centre's pairs fill the rows from first_pairs[centre], one per neighbour inside its cutoff.
+  const std::size_t* first_pairs = nullptr;
+  int* pair_sites = nullptr;         // (pairs,)
+  double* pair_jacobians = nullptr;  // (pairs, 3, width), with respect to the neighbour's position
+};
+
+struct DescriptorKernel {
+  virtual ~DescriptorKernel() = default;
+  virtual void run(const Sites& sites, Range range, const DescriptorTask& task) = 0;
+};
+
+struct PotentialKernel {
+  virtual ~PotentialKernel() = default;
+  virtual void run(const Sites& sites, Range range, const Outputs& outputs) = 0;
+};
+
+struct Backend {
+  const char* name;
+  DescriptorKernel* (*descriptor)(const Descriptor&, bool double_precision);
+  PotentialKernel* (*potential)(const Model&, bool double_precision);
+};
+
+extern const Backend kPortable, kAvx2, kAvx512;
+
+// The back ends that this processor can run, fastest first.
+std::vector<const Backend*> available_backends();
+
+// The fastest, or the one that the environment variable UQPOT_SIMD names.
+const Backend& chosen_backend();
+
+}  // namespace uqpot::cpu

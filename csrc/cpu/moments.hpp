@@ -1,0 +1,245 @@
+// Separable functions at a cost linear in the neighbour count.
+//
+// By the addition theorem, sum_jk a(r_j) b(r_k) P_l(cos_jk) = sum_m A_lm B_lm, where the moment
+// A_lm = sum_j a(r_j) Y_lm(u_j). Degree 0 needs only the radial sums.
+#pragma once
+
+#include "cpu/radials.hpp"
+#include "math/angular.hpp"
+
+namespace uqpot::cpu {
+namespace {
+
+template <class V>
+class Moments {
+ public:
+  using Real = math::Scalar<V>;
+  using Sloped = math::Sloped<V>;
+
+  Moments(const Block<V>& block, const Radials<V>& radials) : block_(block), radials_(radials) {}
+
+  // Adds the plan's sums and products to `values`.
+  void add_values(V* values) {
+    const ElementPlan& plan = *block_.plan;
+    width_ = ((plan.degree + 1) * (plan.degree + 1) - 1 + kStep - 1) / kStep * kStep;
+    moments_.zeroed(size());
+    if (width_ > 0) accumulate();
+    for (const SumTerm& term : plan.sums) {
+      values[term.column] += radials_.sums[sum(term.channel, term.radial)] * Real(term.coefficient);
+    }
+    for (const ProductTerm& term : plan.products) {
+      const Factors f = factors(term);
+      const V* source = term.degree == 0 ? radials_.sums.data() : moments_.data();
+      V total{};
+      for (int m = 0; m <= 2 * term.degree; ++m) total += source[f.a + m] * source[f.b + m];
+      values[term.column] += total * Real(term.coefficient);
+    }
+  }
+
+  // Sets the pulls of each set, given its derivatives with respect to the values.
+  void start_pulls(const V* seeds, int n_sets, Pull<V>* pulls) {
+    const ElementPlan& plan = *block_.plan;
+    V* moment_weights = moment_weights_.zeroed(n_sets * size());
+    for (int set = 0; set < n_sets; ++set) {
+      V* sum_weights = sum_weights_.zeroed(plan.n_radials);
+      weigh(seeds + set * plan.size, sum_weights, moment_weights + set * size());
+      radials_.start_pulls(sum_weights, pulls + set * block_.stride());
+    }
+    for_each_chunk(kGradientChunk, [&](const Channel& channel, int first, int count) {
+      const Harmonic* table = tabulate_gradients(first, count);
+      for (int set = 0; set < n_sets; ++set) {
+        const V* weights = moment_weights + set * size() + channel.first_density * width_;
+        for (int k = 0; k < count; ++k) {
+          contract(weights, channel.n_densities, radials_.row(first + k), table + k * width_,
+                   pulls[set * block_.stride() + first + k]);
+        }
+      }
+    });
+  }
+
+  // Adds the pulls of each value to its own set.
+  void add_jacobian(Pull<V>* pulls) {
+    const ElementPlan& plan = *block_.plan;
+    const auto column = [&](int index) { return pulls + index * block_.stride(); };
+    for (const SumTerm& term : plan.sums) {
+      radials_.add_pulls(term.channel, term.radial, math::constant<V>(term.coefficient),
+                         column(term.column));
+    }
+    const Harmonic* table = width_ > 0 ? tabulate_gradients(0, block_.n_slots) : nullptr;
+    for (const ProductTerm& term : plan.products) {
+      const Factors f = factors(term);
+      differentiate(term, term.channel_a, term.radial_a, f.b, table, column(term.column));
+      differentiate(term, term.channel_b, term.radial_b, f.a, table, column(term.column));
+    }
+  }
+
+ private:
+  static constexpr int kStep = 4;  // harmonics that the inner loops hold in registers at once
+  static constexpr int kValueChunk = 16, kGradientChunk = 4;  // slots tabulated at once
+
+  struct Harmonic {
+    V value, x, y, z;
+  };
+  // Where a product's two factors start: among the radial sums for degree 0, else the moments.
+  struct Factors {
+    int a, b;
+  };
+
+  std::size_t size() const { return std::size_t(block_.plan->n_densities) * width_; }
+
+  int sum(int channel, int radial) const {
+    return block_.plan->channels[channel].first_radial + radial;
+  }
+
+  Factors factors(const ProductTerm& term) const {
+    const auto start = [&](int channel, int radial) {
+      if (term.degree == 0) return sum(channel, radial);
+      const int density = block_.plan->channels[channel].first_density + radial;
+      return density * width_ + term.degree * term.degree - 1;
+    };
+    return {start(term.channel_a, term.radial_a), start(term.channel_b, term.radial_b)};
+  }
+
+  template <class Visit>
+  void for_each_chunk(int chunk, Visit visit) const {
+    const std::vector<Channel>& channels = block_.plan->channels;
+    for (std::size_t c = 0; c < channels.size(); ++c) {
+      if (channels[c].n_densities == 0 || width_ == 0) continue;
+      const int end = block_.first_slot[c + 1];
+      for (int first = block_.first_slot[c]; first < end; first += chunk) {
+        visit(channels[c], first, std::min(chunk, end - first));
+      }
+    }
+  }
+
+  // One row of width_ entries per slot: Entry is V for values alone, or Harmonic.
+  template <class Entry, int L = 1>
+  void tabulate(int first, int count, Entry* table) const {
+    if constexpr (L < kMaxDegree) {
+      if (block_.plan->degree > L) return tabulate<Entry, L + 1>(first, count, table);
+    }
+    constexpr int used = (L + 1) * (L + 1) - 1, width = (used + kStep - 1) / kStep * kStep;
+    for (int k = 0; k < count; ++k) {
+      const Slot<V> u = block_.slots[first + k];
+      Entry* row = table + k * width;
+      math::harmonics<L>(u.x, u.y, u.z, [row](int index, V value, V x, V y, V z) {
+        if constexpr (std::is_same_v<Entry, Harmonic>) {
+          row[index] = {value, x, y, z};
+        } else {
+          row[index] = value;
+        }
+      });
+      for (int index = used; index < width; ++index) row[index] = Entry{};
+    }
+  }
+
+  const Harmonic* tabulate_gradients(int first, int count) {
+    tabulate(first, count, gradients_.reserve(std::size_t(count) * width_));
+    return gradients_.data();
+  }
+
+  void accumulate() {
+    V* table = values_.reserve(kValueChunk * width_);
+    for_each_chunk(kValueChunk, [&](const Channel& channel, int first, int count) {
+      tabulate(first, count, table);
+      int n = 0;
+      for (; n + 3 <= channel.n_densities; n += 3) accumulate_rows<3>(channel, n, first, count);
+      if (n + 2 == channel.n_densities) accumulate_rows<2>(channel, n, first, count);
+      if (n + 1 == channel.n_densities) accumulate_rows<1>(channel, n, first, count);
+    });
+  }
+
+  template <int Rows>
+  void accumulate_rows(const Channel& channel, int first_row, int first, int count) {
+    const int width = width_;
+    V* out = &moments_[std::size_t(channel.first_density + first_row) * width];
+    for (int m = 0; m < width; m += kStep) {
+      V total[Rows][kStep];
+      for (int n = 0; n < Rows; ++n) {
+        for (int i = 0; i < kStep; ++i) total[n][i] = out[n * width + m + i];
+      }
+      for (int k = 0; k < count; ++k) {
+        const Sloped* h = radials_.row(first + k) + first_row;
+        const V* y = &values_[k * width + m];
+        for (int i = 0; i < kStep; ++i) {
+          for (int n = 0; n < Rows; ++n) total[n][i] += h[n].value * y[i];
+        }
+      }
+      for (int n = 0; n < Rows; ++n) {
+        for (int i = 0; i < kStep; ++i) out[n * width + m + i] = total[n][i];
+      }
+    }
+  }
+
+  // Carries derivatives with respect to the values back to the radial sums and the moments.
+  void weigh(const V* seeds, V* sum_weights, V* moment_weights) const {
+    for (const SumTerm& term : block_.plan->sums) {
+      sum_weights[sum(term.channel, term.radial)] += seeds[term.column] * Real(term.coefficient);
+    }
+    for (const ProductTerm& term : block_.plan->products) {
+      const Factors f = factors(term);
+      const V seed = seeds[term.column] * Real(term.coefficient);
+      const V* source = term.degree == 0 ? radials_.sums.data() : moments_.data();
+      V* weights = term.degree == 0 ? sum_weights : moment_weights;
+      for (int m = 0; m <= 2 * term.degree; ++m) {
+        weights[f.a + m] += seed * source[f.b + m];
+        weights[f.b + m] += seed * source[f.a + m];
+      }
+    }
+  }
+
+  void contract(const V* weights, int n_densities, const Sloped* h, const Harmonic* y,
+                Pull<V>& out) const {
+    const int width = width_;
+    Pull<V> pull = out;
+    for (int m = 0; m < width; m += kStep) {
+      V value[kStep] = {}, slope[kStep] = {};
+      for (int n = 0; n < n_densities; ++n) {
+        for (int i = 0; i < kStep; ++i) {
+          const V weight = weights[n * width + m + i];
+          value[i] += weight * h[n].value;
+          slope[i] += weight * h[n].slope;
+        }
+      }
+      for (int i = 0; i < kStep; ++i) {
+        pull.x += value[i] * y[m + i].x;
+        pull.y += value[i] * y[m + i].y;
+        pull.z += value[i] * y[m + i].z;
+        pull.r += slope[i] * y[m + i].value;
+      }
+    }
+    out = pull;
+  }
+
+  // The pulls of a product through one factor, with the other, which starts at `partner`, fixed.
+  void differentiate(const ProductTerm& term, int channel, int radial, int partner,
+                     const Harmonic* table, Pull<V>* pulls) const {
+    const Real coefficient = Real(term.coefficient);
+    if (term.degree == 0) {
+      return radials_.add_pulls(channel, radial, radials_.sums[partner] * coefficient, pulls);
+    }
+    for (int slot = block_.first_slot[channel]; slot < block_.first_slot[channel + 1]; ++slot) {
+      const Harmonic* y = table + std::size_t(slot) * width_ + term.degree * term.degree - 1;
+      Harmonic total{};
+      for (int m = 0; m <= 2 * term.degree; ++m) {
+        const V moment = moments_[partner + m];
+        total = {total.value + moment * y[m].value, total.x + moment * y[m].x,
+                 total.y + moment * y[m].y, total.z + moment * y[m].z};
+      }
+      const Sloped h = radials_.row(slot)[radial];
+      const V value = h.value * coefficient;
+      Pull<V>& pull = pulls[slot];
+      pull = {pull.x + value * total.x, pull.y + value * total.y, pull.z + value * total.z,
+              pull.r + h.slope * coefficient * total.value};
+    }
+  }
+
+  const Block<V>& block_;
+  const Radials<V>& radials_;
+  int width_ = 0;  // harmonics of degree 1 and up, rounded up to kStep
+  Scratch<V> moments_, values_, sum_weights_, moment_weights_;
+  Scratch<Harmonic> gradients_;
+};
+
+}  // namespace
+}  // namespace uqpot::cpu

@@ -1,0 +1,112 @@
+// Every radial term of every slot, computed once and shared by all kinds of function.
+#pragma once
+
+#include "cpu/block.hpp"
+#include "math/radial.hpp"
+
+namespace uqpot::cpu {
+namespace {
+
+template <class V>
+class Radials {
+ public:
+  using Real = math::Scalar<V>;
+  using Sloped = math::Sloped<V>;
+
+  Radials(const Descriptor& descriptor, const Block<V>& block)
+      : descriptor_(descriptor), block_(block) {}
+
+  void compute() {
+    const ElementPlan& plan = *block_.plan;
+    width_ = plan.widest_channel;
+    table_.reserve(block_.stride() * width_);
+    std::fill_n(row(block_.n_slots), width_, Sloped{});
+    sums.reserve(plan.n_radials);
+    taper();
+    for (std::size_t c = 0; c < plan.channels.size(); ++c) {
+      const Channel& channel = plan.channels[c];
+      for (std::size_t index = 0; index < channel.radials.size(); ++index) {
+        sums[channel.first_radial + index] = tabulate(channel.radials[index], c, index);
+      }
+    }
+  }
+
+  // Sets the pulls of a quantity whose derivatives with respect to `sums` are `weights`.
+  void start_pulls(const V* weights, Pull<V>* pulls) const {
+    const ElementPlan& plan = *block_.plan;
+    for (std::size_t c = 0; c < plan.channels.size(); ++c) {
+      const V* own = weights + plan.channels[c].first_radial;
+      const int count = int(plan.channels[c].radials.size());
+      for (int slot = block_.first_slot[c]; slot < block_.first_slot[c + 1]; ++slot) {
+        const Sloped* terms = row(slot);
+        V slope{};
+        for (int n = 0; n < count; ++n) slope += own[n] * terms[n].slope;
+        pulls[slot] = {V{}, V{}, V{}, slope};
+      }
+    }
+    pulls[block_.n_slots] = {V{}, V{}, V{}, V{}};
+  }
+
+  // Adds the pulls of `weight` times one radial's sum.
+  void add_pulls(int channel, int radial, V weight, Pull<V>* pulls) const {
+    for (int slot = block_.first_slot[channel]; slot < block_.first_slot[channel + 1]; ++slot) {
+      pulls[slot].r += weight * row(slot)[radial].slope;
+    }
+  }
+
+  math::Cutoff<Real> cutoff(int index) const {
+    return {descriptor_.cutoff_shape, block_.plan->cutoffs[index], descriptor_.cutoff_alpha};
+  }
+
+  // A slot's terms, in the order of its channel's radials.
+  Sloped* row(int slot) const { return &table_[std::size_t(slot) * width_]; }
+
+  Scratch<V> sums;  // over the channel's slots, for each radial of the plan
+
+ private:
+  void taper() {
+    const int n_cutoffs = int(block_.plan->cutoffs.size()), n_slots = block_.n_slots;
+    Sloped* out = tapers_.reserve(std::size_t(n_cutoffs) * n_slots);
+    for (int index = 0; index < n_cutoffs; ++index) {
+      const math::Cutoff<Real> shape = cutoff(index);
+      for (int slot = 0; slot < n_slots; ++slot) {
+        *out++ = math::cutoff_function(shape, block_.slots[slot].r);
+      }
+    }
+  }
+
+  V tabulate(const Radial& radial, int channel, int index) {
+    const Real eta = Real(radial.eta), shift = Real(radial.shift);
+    const Sloped* fc = &tapers_[std::size_t(radial.cutoff) * block_.n_slots];
+    const Slot<V>* slots = block_.slots.data();
+    const int begin = block_.first_slot[channel], end = block_.first_slot[channel + 1];
+    const std::size_t width = width_;
+    Sloped* column = table_.data() + index;
+    const auto fill = [&](auto term) {
+      V sum{};
+      for (int slot = begin; slot < end; ++slot) {
+        const Sloped value = term(slots[slot].r, fc[slot]);
+        column[slot * width] = value;
+        sum += value.value;
+      }
+      return sum;
+    };
+    switch (radial.form) {
+      case Radial::kGaussian:
+        return fill([&](V r, Sloped f) { return math::gaussian(eta, shift, r, f); });
+      case Radial::kWave:
+        return fill([&](V r, Sloped f) { return math::wave(eta, r, f); });
+      default:
+        return fill(
+            [&](V r, Sloped f) { return math::gaussian(2 * eta, shift, r, math::product(f, f)); });
+    }
+  }
+
+  const Descriptor& descriptor_;
+  const Block<V>& block_;
+  int width_ = 0;
+  Scratch<Sloped> tapers_, table_;
+};
+
+}  // namespace
+}  // namespace uqpot::cpu

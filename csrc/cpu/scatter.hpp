@@ -1,0 +1,51 @@
+// Adds a block's pair gradients to the host's per-site arrays, in double precision.
+#pragma once
+
+#include "cpu/block.hpp"
+
+namespace uqpot::cpu {
+namespace {
+
+// forces (sites, n_sets, 3) gains minus the gradient of each set with respect to the positions.
+template <class V>
+void add_forces(const Block<V>& block, const Pull<V>* gradients, int n_sets, double* forces) {
+  const std::size_t width = 3 * std::size_t(n_sets);
+  for (int lane = 0; lane < block.n_centres; ++lane) {
+    for (int set = 0; set < n_sets; ++set) {
+      const Pull<V>* pulls = gradients + set * block.stride();
+      double sum_x = 0, sum_y = 0, sum_z = 0;
+      for (int slot = 0; slot < block.n_slots; ++slot) {
+        const double x = pulls[slot].x[lane], y = pulls[slot].y[lane], z = pulls[slot].z[lane];
+        double* force = forces + block.site(slot, lane) * width + 3 * set;
+        force[0] -= x, force[1] -= y, force[2] -= z;
+        sum_x += x, sum_y += y, sum_z += z;
+      }
+      double* force = forces + block.centres[lane] * width + 3 * set;
+      force[0] += sum_x, force[1] += sum_y, force[2] += sum_z;
+    }
+  }
+}
+
+// Each pair's virial, minus its vector times its gradient, goes by `share` to the neighbour and
+// otherwise to the centre.
+template <class V>
+void add_virials(const Block<V>& block, const Sites& sites, const Pull<V>* pulls, double share,
+                 double* virials) {
+  for (int lane = 0; lane < block.n_centres; ++lane) {
+    const std::size_t centre = block.centres[lane];
+    for (int slot = 0; slot < block.n_slots; ++slot) {
+      const std::size_t site = block.site(slot, lane);
+      const double gradient[] = {pulls[slot].x[lane], pulls[slot].y[lane], pulls[slot].z[lane]};
+      for (int a = 0; a < 3; ++a) {
+        const double vector = sites.positions[3 * site + a] - sites.positions[3 * centre + a];
+        for (int b = 0; b < 3; ++b) {
+          virials[9 * site + 3 * a + b] -= share * vector * gradient[b];
+          virials[9 * centre + 3 * a + b] -= (1 - share) * vector * gradient[b];
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace uqpot::cpu

@@ -1,0 +1,151 @@
+// Vector types of UQPOT_VECTOR_BYTES, their elementary functions, and aligned storage.
+#pragma once
+
+#include "math/common.hpp"
+
+namespace uqpot::cpu {
+
+typedef float Floats __attribute__((vector_size(UQPOT_VECTOR_BYTES)));
+typedef double Doubles __attribute__((vector_size(UQPOT_VECTOR_BYTES)));
+typedef std::uint32_t FloatBits __attribute__((vector_size(UQPOT_VECTOR_BYTES)));
+typedef std::uint64_t DoubleBits __attribute__((vector_size(UQPOT_VECTOR_BYTES)));
+
+template <class V>
+constexpr int kLanes = sizeof(V) / sizeof(math::Scalar<V>);
+
+// Whether a < b in any lane.
+template <class V>
+UQPOT_INLINE bool any_less(V a, V b) {
+#if defined(UQPOT_X86_INTRINSICS) && UQPOT_VECTOR_BYTES == 64
+  if constexpr (math::kSingle<V>) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+  } else {
+    return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
+  }
+#elif defined(UQPOT_X86_INTRINSICS)
+  return _mm256_movemask_ps(__m256(a < b));
+#else
+  const auto less = a < b;
+  bool any = false;
+  for (int lane = 0; lane < kLanes<V>; ++lane) any |= less[lane] != 0;
+  return any;
+#endif
+}
+
+namespace {
+
+// Uninitialised scratch that only grows. Growing discards the contents.
+template <class T>
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  ~Scratch() { ::operator delete(data_, kAlignment); }
+
+  T* reserve(std::size_t count) {
+    if (count > capacity_ || !data_) {
+      void* larger = ::operator new((count + count / 4) * sizeof(T), kAlignment);
+      ::operator delete(data_, kAlignment);
+      data_ = static_cast<T*>(larger);
+      capacity_ = count + count / 4;
+    }
+    return data_;
+  }
+
+  T* zeroed(std::size_t count) {
+    std::memset(static_cast<void*>(reserve(count)), 0, count * sizeof(T));
+    return data_;
+  }
+
+  T* data() const { return data_; }
+  T& operator[](std::size_t index) const { return data_[index]; }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  T* data_ = nullptr;
+  std::size_t capacity_ = 0;
+};
+
+// Subnormal numbers arise in high angular powers, and cost some processors a hundred cycles each.
+class FlushSubnormals {
+#if defined(__x86_64__)
+ public:
+  FlushSubnormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+}  // namespace
+}  // namespace uqpot::cpu
+
+namespace uqpot::math {
+
+constexpr double kLog2 = 0.69314718055994530942;
+
+template <class V>
+using Bits = std::conditional_t<kSingle<V>, cpu::FloatBits, cpu::DoubleBits>;
+template <class V>
+constexpr int kMantissaBits = kSingle<V> ? 23 : 52;
+
+// Adding this rounds to a whole number, and leaves that number in the lowest bits.
+template <class V>
+constexpr Scalar<V> kRounder = Scalar<V>(1.5 * double(std::uint64_t(1) << kMantissaBits<V>));
+
+template <class V>
+UQPOT_INLINE V nearest(V x) {
+  return (x + kRounder<V>)-kRounder<V>;
+}
+
+template <class V>
+UQPOT_INLINE V sqrt(V x) {
+#if defined(UQPOT_X86_INTRINSICS) && UQPOT_VECTOR_BYTES == 64
+  if constexpr (kSingle<V>) {
+    return _mm512_maskz_sqrt_ps(0xffff, x);
+  } else {
+    return _mm512_maskz_sqrt_pd(0xff, x);
+  }
+#elif defined(UQPOT_X86_INTRINSICS)
+  if constexpr (kSingle<V>) {
+    return _mm256_sqrt_ps(x);
+  } else {
+    return _mm256_sqrt_pd(x);
+  }
+#else
+  for (int lane = 0; lane < cpu::kLanes<V>; ++lane) x[lane] = std::sqrt(x[lane]);
+  return x;
+#endif
+}
+
+struct PowerOfTwo {
+  static constexpr double coefficient(int n) { return n == 0 ? 1 : coefficient(n - 1) * kLog2 / n; }
+};
+
+// The caller keeps x from overflowing. Very negative x gives a tiny positive number.
+template <class V>
+UQPOT_INLINE V exp(V x) {
+  const V exponent = larger(constant<V>(kSingle<V> ? -125 : -1021), x * Scalar<V>(1 / kLog2));
+  const V rounded = exponent + kRounder<V>;
+  const V fraction = horner<PowerOfTwo, 0, kSingle<V> ? 6 : 12>(exponent - (rounded - kRounder<V>));
+  return V(Bits<V>(fraction) + (Bits<V>(rounded) << kMantissaBits<V>));
+}
+
+struct TwiceAtanh {
+  static constexpr double coefficient(int n) { return 2.0 / (2 * n + 1); }
+};
+
+// For normal x > 0. With x = 2^e m and m near 1, log m = 2 atanh((m - 1) / (m + 1)).
+template <class V>
+UQPOT_INLINE V log(V x) {
+  using S = Scalar<V>;
+  const Bits<V> bias = Bits<V>(constant<V>(1)) >> kMantissaBits<V>;
+  const Bits<V> e = (Bits<V>(x * S(1.4142135623730951)) >> kMantissaBits<V>)-bias;
+  const V m = V(Bits<V>(x) - (e << kMantissaBits<V>));
+  const V exponent = V(Bits<V>(constant<V>(kRounder<V>)) + e) - kRounder<V>;
+  const V ratio = (m - S(1)) / (m + S(1));
+  return exponent * S(kLog2) + ratio * horner<TwiceAtanh, 0, kSingle<V> ? 4 : 10>(ratio * ratio);
+}
+
+}  // namespace uqpot::math

@@ -1,0 +1,72 @@
+#include <cstring>
+
+#include "cpu/kernels.hpp"
+#include "python/arrays.hpp"
+
+namespace uqpot::python {
+namespace {
+
+void update(Neighbours& self, const Array<double>& positions, const Array<int>& elements,
+            const Array<double>& cell, const std::array<bool, 3>& periodic) {
+  const py::ssize_t n = elements.size();
+  const double* coordinates = checked(positions, {n, 3}, "positions");
+  const int* indices = checked(elements, {n}, "elements");
+  Mat3 lattice;
+  std::memcpy(&lattice, checked(cell, {3, 3}, "cell"), sizeof lattice);
+  if (std::any_of(indices, indices + n, [](int index) { return index < 0; })) {
+    throw std::invalid_argument("element indices must not be negative");
+  }
+  self.n_elements = n > 0 ? *std::max_element(indices, indices + n) + 1 : 0;
+  const py::gil_scoped_release release;
+  try {
+    self.list.update(int(n), coordinates, indices, lattice, periodic);
+  } catch (const GeometryError& error) {
+    throw_for_atoms(error, error.site, error.other);
+  }
+}
+
+void bind_neighbours(py::module_& module) {
+  const auto n_sites = [](const Neighbours& self) { return py::ssize_t(self.list.sites().n_sites); };
+  py::class_<Neighbours>(module, "Neighbours")
+      .def(py::init<double, double>(), py::arg("cutoff"), py::arg("skin"))
+      .def("update", update, py::arg("positions"), py::arg("elements"), py::arg("cell"),
+           py::arg("pbc"))
+      .def_property_readonly("searches",
+                             [](const Neighbours& self) { return self.list.searches(); })
+      .def_property_readonly("n_pairs", [](const Neighbours& self) { return self.list.n_pairs(); })
+      .def_property_readonly("owners",
+                             [=](const Neighbours& self) {
+                               return Array<int>(Shape{n_sites(self)}, self.list.owners().data());
+                             })
+      .def_property_readonly("shifts", [=](const Neighbours& self) {
+        const auto* shifts = reinterpret_cast<const double*>(self.list.shifts().data());
+        return Array<double>(Shape{n_sites(self), 3}, shifts);
+      });
+}
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::Backend* backend : cpu::available_backends()) names.push_back(backend->name);
+  return names;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  // The core throws std::invalid_argument only for faults in what the user gave it.
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const std::invalid_argument& error) {
+      const std::string text = error.what();  // It may quote bytes from a damaged file.
+      py::set_error(py::module_::import("uqpot.errors").attr("InputError"),
+                    py::bytes(text).attr("decode")("utf-8", "replace"));
+    }
+  });
+  module.def("instruction_sets", instruction_sets);
+  bind_neighbours(module);
+  bind_descriptor(module);
+  bind_engine(module);
+}
+
+}  // namespace uqpot::python

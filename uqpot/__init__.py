@@ -1,0 +1,51 @@
+"""Neural-network interatomic potentials with a calibrated uncertainty on every force.
+
+Names load on first use, so that running a trained potential never imports torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from uqpot.engines.calculator import Calculator
+    from uqpot.engines.guard import Guard, UncertaintyStop
+    from uqpot.errors import InputError, UqpotWarning
+    from uqpot.potentials.evaluation import evaluate
+    from uqpot.potentials.model import Model, load
+    from uqpot.potentials.training import train
+
+__all__ = [
+    "Calculator",
+    "Guard",
+    "InputError",
+    "Model",
+    "UncertaintyStop",
+    "UqpotWarning",
+    "evaluate",
+    "load",
+    "train",
+]
+
+_HOMES = {
+    "Calculator": "engines.calculator",
+    "Guard": "engines.guard",
+    "InputError": "errors",
+    "Model": "potentials.model",
+    "UncertaintyStop": "engines.guard",
+    "UqpotWarning": "errors",
+    "evaluate": "potentials.evaluation",
+    "load": "potentials.model",
+    "train": "potentials.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("uqpot")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'uqpot' has no attribute '{name}'")
+    return getattr(import_module(f"uqpot.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

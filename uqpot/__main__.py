@@ -1,0 +1,3 @@
+from uqpot.cli import main
+
+main()

@@ -1,0 +1,41 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+def instruction_sets() -> list[str]: ...
+
+class Neighbours:
+    searches: int
+    n_pairs: int
+    owners: np.ndarray
+    shifts: np.ndarray
+    def __init__(self, cutoff: float, skin: float) -> None: ...
+    def update(
+        self, positions: np.ndarray, elements: np.ndarray, cell: np.ndarray, pbc: Sequence[bool]
+    ) -> None: ...
+
+class Descriptor:
+    def __init__(
+        self,
+        table: np.ndarray,
+        n_elements: int,
+        element_blind: bool,
+        cutoff_shape: int,
+        cutoff_alpha: float,
+        double_precision: bool,
+        threads: int,
+    ) -> None: ...
+    def values(self, neighbours: Neighbours) -> np.ndarray: ...
+    def vjp(self, neighbours: Neighbours, cotangents: np.ndarray) -> np.ndarray: ...
+    def jvp(self, neighbours: Neighbours, tangents: np.ndarray) -> np.ndarray: ...
+    def jacobian(
+        self, neighbours: Neighbours
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]: ...
+
+class Engine:
+    instruction_set: str
+    def __init__(self, model: bytes, double_precision: bool, threads: int) -> None: ...
+    def verify(self) -> None: ...
+    def evaluate(
+        self, neighbours: Neighbours, forces: bool, virials: bool, sigma: bool, novelty: bool
+    ) -> dict[str, np.ndarray]: ...

@@ -1,0 +1,39 @@
+"""The ``uqpot`` command. Each command imports what it needs when it runs, so that help is quick."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from uqpot.cli import calibrate, compare, demo, evaluate, import_n2p2, info, plugin, predict, train
+from uqpot.errors import InputError, UqpotWarning
+
+app = typer.Typer(
+    help="Neural-network interatomic potentials that know when they are wrong.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (demo, train, evaluate, predict, info, calibrate, compare, import_n2p2, plugin):
+    app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.run)
+
+
+def main() -> None:
+    """A user's mistake exits with status 2 and a message, without a traceback."""
+    show_others = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if issubclass(category, UqpotWarning):
+            print(f"warning: {message}", file=sys.stderr)
+        else:
+            show_others(message, category, *rest, **named)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        try:
+            app(prog_name="uqpot")
+        except (InputError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,29 @@
+from uqpot.cli import options
+from uqpot.files import check_output
+
+
+def run(
+    model_file: options.ModelFile,
+    data: options.DataFiles,
+    output: options.ModelOutput,
+    valid: options.Valid = None,
+    energy_key: options.EnergyKey = None,
+    forces_key: options.ForcesKey = None,
+    stress_key: options.StressKey = None,
+) -> None:
+    """Refit the scale of σ, or add σ to an imported potential. Energies and forces do not change.
+
+    For a model with σ, DATA are frames that it was not trained on. For an imported one, DATA are
+    its training frames, and --valid frames set the scale.
+
+    Example: uqpot calibrate water.uqpot input.data --valid test.data -o water-sigma.uqpot
+    """
+    check_output(output, [model_file, *data, *(valid or [])])
+    from uqpot.potentials.recalibration import calibrate
+    from uqpot.report.tables import print_validation
+
+    keys = {"energy_key": energy_key, "forces_key": forces_key, "stress_key": stress_key}
+    model = calibrate(model_file, data, valid=valid or None, **keys)
+    model.save(output)
+    print(f"Wrote {output}")
+    print_validation(model)

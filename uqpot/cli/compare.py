@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from uqpot.cli import options
+
+
+def run(
+    data: options.DataFiles,
+    test: Annotated[list[Path], Option(help="Frames to judge on. Repeat for several files.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for models and the report.")],
+    methods: Annotated[str | None, Option(help="Comma-separated; all eight by default.")] = None,
+    by: Annotated[str | None, Option(help="The info key that names a frame's group.")] = None,
+    preset: options.Preset = None,
+    valid: options.Valid = None,
+    seed: options.Seed = None,
+    config: options.Config = None,
+) -> None:
+    """Train several methods on the same data, and report them side by side.
+
+    Example: uqpot compare train.extxyz --test test.extxyz --methods laplace,ensemble -o comparison
+    """
+    from uqpot.report.comparison import compare
+
+    names = [name.strip() for name in methods.split(",")] if methods else None
+    compare(data, test, output, names, by, valid or None, config, {"preset": preset, "seed": seed})
+    print(f"Wrote the models, metrics.json and report.html in {output}")

@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from uqpot.cli import options
+from uqpot.files import check_output
+
+
+def run(
+    model_file: options.ModelFile,
+    data: options.DataFiles,
+    by: Annotated[str | None, Option(help="Add a row for each value of this info key.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print every metric as JSON.")] = False,
+    report: Annotated[Path | None, Option(help="Write an HTML report with plots.")] = None,
+    bootstrap: Annotated[int, Option(min=0, help="Resamples for the 95% intervals.")] = 200,
+    energy_key: options.EnergyKey = None,
+    forces_key: options.ForcesKey = None,
+    stress_key: options.StressKey = None,
+) -> None:
+    """Measure a model's errors and the calibration of its σ.
+
+    Example: uqpot evaluate si.uqpot Si-test.extxyz --by config_type --report si.html
+    """
+    if report:
+        check_output(report, [model_file, *data])
+    from uqpot.potentials.evaluation import collect_errors, summarise
+    from uqpot.potentials.model import load
+    from uqpot.report.tables import print_summary
+    from uqpot.structures.labels import LabelKeys
+    from uqpot.structures.readers import check_group_key, read_frames
+
+    model = load(model_file)
+    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key))
+    key = check_group_key(frames, by)
+    summary = summarise(collect_errors(model, frames, key), bootstrap if as_json or report else 0)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        print_summary(f"{model_file} on {len(frames)} frames", summary, with_groups=bool(by))
+    if report:
+        from uqpot.report.html import Entry, write_report
+
+        write_report(report, [Entry.measure(model_file.name, model, frames, key, summary)])

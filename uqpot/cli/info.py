@@ -1,0 +1,12 @@
+from uqpot.cli import options
+
+
+def run(model_file: options.ModelFile) -> None:
+    """Describe a model: its errors, suggested thresholds, and LAMMPS lines to paste.
+
+    Example: uqpot info si.uqpot
+    """
+    from uqpot.potentials.model import load
+    from uqpot.report.description import print_description
+
+    print_description(load(model_file), model_file)

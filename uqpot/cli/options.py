@@ -1,0 +1,19 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A .uqpot file.")]
+DataFiles = Annotated[list[Path], Argument(help="Files of frames with energies and forces.")]
+ModelOutput = Annotated[Path, Option("--output", "-o", help="The model file to write.")]
+Valid = Annotated[
+    list[Path] | None, Option(help="Frames to calibrate σ on. Repeat for several files.")
+]
+Config = Annotated[Path | None, Option(help="A YAML file of training options.")]
+Seed = Annotated[int | None, Option(help="Of the split and the starting weights; 0 by default.")]
+Preset = Annotated[str | None, Option(help="default, or wimer for the first paper's recipe.")]
+EnergyKey = Annotated[str | None, Option(help="The energy's name in the files, if unusual.")]
+ForcesKey = Annotated[str | None, Option(help="The forces' name in the files, if unusual.")]
+StressKey = Annotated[str | None, Option(help="The stress's or virial's name, if unusual.")]

@@ -1,0 +1,39 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from uqpot.cli import options
+from uqpot.files import check_output
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+
+def run(
+    model_file: options.ModelFile,
+    frames: Annotated[list[Path], Argument(help="Files of structures that ASE can read.")],
+    output: Annotated[Path, Option("--output", "-o", help="The extended XYZ file to write.")],
+    precision: Annotated[str, Option(help="double or mixed.")] = "double",
+) -> None:
+    """Write every result, per frame and per atom. Labels in the input are kept as REF_ keys.
+
+    Example: uqpot predict si.uqpot frames.extxyz -o predicted.extxyz
+    """
+    check_output(output, [model_file, *frames])
+    from uqpot.potentials.model import load
+    from uqpot.structures.readers import blaming, read_structures
+    from uqpot.structures.writers import annotated, check_xyz_name, write_frames
+
+    check_xyz_name(output)
+    predictor = load(model_file)._predictor(precision)
+
+    def predicted() -> Iterator["Atoms"]:
+        for origin, atoms in read_structures(frames):
+            with blaming(origin):
+                results = predictor.predict(atoms)
+            yield annotated(atoms, results, keep_labels=True)
+
+    write_frames(output, predicted())
+    print(f"Wrote {output}")

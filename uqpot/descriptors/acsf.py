@@ -1,0 +1,207 @@
+"""A set of symmetry functions, and its evaluation by the native engine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from ase.data import atomic_numbers, chemical_symbols
+
+from uqpot import _native
+from uqpot.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    import torch
+    from ase import Atoms
+
+# A name's position is its code in the model file; cutoff shapes are in n2p2's order.
+KINDS = ("g1", "g2", "g3", "g4", "g5", "legendre")
+CUTOFF_SHAPES = (
+    *("hard", "cosine", "tanh", "tanh-normalised", "exponential"),
+    *("poly1", "poly2", "poly3", "poly4"),
+)
+
+
+@dataclass(frozen=True)
+class Function:
+    """One symmetry function of atoms of element ``centre``. Lengths are in Å.
+
+    ``neighbours`` holds one element for g1 to g3, two for the others, or none when the set is
+    element-blind. g3 keeps κ in ``eta``, and a Legendre function its degree in ``zeta``.
+    """
+
+    kind: str
+    centre: str
+    neighbours: tuple[str, ...]
+    cutoff: float
+    eta: float = 0.0
+    shift: float = 0.0
+    zeta: float = 0.0
+    lambda_: float = 0.0
+    second_eta: float = 0.0
+    second_shift: float = 0.0
+
+
+class PairJacobian(NamedTuple):
+    """Descriptor values, and their derivatives for each pair of a centre and a neighbour.
+
+    A periodic image is a neighbour of its own. The derivative with respect to the centre's
+    position is minus the sum over its pairs.
+    """
+
+    values: np.ndarray  # (atoms, width)
+    centres: np.ndarray  # (pairs,)
+    neighbours: np.ndarray  # (pairs,)
+    vectors: np.ndarray  # (pairs, 3), from the centre to the neighbour
+    derivatives: np.ndarray  # (pairs, 3, width), of the centre's values along the vector
+
+
+@dataclass(frozen=True)
+class ACSF:
+    """Symmetry functions for some elements.
+
+    An atom's values are its element's functions in the order given, padded with zeros to ``width``.
+    """
+
+    elements: tuple[str, ...]
+    functions: tuple[Function, ...]
+    cutoff_shape: str = "cosine"
+    cutoff_alpha: float = 0.0
+
+    def __post_init__(self) -> None:
+        for element in self.elements:
+            if element not in atomic_numbers or self.elements.count(element) > 1:
+                raise InputError(f"'{element}' is not an element's symbol, or is listed twice.")
+        if self.cutoff_shape not in CUTOFF_SHAPES:
+            raise unknown_name("cutoff shape", self.cutoff_shape, CUTOFF_SHAPES)
+        self.kernel()
+
+    @classmethod
+    def preset(
+        cls, name: str, elements: Sequence[str], cutoff: float, *, element_blind: bool = False, shortest: float | None = None
+    ) -> ACSF:
+        """``set51``, ``set30`` or ``default``. ``element_blind`` pools neighbours as KLIFF does.
+
+        The default set starts its shells at ``shortest``, the shortest common distance in Å.
+        """
+        from uqpot.descriptors.presets import preset_functions
+
+        span = 0.35 * cutoff if shortest is None else shortest, cutoff
+        return cls(tuple(elements), preset_functions(name, elements, span, element_blind))
+
+    @classmethod
+    def from_table(
+        cls, elements: Sequence[str], table: np.ndarray, blind: bool, shape: int, alpha: float
+    ) -> ACSF:
+        """The inverse of ``table``."""
+        functions = []
+        for centre, code, *channels, numbers in ((*row[:4], row[4:]) for row in table.tolist()):
+            kind = KINDS[int(code) - 1]
+            named = () if blind else channels[: _n_neighbours(kind)]
+            neighbours = tuple(elements[int(channel)] for channel in named)
+            functions.append(Function(kind, elements[int(centre)], neighbours, *numbers))
+        return cls(tuple(elements), tuple(functions), CUTOFF_SHAPES[shape], alpha)
+
+    @cached_property
+    def element_blind(self) -> bool:
+        return not any(function.neighbours for function in self.functions)
+
+    @cached_property
+    def cutoff(self) -> float:
+        """The longest cutoff, in Å."""
+        return max(function.cutoff for function in self.functions)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of functions of each element."""
+        return tuple(sum(f.centre == element for f in self.functions) for element in self.elements)
+
+    @property
+    def width(self) -> int:
+        return max(self.sizes)
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """The functions as the engine and the model file hold them: (functions, 11)."""
+        return np.array([self._row(function) for function in self.functions]).reshape(-1, 11)
+
+    def element_indices(self, numbers: np.ndarray) -> np.ndarray:
+        """The position in ``elements`` of each atomic number."""
+        indices = self._index_of_number.take(numbers, mode="clip")
+        if indices.min(initial=0) < 0:
+            atom = int(indices.argmin())
+            symbol = chemical_symbols[min(max(numbers[atom], 0), len(chemical_symbols) - 1)]
+            raise InputError(
+                f"Atom {atom} is {symbol}, an element that the model does not know. "
+                f"It knows {', '.join(self.elements)}; train on data that holds {symbol}."
+            )
+        return indices
+
+    def kernel(self, double_precision: bool = True, threads: int = 0) -> _native.Descriptor:
+        return _native.Descriptor(
+            self.table,
+            len(self.elements),
+            self.element_blind,
+            CUTOFF_SHAPES.index(self.cutoff_shape),
+            self.cutoff_alpha,
+            double_precision,
+            threads,
+        )
+
+    def neighbours(
+        self, atoms: Atoms, reused: _native.Neighbours | None = None
+    ) -> _native.Neighbours:
+        found = reused or _native.Neighbours(self.cutoff, skin=0.0)
+        elements = self.element_indices(atoms.numbers)
+        found.update(atoms.positions, elements, atoms.cell.array, atoms.pbc.tolist())
+        return found
+
+    def values(self, atoms: Atoms, *, threads: int = 0) -> np.ndarray:
+        """(atoms, width), in double precision. ``threads`` 0 uses every core."""
+        return self.kernel(threads=threads).values(self.neighbours(atoms))
+
+    def jacobian(self, atoms: Atoms, *, threads: int = 0) -> PairJacobian:
+        """Values and derivatives, in double precision. ``threads`` 0 uses every core."""
+        found = self.neighbours(atoms)
+        values, centres, sites, derivatives = self.kernel(threads=threads).jacobian(found)
+        owners = found.owners
+        positions = atoms.positions[owners] + found.shifts @ atoms.cell.array
+        vectors = positions[sites] - positions[centres]
+        return PairJacobian(values, centres, owners[sites], vectors, derivatives)
+
+    def torch(
+        self, numbers: np.ndarray, positions: torch.Tensor, cell: torch.Tensor, pbc: Sequence[bool]
+    ) -> torch.Tensor:
+        """The values as a torch operation, differentiable in ``positions`` and ``cell``.
+
+        A loss on forces can be differentiated with respect to whatever follows the descriptor.
+        Second derivatives with respect to positions raise an error.
+        """
+        from uqpot.descriptors.autograd import describe
+
+        return describe(self, numbers, positions, cell, pbc)
+
+    @cached_property
+    def _index_of_number(self) -> np.ndarray:
+        lookup = np.full(len(chemical_symbols) + 1, -1, dtype=np.int32)
+        lookup[[atomic_numbers[element] for element in self.elements]] = range(len(self.elements))
+        return lookup
+
+    def _row(self, f: Function) -> list[float]:
+        if f.kind not in KINDS:
+            raise unknown_name("symmetry function", f.kind, KINDS)
+        for element in (f.centre, *f.neighbours):
+            if element not in self.elements:
+                raise unknown_name("element", element, self.elements)
+        if not self.element_blind and len(f.neighbours) != _n_neighbours(f.kind):
+            raise InputError(f"{f} must name {_n_neighbours(f.kind)} neighbour element(s).")
+        channels = [*map(self.elements.index, f.neighbours), 0, 0][:2]
+        numbers = [f.cutoff, f.eta, f.shift, f.zeta, f.lambda_, f.second_eta, f.second_shift]
+        return [self.elements.index(f.centre), KINDS.index(f.kind) + 1.0, *channels, *numbers]
+
+
+def _n_neighbours(kind: str) -> int:
+    return 1 if kind in KINDS[:3] else 2

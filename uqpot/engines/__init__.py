@@ -1,0 +1,1 @@
+"""Running a potential in ASE and LAMMPS."""

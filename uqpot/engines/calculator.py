@@ -1,0 +1,84 @@
+"""The ASE calculator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators import calculator as ase_calculator
+
+from uqpot.errors import InputError
+from uqpot.files import PathLike
+from uqpot.potentials.model import Model, as_model
+from uqpot.potentials.predictor import RESULTS
+
+
+class Calculator(ase_calculator.Calculator):
+    """Energies, forces, stress and their uncertainty, from a model or its path.
+
+    σ and ``novelty`` are computed only when asked for, with ``get_property``.
+
+    ``precision`` is "mixed" or "double". ``threads`` None follows ``OMP_NUM_THREADS``, or uses
+    every core. The neighbour list is kept until an atom has moved half of ``skin`` Å.
+    """
+
+    def __init__(
+        self,
+        model: Model | PathLike,
+        precision: str = "mixed",
+        threads: int | None = None,
+        device: str = "cpu",
+        skin: float = 1.0,
+    ) -> None:
+        if device != "cpu":
+            raise InputError(f"This uqpot runs on device 'cpu' only, not '{device}'.")
+        super().__init__()
+        self.model = as_model(model)
+        self.implemented_properties = list(self.model.results)
+        self._settings = precision, threads, device, skin
+        self._predictor = self.model._predictor(precision, threads, skin)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"atoms": self.atoms, "results": self.results}
+        return type(self), (self.model, *self._settings), state
+
+    def _get_name(self) -> str:
+        return "uqpot"
+
+    def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
+        """What has changed. Comparing exactly is many times faster than ASE's ``allclose``."""
+        if self.atoms is None:
+            return list(ase_calculator.all_changes)
+        return [
+            name
+            for name in ("positions", "numbers", "cell", "pbc")
+            if not np.array_equal(getattr(atoms, name)[:], getattr(self.atoms, name)[:])
+        ]
+
+    def get_property(
+        self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
+    ) -> Any:
+        if name in RESULTS and name not in self.implemented_properties:
+            raise _Unavailable(str(self._predictor.lacks(name)))
+        return super().get_property(name, atoms, allow_calculation)
+
+    def calculate(
+        self,
+        atoms: Atoms | None = None,
+        properties: Sequence[str] = ("energy",),
+        system_changes: Sequence[str] = ase_calculator.all_changes,
+    ) -> None:
+        if atoms is not None and (system_changes or self.atoms is None):
+            self.atoms, self.results = atoms.copy(), {}
+        if self.atoms is None:
+            raise InputError("The calculator has no atoms yet. Pass them in.")
+        wanted = set(properties)
+        if {"stress", "stresses"} & wanted and self.atoms.cell.rank < 3:
+            raise _Unavailable("Stress needs a cell with three lattice vectors.")
+        if "forces" not in self.results:
+            wanted.add("forces")
+        self.results.update(self._predictor.predict(self.atoms, wanted))
+
+
+class _Unavailable(InputError, ase_calculator.PropertyNotImplementedError):
+    """ASE's writers and optimisers skip a property that raises its own error type."""

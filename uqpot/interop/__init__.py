@@ -1,0 +1,1 @@
+"""Potentials and data from other codes."""

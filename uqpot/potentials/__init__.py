@@ -1,0 +1,1 @@
+"""Interatomic potentials: training, the deployed model and its file."""

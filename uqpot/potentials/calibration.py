@@ -1,0 +1,85 @@
+"""Sets a potential's σ scales, conformal scores and signal tails from held-out errors."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uqpot.errors import InputError, UqpotWarning
+from uqpot.potentials.evaluation import Errors, Rows, summarise
+from uqpot.potentials.model_file import Parameters
+from uqpot.uq.calibration import Tail, coverage_scale, thinned, variance_scale
+
+FEWEST_FRAMES = 10
+
+
+def uncalibrated(parameters: Parameters) -> Parameters:
+    elements = tuple(replace(element, force_scale=1.0) for element in parameters.elements)
+    return replace(parameters, elements=elements, energy_scale=1.0)
+
+
+def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
+    """``raw`` holds the uncalibrated model's errors on frames that it was not fitted to, and
+    ``source`` says what those were."""
+    if "forces" not in raw or "energy" not in raw:
+        raise InputError("The held-out frames need both energies and forces. Give some with --valid.")
+    forces, energy = raw["forces"], raw["energy"]
+    n_frames = min(len(energy), len(np.unique(forces.frame)))
+    if n_frames < FEWEST_FRAMES:
+        _warn(f"σ is calibrated on only {n_frames} frame(s). Below {FEWEST_FRAMES} it is a rough guide.")
+
+    scales, scores = {}, {}
+    for symbol in parameters.acsf.elements:
+        own = forces[forces.element == symbol]
+        if len(own) == 0:
+            _warn(f"No held-out frame has forces on {symbol}, so it takes the other elements' scale.")
+        found = _scores(own if len(own) else forces)
+        scales[symbol] = coverage_scale(found)
+        scores[symbol] = thinned(found / scales[symbol])
+    energy_scale = variance_scale(_scores(energy))
+    scores["energy"] = thinned(_scores(energy) / energy_scale)
+
+    force_scales = np.array([scales[symbol] for symbol in forces.element])
+    scaled = raw | {"forces": _scaled(forces, force_scales), "energy": _scaled(energy, np.array([energy_scale]))}
+    calibration = {"source": source, "frames": n_frames, "scores": scores}
+    record = parameters.record | {
+        "calibration": parameters.record.get("calibration", {}) | calibration,
+        "validation": summarise(scaled),
+    }
+    elements = zip(parameters.elements, scales.values(), strict=True)
+    return replace(
+        parameters,
+        elements=tuple(replace(element, force_scale=scale) for element, scale in elements),
+        energy_scale=energy_scale,
+        record=record,
+    )
+
+
+def with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
+    """``healthy`` holds the uncalibrated model's signals on atoms like those it was trained on."""
+    tails: dict[str, Any] = {"force_sigma": {}, "novelty": {}}
+    for symbol in parameters.acsf.elements:
+        own = healthy[healthy.element == symbol] if symbol in healthy.element else healthy
+        tails["force_sigma"][symbol] = Tail.fit(own.sigma_lengths)
+        tails["novelty"][symbol] = Tail.fit(own.novelty)
+    calibration = parameters.record.get("calibration", {}) | {"tails": tails}
+    return replace(parameters, record=parameters.record | {"calibration": calibration})
+
+
+def _scores(rows: Rows) -> np.ndarray:
+    """|error| / σ, less the components whose spread vanishes by symmetry and so tells nothing."""
+    if not (np.isfinite(rows.sigma).all() and np.isfinite(rows.error).all()):
+        raise InputError("The model's predictions on the held-out frames are not finite.")
+    informative = rows.sigma > 1e-5 * np.sqrt(np.mean(rows.sigma**2))
+    if not informative.any():
+        raise InputError("σ is zero on every held-out frame. Use frames with displaced atoms.")
+    return np.abs(rows.error[informative]) / rows.sigma[informative]
+
+
+def _scaled(rows: Rows, scales: np.ndarray) -> Rows:
+    return replace(rows, sigma=rows.sigma * scales[:, None], epistemic=rows.epistemic * scales)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UqpotWarning, stacklevel=4)

@@ -1,0 +1,63 @@
+"""Between a potential in torch and the frozen arrays of a model file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uqpot.potentials import preparation
+from uqpot.potentials.model import Model
+from uqpot.potentials.model_file import VARIANCE_OUTPUTS, ElementParameters, Parameters
+from uqpot.potentials.trainable import TrainablePotential
+from uqpot.potentials.training_set import TrainingSet
+from uqpot.structures.labels import Frame
+from uqpot.uq.frozen import FrozenNetwork, Readout
+
+
+def deploy(
+    data: TrainingSet,
+    potential: TrainablePotential,
+    networks: Sequence[Sequence[FrozenNetwork]],
+    units: tuple[float, float],
+    constant_noise: bool,
+) -> Parameters:
+    """``networks`` holds each element's members, all shaped like ``potential``'s networks."""
+    featuriser, trained = data.featuriser, potential.networks[0].layout
+    layout = replace(trained, variances=VARIANCE_OUTPUTS * bool(trained.variances or constant_noise))
+    elements = []
+    for index, (shift, matrix) in enumerate(featuriser.input_maps):
+        members = tuple(
+            replace(each, readout=_readout(each.readout, trained, layout, potential.energy_unit)).after(matrix)
+            for each in networks[index]
+        )
+        reference = float(featuriser.reference_energies[index])
+        elements.append(ElementParameters(reference, shift, members, data.novelty_maps[index]))
+    weights = (1 / len(networks[0]),) * len(networks[0])
+    return Parameters(featuriser.acsf, tuple(elements), weights, layout, units)
+
+
+def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:
+    """A few sampled members miss the mean energy by a constant per atom, which this removes."""
+    predictor = Model._of(parameters)._predictor("double")
+    errors = [
+        None if frame.energy is None else predictor.predict(frame.atoms, "energy")["energy"] - frame.energy
+        for frame in frames
+    ]
+    biases = preparation.energies_per_element(parameters.acsf, frames, errors)
+    elements = (
+        replace(element, reference_energy=element.reference_energy - bias)
+        for element, bias in zip(parameters.elements, biases, strict=True)
+    )
+    return replace(parameters, elements=tuple(elements))
+
+
+def _readout(rows: np.ndarray, trained: Readout, stored: Readout, energy_unit: float) -> np.ndarray:
+    """In eV, with a variance row for each axis. Zero rows give a constant variance."""
+    means, logits, variances, offsets = np.split(
+        rows, [trained.components, trained.first_variance, trained.first_offset]
+    )
+    if trained.variances == 0:
+        variances = np.zeros((stored.variances, rows.shape[1]))
+    elif trained.variances < stored.variances:
+        variances = np.repeat(variances, [1, 3] * trained.components, axis=0)
+    return np.vstack([means * energy_unit, logits, variances, offsets * energy_unit])

@@ -1,0 +1,156 @@
+"""A model's errors on labelled frames, and the metrics of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from uqpot.files import PathLike
+from uqpot.potentials.model import Model, as_model
+from uqpot.structures.labels import Frame, LabelKeys
+from uqpot.structures.readers import Data, blaming, read_frames
+from uqpot.uq import metrics
+
+NO_GROUP = "(none)"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Predictions beside labels. σ is NaN for a model without it."""
+
+    frame: np.ndarray  # (rows,)
+    group: np.ndarray  # (rows,)
+    element: np.ndarray  # (rows,), for forces
+    target: np.ndarray  # (rows, components)
+    error: np.ndarray  # (rows, components)
+    sigma: np.ndarray  # (rows, components)
+    epistemic: np.ndarray  # (rows,), the length of that part of σ
+    novelty: np.ndarray  # (rows,), for forces
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, index: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    @property
+    def has_sigma(self) -> bool:
+        return not np.isnan(self.sigma).all()
+
+    @property
+    def error_lengths(self) -> np.ndarray:
+        return np.linalg.norm(self.error, axis=1)
+
+    @property
+    def sigma_lengths(self) -> np.ndarray:
+        return np.linalg.norm(self.sigma, axis=1)
+
+
+Errors = dict[str, Rows]  # "energy" in eV/atom, "forces" in eV/Å, "stress" in eV/Å³, where labelled
+
+
+def collect_errors(model: Model, frames: Sequence[Frame], by: str = "config_type") -> Errors:
+    predictor = model._predictor("double")
+    wanted = {"forces", "force_sigma", "novelty"}.intersection(model.results)
+    found: dict[str, list[Rows]] = {}
+    for index, frame in enumerate(frames):
+        with blaming(frame.origin):
+            out = predictor.predict(frame.atoms, wanted)
+        size, no_element = len(frame.atoms), np.array([""])
+        quantities = {
+            "energy": (frame.energy, no_element, size, "energy_sigma", "energy_sigma_epistemic"),
+            "forces": (frame.forces, np.array(frame.atoms.get_chemical_symbols()), 1, "force_sigma_xyz", "force_sigma_epistemic"),
+            "stress": (frame.stress, no_element, 1, "", ""),
+        }
+        for name, (label, elements, divisor, sigma, epistemic) in quantities.items():
+            if label is None:
+                continue
+            n_rows = len(elements)
+            target = np.reshape(label, (n_rows, -1)) / divisor
+            rows = Rows(
+                np.full(n_rows, index),
+                np.full(n_rows, frame.group(by) or NO_GROUP),
+                elements,
+                target,
+                np.reshape(out[name], target.shape) / divisor - target,
+                np.full(target.shape, out.get(sigma, np.nan) / divisor),
+                np.full(n_rows, out.get(epistemic, 0.0) / divisor),
+                np.full(n_rows, out.get("novelty", np.nan) if name == "forces" else np.nan),
+            )
+            found.setdefault(name, []).append(rows)
+    return {name: Rows.join(parts) for name, parts in found.items()}
+
+
+def join_errors(parts: Sequence[Errors]) -> Errors:
+    """As one set, with the frames numbered on."""
+    found: dict[str, list[Rows]] = {}
+    start = 0
+    for errors in parts:
+        for name, rows in errors.items():
+            found.setdefault(name, []).append(replace(rows, frame=rows.frame + start))
+        start += 1 + max(int(rows.frame.max()) for rows in errors.values())
+    return {name: Rows.join(rows) for name, rows in found.items()}
+
+
+def measure(rows: Rows, large_error: float) -> dict[str, float]:
+    """Metrics over components; ranks and AUROC compare the lengths of each row's σ and error."""
+    errors, sigmas = rows.error.ravel(), rows.sigma.ravel()
+    figures = metrics.accuracy(errors)
+    if rows.has_sigma:
+        lengths = rows.sigma_lengths
+        share = rows.epistemic / np.where(lengths > 0, lengths, 1)
+        figures |= metrics.calibration(errors, sigmas, (rows.sigma * share[:, None]).ravel())
+        figures["spearman"] = metrics.spearman(lengths, rows.error_lengths)
+        figures["auroc"] = metrics.auroc(lengths, rows.error_lengths > large_error)
+    return figures
+
+
+def summarise(errors: Errors, draws: int = 0) -> dict[str, Any]:
+    """Metrics of each quantity: for "all" frames, by "groups", and for forces by "elements".
+
+    Undefined figures are None. With ``draws``, "intervals" holds 95% bootstrap intervals over
+    frames. A large error, for AUROC, is one above the 90th percentile of all frames'.
+    """
+    summary: dict[str, Any] = {"all": {}, "groups": {}, "elements": {}}
+    for name, rows in errors.items():
+        large = float(np.quantile(rows.error_lengths, 0.9))
+        summary["all"][name] = _figures(rows, large, draws)
+        for table, labels in (("groups", rows.group), ("elements", rows.element)):
+            for label in filter(None, np.unique(labels).tolist()):
+                figures = _figures(rows[labels == label], large, draws)
+                summary[table].setdefault(label, {})[name] = figures
+    return summary
+
+
+def _figures(rows: Rows, large: float, draws: int) -> dict[str, Any]:
+    figures: dict[str, Any] = {k: v if np.isfinite(v) else None for k, v in measure(rows, large).items()}
+    figures["frames"] = len(np.unique(rows.frame))
+    if draws:
+        figures["intervals"] = metrics.bootstrap(lambda k: measure(rows[k], large), rows.frame, draws)
+    return figures
+
+
+def evaluate(
+    model: Model | PathLike,
+    data: Data,
+    *,
+    by: str = "config_type",
+    bootstrap: int = 0,
+    energy_key: str | None = None,
+    forces_key: str | None = None,
+    stress_key: str | None = None,
+) -> dict[str, Any]:
+    """Error and calibration metrics of a model on labelled frames.
+
+    The result has the tables "all", "groups" (by the frames' ``info[by]``) and "elements". Each
+    entry holds "energy" (eV/atom), "forces" (eV/Å) and "stress" (eV/Å³) where labelled.
+    ``bootstrap`` resamples of the frames add 95% "intervals".
+    """
+    loaded = as_model(model)
+    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key))
+    return summarise(collect_errors(loaded, frames, by), bootstrap)

@@ -1,0 +1,172 @@
+"""From a training set to the parameters of an uncalibrated potential, for every method."""
+
+import copy
+import math
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from uqpot.errors import InputError, UqpotWarning
+from uqpot.potentials import readouts
+from uqpot.potentials.batches import Batch
+from uqpot.potentials.deployment import deploy, recentred
+from uqpot.potentials.least_squares import MeanFit
+from uqpot.potentials.model_file import Parameters
+from uqpot.potentials.objective import Objective
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.trainable import TrainablePotential
+from uqpot.potentials.training_set import TrainingSet
+from uqpot.training.descent import Schedule, adam
+from uqpot.training.gauss_newton import levenberg_marquardt
+from uqpot.training.progress import Progress
+from uqpot.uq import members, posteriors
+from uqpot.uq.network import Network
+
+_USUAL_WEIGHTS = 1800  # sets the default hidden width
+_MOST_FOR_GAUSS_NEWTON = 8000  # weights; its cost grows with their square
+
+
+class _Start(NamedTuple):
+    """A potential with a mean output alone, and the scales that later losses take from it."""
+
+    potential: TrainablePotential
+    fitted: bool
+    units: tuple[float, float]  # typical variances of an atom's energy and of a force component
+    ridge: float
+    weight_std: float = 1e-3  # where a posterior over the weights starts
+
+
+class Fitter:
+    """Keeps the least-squares fits, so that several methods can start from the same ones."""
+
+    def __init__(self, data: TrainingSet, progress: Progress) -> None:
+        self._data, self._progress = data, progress
+        self._mean_fits: dict[int, _Start] = {}
+
+    def fit(self, settings: Settings) -> Parameters:
+        """Between calls, ``settings`` may differ only in what concerns the method."""
+        (head, posterior), count = settings.combination, settings.n_members
+        generator = torch.Generator().manual_seed(settings.seed)
+        starts = [self._start(k, settings) for k in range(count if posterior == "ensemble" else 1)]
+        units = starts[0].units
+        fits = [self._member(start._replace(units=units), settings, generator) for start in starts]
+        fits, errors = self._sound(fits)
+
+        by_element = list(zip(*(fit.networks for fit in fits), strict=True))
+        if posterior in posteriors.SAMPLED:
+            frozen = [posteriors.draw_members(own[0], count, generator) for own in by_element]
+        else:
+            frozen = [[network.freeze() for network in own] for own in by_element]
+        parameters = deploy(self._data, fits[0], frozen, units, constant_noise=head == "noise")
+        if settings.prediction == "best" and posterior == "ensemble":
+            best = np.arange(len(fits)) == np.argmin(errors)
+            return replace(parameters, network_weights=tuple(map(float, best)))
+        return recentred(parameters, self._data.frames) if posterior in posteriors.SAMPLED else parameters
+
+    def _start(self, index: int, settings: Settings) -> _Start:
+        """A least-squares fit. Only where Adam would fit it and then fit the method's own loss are
+        the weights left random, as in the papers."""
+        sizes = self._data.featuriser.acsf.sizes
+        generator = torch.Generator().manual_seed(settings.seed + 7919 * index)
+        usual = (int(np.clip(_USUAL_WEIGHTS // sum(sizes), 4, 16)),)
+        hidden = usual if settings.hidden is None else settings.hidden
+        networks = [
+            Network.random([size, *hidden], settings.activation, settings.skip, generator)
+            for size in sizes
+        ]
+        # An output of 1 then changes an atom's energy as a typical force does over 0.2 Å.
+        potential = TrainablePotential(networks, energy_unit=0.2 * self._data.force_rms)
+        guess = 0.1 * self._data.force_rms**2
+        ridge = (settings.l2 or 0.0) * len(self._data.frames)
+        start = _Start(potential, False, (0.1 * guess, guess), ridge)
+
+        small = sum(weight.numel() for weight in potential.parameters()) <= _MOST_FOR_GAUSS_NEWTON
+        newton = settings.optimiser == "gauss-newton" or (settings.optimiser is None and small)
+        if not newton and not settings.combination.needs_mean_fit:
+            return start
+        if index not in self._mean_fits:
+            title = f"Member {index + 1}" if settings.combination.posterior == "ensemble" else "Fit"
+            if newton:
+                start = self._gauss_newton(start, settings, title)
+            else:
+                self._descend(start, settings, generator, title)
+            units = readouts.residuals(potential, self._data.batches).units
+            self._mean_fits[index] = start._replace(fitted=True, units=units)
+        return self._mean_fits[index]
+
+    def _gauss_newton(self, start: _Start, settings: Settings, title: str) -> _Start:
+        problem = MeanFit(start.potential, self._data.batches, settings.weights)
+        last = self._progress.follow(
+            f"{title}, Gauss-Newton",
+            levenberg_marquardt(problem, settings.iterations, None if settings.l2 is None else start.ridge),
+            settings.iterations,
+            lambda step: f"training residual {1e3 * step.mean_square**0.5:.1f} meV/Å",
+        )
+        if last is None:
+            raise InputError("The fit could not take a step. Check the labels and their units.")
+        return start._replace(ridge=last.ridge, weight_std=math.sqrt(last.mean_square / last.curvature))
+
+    def _member(
+        self, start: _Start, settings: Settings, generator: torch.Generator
+    ) -> TrainablePotential:
+        start = start._replace(potential=copy.deepcopy(start.potential))
+        force_unit = start.units[1] if start.fitted else None
+        readouts.add_uncertainty(start.potential, self._data.batches, settings, force_unit, generator)
+        method = settings.combination
+        for network in start.potential.networks:
+            posteriors.randomise(network, method.posterior, settings.dropout, start.weight_std)
+        if method.has_own_loss:
+            self._descend(start, settings, generator, settings.method_name)
+        return start.potential
+
+    def _descend(
+        self, start: _Start, settings: Settings, generator: torch.Generator, title: str
+    ) -> None:
+        data, noise = self._data, start.units[1] if start.fitted else 1.0
+        objective = Objective(start.potential, settings.weights, noise, start.units)
+        layers = [dense for network in start.potential.networks for dense in network.dense]
+
+        def loss(batch: Batch) -> torch.Tensor:
+            penalty = sum(
+                start.ridge / (2 * noise) * dense.weight.square().sum()
+                + settings.kl_weight * dense.divergence(settings.prior_std)
+                for dense in layers
+            )
+            return (objective(batch, generator) + penalty / len(data.batches)) / settings.batch_atoms
+
+        def watched_loss() -> float:
+            same_draws = torch.Generator().manual_seed(0)
+            sums = [(float(objective(b, same_draws)), len(b.frame_of_atom)) for b in data.watched]
+            return sum(total for total, _ in sums) / sum(count for _, count in sums)
+
+        epochs = settings.epochs or (30 if start.fitted else 300)
+        rate = settings.learning_rate or (1e-3 if start.fitted else 3e-3)
+        schedule = Schedule(epochs, rate, settings.schedule, settings.patience)
+        steps = adam(start.potential, loss, data.batches, watched_loss, schedule, generator)
+        self._progress.follow(f"{title}, Adam", steps, epochs, "validation loss {:.4g}".format)
+
+    @torch.no_grad()
+    def _sound(self, fits: list[TrainablePotential]) -> tuple[list[TrainablePotential], list[float]]:
+        """The fits that neither diverged nor collapsed, and their force errors."""
+        rows = [
+            torch.stack([batch.forces.values, *(fit(batch).forces[..., 0] for fit in fits)])[
+                :, batch.forces.known > 0
+            ]
+            for batch in self._data.watched
+        ]
+        targets, *predictions = torch.cat(rows, dim=1).numpy()
+        found = members.faults(predictions, targets)
+        sound = [index for index, fault in enumerate(found) if fault is None]
+        reasons = [f"member {index + 1} {fault}" for index, fault in enumerate(found) if fault]
+        if len(sound) < min(len(fits), 2):
+            raise InputError(
+                f"Training failed: {'; '.join(reasons)}. Check the labels' units, or lower "
+                "learning_rate or l2."
+            )
+        for reason in reasons:
+            warnings.warn(f"Left out of the ensemble: {reason}.", UqpotWarning, stacklevel=2)
+        errors = [float(np.mean((predictions[index] - targets) ** 2)) for index in sound]
+        return [fits[index] for index in sound], errors

@@ -1,0 +1,88 @@
+"""Fitting the mean energy, forces and stress as a weighted least-squares problem."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from uqpot.potentials.batches import Batch
+from uqpot.potentials.trainable import Prediction, TrainablePotential
+from uqpot.uq.sensitivity import Sensitivity
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What multiplies each residual, relative to a force component's.
+
+    An energy's is ``energy / atoms**size_exponent``; a virial component's is ``stress`` over the
+    same power.
+    """
+
+    energy: float
+    stress: float
+    size_exponent: float = 0.5
+
+    def of(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """For the energy, forces and stress, shaped like them; 0 where a label is missing."""
+        size = batch.n_atoms**-self.size_exponent
+        return (
+            batch.energy.known * self.energy * size,
+            batch.forces.known,
+            batch.stress.known * (self.stress * size * batch.volumes)[:, None],
+        )
+
+    def residuals(self, batch: Batch, prediction: Prediction) -> list[Tensor]:
+        labels = batch.energy, batch.forces, batch.stress
+        return [
+            (predicted[..., 0] - label.values) * weight
+            for predicted, label, weight in zip(prediction[1:], labels, self.of(batch), strict=True)
+        ]
+
+
+class MeanFit:
+    """The least-squares problem of a potential's first output."""
+
+    def __init__(
+        self, potential: TrainablePotential, batches: Sequence[Batch], weights: Weights
+    ) -> None:
+        self._potential, self._batches, self._weights = potential, batches, weights
+        self.parameters = list(potential.parameters())
+
+    def residuals(self) -> Iterator[Tensor]:
+        for batch in self._batches:
+            yield self._residuals(batch)
+
+    def linearised(self, readout_only: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each batch's residuals and their Jacobian, whose columns go element by element."""
+        for batch in self._batches:
+            with torch.no_grad():
+                yield self._residuals(batch), self._jacobian(batch, readout_only)
+
+    def _residuals(self, batch: Batch) -> Tensor:
+        parts = self._weights.residuals(batch, self._potential(batch))
+        return torch.cat([part.flatten() for part in parts])[self._row_weights(batch) != 0]
+
+    def _row_weights(self, batch: Batch) -> Tensor:
+        return torch.cat([weight.flatten() for weight in self._weights.of(batch)])
+
+    def _jacobian(self, batch: Batch, readout_only: bool) -> Tensor:
+        weights = self._row_weights(batch)
+        columns = []
+        for element, network in enumerate(self._potential.networks):
+            fitted = [network.readout.weight[0]] if readout_only else network.parameters()
+            width = sum(weight.numel() for weight in fitted)
+            if element not in batch.parts:
+                columns.append(weights.new_zeros(len(weights), width))
+                continue
+            part = batch.parts[element]
+            sensitivity = Sensitivity(network, part.inputs, readout_only)
+            no_stress = weights.new_zeros(batch.stress.values.numel(), width)
+            rows = [
+                sensitivity.of_values(part.in_frame, part.present),
+                sensitivity.of_slopes(*part.forces).flatten(0, 1),
+                sensitivity.of_slopes(*part.stress).flatten(0, 1) if part.stress else no_stress,
+            ]
+            columns.append(torch.cat(rows))
+        jacobian = torch.cat(columns, dim=1) if len(columns) > 1 else columns[0]
+        return jacobian.mul_(weights[:, None] * self._potential.energy_unit)[weights != 0]

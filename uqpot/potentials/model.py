@@ -1,0 +1,130 @@
+"""A trained potential, as users hold it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from uqpot.descriptors.acsf import ACSF
+from uqpot.errors import InputError
+from uqpot.files import PathLike, replacing
+from uqpot.potentials import model_file
+from uqpot.potentials.predictor import Predictor, available_results
+from uqpot.uq.calibration import Tail, conformal_factor
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+# How many checks of a whole healthy system pass, on average, before one atom crosses a threshold.
+_CHECKS_PER_SAVE, _CHECKS_PER_STOP = 10, 1e5
+
+
+class Thresholds(NamedTuple):
+    """Above ``save`` a frame is worth labelling; above ``stop`` the run should not be trusted."""
+
+    save: float
+    stop: float
+
+
+class Model:
+    """A potential with its uncertainty. Get one from ``uqpot.train`` or ``uqpot.load``."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._parameters = model_file.from_bytes(content)
+
+    @classmethod
+    def _of(cls, parameters: model_file.Parameters) -> Model:
+        return cls(model_file.to_bytes(parameters))
+
+    def __reduce__(self) -> tuple[type[Model], tuple[bytes]]:
+        return Model, (self._content,)
+
+    def __repr__(self) -> str:
+        return f"<uqpot.Model of {', '.join(self.elements)}, method {self.method}>"
+
+    @property
+    def descriptor(self) -> ACSF:
+        return self._parameters.acsf
+
+    @property
+    def elements(self) -> tuple[str, ...]:
+        return self.descriptor.elements
+
+    @property
+    def cutoff(self) -> float:
+        return self.descriptor.cutoff
+
+    @property
+    def method(self) -> str | None:
+        """The uncertainty method, or None for a model that has no σ."""
+        return self._parameters.record.get("method")
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """Settings, provenance, validation errors and calibration, as plain data."""
+        return copy.deepcopy(self._parameters.record)
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        """The names of everything that this model can predict."""
+        return available_results(self._parameters)
+
+    def save(self, path: PathLike) -> None:
+        with replacing(path) as temporary:
+            temporary.write_bytes(self._content)
+
+    def predict(self, atoms: Atoms, results: Iterable[str] | None = None) -> dict[str, Any]:
+        """The named results for one structure in double precision; by default, all there are."""
+        return self._predictor("double").predict(atoms, results)
+
+    def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
+        """Suggested limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""
+        tails = self._calibration()["tails"]
+        if signal not in tails or n_atoms < 1:
+            raise InputError(f"Thresholds are for {' or '.join(tails)}, and one atom or more.")
+
+        def limit(n_checks: float) -> float:
+            return max(
+                Tail(*tails[signal][symbol]).exceeded_once_in(n_atoms * n_checks)
+                * (element.force_scale if signal == "force_sigma" else 1.0)
+                for symbol, element in zip(self.elements, self._parameters.elements, strict=True)
+            )
+
+        return Thresholds(limit(_CHECKS_PER_SAVE), limit(_CHECKS_PER_STOP))
+
+    def conformal_factors(self, level: float = 0.95) -> dict[str, float]:
+        """Multiples of σ whose intervals covered ``level`` of the held-out errors.
+
+        There is one for each element's force components, and one for "energy". A factor is
+        infinite when too few frames were held out to support the level.
+        """
+        if not 0 < level < 1:
+            raise InputError(f"The level must lie between 0 and 1, and is {level}.")
+        scores = self._calibration()["scores"]
+        return {name: conformal_factor(values, level) for name, values in scores.items()}
+
+    def _predictor(self, precision: str, threads: int | None = None, skin: float = 0.0) -> Predictor:
+        return Predictor(self._parameters, self._content, precision, threads, skin)
+
+    def _calibration(self) -> dict[str, Any]:
+        if "calibration" not in self._parameters.record:
+            raise InputError("This model has no uncertainty. Add it with `uqpot calibrate`.")
+        return self._parameters.record["calibration"]
+
+
+def load(path: PathLike) -> Model:
+    """Read a model file. It holds only numbers and text, so reading it runs no code."""
+    try:
+        return Model(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"Cannot load the model {path}: {str(error).rstrip('.')}.") from None
+
+
+def as_model(model: Model | PathLike) -> Model:
+    return model if isinstance(model, Model) else load(model)

@@ -1,0 +1,117 @@
+"""Calls the native engine, and names its results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from uqpot import _native
+from uqpot.errors import InputError, unknown_name
+from uqpot.potentials.model_file import VARIANCE_OUTPUTS, Parameters
+from uqpot.uq.methods import METHODS
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+PRECISIONS = ("mixed", "double")
+_PARTS = ("epistemic", "aleatoric")
+_PLAIN = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
+_SIGMAS = {
+    "total": ("force_sigma", "force_sigma_xyz", "force_sigma_raw", "energy_sigma", "energy_sigma_raw"),
+    "epistemic": ("force_sigma_epistemic", "energy_sigma_epistemic", "member_energies"),
+    "aleatoric": ("force_sigma_aleatoric", "energy_sigma_aleatoric"),
+}
+_ANY_SIGMA = frozenset(name for names in _SIGMAS.values() for name in names)
+RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty")
+_VOIGT = (..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
+
+
+def count_members(parameters: Parameters) -> int:
+    n_networks = len(parameters.network_weights)
+    return n_networks * (parameters.readout.offsets + (n_networks > 1))
+
+
+def available_results(parameters: Parameters) -> tuple[str, ...]:
+    has = {"epistemic": count_members(parameters) > 0, "aleatoric": parameters.readout.variances > 0}
+    has["total"] = any(has.values())
+    sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
+    return (*_PLAIN, *sigmas, *(() if parameters.elements[0].novelty is None else ["novelty"]))
+
+
+class Predictor:
+    """An engine with a neighbour list, which it keeps while the atoms stay within ``skin``."""
+
+    def __init__(
+        self, parameters: Parameters, content: bytes, precision: str, threads: int | None, skin: float
+    ) -> None:
+        if precision not in PRECISIONS:
+            raise unknown_name("precision", precision, PRECISIONS)
+        if threads is not None and not 1 <= threads <= 4096:
+            raise InputError(f"threads must be from 1 to 4096, or None for all, and is {threads}.")
+        if not 0 <= skin <= 10:
+            raise InputError(f"skin must be from 0 to 10 Å, and is {skin}.")
+        self._parameters = parameters
+        self._available = available_results(parameters)
+        self._force_scales = np.array([element.force_scale for element in parameters.elements])
+        self.engine = _native.Engine(content, precision == "double", threads or 0)
+        self.neighbours = _native.Neighbours(parameters.acsf.cutoff, skin)
+
+    def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
+        """The named results, and any that come with them at no cost."""
+        volume = abs(np.linalg.det(atoms.cell.array)) if np.isfinite(atoms.cell.array).all() else 0
+        if names is None:
+            names = (name for name in self._available if volume or "stress" not in name)
+        wanted = {names} if isinstance(names, str) else set(names)
+        for name in wanted.difference(self._available):
+            raise self.lacks(name)
+        self._parameters.acsf.neighbours(atoms, self.neighbours)
+        if not volume and wanted & {"stress", "stresses"}:
+            raise InputError("Stress needs a cell with three lattice vectors.")
+        raw = self.engine.evaluate(
+            self.neighbours,
+            forces=not wanted.isdisjoint(("forces", "stress")),
+            virials="stresses" in wanted,
+            sigma=not wanted.isdisjoint(_ANY_SIGMA),
+            novelty="novelty" in wanted,
+        )
+        energy = float(raw["energies"].sum())
+        results: dict[str, Any] = {"energy": energy, "free_energy": energy}
+        results |= {name: raw[name] for name in ("energies", "forces", "novelty") if name in raw}
+        for name, virial in (("stress", "virial"), ("stresses", "virials")):
+            if volume and virial in raw:
+                results[name] = raw[virial][_VOIGT] / -volume
+        if "spreads" in raw:
+            results |= self._sigmas(atoms, energy, raw)
+        return results
+
+    def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, np.ndarray]) -> dict[str, Any]:
+        parameters, forces, energies = self._parameters, raw["force_variances"], raw["energy_variances"]
+        totals, n_members = forces[..., 0] + forces[..., 1], count_members(parameters)
+        departures = raw["spreads"][:, VARIANCE_OUTPUTS:][:, :n_members].sum(axis=0)
+        results = {
+            "force_sigma_xyz": np.sqrt(totals),
+            "force_sigma": np.sqrt(totals.sum(axis=1)),
+            "energy_sigma": float(np.sqrt(energies.sum())),
+            "member_energies": energy + departures * parameters.energy_scale * n_members**0.5,
+        }
+        scales = self._force_scales[parameters.acsf.element_indices(atoms.numbers)]
+        results["force_sigma_raw"] = results["force_sigma"] / scales
+        results["energy_sigma_raw"] = results["energy_sigma"] / parameters.energy_scale
+        for index, part in enumerate(_PARTS):
+            results[f"force_sigma_{part}"] = np.sqrt(forces[..., index].sum(axis=1))
+            results[f"energy_sigma_{part}"] = float(np.sqrt(energies[index]))
+        return {name: value for name, value in results.items() if name in self._available}
+
+    def lacks(self, name: str) -> InputError:
+        if name not in RESULTS:
+            return unknown_name("result", name, self._available)
+        if "force_sigma" not in self._available:
+            return InputError(f"This model has no {name}. Add uncertainty with `uqpot calibrate`.")
+        part = next(part for part in _PARTS if name in _SIGMAS[part])
+        others = ", ".join(key for key, method in METHODS.items() if method.has(part))
+        return InputError(
+            f"This model's method, {self._parameters.record.get('method')}, has no {part} part, "
+            f"so it cannot give {name}. These methods have one: {others}."
+        )

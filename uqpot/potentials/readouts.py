@@ -1,0 +1,93 @@
+"""Variance outputs and Laplace members for a potential whose mean is already fitted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from uqpot.potentials.batches import Batch
+from uqpot.potentials.least_squares import MeanFit
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.trainable import TrainablePotential
+from uqpot.training.gauss_newton import normal_equations
+from uqpot.uq.last_layer import T, fit_variance_row, laplace_offsets
+from uqpot.uq.posteriors import add_offsets, add_variances
+
+
+class Residuals(NamedTuple):
+    """Of the training frames. Lists go by element, over the atoms that have force labels."""
+
+    features: list[Tensor]  # what the readout reads
+    squares: list[Tensor]  # mean over the three force components
+    spreads: list[Tensor]  # the same of the offsets' force variance
+    units: tuple[float, float]  # the mean square of an atom's share of the energy, and of a force
+
+
+@torch.no_grad()
+def residuals(potential: TrainablePotential, batches: Sequence[Batch]) -> Residuals:
+    rows: list[list[tuple[Tensor, Tensor, Tensor]]] = [[] for _ in potential.networks]
+    energies = []
+    for batch in batches:
+        prediction = potential(batch)
+        errors = prediction.energies[:, 0] - batch.energy.values
+        energies.append((errors**2 / batch.n_atoms)[batch.energy.known > 0])
+        squares = (prediction.forces[..., 0] - batch.forces.values).square().mean(1)
+        first_offset = prediction.forces.shape[2] - prediction.atoms.offsets.shape[1]
+        spreads = prediction.forces[..., first_offset:].square().sum(2).mean(1)
+        for element, part in batch.parts.items():
+            known = batch.forces.known[part.atoms, 0] > 0
+            features = potential.networks[element].features(part.inputs[known])
+            rows[element].append((features, squares[part.atoms[known]], spreads[part.atoms[known]]))
+    columns = [[torch.cat([row[k] for row in own]) for own in rows] for k in range(3)]
+    energy, force = (max(float(torch.cat(each).mean()), 1e-16) for each in (energies, columns[1]))
+    return Residuals(columns[0], columns[1], columns[2], (energy, force))
+
+
+def add_uncertainty(
+    potential: TrainablePotential,
+    batches: Sequence[Batch],
+    settings: Settings,
+    force_unit: float | None,
+    generator: torch.Generator,
+) -> None:
+    """Add the offsets and variance outputs of the method. The mean does not change.
+
+    With ``force_unit``, a variance output is fitted to the errors that the offsets leave
+    unexplained. Without, the potential is still untrained, and the output starts flat.
+    """
+    head, posterior = settings.combination
+    if posterior in ("laplace", "laplace-diagonal", "shallow"):
+        offsets = _laplace_rows(potential, batches, settings, generator)
+        for network, rows in zip(potential.networks, offsets, strict=True):
+            add_offsets(network, rows)
+    if head in ("mean-variance", "mixture"):
+        found = residuals(potential, batches)
+        components = settings.components if head == "mixture" else 1
+        for network, features, squares, spreads in zip(potential.networks, *found[:3], strict=True):
+            row = features.new_zeros(features.shape[1] + 1)
+            if force_unit is not None:
+                row = fit_variance_row(features, squares / force_unit, spreads / force_unit)
+            add_variances(network, row, 2 if settings.isotropic else 4, components, generator)
+
+
+def _laplace_rows(
+    potential: TrainablePotential,
+    batches: Sequence[Batch],
+    settings: Settings,
+    generator: torch.Generator,
+) -> list[Tensor]:
+    """For each element, offsets from a Laplace posterior over all the elements' last layers.
+
+    A potential's error comes from its form, not from noise in the labels, so the posterior as it
+    stands is far too narrow. It is widened until it carries ``share`` of the training error.
+    """
+    problem = MeanFit(potential, batches, settings.weights)
+    equations = normal_equations(problem.linearised(readout_only=True))
+    head, posterior = settings.combination
+    share = 1.0 if head == "mean" else T["share"]
+    ridge = T.get("prior", 1e-6) * float(equations.gram.diagonal().mean())
+    offsets = laplace_offsets(equations.gram, ridge, settings.n_members, posterior == "laplace-diagonal", generator)
+    explained = float(((offsets @ equations.gram) * offsets).sum())
+    offsets *= (share * equations.squares / explained) ** 0.5
+    return list(offsets.split([net.readout.weight.shape[1] for net in potential.networks], dim=1))

@@ -1,0 +1,1 @@
+"""Labelled structures: reading them and splitting them."""

@@ -1,0 +1,105 @@
+"""Finds a frame's energy, forces and stress under the names that codes give them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.stress import full_3x3_to_voigt_6_stress
+
+from uqpot.errors import InputError
+
+_NAMES = {
+    "free_energy": "free_energy",
+    "energy": "energy",
+    "forces": "forces|force|for",
+    "stress": "stress|virial|virials",
+}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A structure and its labels in ASE's units. A label that the frame lacks is None."""
+
+    atoms: Atoms
+    origin: str  # where it came from, for messages
+    energy: float | None
+    forces: np.ndarray | None  # (atoms, 3)
+    stress: np.ndarray | None  # (6,), in Voigt order
+    uses_free_energy: bool = False
+
+    def group(self, key: str = "config_type") -> str | None:
+        values = (value for name, value in self.atoms.info.items() if name.lower() == key.lower())
+        return next(map(str, values), None)
+
+
+@dataclass(frozen=True)
+class LabelKeys:
+    """The user's names for the labels. None accepts the usual ones."""
+
+    energy: str | None = None
+    forces: str | None = None
+    stress: str | None = None
+
+
+def stored_fields(atoms: Atoms) -> list[tuple[str, Any]]:
+    """Everything stored with a frame. A calculator's results count only if they are current."""
+    arrays = [item for item in atoms.arrays.items() if item[0] not in ("numbers", "positions")]
+    calc = atoms.calc
+    current = hasattr(calc, "results") and not calc.check_state(atoms, tol=1e-12)
+    return [*(calc.results.items() if current else ()), *atoms.info.items(), *arrays]
+
+
+def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
+    fields = stored_fields(atoms)
+    energy = _agreed(atoms, fields, "energy", keys.energy)
+    free = None if keys.energy else _agreed(atoms, fields, "free_energy", None)
+    chosen = energy if free is None else free  # With smearing, forces are the free energy's gradient.
+    return Frame(
+        atoms,
+        origin,
+        None if chosen is None else float(chosen[0]),
+        _agreed(atoms, fields, "forces", keys.forces),
+        _agreed(atoms, fields, "stress", keys.stress) if atoms.cell.rank == 3 else None,
+        uses_free_energy=free is not None and energy is not None and free[0] != energy[0],
+    )
+
+
+def _agreed(
+    atoms: Atoms, fields: list[tuple[str, Any]], quantity: str, key: str | None
+) -> np.ndarray | None:
+    pattern = re.escape(key) if key else f"((ref|dft)_)?({_NAMES[quantity]})"
+    found = [
+        (name, _convert(atoms, quantity, name, value))
+        for name, value in fields
+        if re.fullmatch(pattern, name, re.IGNORECASE)
+    ]
+    for name, value in found[1:]:
+        if not np.allclose(value, found[0][1], rtol=0 if "energy" in quantity else 1e-4, atol=1e-5):
+            option = quantity.removeprefix("free_")
+            raise InputError(
+                f"'{found[0][0]}' and '{name}' disagree. Choose one with --{option}-key "
+                f"({option}_key in Python)."
+            )
+    return found[0][1] if found else None
+
+
+def _convert(atoms: Atoms, quantity: str, name: str, value: Any) -> np.ndarray:
+    try:
+        numbers = np.array(value, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise InputError(f"'{name}' is not numeric: {value!r:.60}.") from None
+    if isinstance(value, bool | np.bool_):  # ASE reads a key with no value as True.
+        raise InputError(f"'{name}' has no numeric value.")
+    if not np.isfinite(numbers).all():
+        raise InputError(f"'{name}' holds NaN or infinity. Remove that label or the frame.")
+    sizes = {"forces": (3 * len(atoms),), "stress": (6, 9)}.get(quantity, (1,))
+    if numbers.size not in sizes:
+        raise InputError(f"'{name}' has {numbers.size} numbers, not {' or '.join(map(str, sizes))}.")
+    if quantity == "forces":
+        return numbers.reshape(-1, 3)
+    if quantity == "stress":
+        voigt = numbers if numbers.size == 6 else full_3x3_to_voigt_6_stress(numbers.reshape(3, 3))
+        return -voigt / atoms.get_volume() if "virial" in name.lower() else voigt
+    return numbers

@@ -1,0 +1,106 @@
+"""Reads structures from files or takes them from memory."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ase import Atoms
+
+from uqpot.errors import InputError, UqpotWarning
+from uqpot.files import PathLike
+from uqpot.structures.labels import Frame, LabelKeys, label, stored_fields
+
+Data = PathLike | Atoms | Iterable[PathLike | Atoms]
+
+
+@contextmanager
+def blaming(origin: str) -> Iterator[None]:
+    """Say which frame an input error belongs to."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def read_structures(data: Data) -> Iterator[tuple[str, Atoms]]:
+    """Each structure in turn, after a phrase that says where it came from."""
+    sources = [data] if isinstance(data, str | os.PathLike | Atoms) else data
+    for position, source in enumerate(sources):
+        if isinstance(source, str | os.PathLike):
+            yield from _read_file(Path(source))
+        elif isinstance(source, Atoms):
+            yield f"frame {position}", source
+        else:
+            raise InputError(f"Expected paths or ase.Atoms, and got {type(source).__name__}.")
+
+
+def read_frames(data: Data, keys: LabelKeys | None = None) -> list[Frame]:
+    """Labelled frames. Each needs an energy or forces, and the data as a whole needs both."""
+    keys = keys or LabelKeys()
+    frames = []
+    for origin, atoms in read_structures(data):
+        with blaming(origin):
+            if len(atoms) == 0:
+                raise InputError("it has no atoms.")
+            frames.append(label(atoms, origin, keys))
+    if not frames:
+        raise InputError("The data holds no frames.")
+    for quantity, key in vars(keys).items():
+        if (key or quantity != "stress") and all(getattr(f, quantity) is None for f in frames):
+            raise InputError(
+                f"No frame has {quantity}{f' under {key!r}' if key else ''}. "
+                f"{_keys_present(frames[0])} Name the right one with --{quantity}-key "
+                f"({quantity}_key in Python)."
+            )
+    for frame in frames:
+        if frame.energy is None and frame.forces is None:
+            raise InputError(f"{frame.origin} has no energy and no forces. {_keys_present(frame)}")
+    _report_gaps(frames)
+    return frames
+
+
+def check_group_key(frames: list[Frame], key: str | None) -> str:
+    """The info key to group frames by. One that the user named must occur."""
+    if key is not None and all(frame.group(key) is None for frame in frames):
+        raise InputError(f"No frame has '{key}' to group by. {_keys_present(frames[0])}")
+    return key or "config_type"
+
+
+def _keys_present(frame: Frame) -> str:
+    names = sorted({name for name, _ in stored_fields(frame.atoms)})
+    stale = frame.atoms.calc is not None and not getattr(frame.atoms.calc, "results", {}).keys() & names
+    note = " Its calculator holds no results for these positions." if stale else ""
+    return f"Keys in {frame.origin}: {', '.join(names) or 'none'}.{note}"
+
+
+def _report_gaps(frames: list[Frame]) -> None:
+    notes = []
+    if any(frame.uses_free_energy for frame in frames):
+        notes.append("Using free_energy, not energy, because the forces are its gradient.")
+    for quantity in ("energy", "forces"):
+        if lacking := [frame for frame in frames if getattr(frame, quantity) is None]:
+            notes.append(
+                f"{len(lacking)} frame(s) have no {quantity}, the first being {lacking[0].origin}. "
+                "Their other labels are used."
+            )
+    for note in notes:
+        warnings.warn(note, UqpotWarning, stacklevel=4)
+
+
+def _read_file(path: Path) -> Iterator[tuple[str, Atoms]]:
+    from uqpot.structures.formats import read_file
+
+    if not path.is_file():
+        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a file.")
+    count = 0
+    try:
+        for atoms in read_file(path):
+            yield f"{path}, frame {count}", atoms
+            count += 1
+    except Exception as error:  # ASE's readers raise errors of every type.
+        reason = str(error) or type(error).__name__
+        raise InputError(f"Cannot read {path} at frame {count}: {reason}") from None
+    if count == 0:
+        raise InputError(f"{path} holds no structures that can be read.")

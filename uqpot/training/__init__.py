@@ -1,0 +1,1 @@
+"""Optimisers and their progress display. Nothing here knows of atoms or spectra."""

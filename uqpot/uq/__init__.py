@@ -1,0 +1,1 @@
+"""Heads, posteriors, losses, calibration and metrics. Nothing here knows of atoms or spectra."""

@@ -1,0 +1,53 @@
+"""Scales and conformal factors from held-out errors, and limits from the tail of a signal."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+Z95 = NormalDist().inv_cdf(0.975)
+_KEPT_SCORES = 999
+_TAIL = 0.02
+
+
+def coverage_scale(scores: np.ndarray) -> float:
+    """The factor on σ that makes ±1.96σ cover 95% of ``scores``, which are |error| / σ."""
+    return max(float(np.quantile(scores, 0.95)) / Z95, 1e-12)
+
+
+def variance_scale(scores: np.ndarray) -> float:
+    """The factor for few scores: their RMS, widened by Student's t for its own uncertainty."""
+    from scipy.stats import t
+
+    widening = t.ppf(0.975, len(scores)) / Z95
+    return max(float(np.sqrt(np.mean(scores**2)) * widening), 1e-12)
+
+
+def thinned(scores: np.ndarray) -> list[float]:
+    """Sorted scores, cut down to a number that a model file can keep."""
+    if len(scores) <= _KEPT_SCORES:
+        return np.sort(scores).tolist()
+    levels = np.arange(1, _KEPT_SCORES + 1) / (_KEPT_SCORES + 1)
+    return np.quantile(scores, levels, method="higher").tolist()
+
+
+def conformal_factor(sorted_scores: list[float], level: float) -> float:
+    """Split conformal: the ⌈(n + 1) level⌉-th score. Infinite when n is too small for the level."""
+    rank = math.ceil((len(sorted_scores) + 1) * level - 1e-9)
+    return sorted_scores[max(rank, 1) - 1] if rank <= len(sorted_scores) else math.inf
+
+
+class Tail(NamedTuple):
+    """An exponential fitted to the top of a healthy signal's distribution."""
+
+    start: float  # the value that the top 2% of samples exceed
+    decay: float  # their mean excess over it
+
+    @classmethod
+    def fit(cls, samples: np.ndarray) -> "Tail":
+        start = float(np.quantile(samples, 1 - _TAIL))
+        return cls(start, max(float(np.mean(samples[samples >= start])) - start, 0.05 * start))
+
+    def exceeded_once_in(self, n_samples: float) -> float:
+        return self.start + self.decay * max(math.log(_TAIL * n_samples), 0.0)

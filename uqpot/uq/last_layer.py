@@ -1,0 +1,47 @@
+"""Uncertainty added to a fitted network through its last layer alone."""
+
+import torch
+from torch import Tensor
+
+from uqpot.uq.layers import with_bias
+from uqpot.uq.network import bounded_variance
+
+T = dict(ridge=1e-2, share=0.5)
+
+
+def laplace_offsets(
+    gram: Tensor, ridge: float, count: int, diagonal: bool, generator: torch.Generator
+) -> Tensor:
+    """(count, weights): a low-rank square root of the covariance (gram + ridge)^-1.
+
+    The rows are orthogonal in the posterior's own metric, which gives a steadier variance than
+    independent samples do. With as many rows as weights it is exact.
+    """
+    size = len(gram)
+    precision = (gram.diag().diag() if diagonal else gram) + ridge * torch.eye(size)
+    eigenvalues, axes = torch.linalg.eigh(precision)
+    count = min(count, size)
+    directions = torch.linalg.qr(torch.randn(size, count, generator=generator).double()).Q.T
+    return (directions * (size / count / eigenvalues.clip(ridge)).sqrt()) @ axes.T
+
+
+def fit_variance_row(features: Tensor, squares: Tensor, known: Tensor | float = 0.0) -> Tensor:
+    """The readout row whose variance, added to ``known``, makes the squared errors likeliest.
+
+    ``squares`` should have a mean near 1.
+    """
+    mean, std = features.mean(0), features.std(0, correction=0).clip(1e-6)
+    scaled = with_bias((features - mean) / std).double()
+    row = scaled.new_zeros(scaled.shape[1], requires_grad=True)
+    optimiser = torch.optim.LBFGS([row], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        variances = bounded_variance(scaled @ row) + known
+        value = (squares / variances + variances.log()).mean() + T["ridge"] * row[:-1].square().sum()
+        value.backward()
+        return value
+
+    optimiser.step(loss)
+    weights = row.detach()[:-1] / std
+    return torch.cat([weights, row.detach()[-1:] - weights @ mean.double()]).to(features.dtype)

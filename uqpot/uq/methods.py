@@ -1,0 +1,48 @@
+"""The uncertainty methods, each a pair of an output head and a posterior over the weights."""
+
+from typing import Literal, NamedTuple
+
+Head = Literal["mean", "noise", "mean-variance", "mixture"]
+Posterior = Literal[
+    "point",
+    "ensemble",
+    "dropout",
+    "flipout",
+    "mean-field",
+    "laplace",
+    "laplace-diagonal",
+    "shallow",
+]
+
+
+class Method(NamedTuple):
+    head: Head  # all but "mean" give an aleatoric variance; "noise" gives a constant one
+    posterior: Posterior  # all but "point" give an epistemic variance
+
+    def has(self, part: str) -> bool:
+        return self.head != "mean" if part == "aleatoric" else self.posterior != "point"
+
+    @property
+    def has_own_loss(self) -> bool:
+        """Whether training goes on, past any least-squares fit, on a loss of the method's own."""
+        if self.posterior in ("point", "ensemble"):
+            return self.head in ("mean-variance", "mixture")
+        return not self.posterior.startswith("laplace")
+
+    @property
+    def needs_mean_fit(self) -> bool:
+        """Whether the method is built on a finished least-squares fit, whatever the optimiser."""
+        return not self.has_own_loss or self.head == "noise" or self.posterior == "shallow"
+
+
+METHODS = {
+    "laplace": Method("mean-variance", "laplace"),
+    "ensemble": Method("mean", "ensemble"),
+    "dropout": Method("mean", "dropout"),
+    "mve": Method("mean-variance", "point"),
+    "mdn": Method("mixture", "point"),
+    "bnn": Method("mean-variance", "flipout"),
+    "variational": Method("noise", "mean-field"),
+    "shallow": Method("mean", "shallow"),
+}
+DEFAULT_METHOD = "laplace"
