@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from uqpot.errors import InputError, UqpotWarning
     from uqpot.potentials.evaluation import evaluate
     from uqpot.potentials.model import Model, load
+    from uqpot.potentials.recalibration import calibrate
+    from uqpot.interop.n2p2 import import_n2p2
     from uqpot.potentials.training import train
 
 __all__ = [
@@ -21,7 +23,9 @@ __all__ = [
     "Model",
     "UncertaintyStop",
     "UqpotWarning",
+    "calibrate",
     "evaluate",
+    "import_n2p2",
     "load",
     "train",
 ]
@@ -33,6 +37,8 @@ _HOMES = {
     "Model": "potentials.model",
     "UncertaintyStop": "engines.guard",
     "UqpotWarning": "errors",
+    "calibrate": "potentials.recalibration",
+    "import_n2p2": "interop.n2p2",
     "evaluate": "potentials.evaluation",
     "load": "potentials.model",
     "train": "potentials.training",

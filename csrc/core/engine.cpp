@@ -121,6 +121,12 @@ const char* Engine::symbol(int element) const {
 }
 double Engine::cutoff() const { return state_->model.descriptor.reach; }
 bool Engine::has_novelty() const { return state_->model.elements[0].novelty.n_outputs > 0; }
+bool Engine::has_kinks() const {
+  const std::vector<Activation>& used = state_->model.elements[0].networks[0].activations;
+  return std::any_of(used.begin(), used.end(), [](Activation activation) {
+    return activation == Activation::kRelu || activation == Activation::kLeakyRelu;
+  });
+}
 const SpreadLayout& Engine::spread() const { return state_->model.spread; }
 const char* Engine::instruction_set() const { return state_->backend.name; }
 

@@ -40,6 +40,7 @@ class Engine {
   const char* symbol(int element) const;
   double cutoff() const;
   bool has_novelty() const;
+  bool has_kinks() const;  // an activation whose slope jumps
   const SpreadLayout& spread() const;
   const char* instruction_set() const;
 

@@ -113,6 +113,9 @@ void PairUqpot::load(const char* path) {
     error->all(FLERR, "Cannot load the uqpot model {}: {}", path, failure.what());
   }
   if (comm->me == 0) {
+    if (engine_->has_kinks()) {
+      error->warning(FLERR, "This uqpot model's ReLU activation makes forces jump, so dynamics will not conserve energy well");
+    }
     utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels\n", path,
                    engine_->cutoff(), double_precision_ ? "double" : "mixed",
                    engine_->instruction_set());

@@ -7,6 +7,7 @@ def run(
     data: options.DataFiles,
     output: options.ModelOutput,
     valid: options.Valid = None,
+    units: options.Units = None,
     energy_key: options.EnergyKey = None,
     forces_key: options.ForcesKey = None,
     stress_key: options.StressKey = None,
@@ -23,7 +24,7 @@ def run(
     from uqpot.report.tables import print_validation
 
     keys = {"energy_key": energy_key, "forces_key": forces_key, "stress_key": stress_key}
-    model = calibrate(model_file, data, valid=valid or None, **keys)
+    model = calibrate(model_file, data, valid=valid or None, units=units, **keys)
     model.save(output)
     print(f"Wrote {output}")
     print_validation(model)

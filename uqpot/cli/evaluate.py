@@ -15,6 +15,7 @@ def run(
     as_json: Annotated[bool, Option("--json", help="Print every metric as JSON.")] = False,
     report: Annotated[Path | None, Option(help="Write an HTML report with plots.")] = None,
     bootstrap: Annotated[int, Option(min=0, help="Resamples for the 95% intervals.")] = 200,
+    units: options.Units = None,
     energy_key: options.EnergyKey = None,
     forces_key: options.ForcesKey = None,
     stress_key: options.StressKey = None,
@@ -32,7 +33,7 @@ def run(
     from uqpot.structures.readers import check_group_key, read_frames
 
     model = load(model_file)
-    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key))
+    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key), units or model._data_units)
     key = check_group_key(frames, by)
     summary = summarise(collect_errors(model, frames, key), bootstrap if as_json or report else 0)
     if as_json:

@@ -17,3 +17,4 @@ Preset = Annotated[str | None, Option(help="default, or wimer for the first pape
 EnergyKey = Annotated[str | None, Option(help="The energy's name in the files, if unusual.")]
 ForcesKey = Annotated[str | None, Option(help="The forces' name in the files, if unusual.")]
 StressKey = Annotated[str | None, Option(help="The stress's or virial's name, if unusual.")]
+Units = Annotated[str | None, Option(help="Of n2p2 data files: bohr-hartree or angstrom-ev.")]

@@ -16,6 +16,7 @@ def run(
     frames: Annotated[list[Path], Argument(help="Files of structures that ASE can read.")],
     output: Annotated[Path, Option("--output", "-o", help="The extended XYZ file to write.")],
     precision: Annotated[str, Option(help="double or mixed.")] = "double",
+    units: options.Units = None,
 ) -> None:
     """Write every result, per frame and per atom. Labels in the input are kept as REF_ keys.
 
@@ -27,10 +28,11 @@ def run(
     from uqpot.structures.writers import annotated, check_xyz_name, write_frames
 
     check_xyz_name(output)
-    predictor = load(model_file)._predictor(precision)
+    model = load(model_file)
+    predictor = model._predictor(precision)
 
     def predicted() -> Iterator["Atoms"]:
-        for origin, atoms in read_structures(frames):
+        for origin, atoms in read_structures(frames, units or model._data_units):
             with blaming(origin):
                 results = predictor.predict(atoms)
             yield annotated(atoms, results, keep_labels=True)

@@ -1,5 +1,6 @@
 """The ASE calculator."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 from ase import Atoms
 from ase.calculators import calculator as ase_calculator
 
-from uqpot.errors import InputError
+from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.predictor import RESULTS
+from uqpot.uq.frozen import KINKED_ACTIVATIONS
 
 
 class Calculator(ase_calculator.Calculator):
@@ -37,6 +39,14 @@ class Calculator(ase_calculator.Calculator):
         self.implemented_properties = list(self.model.results)
         self._settings = precision, threads, device, skin
         self._predictor = self.model._predictor(precision, threads, skin)
+        networks = self.model._parameters.elements[0].networks
+        if kinked := set(networks[0].activations).intersection(KINKED_ACTIVATIONS):
+            warnings.warn(
+                f"This model's {kinked.pop()} activation makes forces jump, so dynamics will not "
+                "conserve energy well.",
+                UqpotWarning,
+                stacklevel=2,
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"atoms": self.atoms, "results": self.results}

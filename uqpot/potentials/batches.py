@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqpot.descriptors.acsf import ACSF, PairJacobian
+from uqpot.descriptors.acsf import ACSF, VOIGT, PairJacobian
 from uqpot.structures.labels import Frame
 
-_VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
 
 
 class InputMap(NamedTuple):
@@ -133,7 +132,7 @@ class Featuriser:
         stress = None
         if volumes is not None:
             vectors = pairs.vectors[own] / volumes[frame_of_atom[pairs.centres[own]], None]
-            strained = derivatives[:, _VOIGT[0]] * derivatives.new_tensor(vectors[:, _VOIGT[1], None])
+            strained = derivatives[:, VOIGT[0]] * derivatives.new_tensor(vectors[:, VOIGT[1], None])
             directions = derivatives.new_zeros(in_frame.numel(), 6, size)
             directions.index_add_(0, slots[centres], strained)
             stress = Slopes(in_frame, directions.unflatten(0, in_frame.shape).transpose(1, 2).contiguous())

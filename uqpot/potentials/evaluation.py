@@ -141,6 +141,7 @@ def evaluate(
     *,
     by: str = "config_type",
     bootstrap: int = 0,
+    units: str | None = None,
     energy_key: str | None = None,
     forces_key: str | None = None,
     stress_key: str | None = None,
@@ -152,5 +153,5 @@ def evaluate(
     ``bootstrap`` resamples of the frames add 95% "intervals".
     """
     loaded = as_model(model)
-    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key))
+    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key), units or loaded._data_units)
     return summarise(collect_errors(loaded, frames, by), bootstrap)

@@ -107,6 +107,12 @@ class Model:
         scores = self._calibration()["scores"]
         return {name: conformal_factor(values, level) for name, values in scores.items()}
 
+    @property
+    def _data_units(self) -> str | None:
+        """Those that n2p2 data files had when this model was imported or trained."""
+        record = self._parameters.record
+        return record.get("imported", record.get("settings", {})).get("units")
+
     def _predictor(self, precision: str, threads: int | None = None, skin: float = 0.0) -> Predictor:
         return Predictor(self._parameters, self._content, precision, threads, skin)
 

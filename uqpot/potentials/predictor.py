@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from uqpot import _native
+from uqpot.descriptors.acsf import VOIGT
 from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model_file import VARIANCE_OUTPUTS, Parameters
 from uqpot.uq.methods import METHODS
@@ -25,7 +26,6 @@ _SIGMAS = {
 }
 _ANY_SIGMA = frozenset(name for names in _SIGMAS.values() for name in names)
 RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty")
-_VOIGT = (..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
 
 
 def count_members(parameters: Parameters) -> int:
@@ -81,7 +81,7 @@ class Predictor:
         results |= {name: raw[name] for name in ("energies", "forces", "novelty") if name in raw}
         for name, virial in (("stress", "virial"), ("stresses", "virials")):
             if volume and virial in raw:
-                results[name] = raw[virial][_VOIGT] / -volume
+                results[name] = raw[virial][..., *VOIGT] / -volume
         if "spreads" in raw:
             results |= self._sigmas(atoms, energy, raw)
         return results

@@ -52,6 +52,7 @@ class Settings(BaseModel):
     seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
     device: Literal["cpu"] = "cpu"
 
+    units: Literal["bohr-hartree", "angstrom-ev"] | None = None
     energy_key: str | None = None
     forces_key: str | None = None
     stress_key: str | None = None
@@ -65,7 +66,7 @@ class Settings(BaseModel):
     activation: Literal["softplus", "tanh", "gelu", "leaky-relu", "swish"] = "softplus"
     skip: bool = True
 
-    energy_weight: PositiveFloat = 8.0
+    energy_weight: PositiveFloat = 12.0
     energy_size_exponent: Annotated[float, Field(ge=0, le=1)] = 0.5
     stress_weight: NonNegativeFloat = 1.0
     l2: NonNegativeFloat | None = None

@@ -1,5 +1,6 @@
 """``uqpot.train``: split the frames, fit, and calibrate on frames that the fit did not see."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import metadata
@@ -51,15 +52,13 @@ class Trainer:
     def __init__(
         self, data: Data, valid: Data | None, settings: Settings, progress: Progress
     ) -> None:
-        frames = read_frames(data, settings.label_keys)
-        held_out = [] if valid is None else read_frames(valid, settings.label_keys)
+        frames = read_frames(data, settings.label_keys, settings.units)
+        held_out = [] if valid is None else read_frames(valid, settings.label_keys, settings.units)
         preparation.check_labels(frames, settings)
         self._acsf = preparation.choose_descriptor(frames, settings)
-        for frame in held_out:  # A fault here should not wait until the fit is done.
-            with blaming(frame.origin):
-                self._acsf.values(frame.atoms)
+        self.check_usable(held_out)
         if not held_out and len(frames) >= _FEWEST_TO_HOLD_OUT:
-            frames, held_out = next(_splits(self._acsf, frames, 10, settings.seed), (frames, []))
+            frames, held_out = next(splits(self._acsf, frames, 10, settings.seed), (frames, []))
         self._frames, self._held_out, self._progress = frames, held_out, progress
         progress.say(
             f"{', '.join(self._acsf.elements)}: {len(frames)} training frames "
@@ -67,6 +66,12 @@ class Trainer:
             f"Cutoff {self._acsf.cutoff:g} Å, {self._acsf.width} functions per atom."
         )
         self._fitter = Fitter(TrainingSet(self._acsf, frames, held_out, settings), progress)
+
+    def check_usable(self, frames: Sequence[Frame]) -> None:
+        """A fault in frames that are needed later should not wait until the fit is done."""
+        for frame in frames:
+            with blaming(frame.origin):
+                self._acsf.values(frame.atoms)
 
     def model(self, settings: Settings) -> Model:
         if self._held_out:
@@ -77,34 +82,28 @@ class Trainer:
         else:
             errors = healthy = self._cross_validate(settings)
             parameters = self._fitter.fit(settings)
-        groups, counts = np.unique([f.group() or NO_GROUP for f in self._frames], return_counts=True)
         record = {
             "method": settings.method_name,
             "settings": settings.model_dump(mode="json"),
             "uqpot_version": metadata.version("uqpot"),
-            "training_frames": dict(zip(groups.tolist(), counts.tolist(), strict=True)),
+            "training_frames": group_counts(self._frames),
         }
         source = "held-out frames" if self._held_out else "cross-validation"
         parameters = calibrated(replace(parameters, record=record), errors, source)
         return Model._of(with_tails(parameters, healthy["forces"]))
 
     def _cross_validate(self, settings: Settings) -> Errors:
-        splits = list(_splits(self._acsf, self._frames, _CROSS_FOLDS, settings.seed))
-        if not splits:
-            raise InputError(
-                "No frame can be held out to calibrate σ while the rest keep every element, "
-                "energies and forces. Add frames, or give some with --valid."
-            )
+        chosen = list(splits(self._acsf, self._frames, _CROSS_FOLDS, settings.seed, required=True))
         parts = []
-        for number, (kept, left_out) in enumerate(splits, 1):
-            self._progress.say(f"Cross-validating σ: fold {number} of {len(splits)}")
+        for number, (kept, left_out) in enumerate(chosen, 1):
+            self._progress.say(f"Cross-validating σ: fold {number} of {len(chosen)}")
             fitter = Fitter(TrainingSet(self._acsf, kept, [], settings), Progress(False))
             parts.append(collect_errors(Model._of(fitter.fit(settings)), left_out))
         return join_errors(parts)
 
 
-def _splits(
-    acsf: ACSF, frames: Sequence[Frame], n_folds: int, seed: int
+def splits(
+    acsf: ACSF, frames: Sequence[Frame], n_folds: int, seed: int, required: bool = False
 ) -> Iterator[tuple[list[Frame], list[Frame]]]:
     """Each fold that can be left out without losing an element or a kind of label."""
     assigned = folds(frames, n_folds, seed)
@@ -113,4 +112,14 @@ def _splits(
         with_forces = [frame for frame in kept if frame.forces is not None]
         complete = with_forces and preparation.elements_of(with_forces) == acsf.elements
         if complete and any(frame.energy is not None for frame in kept):
+            required = False
             yield kept, [frame for frame, own in zip(frames, assigned, strict=True) if own == fold]
+    if required:
+        raise InputError(
+            "No frame can be held out to calibrate σ while the rest keep every element, energies "
+            "and forces. Add frames, or give some with --valid."
+        )
+
+
+def group_counts(frames: Sequence[Frame]) -> dict[str, int]:
+    return dict(Counter(frame.group() or NO_GROUP for frame in frames))

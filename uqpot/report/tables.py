@@ -25,6 +25,10 @@ class Column(NamedTuple):
     def cell(self, figures: Mapping[str, Any]) -> str:
         return self.text(figures.get(self.quantity, {}).get(self.metric))
 
+    def interval(self, figures: Mapping[str, Any]) -> str:
+        ends = figures.get(self.quantity, {}).get("intervals", {}).get(self.metric, ())
+        return " to ".join(map(self.text, ends))
+
 
 COLUMNS = (
     Column("Frames", "forces", "frames", digits=0),
@@ -45,8 +49,13 @@ def summary_rows(summary: Mapping[str, Any], with_groups: bool) -> NamedRows:
     return [("all", summary["all"]), *groups, *elements]
 
 
-def print_table(title: str, rows: NamedRows, columns: Iterable[Column] = COLUMNS) -> None:
-    shown = [each for each in columns if any(each.metric in row.get(each.quantity, ()) for _, row in rows)]
+def shown_columns(columns: Iterable[Column], rows: NamedRows) -> list[Column]:
+    """Those for which some row has a figure."""
+    return [c for c in columns if any(c.metric in row.get(c.quantity, ()) for _, row in rows)]
+
+
+def print_table(title: str, rows: NamedRows) -> None:
+    shown = shown_columns(COLUMNS, rows)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     table.add_column("", overflow="fold")
     for column in shown:

@@ -10,6 +10,7 @@ from ase import Atoms
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
+from uqpot.structures.kliff_data import atoms_of_configuration, is_kliff
 from uqpot.structures.labels import Frame, LabelKeys, label, stored_fields
 
 Data = PathLike | Atoms | Iterable[PathLike | Atoms]
@@ -24,23 +25,30 @@ def blaming(origin: str) -> Iterator[None]:
         raise InputError(f"{origin}: {error}") from None
 
 
-def read_structures(data: Data) -> Iterator[tuple[str, Atoms]]:
-    """Each structure in turn, after a phrase that says where it came from."""
+def read_structures(data: Data, units: str | None = None) -> Iterator[tuple[str, Atoms]]:
+    """Each structure in turn, after a phrase that says where it came from.
+
+    ``units`` are those of n2p2's data files.
+    """
+    if is_kliff(data, "Dataset"):
+        data = data.get_configs()  # type: ignore[union-attr]
     sources = [data] if isinstance(data, str | os.PathLike | Atoms) else data
     for position, source in enumerate(sources):
         if isinstance(source, str | os.PathLike):
-            yield from _read_file(Path(source))
+            yield from _read_file(Path(source), units)
         elif isinstance(source, Atoms):
             yield f"frame {position}", source
+        elif is_kliff(source, "Configuration"):
+            yield f"configuration {position}", atoms_of_configuration(source)
         else:
             raise InputError(f"Expected paths or ase.Atoms, and got {type(source).__name__}.")
 
 
-def read_frames(data: Data, keys: LabelKeys | None = None) -> list[Frame]:
+def read_frames(data: Data, keys: LabelKeys | None = None, units: str | None = None) -> list[Frame]:
     """Labelled frames. Each needs an energy or forces, and the data as a whole needs both."""
     keys = keys or LabelKeys()
     frames = []
-    for origin, atoms in read_structures(data):
+    for origin, atoms in read_structures(data, units):
         with blaming(origin):
             if len(atoms) == 0:
                 raise InputError("it has no atoms.")
@@ -89,16 +97,18 @@ def _report_gaps(frames: list[Frame]) -> None:
         warnings.warn(note, UqpotWarning, stacklevel=4)
 
 
-def _read_file(path: Path) -> Iterator[tuple[str, Atoms]]:
+def _read_file(path: Path, units: str | None) -> Iterator[tuple[str, Atoms]]:
     from uqpot.structures.formats import read_file
 
     if not path.is_file():
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a file.")
     count = 0
     try:
-        for atoms in read_file(path):
+        for atoms in read_file(path, units):
             yield f"{path}, frame {count}", atoms
             count += 1
+    except InputError:
+        raise
     except Exception as error:  # ASE's readers raise errors of every type.
         reason = str(error) or type(error).__name__
         raise InputError(f"Cannot read {path} at frame {count}: {reason}") from None

@@ -9,6 +9,7 @@ from torch.nn.utils import parameters_to_vector
 
 _PANEL = 256  # rows of the Gram matrix formed at once; only its lower triangle is computed
 _ATTEMPTS = 12  # at growing damping, before a fit counts as converged
+_REDUNDANCY = 5  # residuals per independent one; the evidence rule assumes that all are independent
 
 
 class LeastSquares(Protocol):
@@ -103,7 +104,7 @@ def _evidence_ridge(equations: NormalEquations, weights: Tensor, ridge: float) -
         return 4 * ridge
     determined = len(weights) - ridge * float(torch.cholesky_inverse(factor).trace())
     noise = equations.squares / max(equations.n_rows - determined, 1.0)
-    return max(determined, 1.0) * noise / float(weights @ weights)
+    return _REDUNDANCY * max(determined, 1.0) * noise / float(weights @ weights)
 
 
 def _assign(parameters: Sequence[nn.Parameter], weights: Tensor) -> None:

@@ -46,12 +46,14 @@ class FrozenNetwork:
     activations: tuple[str, ...]
     readout: np.ndarray
 
-    def after(self, linear: np.ndarray) -> "FrozenNetwork":
-        """The network that takes x and gives this one's outputs for ``linear @ x``."""
+    def after(self, linear: np.ndarray, offset: np.ndarray | None = None) -> "FrozenNetwork":
+        """The network that takes x and gives this one's outputs for ``linear @ x + offset``."""
 
         def absorb(matrix: np.ndarray) -> np.ndarray:
             start = matrix.shape[1] - 1 - len(linear)
-            return np.hstack([matrix[:, :start], matrix[:, start:-1] @ linear, matrix[:, -1:]])
+            reading = matrix[:, start:-1]
+            bias = matrix[:, -1] + (0.0 if offset is None else reading @ offset)
+            return np.column_stack([matrix[:, :start], reading @ linear, bias])
 
         layers = (*map(absorb, self.layers[:1]), *self.layers[1:])
         return FrozenNetwork(layers, self.activations, absorb(self.readout))

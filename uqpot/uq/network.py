@@ -52,11 +52,9 @@ class Network(nn.Module):
         return cls(weights[:-1], [activation] * (len(sizes) - 1), weights[-1] / 10, skip)
 
     @classmethod
-    def thaw(cls, frozen: FrozenNetwork, layout: Readout) -> "Network":
-        layers = [torch.tensor(layer) for layer in frozen.layers]
-        network = cls(layers, frozen.activations, torch.tensor(frozen.readout), skip=True)
-        network.layout = layout
-        return network
+    def thaw(cls, frozen: FrozenNetwork, dtype: torch.dtype = torch.float32) -> "Network":
+        *layers, readout = (torch.tensor(w, dtype=dtype) for w in (*frozen.layers, frozen.readout))
+        return cls(layers, frozen.activations, readout, skip=True)
 
     @property
     def readout(self) -> Dense:

@@ -1,0 +1,77 @@
+"""Times whole LAMMPS steps of NVE dynamics, with LAMMPS's default neighbour settings."""
+
+import functools
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ase import Atoms
+from ase.data import atomic_masses, atomic_numbers
+from ase.io import write
+
+from uqpot.engines.plugin import build_plugin, inspect_host
+
+# The LAMMPS that holds the peers, if there is one; the wheel's otherwise.
+LMP = Path(os.environ.get("UQPOT_PEER_LMP") or Path(sys.executable).with_name("lmp"))
+
+
+@functools.cache
+def has_style(name: str) -> bool:
+    return name in subprocess.check_output([LMP, "-h"], text=True).split()
+
+
+@functools.cache
+def _plugin_folder() -> Path:
+    return build_plugin(inspect_host(LMP)).parent
+
+
+def symbols(atoms: Atoms) -> list[str]:
+    return sorted(set(atoms.symbols), key=atomic_numbers.__getitem__)
+
+
+def uqpot_pair(model: Path, atoms: Atoms, options: str = "") -> str:
+    return f"pair_style uqpot {options}\npair_coeff * * {model} {' '.join(symbols(atoms))}\n"
+
+
+@dataclass
+class Run:
+    """Calling it gives µs per atom and step, and sets ``peak_bytes``."""
+
+    atoms: Atoms
+    commands: str
+    steps: int
+    ranks: int = 1
+    replicate: int = 1
+    environment: dict[str, str] = field(default_factory=dict)
+    peak_bytes: int = 0
+
+    def __call__(self) -> float:
+        types = symbols(self.atoms)
+        masses = "".join(f"mass {k} {atomic_masses[atomic_numbers[s]]}\n" for k, s in enumerate(types, 1))
+        script = (
+            f"units metal\nread_data atoms.data\nreplicate{f' {self.replicate}' * 3}\n{masses}"
+            f"{self.commands}velocity all create 300 1\nfix md all nve\n"
+            f"timestep {0.0005 if 'H' in types else 0.001}\nrun {self.steps}\n"
+        )
+        launcher = [LMP.with_name("mpiexec"), "-n", str(self.ranks)] if self.ranks > 1 else []
+        environment = os.environ | self.environment | {
+            "OMP_NUM_THREADS": "1",
+            "LAMMPS_PLUGIN_PATH": str(_plugin_folder()),
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        }
+        with tempfile.TemporaryDirectory() as folder:
+            write(Path(folder, "atoms.data"), self.atoms, format="lammps-data", specorder=types)
+            Path(folder, "in").write_text(script)
+            command = [*launcher, LMP, "-in", "in", "-screen", "none"]
+            process = subprocess.Popen(command, cwd=folder, env=environment)
+            self.peak_bytes = 1024 * os.wait4(process.pid, 0)[2].ru_maxrss
+            log = Path(folder, "log.lammps").read_text()
+        found = re.search(r"Loop time of (\S+) on \d+ procs for (\d+) steps with (\d+) atoms", log)
+        if found is None or int(found[2]) != self.steps:
+            raise RuntimeError(f"LAMMPS did not finish:\n{log[-2000:]}")
+        return 1e6 * float(found[1]) / self.steps / int(found[3])

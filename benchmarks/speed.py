@@ -1,0 +1,170 @@
+"""uqpot's speed beside its peers', as ratios from one run. Usage: speed.py [SECTION...]"""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms, units
+from ase.md.verlet import VelocityVerlet
+from common import WORK, data, interleaved, silicon_model, system, table
+from lammps_runs import LMP, Run, has_style, symbols, uqpot_pair
+
+import uqpot
+from uqpot import _native
+
+ROUNDS = 5
+POTENTIALS = Path(str(metadata.distribution("lammps").locate_file("lammps/share/lammps/potentials")))
+N2P2 = {"Si": "Si-zuo", "Mo": "Mo-zuo", "Li": "Li-zuo", "Cu": "Cu-zuo", "H2O": "H2O"}
+
+
+def hdnnp_pair(name: str, atoms: Atoms) -> str:
+    folder = data() / "peers/n2p2" / N2P2[name]
+    cutoff = uqpot.import_n2p2(folder, "bohr-hartree").cutoff
+    return (
+        f"pair_style hdnnp {cutoff + 1e-4} dir {folder} showew no showewsum 0 resetew yes "
+        f"maxew 1000000000 cflength {1 / units.Bohr} cfenergy {1 / units.Hartree}\n"
+        f"pair_coeff * * {' '.join(symbols(atoms))}\n"
+    )
+
+
+def installed(style: str) -> bool:
+    if not has_style(style):
+        print(f"Skipped: {LMP} has no pair_style {style}.")
+    return has_style(style)
+
+
+def imported() -> None:
+    if not installed("hdnnp"):
+        return
+    rows = []
+    for name, folder in N2P2.items():
+        atoms, path = system(name), WORK / f"{folder}.uqpot"
+        uqpot.import_n2p2(data() / "peers/n2p2" / folder, "bohr-hartree").save(path)
+        steps = 50 if name == "H2O" else 200
+        cases = {
+            "hdnnp": Run(atoms, hdnnp_pair(name, atoms), steps // 10),
+            "mixed": Run(atoms, uqpot_pair(path, atoms), steps),
+            "double": Run(atoms, uqpot_pair(path, atoms, "precision double"), steps // 2),
+        }
+        peer, mixed, double = interleaved(cases, ROUNDS).values()
+        rows.append([name, len(atoms), peer, mixed, peer / mixed, double, peer / double])
+    header = ["potential", "atoms", "hdnnp", "mixed", "ratio", "double", "ratio"]
+    table("The same n2p2 potential, µs per atom and step", header, rows)
+
+
+def peers() -> None:
+    atoms, snap = system("Si"), POTENTIALS / "Si_Zuo_JPCA2020"
+    pair = uqpot_pair(silicon_model(), atoms)
+    cases = {"uqpot": Run(atoms, pair, 500)}
+    cases["uqpot, double"] = Run(atoms, uqpot_pair(silicon_model(), atoms, "precision double"), 300)
+    for name in _native.instruction_sets()[1:]:
+        cases[f"uqpot, {name} kernels"] = Run(atoms, pair, 300, environment={"UQPOT_SIMD": name})
+    others = {
+        "hdnnp": (hdnnp_pair("Si", atoms), 20),
+        "mlip": (f"pair_style mlip load_from={data()}/peers/mtp/Si.mtp\npair_coeff * *\n", 5),
+        "snap": (f"pair_style snap\npair_coeff * * {snap}.snapcoeff {snap}.snapparam Si\n", 5),
+        "tersoff": (f"pair_style tersoff\npair_coeff * * {POTENTIALS}/Si.tersoff Si\n", 500),
+    }
+    cases |= {style: Run(atoms, *case) for style, case in others.items() if installed(style)}
+    _relative("The default silicon model beside published potentials", cases)
+
+
+def uncertainty() -> None:
+    atoms = system("Si")
+
+    def watched(method: str, signal: str, interval: int) -> Run:
+        watch = (
+            f"compute s all uqpot/atom {signal}\ncompute w all reduce max c_s\n"
+            f"variable w equal c_w\nfix stop all halt {interval} v_w > 1e20\n"
+        )
+        return Run(atoms, uqpot_pair(silicon_model(method), atoms) + watch, 500)
+
+    cases = {
+        "forces alone": Run(atoms, uqpot_pair(silicon_model(), atoms), 500),
+        "σ every tenth step": watched("laplace", "force_sigma", 10),
+        "σ every step": watched("laplace", "force_sigma", 1),
+        "novelty every step": watched("laplace", "novelty", 1),
+        "`mve` σ every step": watched("mve", "force_sigma", 1),
+    }
+    _relative("The cost of watching the default silicon model with fix halt", cases)
+
+
+def scaling() -> None:
+    atoms, rows = system("Si"), []
+    pair = uqpot_pair(silicon_model(), atoms)
+    sizes = {n: Run(atoms, pair, max(500 // n**3, 10), replicate=n) for n in (1, 2, 5, 10)}
+    timings = interleaved({str(n): run for n, run in sizes.items()}, 3)
+    empty = "pair_style zero 0.1\npair_coeff * *\nneighbor 2.0 bin\nneigh_modify binsize 4\n"
+    for n, run in sizes.items():
+        bare = Run(atoms, empty, 1, replicate=n)
+        bare()
+        size, cost = len(atoms) * n**3, timings[str(n)]
+        extra = (run.peak_bytes - bare.peak_bytes) / size if n > 2 else None
+        rows.append([f"{size:,}", cost, cost / timings["1"], extra])
+    table("Size", ["atoms", "µs per atom and step", "ratio", "bytes per atom, with the neighbour list"], rows)
+
+    two_threads = uqpot_pair(silicon_model(), atoms, "threads 2")
+    cases = {
+        "one core": Run(atoms, pair, 100, replicate=2),
+        "two threads": Run(atoms, two_threads, 100, replicate=2),
+        "two ranks": Run(atoms, pair, 100, ranks=2, replicate=2),
+    }
+    _relative("Two cores, 8,000 atoms", cases)
+
+
+def ase() -> None:
+    def call_time(atoms: Atoms) -> float:
+        """Seconds inside the calculator for each step of a real trajectory."""
+        atoms = atoms.copy()
+        atoms.calc = calculator = uqpot.Calculator(silicon_model(), threads=1)
+        spread = np.sqrt(300 * units.kB * atoms.get_masses())[:, None]
+        atoms.set_momenta(spread * np.random.default_rng(0).normal(size=(len(atoms), 3)))
+        dynamics, frames = VelocityVerlet(atoms, units.fs), []
+        dynamics.attach(lambda: frames.append(atoms.copy()))
+        dynamics.run(300)
+        start = time.perf_counter()
+        for frame in frames:
+            calculator.get_forces(frame)
+        return (time.perf_counter() - start) / len(frames)
+
+    def start_up() -> float:
+        script = (
+            "import time; start = time.perf_counter(); import uqpot; "
+            f"uqpot.Calculator({str(silicon_model())!r}); print(time.perf_counter() - start)"
+        )
+        return float(subprocess.check_output([sys.executable, "-c", script]))
+
+    large, small = system("Si"), system("Si", 2)
+    cases: dict[str, Callable[[], float]] = {
+        "LAMMPS step": Run(large, uqpot_pair(silicon_model(), large), 300),
+        "ASE call": lambda: 1e6 * call_time(large) / len(large),
+    }
+    _relative("ASE beside LAMMPS, 1,000 atoms", cases)
+    small_ms, seconds = interleaved({"call": lambda: 1e3 * call_time(small), "start": start_up}, ROUNDS).values()
+    print(f"\nOne call at 64 atoms: {small_ms:.2f} ms. Importing and loading: {seconds:.2f} s.")
+
+
+def descriptors() -> None:
+    python = Path(__file__).parents[1] / ".venv-kliff/bin/python"
+    subprocess.run([shutil.which(python) or sys.executable, Path(__file__).with_name("descriptors.py")], check=True)
+
+
+def _relative(title: str, cases: dict) -> None:
+    timings = interleaved(cases, ROUNDS)
+    first = next(iter(timings.values()))
+    table(title, ["", "µs per atom and step", "ratio"], [[k, v, v / first] for k, v in timings.items()])
+
+
+SECTIONS = {f.__name__: f for f in (imported, peers, uncertainty, scaling, ase, descriptors)}
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= SECTIONS.keys():
+        sys.exit(f"{__doc__}\nSections: {' '.join(SECTIONS)}")
+    print(f"Kernels: {_native.instruction_sets()[0]}")
+    for section in sys.argv[1:] or SECTIONS:
+        SECTIONS[section]()

@@ -1,0 +1,91 @@
+"""How σ behaves inside and outside the training distribution.
+
+The outside set holds the surfaces and the fifth of all frames with the largest forces. The rest is
+shuffled into a training set (85%) and an inside set (15%).
+"""
+
+import argparse
+import time
+
+import numpy as np
+from ase import Atoms
+from ase.build import bulk
+from ase.io import read
+from common import CRYSTALS, WORK, data, table
+
+import uqpot
+from uqpot.potentials.evaluation import Rows, collect_errors, measure
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.training import Trainer
+from uqpot.structures.readers import read_frames
+from uqpot.training.progress import Progress
+from uqpot.uq.methods import METHODS
+from uqpot.uq.metrics import auroc
+
+HEADER = [
+    *("data", "method", "meV/atom", "meV/Å", "forces covered", "energies covered", "ρ"),
+    *("outside: meV/Å", "covered", "σ / error", "AUROC", "training, s", "µs: forces", "with σ"),
+]
+
+
+def split(name: str) -> list[list[Atoms]]:
+    """The training, inside and outside frames."""
+    files = ["carbon/gap17-test.extxyz.gz"] if name == "C" else [f"mlearn/{name}-{part}.extxyz" for part in ("train", "test")]
+    frames = [atoms for file in files for atoms in read(data() / file, ":")]
+    sizes = np.array([np.sqrt(np.mean(atoms.get_forces() ** 2)) for atoms in frames])
+    outside = (sizes > np.quantile(sizes, 0.8)) | [a.info["config_type"] == "Surface" for a in frames]
+    rest = np.random.default_rng(0).permutation(np.flatnonzero(~outside))
+    parts = [*np.split(rest, [int(0.85 * len(rest))]), np.flatnonzero(outside)]
+    return [[frames[index] for index in part] for part in parts]
+
+
+def scores(model: uqpot.Model, inside: list[Atoms], outside: list[Atoms]) -> list[float]:
+    near, far = (collect_errors(model, read_frames(frames)) for frames in (inside, outside))
+    large = float(np.quantile(near["forces"].error_lengths, 0.99))
+    energy, forces, shifted = (measure(r, large) for r in (near["energy"], near["forces"], far["forces"]))
+    both = Rows.join([near["forces"], far["forces"]])
+    return [
+        *(1e3 * energy["rmse"], 1e3 * forces["rmse"], forces["coverage"], energy["coverage"]),
+        *(forces["spearman"], 1e3 * shifted["rmse"], shifted["coverage"]),
+        *(shifted["rms_sigma"] / shifted["rmse"], auroc(both.sigma_lengths, both.error_lengths > large)),
+    ]
+
+
+def costs(model: uqpot.Model, frames: list[Atoms]) -> list[float]:
+    """µs per atom on one core in a large cell, for forces and then with σ."""
+    atoms, predictor = max(frames, key=len).repeat(2), model._predictor("mixed", 1, skin=1.0)
+    best = [np.inf, np.inf]
+    for _ in range(30):
+        for index, wanted in enumerate((["forces"], ["forces", "force_sigma"])):
+            start = time.process_time()
+            predictor.predict(atoms, wanted)
+            best[index] = min(best[index], 1e6 * (time.process_time() - start) / len(atoms))
+    return best
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=["Si", "Mo", "C"], help="Si, Mo, Cu, Li or C")
+    parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
+    arguments, rows = parser.parse_args(), []
+    for name in arguments.sets:
+        training, inside, outside = split(name)
+        start, shared = time.perf_counter(), 0.0
+        trainer = Trainer(training, None, Settings(), Progress())
+        for method in arguments.methods:
+            model = trainer.model(Settings(method=method))
+            # Later methods reuse the first one's fit, and are charged for it.
+            seconds = shared + time.perf_counter() - start
+            shared = shared or seconds
+            model.save(WORK / f"{name}-split-{method}.uqpot")
+            rows.append([name, method, *scores(model, inside, outside), seconds, *costs(model, inside)])
+            start = time.perf_counter()
+        if name in CRYSTALS:
+            lattice, constant, _ = CRYSTALS[name]
+            squeezed = model.predict(bulk(name, lattice, a=constant * 0.75 ** (1 / 3)))
+            print(f"{name} compressed by 25% in volume: novelty {squeezed['novelty'].max():.3g}")
+    table("Uncertainty under a shift", HEADER, rows)
+
+
+if __name__ == "__main__":
+    main()

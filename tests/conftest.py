@@ -1,0 +1,78 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from structures import alloy_frames
+
+import uqpot
+from uqpot import _native
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.training import Trainer
+from uqpot.training.progress import Progress
+
+SMALL = {"cutoff": 4.5, "hidden": [4], "iterations": 8, "epochs": 6, "batch_atoms": 64}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("UQPOT_DATA"):
+        pytest.skip("UQPOT_DATA does not name the folder of reference data")
+    return Path(os.environ["UQPOT_DATA"]).resolve()
+
+
+@pytest.fixture(params=_native.instruction_sets())
+def instruction_set(request, monkeypatch):
+    monkeypatch.setenv("UQPOT_SIMD", request.param)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """A small Cu-Au model for any method's options."""
+    settings = Settings.resolve(None, SMALL)
+    trainer = Trainer(alloy_frames(60), alloy_frames(24, 100), settings, Progress(False))
+    return functools.cache(lambda **options: trainer.model(Settings.resolve(None, SMALL | options)))
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return trained()
+
+
+@pytest.fixture(scope="session")
+def model_path(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "cuau.uqpot"
+    model.save(path)
+    return path
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, and gives its exit status, output and errors."""
+    from uqpot.cli import main
+
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["uqpot", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def quick_train():
+    return functools.partial(uqpot.train, progress=False, **SMALL | {"iterations": 3})

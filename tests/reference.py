@@ -1,0 +1,91 @@
+"""Slow, obvious versions of what the engine computes, written from the formulas."""
+
+import math
+
+import numpy as np
+import torch
+from ase.neighborlist import neighbor_list
+
+POLYNOMIALS = {
+    "poly1": {2: -3, 3: 2},
+    "poly2": {3: -10, 4: 15, 5: -6},
+    "poly3": {4: -35, 5: 84, 6: -70, 7: 20},
+    "poly4": {5: -126, 6: 420, 7: -540, 8: 315, 9: -70},
+}
+
+
+def cutoff_function(r, radius, shape, alpha):
+    x = ((r - alpha * radius) / (radius - alpha * radius)).clamp(0, 1 - 1e-12)
+    if shape == "hard":
+        value = torch.ones_like(r)
+    elif shape == "cosine":
+        value = (1 + torch.cos(math.pi * x)) / 2
+    elif shape.startswith("tanh"):
+        value = torch.tanh(1 - r / radius) ** 3 / (1 if shape == "tanh" else math.tanh(1) ** 3)
+    elif shape == "exponential":
+        value = torch.exp(1 - 1 / (1 - x**2))
+    else:
+        value = 1 + sum(factor * x**power for power, factor in POLYNOMIALS[shape].items())
+    return value * (r < radius)
+
+
+def one_function(acsf, f, vectors, symbols):
+    def envelope(r, eta=f.eta, shift=f.shift):
+        taper = cutoff_function(r, f.cutoff, acsf.cutoff_shape, acsf.cutoff_alpha)
+        return torch.exp(-eta * (r - shift) ** 2) * taper
+
+    r = vectors.norm(dim=1)
+    masks = [torch.tensor(symbols == each) for each in f.neighbours]
+    first, second = (masks * 2)[:2] if masks else [torch.ones(len(r), dtype=torch.bool)] * 2
+    if f.kind in ("g1", "g3"):
+        return (torch.cos(r * (f.eta if f.kind == "g3" else 0)) * envelope(r, 0))[first].sum()
+    if f.kind == "g2":
+        return envelope(r)[first].sum()
+    cos = vectors @ vectors.T / torch.outer(r, r)
+    if f.kind == "legendre":
+        powers = np.polynomial.legendre.leg2poly([0] * int(f.zeta) + [1])
+        angular = sum(factor * cos**power for power, factor in enumerate(powers))
+        return (envelope(r) * first) @ angular @ (envelope(r, f.second_eta, f.second_shift) * second)
+    j, k = torch.triu_indices(len(r), len(r), 1)
+    angular = 2 ** (1 - f.zeta) * (1 + f.lambda_ * cos[j, k]).clamp(min=0) ** f.zeta
+    terms = angular * envelope(r[j]) * envelope(r[k])
+    if f.kind == "g4":
+        terms = terms * envelope((vectors[j] - vectors[k]).norm(dim=1))
+    return terms[(first[j] & second[k]) | (first[k] & second[j])].sum()
+
+
+def descriptor(acsf, atoms, positions=None):
+    """(atoms, width) as a torch tensor, differentiable in `positions`."""
+    positions = torch.tensor(atoms.positions) if positions is None else positions
+    i, j, shifts = neighbor_list("ijS", atoms, acsf.cutoff)
+    vectors = positions[j] - positions[i] + torch.tensor(shifts @ atoms.cell.array)
+    symbols = np.array(atoms.get_chemical_symbols())
+    rows = []
+    for atom, centre in enumerate(symbols):
+        own = [f for f in acsf.functions if f.centre == centre]
+        row = [one_function(acsf, f, vectors[i == atom], symbols[j[i == atom]]) for f in own]
+        rows.append(torch.nn.functional.pad(torch.stack(row), (0, acsf.width - len(own))))
+    return torch.stack(rows)
+
+
+def finite_difference_forces(atoms, energy, step=1e-5):
+    forces = np.zeros((len(atoms), 3))
+    for index in np.ndindex(forces.shape):
+        for sign in (1, -1):
+            moved = atoms.copy()
+            moved.positions[index] += sign * step
+            forces[index] -= sign * energy(moved) / (2 * step)
+    return forces
+
+
+def finite_difference_stress(atoms, energy, step=1e-6):
+    stress = np.zeros(6)
+    for index, (a, b) in enumerate([(0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1)]):
+        for sign in (1, -1):
+            strain = np.eye(3)
+            strain[a, b] += sign * step / 2
+            strain[b, a] += sign * step / 2
+            strained = atoms.copy()
+            strained.set_cell(atoms.cell.array @ strain, scale_atoms=True)
+            stress[index] += sign * energy(strained) / (2 * step * atoms.get_volume())
+    return stress

@@ -1,0 +1,203 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from ase.build import bulk
+from conftest import SMALL
+from numpy.testing import assert_allclose
+from structures import alloy, alloy_frames, labelled
+
+import uqpot
+from uqpot.potentials.fitting import Fitter
+from uqpot.potentials.least_squares import MeanFit, Weights
+from uqpot.potentials.preparation import choose_descriptor
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.trainable import TrainablePotential
+from uqpot.potentials.training_set import TrainingSet
+from uqpot.structures.readers import read_frames
+from uqpot.structures.splits import folds
+from uqpot.training.progress import Progress
+from uqpot.uq.network import Network
+
+TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
+
+
+def training_set(atoms=TRAIN[:5]):
+    frames, settings = read_frames(atoms), Settings.resolve(None, SMALL)
+    return TrainingSet(choose_descriptor(frames, settings), frames, [], settings), settings
+
+
+@pytest.mark.parametrize(
+    ("hidden", "activation", "skip"),
+    [([3], "softplus", True), ([3, 2, 2], "tanh", False), ([2, 3], "gelu", True), ([], "swish", True)],
+)
+def test_gauss_newton_rows_equal_autograd(hidden, activation, skip):
+    data, _ = training_set()
+    batch = dataclasses.replace(data.featuriser, dtype=torch.float64).batch(data.frames[:2])
+    generator = torch.Generator().manual_seed(0)
+    sizes = data.featuriser.acsf.sizes
+    networks = [Network.random([size, *hidden], activation, skip, generator) for size in sizes]
+    problem = MeanFit(TrainablePotential(networks, 0.3).double(), [batch], Weights(3.0, 2.0))
+    ((_, jacobian),), (residuals,) = problem.linearised(), problem.residuals()
+    assert len(residuals) == 2 * (1 + 24 + 6)
+    for row, residual in zip(jacobian, residuals, strict=True):
+        expected = torch.autograd.grad(residual, problem.parameters, retain_graph=True)
+        assert_allclose(row, torch.cat([part.flatten() for part in expected]), atol=1e-11)
+
+
+def test_the_trained_torch_model_and_the_engine_agree():
+    data, settings = training_set()
+    fitter = Fitter(data, Progress(False))
+    model = uqpot.Model._of(fitter.fit(settings))
+    frame = read_frames(VALID[0])[0]
+    batch = data.featuriser.batch([frame])
+    with torch.no_grad():
+        trained = fitter._mean_fits[0].potential(batch)
+    out = model.predict(frame.atoms)
+    assert trained.energies.item() - batch.energy.values.item() == pytest.approx(out["energy"] - frame.energy, abs=1e-5)
+    assert_allclose(trained.forces[..., 0], out["forces"], atol=1e-5)
+    assert_allclose(trained.stress[0, :, 0], out["stress"], atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["laplace", "bnn"])
+def test_a_seed_gives_one_file_whatever_the_memory_budget(quick_train, method):
+    state = torch.get_rng_state()
+    options = [{}, {}, {"seed": 1}, {"memory_gb": 0}]
+    models = [quick_train(TRAIN, valid=VALID, method=method, epochs=2, **each) for each in options]
+    assert models[0]._content == models[1]._content
+    sigmas = [model.predict(VALID[0])["force_sigma"].tolist() for model in models]
+    assert sigmas[0] == sigmas[3] != sigmas[2]
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_stress_labels_are_learned(quick_train):
+    def error(weight):
+        model = quick_train(TRAIN[:6], valid=VALID, stress_weight=weight, iterations=8)
+        return uqpot.evaluate(model, TRAIN[:6])["all"]["stress"]["rmse"]
+
+    assert error(5) < error(0) / 2
+
+
+def test_missing_labels_are_masked_and_a_large_reference_energy_is_harmless(quick_train):
+    frames = alloy_frames(42)
+    for index, frame in enumerate(frames):
+        frame.calc.results["energy"] -= 4e4 * (frame.numbers == 79).sum()
+        if index < 30:
+            frame.calc.results.pop(("energy", "forces", "stress")[index % 3])
+    with pytest.warns(uqpot.UqpotWarning, match="10 frame.s. have no"):
+        model = quick_train(frames[:30], valid=frames[30:], iterations=8)
+    errors = model.info["validation"]["all"]
+    assert errors["forces"]["rmse"] < 0.02
+    assert errors["energy"]["rmse"] < 0.003
+
+
+def test_few_frames_are_cross_validated_and_too_few_are_flagged(quick_train):
+    with pytest.warns(uqpot.UqpotWarning, match="only 6 frame"):
+        model = quick_train(TRAIN[:6])
+    assert model.info["calibration"]["source"] == "cross-validation"
+    assert sum(model.info["training_frames"].values()) == 6
+    assert model.conformal_factors(0.95)["energy"] == np.inf
+    with pytest.raises(uqpot.InputError, match="No frame can be held out"):
+        quick_train(TRAIN[:1])
+
+
+def test_a_trajectory_stays_in_one_fold_and_groups_are_spread():
+    frames = []
+    for seed in range(20):
+        for step in range(5):
+            frames.append(alloy(seed))
+            frames[-1].rattle(0.01, seed=step)
+            frames[-1].info["config_type"] = f"group {seed // 10}"
+    assigned = folds(read_frames([*map(labelled, frames)]), 10, seed=0).reshape(20, 5)
+    assert (assigned == assigned[:, :1]).all()
+    assert sorted(assigned[:10, 0]) == sorted(assigned[10:, 0]) == list(range(10))
+
+
+def test_one_long_trajectory_is_cut_into_stretches():
+    frames = [alloy(0) for _ in range(40)]
+    for step, frame in enumerate(frames):
+        frame.positions[0] += 0.001 * step
+    assert np.count_nonzero(np.diff(folds(read_frames([*map(labelled, frames)]), 4, seed=0))) == 3
+
+
+def test_an_unseen_pairing_of_elements_is_novel_and_finite(quick_train):
+    frames = []
+    for seed in range(40):
+        atoms = bulk(("Cu", "Au")[seed % 2], cubic=True).repeat((2, 1, 1))
+        atoms.rattle(0.06, seed=seed)
+        frames.append(labelled(atoms))
+    out = quick_train(frames[:28], valid=frames[28:]).predict(alloy(0))
+    assert np.isfinite(out["forces"]).all()
+    assert out["novelty"].min() > 5
+
+
+@pytest.mark.parametrize("method", ["ensemble", "mdn", "variational"])
+def test_the_first_papers_recipe_learns(method):
+    options = {"epochs": 25, "members": 2, "batch_atoms": 16, "hidden": [16, 16], "progress": False}
+    model = uqpot.train(TRAIN, valid=VALID, preset="wimer", method=method, **options)
+    assert (model.descriptor.width, model.descriptor.element_blind) == (51, True)
+    spread = np.std([frame.get_forces() for frame in VALID])
+    assert model.info["validation"]["all"]["forces"]["rmse"] < 0.7 * spread
+
+
+def test_a_diverged_member_is_reported_and_left_out(quick_train, monkeypatch):
+    original, seen = Fitter._member, []
+
+    def spoiled(self, *arguments):
+        seen.append(original(self, *arguments))
+        if len(seen) == 2:
+            seen[-1].networks[0].readout.weight.data.fill_(np.nan)
+        return seen[-1]
+
+    monkeypatch.setattr(Fitter, "_member", spoiled)
+    with pytest.warns(uqpot.UqpotWarning, match="member 2 diverged"):
+        model = quick_train(TRAIN, valid=VALID, method="ensemble", members=3)
+    assert len(model.predict(VALID[0])["member_energies"]) == 2
+
+
+def test_leaky_relu_warns_when_used_for_dynamics(quick_train):
+    model = quick_train(TRAIN, valid=VALID, activation="leaky-relu")
+    with pytest.warns(uqpot.UqpotWarning, match="forces jump"):
+        uqpot.Calculator(model)
+
+
+def test_calibrate_changes_the_scale_alone(model):
+    noisy, rng = alloy_frames(30, 400), np.random.default_rng(0)
+    for frame in noisy:
+        frame.calc.results["forces"] += rng.normal(0, 0.1, (8, 3)) * (frame.numbers == 79)[:, None]
+    refitted = uqpot.calibrate(model, noisy)
+    before, after = model.predict(VALID[0]), refitted.predict(VALID[0])
+    for name in ("energy", "forces", "novelty"):
+        assert np.array_equal(before[name], after[name])
+    assert_allclose(after["force_sigma_raw"], before["force_sigma_raw"])
+    growth, gold = after["force_sigma"] / before["force_sigma"], VALID[0].numbers == 79
+    assert growth[gold].min() > 3 * growth[~gold].max()
+    for figures in uqpot.evaluate(refitted, noisy)["elements"].values():
+        assert figures["forces"]["coverage"] == pytest.approx(0.95, abs=0.005)
+    assert refitted.thresholds(100).stop > model.thresholds(100).stop
+
+
+def test_conformal_factors_cover_new_frames(model):
+    factors, inside = model.conformal_factors(0.8), []
+    for frame in alloy_frames(60, 500):
+        out = model.predict(frame)
+        widths = np.array([factors[s] for s in frame.symbols])[:, None] * out["force_sigma_xyz"]
+        inside.append(np.abs(out["forces"] - frame.get_forces()) <= widths)
+    assert np.mean(inside) == pytest.approx(0.8, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"cutof": 4}, "Did you mean 'cutoff'"),
+        ({"method": "ensembel"}, "Did you mean 'ensemble'"),
+        ({"cutoff": -1}, "cutoff is -1"),
+        ({"cutoff": 1.2}, "No two atoms"),
+        ({"head": "mean", "posterior": "point"}, "gives no σ"),
+        ({"valid": [labelled(bulk("Ag"))]}, "frame 0: Atom 0 is Ag"),
+    ],
+)
+def test_a_bad_option_is_named(quick_train, options, cause):
+    with pytest.raises(uqpot.InputError, match=cause):
+        quick_train(TRAIN, **options)

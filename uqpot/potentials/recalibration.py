@@ -1,0 +1,110 @@
+"""``uqpot.calibrate``: refit σ, or add it, leaving energies and forces as they are."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from uqpot.errors import InputError, UqpotWarning
+from uqpot.files import PathLike
+from uqpot.potentials import preparation, readouts
+from uqpot.potentials.calibration import calibrated, uncalibrated, with_tails
+from uqpot.potentials.deployment import deploy
+from uqpot.potentials.evaluation import collect_errors, join_errors
+from uqpot.potentials.model import Model, as_model
+from uqpot.potentials.model_file import Parameters
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.trainable import TrainablePotential
+from uqpot.potentials.training import group_counts, splits
+from uqpot.potentials.training_set import TrainingSet
+from uqpot.structures.labels import Frame, LabelKeys
+from uqpot.structures.readers import Data, read_frames
+from uqpot.uq.frozen import FrozenNetwork
+from uqpot.uq.network import Network
+
+_LEAVE_OUT_FOLDS = 5
+
+
+def calibrate(
+    model: Model | PathLike,
+    data: Data,
+    *,
+    valid: Data | None = None,
+    units: str | None = None,
+    energy_key: str | None = None,
+    forces_key: str | None = None,
+    stress_key: str | None = None,
+) -> Model:
+    """A copy of ``model`` with the same energies and forces, and a new scale of σ.
+
+    For a model with σ, ``data`` are frames that it was not trained on, and only the scale changes.
+    A model without σ, such as an imported one, gets the default method and ``novelty``: ``data``
+    are its training frames, and ``valid`` frames set the scale. n2p2 data files are read in
+    ``units``, by default those of the imported potential.
+    """
+    loaded = as_model(model)
+    parameters, units = loaded._parameters, units or loaded._data_units
+    keys = LabelKeys(energy_key, forces_key, stress_key)
+    frames = read_frames(data, keys, units)
+    held_out = [] if valid is None else read_frames(valid, keys, units)
+    if "method" in parameters.record:
+        raw = uncalibrated(parameters)
+        errors = collect_errors(Model._of(raw), held_out or frames)
+        if held_out:
+            warnings.warn("This model has σ already, so only the --valid frames are used.", UqpotWarning, stacklevel=2)
+        return Model._of(calibrated(raw, errors, "frames given to calibrate"))
+
+    before = collect_errors(loaded, [*frames, *held_out])["forces"]
+    settings = Settings()
+    preparation.check_labels(frames, settings)
+    if lacking := set(parameters.acsf.elements).difference(preparation.elements_of(frames)):
+        raise InputError(f"The training frames hold no {', '.join(sorted(lacking))}. Give them all.")
+    if np.mean(before.error**2) > 0.8 * np.mean(before.target**2):
+        raise InputError("The potential does not predict these forces at all. Check the units.")
+    raw = _with_uncertainty(parameters, frames, settings)
+    healthy = collect_errors(Model._of(raw), frames)
+    if held_out:
+        errors, source = collect_errors(Model._of(raw), held_out), "held-out frames"
+    else:
+        warnings.warn(
+            "Without --valid frames, σ is scaled on training frames left out of the posterior in "
+            "turn. The potential itself has seen them, so σ may be too small.",
+            UqpotWarning,
+            stacklevel=2,
+        )
+        parts = [
+            collect_errors(Model._of(_with_uncertainty(parameters, kept, settings)), left_out)
+            for kept, left_out in splits(parameters.acsf, frames, _LEAVE_OUT_FOLDS, seed=0, required=True)
+        ]
+        errors, source = join_errors(parts), "leave-out residuals of the training frames"
+    record = raw.record | {"method": settings.method_name, "training_frames": group_counts(frames)}
+    scaled = calibrated(replace(raw, record=record), errors, source)
+    return Model._of(with_tails(scaled, join_errors([healthy, errors])["forces"]))
+
+
+def _with_uncertainty(parameters: Parameters, frames: Sequence[Frame], settings: Settings) -> Parameters:
+    """New readout rows are fitted on whitened inputs, and appended to the untouched network."""
+    references = np.array([element.reference_energy for element in parameters.elements])
+    data = TrainingSet(parameters.acsf, frames, [], settings, references)
+    maps = list(zip(parameters.elements, data.featuriser.input_maps, strict=True))
+    networks = [
+        Network.thaw(element.networks[0].after(np.linalg.inv(new.matrix), new.shift - element.shift))
+        for element, new in maps
+    ]
+    potential = TrainablePotential(networks, energy_unit=1.0)
+    units = readouts.residuals(potential, data.batches).units
+    generator = torch.Generator().manual_seed(settings.seed)
+    readouts.add_uncertainty(potential, data.batches, settings, units[1], generator)
+    fitted = deploy(data, potential, [[each.freeze()] for each in networks], units, False)
+
+    elements = []
+    for old, new in zip(parameters.elements, fitted.elements, strict=True):
+        assert new.novelty is not None
+        moved = np.eye(len(old.shift)), old.shift - new.shift
+        added = new.networks[0].after(*moved).readout[1:]
+        network = replace(old.networks[0], readout=np.vstack([old.networks[0].readout, added]))
+        novelty = FrozenNetwork((), (), new.novelty).after(*moved).readout
+        elements.append(replace(old, networks=(network,), novelty=novelty))
+    return replace(fitted, elements=tuple(elements), record=parameters.record)

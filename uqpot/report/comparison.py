@@ -1,0 +1,50 @@
+"""Trains several methods on one split of the data, and reports them side by side."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from uqpot.files import check_output, replacing
+from uqpot.potentials.evaluation import collect_errors, summarise
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.training import Trainer
+from uqpot.report.html import Entry, write_report
+from uqpot.report.tables import print_table
+from uqpot.structures.readers import check_group_key, read_frames
+from uqpot.training.progress import Progress
+from uqpot.uq.methods import METHODS
+
+_BOOTSTRAP_DRAWS = 200
+
+
+def compare(
+    data: Sequence[Path],
+    test: Sequence[Path],
+    folder: Path,
+    methods: Sequence[str] | None,
+    by: str | None,
+    valid: Sequence[Path] | None,
+    config: Path | None,
+    options: dict[str, Any],
+) -> None:
+    chosen = {name: Settings.resolve(config, options | {"method": name}) for name in methods or METHODS}
+    for name in ("report.html", "metrics.json", *(f"{method}.uqpot" for method in chosen)):
+        check_output(folder / name, [*data, *test, *(valid or []), *([config] if config else [])])
+    shared, progress = next(iter(chosen.values())), Progress()
+    frames = read_frames(test, shared.label_keys, shared.units)
+    key = check_group_key(frames, by)
+    trainer = Trainer(data, valid, shared, progress)
+    trainer.check_usable(frames)
+    entries = []
+    for name, settings in chosen.items():
+        progress.say(f"Method {name}")
+        model = trainer.model(settings)
+        model.save(folder / f"{name}.uqpot")
+        summary = summarise(collect_errors(model, frames, key), _BOOTSTRAP_DRAWS)
+        entries.append(Entry.measure(name, model, frames, key, summary))
+    figures = {e.name: e.summary | {"microseconds_per_atom": e.microseconds} for e in entries}
+    with replacing(folder / "metrics.json") as temporary:
+        temporary.write_text(json.dumps(figures, indent=2))
+    write_report(folder / "report.html", entries)
+    print_table(f"On {len(frames)} test frames", [(e.name, e.summary["all"]) for e in entries])
