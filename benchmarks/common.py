@@ -14,7 +14,12 @@ from ase.io import read
 import uqpot
 
 WORK = Path(__file__).parents[1] / "build" / "bench"
-CRYSTALS = {"Si": ("diamond", 5.47, 5), "Mo": ("bcc", 3.17, 8), "Li": ("bcc", 3.43, 8), "Cu": ("fcc", 3.62, 7)}
+CRYSTALS = {
+    "Si": ("diamond", 5.47, 5),
+    "Mo": ("bcc", 3.17, 8),
+    "Li": ("bcc", 3.43, 8),
+    "Cu": ("fcc", 3.62, 7),
+}
 
 
 def data() -> Path:

@@ -28,7 +28,10 @@ def main() -> None:
 
         return run
 
-    cases = {"uqpot, values and derivatives": timed(acsf.jacobian), "uqpot, values": timed(acsf.values)}
+    cases = {
+        "uqpot, values and derivatives": timed(acsf.jacobian),
+        "uqpot, values": timed(acsf.values),
+    }
     if find_spec("kliff"):
         from kliff.dataset import Dataset
         from kliff.legacy.descriptors import SymmetryFunction
@@ -38,7 +41,10 @@ def main() -> None:
         for frame in frames:
             frame.info["energy"], frame.arrays["forces"] = 0.0, 0 * frame.positions
         configurations = Dataset.from_ase(ase_atoms_list=frames).get_configs()
-        for name, kind in (("uqpot in KLIFF's dense layout", kliff.SymmetryFunction), ("KLIFF", SymmetryFunction)):
+        for name, kind in (
+            ("uqpot in KLIFF's dense layout", kliff.SymmetryFunction),
+            ("KLIFF", SymmetryFunction),
+        ):
             transform = partial(kind({"Si-Si": 5.5}, "cos", "set51").transform, fit_forces=True)
             cases[f"{name}, values and derivatives"] = timed(transform, configurations)
     if find_spec("dscribe"):

@@ -51,19 +51,25 @@ class Run:
 
     def __call__(self) -> float:
         types = symbols(self.atoms)
-        masses = "".join(f"mass {k} {atomic_masses[atomic_numbers[s]]}\n" for k, s in enumerate(types, 1))
+        masses = "".join(
+            f"mass {k} {atomic_masses[atomic_numbers[s]]}\n" for k, s in enumerate(types, 1)
+        )
         script = (
             f"units metal\nread_data atoms.data\nreplicate{f' {self.replicate}' * 3}\n{masses}"
             f"{self.commands}velocity all create 300 1\nfix md all nve\n"
             f"timestep {0.0005 if 'H' in types else 0.001}\nrun {self.steps}\n"
         )
         launcher = [LMP.with_name("mpiexec"), "-n", str(self.ranks)] if self.ranks > 1 else []
-        environment = os.environ | self.environment | {
-            "OMP_NUM_THREADS": "1",
-            "LAMMPS_PLUGIN_PATH": str(_plugin_folder()),
-            "OMPI_ALLOW_RUN_AS_ROOT": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        }
+        environment = (
+            os.environ
+            | self.environment
+            | {
+                "OMP_NUM_THREADS": "1",
+                "LAMMPS_PLUGIN_PATH": str(_plugin_folder()),
+                "OMPI_ALLOW_RUN_AS_ROOT": "1",
+                "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            }
+        )
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder, "atoms.data"), self.atoms, format="lammps-data", specorder=types)
             Path(folder, "in").write_text(script)

@@ -18,7 +18,9 @@ import uqpot
 from uqpot import _native
 
 ROUNDS = 5
-POTENTIALS = Path(str(metadata.distribution("lammps").locate_file("lammps/share/lammps/potentials")))
+POTENTIALS = Path(
+    str(metadata.distribution("lammps").locate_file("lammps/share/lammps/potentials"))
+)
 N2P2 = {"Si": "Si-zuo", "Mo": "Mo-zuo", "Li": "Li-zuo", "Cu": "Cu-zuo", "H2O": "H2O"}
 
 
@@ -106,7 +108,11 @@ def scaling() -> None:
         size, cost = len(atoms) * n**3, timings[str(n)]
         extra = (run.peak_bytes - bare.peak_bytes) / size if n > 2 else None
         rows.append([f"{size:,}", cost, cost / timings["1"], extra])
-    table("Size", ["atoms", "µs per atom and step", "ratio", "bytes per atom, with the neighbour list"], rows)
+    table(
+        "Size",
+        ["atoms", "µs per atom and step", "ratio", "bytes per atom, with the neighbour list"],
+        rows,
+    )
 
     two_threads = uqpot_pair(silicon_model(), atoms, "threads 2")
     cases = {
@@ -145,19 +151,28 @@ def ase() -> None:
         "ASE call": lambda: 1e6 * call_time(large) / len(large),
     }
     _relative("ASE beside LAMMPS, 1,000 atoms", cases)
-    small_ms, seconds = interleaved({"call": lambda: 1e3 * call_time(small), "start": start_up}, ROUNDS).values()
+    small_ms, seconds = interleaved(
+        {"call": lambda: 1e3 * call_time(small), "start": start_up}, ROUNDS
+    ).values()
     print(f"\nOne call at 64 atoms: {small_ms:.2f} ms. Importing and loading: {seconds:.2f} s.")
 
 
 def descriptors() -> None:
     python = Path(__file__).parents[1] / ".venv-kliff/bin/python"
-    subprocess.run([shutil.which(python) or sys.executable, Path(__file__).with_name("descriptors.py")], check=True)
+    subprocess.run(
+        [shutil.which(python) or sys.executable, Path(__file__).with_name("descriptors.py")],
+        check=True,
+    )
 
 
 def _relative(title: str, cases: dict) -> None:
     timings = interleaved(cases, ROUNDS)
     first = next(iter(timings.values()))
-    table(title, ["", "µs per atom and step", "ratio"], [[k, v, v / first] for k, v in timings.items()])
+    table(
+        title,
+        ["", "µs per atom and step", "ratio"],
+        [[k, v, v / first] for k, v in timings.items()],
+    )
 
 
 SECTIONS = {f.__name__: f for f in (imported, peers, uncertainty, scaling, ase, descriptors)}

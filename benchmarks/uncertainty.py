@@ -30,10 +30,16 @@ HEADER = [
 
 def split(name: str) -> list[list[Atoms]]:
     """The training, inside and outside frames."""
-    files = ["carbon/gap17-test.extxyz.gz"] if name == "C" else [f"mlearn/{name}-{part}.extxyz" for part in ("train", "test")]
+    files = (
+        ["carbon/gap17-test.extxyz.gz"]
+        if name == "C"
+        else [f"mlearn/{name}-{part}.extxyz" for part in ("train", "test")]
+    )
     frames = [atoms for file in files for atoms in read(data() / file, ":")]
     sizes = np.array([np.sqrt(np.mean(atoms.get_forces() ** 2)) for atoms in frames])
-    outside = (sizes > np.quantile(sizes, 0.8)) | [a.info["config_type"] == "Surface" for a in frames]
+    outside = (sizes > np.quantile(sizes, 0.8)) | [
+        a.info["config_type"] == "Surface" for a in frames
+    ]
     rest = np.random.default_rng(0).permutation(np.flatnonzero(~outside))
     parts = [*np.split(rest, [int(0.85 * len(rest))]), np.flatnonzero(outside)]
     return [[frames[index] for index in part] for part in parts]
@@ -42,12 +48,17 @@ def split(name: str) -> list[list[Atoms]]:
 def scores(model: uqpot.Model, inside: list[Atoms], outside: list[Atoms]) -> list[float]:
     near, far = (collect_errors(model, read_frames(frames)) for frames in (inside, outside))
     large = float(np.quantile(near["forces"].error_lengths, 0.99))
-    energy, forces, shifted = (measure(r, large) for r in (near["energy"], near["forces"], far["forces"]))
+    energy, forces, shifted = (
+        measure(r, large) for r in (near["energy"], near["forces"], far["forces"])
+    )
     both = Rows.join([near["forces"], far["forces"]])
     return [
         *(1e3 * energy["rmse"], 1e3 * forces["rmse"], forces["coverage"], energy["coverage"]),
         *(forces["spearman"], 1e3 * shifted["rmse"], shifted["coverage"]),
-        *(shifted["rms_sigma"] / shifted["rmse"], auroc(both.sigma_lengths, both.error_lengths > large)),
+        *(
+            shifted["rms_sigma"] / shifted["rmse"],
+            auroc(both.sigma_lengths, both.error_lengths > large),
+        ),
     ]
 
 
@@ -78,7 +89,9 @@ def main() -> None:
             seconds = shared + time.perf_counter() - start
             shared = shared or seconds
             model.save(WORK / f"{name}-split-{method}.uqpot")
-            rows.append([name, method, *scores(model, inside, outside), seconds, *costs(model, inside)])
+            rows.append(
+                [name, method, *scores(model, inside, outside), seconds, *costs(model, inside)]
+            )
             start = time.perf_counter()
         if name in CRYSTALS:
             lattice, constant, _ = CRYSTALS[name]

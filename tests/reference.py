@@ -45,7 +45,9 @@ def one_function(acsf, f, vectors, symbols):
     if f.kind == "legendre":
         powers = np.polynomial.legendre.leg2poly([0] * int(f.zeta) + [1])
         angular = sum(factor * cos**power for power, factor in enumerate(powers))
-        return (envelope(r) * first) @ angular @ (envelope(r, f.second_eta, f.second_shift) * second)
+        return (
+            (envelope(r) * first) @ angular @ (envelope(r, f.second_eta, f.second_shift) * second)
+        )
     j, k = torch.triu_indices(len(r), len(r), 1)
     angular = 2 ** (1 - f.zeta) * (1 + f.lambda_ * cos[j, k]).clamp(min=0) ** f.zeta
     terms = angular * envelope(r[j]) * envelope(r[k])

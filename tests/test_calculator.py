@@ -43,7 +43,9 @@ def test_sigma_is_computed_only_when_asked_and_never_kept_for_moved_atoms(model)
     assert not any("sigma" in name or name == "novelty" for name in atoms.calc.results)
     for _ in range(2):
         for name, expected in model.predict(atoms).items():
-            assert_allclose(atoms.calc.get_property(name, atoms), expected, atol=1e-11, err_msg=name)
+            assert_allclose(
+                atoms.calc.get_property(name, atoms), expected, atol=1e-11, err_msg=name
+            )
         atoms.rattle(0.05)
         atoms.get_potential_energy()
         assert "force_sigma" not in atoms.calc.results
@@ -89,7 +91,9 @@ def test_running_a_model_does_not_import_torch(model_path):
         "uqpot.Guard(atoms, novelty_stop=1e9, stop=1e9)()\n"
         "print('torch' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script, model_path], text=True) == "False\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, model_path], text=True) == "False\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,7 +102,10 @@ def test_running_a_model_does_not_import_torch(model_path):
         (lambda a: a.numbers.put(3, 47), "Atom 3 is Ag.*It knows Cu, Au"),
         (lambda a: a.positions.put(7, np.nan), "atom 2: position is not finite"),
         (lambda a: a.positions.put(7, np.inf), "atom 2: position is not finite"),
-        (lambda a: a.positions.put([0, 1, 2], a.positions[5] + a.cell[0]), "atoms 0 and 5: coincident"),
+        (
+            lambda a: a.positions.put([0, 1, 2], a.positions[5] + a.cell[0]),
+            "atoms 0 and 5: coincident",
+        ),
         (lambda a: a.set_cell([0, 0, 0]), "periodic vectors are zero"),
         (lambda a: a.cell.array.put(0, np.nan), "not finite"),
     ],

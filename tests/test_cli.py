@@ -43,7 +43,9 @@ def test_evaluate_matches_a_direct_calculation(cli, model):
     frames = [frame for frame in read("test.extxyz", ":") if frame.info["config_type"] == "warm"]
     results = [model.predict(frame) for frame in frames]
     errors = np.array([r["forces"] - f.get_forces() for r, f in zip(results, frames, strict=True)])
-    energies = [(r["energy"] - f.get_potential_energy()) / 8 for r, f in zip(results, frames, strict=True)]
+    energies = [
+        (r["energy"] - f.get_potential_energy()) / 8 for r, f in zip(results, frames, strict=True)
+    ]
     sigmas = np.array([r["force_sigma_xyz"] for r in results])
     warm = found["groups"]["warm"]
     assert warm["forces"]["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
@@ -54,7 +56,9 @@ def test_evaluate_matches_a_direct_calculation(cli, model):
 
 
 def test_the_report_is_self_contained_and_names_stay_text(cli):
-    status, out, _ = cli("evaluate", "m.uqpot", "test.extxyz", "--by", "config_type", "--report", "r.html")
+    status, out, _ = cli(
+        "evaluate", "m.uqpot", "test.extxyz", "--by", "config_type", "--report", "r.html"
+    )
     page = Path("r.html").read_text()
     assert status == 0
     assert HOSTILE in out

@@ -37,7 +37,9 @@ def at(atoms, positions):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize(("options", "tolerance"), [("precision double", 1e-8), ("threads 2", 1e-4)])
+@pytest.mark.parametrize(
+    ("options", "tolerance"), [("precision double", 1e-8), ("threads 2", 1e-4)]
+)
 def test_every_result_matches_python(model, ranks, options, tolerance):
     atoms = alloy(11, (4, 4, 4))
     lmp(
@@ -53,7 +55,9 @@ def test_every_result_matches_python(model, ranks, options, tolerance):
     out, found, volume = model.predict(atoms), dumped(), atoms.get_volume()
     expected = np.column_stack([out["forces"], out["force_sigma"], out["energies"]])
     assert_allclose(found[:, :5], expected, atol=tolerance)
-    assert_allclose(found[:, 5:11][:, TO_VOIGT] / BAR, out["stresses"] * volume, atol=100 * tolerance)
+    assert_allclose(
+        found[:, 5:11][:, TO_VOIGT] / BAR, out["stresses"] * volume, atol=100 * tolerance
+    )
     centroid = found[:, 11:].sum(axis=0)[[*TO_VOIGT, 8, 7, 6]] / BAR / volume
     assert_allclose(centroid, [*out["stress"], *out["stress"][3:]], atol=tolerance)
     assert shown()[0] == pytest.approx(out["energy"], abs=10 * tolerance)
@@ -155,14 +159,18 @@ def test_null_types_under_hybrid_are_left_to_the_other_style(model, atoms):
     )
     lmp(setup(atoms, [*TYPES, "Ar"]) + styles + SIGMA + "run 0\n" + dump("fx c_s"))
     out = model.predict(atoms[3:])
-    assert_allclose(dumped()[3:], np.column_stack([out["forces"][:, 0], out["force_sigma"]]), atol=1e-9)
+    assert_allclose(
+        dumped()[3:], np.column_stack([out["forces"][:, 0], out["force_sigma"]]), atol=1e-9
+    )
     assert not dumped()[:3].any()
 
 
 def test_real_units(model, atoms):
     lmp(setup(atoms, TYPES, "real") + PAIR + SIGMA + "run 0\n" + dump("fx c_s") + show("pe"))
     out, kcal = model.predict(atoms), 23.060549
-    assert_allclose(dumped() / kcal, np.column_stack([out["forces"][:, 0], out["force_sigma"]]), atol=1e-9)
+    assert_allclose(
+        dumped() / kcal, np.column_stack([out["forces"][:, 0], out["force_sigma"]]), atol=1e-9
+    )
     assert shown()[0] / kcal == pytest.approx(out["energy"])
 
 
@@ -199,7 +207,10 @@ def test_a_fault_is_an_error_that_names_its_cause(atoms, script, cause):
     assert cause in done.stdout
 
 
-@pytest.mark.parametrize(("before", "units", "cause"), [("newton off\n", "metal", "newton on"), ("", "lj", "metal or real")])
+@pytest.mark.parametrize(
+    ("before", "units", "cause"),
+    [("newton off\n", "metal", "newton on"), ("", "lj", "metal or real")],
+)
 def test_unusable_settings_are_refused(atoms, before, units, cause):
     assert cause in lmp(before + setup(atoms, TYPES, units) + PAIR + "run 0\n", check=False).stdout
 

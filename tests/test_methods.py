@@ -55,7 +55,10 @@ def torch_prediction(model, atoms):
         energy_variance += out.offsets.sum(0).square().sum().item()
         force_variance += sum(forces(offset) ** 2 for offset in out.offsets.T)
         if parameters.readout.variances:
-            weights, variances = out.log_weights.exp().detach().numpy(), out.variances.detach().numpy()
+            weights, variances = (
+                out.log_weights.exp().detach().numpy(),
+                out.variances.detach().numpy(),
+            )
             spread = (out.components - out.mean[:, None]).detach().numpy() ** 2
             each = variances[..., 0] * parameters.variance_units[0] + spread
             energy_variance += (weights * each).sum() / len(outputs)
@@ -96,7 +99,10 @@ def test_forces_and_stress_are_derivatives_of_the_energy(model):
 
 def test_rotation_translation_and_permutation_change_nothing(model):
     atoms = alloy(202)
-    order, turn = np.random.default_rng(0).permutation(8), Rotation.random(random_state=0).as_matrix()
+    order, turn = (
+        np.random.default_rng(0).permutation(8),
+        Rotation.random(random_state=0).as_matrix(),
+    )
     moved = atoms[order]
     moved.set_cell(atoms.cell.array @ turn)
     moved.positions = moved.positions @ turn + [3.0, -11.0, 0.4]

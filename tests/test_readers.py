@@ -47,7 +47,12 @@ def assert_same(frames):
         {"\n": "\r\n"},
         {"\n8\n": "\n\n8\n"},
         {"energy=": "REF_energy=", "forces:": "REF_forces:", "stress=": "REF_stress="},
-        {"energy=": "Energy=", "forces:": "force:", "stress=": "Stress=", "config_type": "Config_Type"},
+        {
+            "energy=": "Energy=",
+            "forces:": "force:",
+            "stress=": "Stress=",
+            "config_type": "Config_Type",
+        },
         {"energy=": "dft_energy=", "forces:": "dft_forces:"},
         {"Lattice=": "lattice=", "Properties=": "properties=", "pbc=": "PBC="},
     ],
@@ -68,7 +73,10 @@ def test_other_containers(text, tmp_path):
 def test_a_virial_gives_the_same_stress():
     frames = [atoms.copy() for atoms in FRAMES]
     for frame, atoms in zip(frames, FRAMES, strict=True):
-        frame.info["energy"], frame.arrays["forces"] = atoms.get_potential_energy(), atoms.get_forces()
+        frame.info["energy"], frame.arrays["forces"] = (
+            atoms.get_potential_energy(),
+            atoms.get_forces(),
+        )
         frame.info["virial"] = -atoms.get_stress(voigt=False) * atoms.get_volume()
     assert_same(read_frames(frames))
 
@@ -103,7 +111,9 @@ def test_a_shared_calculator_does_not_label_other_frames():
     for atoms in frames:
         atoms.calc = calculator
         atoms.get_forces()
-    with pytest.raises(InputError, match=r"frame 0 has no energy and no forces.*no results for these"):
+    with pytest.raises(
+        InputError, match=r"frame 0 has no energy and no forces.*no results for these"
+    ):
         read_frames(frames)
 
 
@@ -128,4 +138,6 @@ def test_n2p2_data_needs_units_and_matches_its_potential(data):
         read_frames(path)
     first = read_frames(path, units="bohr-hartree")[0]
     assert first.atoms.cell[0, 0] == pytest.approx(24.623508 * 0.5291772, rel=1e-6)
-    assert_allclose(first.forces[0], 51.42207 * np.array([-0.006530137, -0.002852459, -0.027992554]), rtol=1e-6)
+    assert_allclose(
+        first.forces[0], 51.42207 * np.array([-0.006530137, -0.002852459, -0.027992554]), rtol=1e-6
+    )

@@ -30,7 +30,12 @@ def training_set(atoms=TRAIN[:5]):
 
 @pytest.mark.parametrize(
     ("hidden", "activation", "skip"),
-    [([3], "softplus", True), ([3, 2, 2], "tanh", False), ([2, 3], "gelu", True), ([], "swish", True)],
+    [
+        ([3], "softplus", True),
+        ([3, 2, 2], "tanh", False),
+        ([2, 3], "gelu", True),
+        ([], "swish", True),
+    ],
 )
 def test_gauss_newton_rows_equal_autograd(hidden, activation, skip):
     data, _ = training_set()
@@ -55,7 +60,9 @@ def test_the_trained_torch_model_and_the_engine_agree():
     with torch.no_grad():
         trained = fitter._mean_fits[0].potential(batch)
     out = model.predict(frame.atoms)
-    assert trained.energies.item() - batch.energy.values.item() == pytest.approx(out["energy"] - frame.energy, abs=1e-5)
+    assert trained.energies.item() - batch.energy.values.item() == pytest.approx(
+        out["energy"] - frame.energy, abs=1e-5
+    )
     assert_allclose(trained.forces[..., 0], out["forces"], atol=1e-5)
     assert_allclose(trained.stress[0, :, 0], out["stress"], atol=1e-6)
 

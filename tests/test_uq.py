@@ -63,7 +63,9 @@ def test_bootstrap_resamples_frames_not_rows():
 
 def test_conformal_intervals_keep_their_promise_on_heavy_tails():
     draws = np.abs(np.random.default_rng(1).standard_t(2, (5000, 20)))
-    hits = [row[0] <= calibration.conformal_factor(calibration.thinned(row[1:]), 0.9) for row in draws]
+    hits = [
+        row[0] <= calibration.conformal_factor(calibration.thinned(row[1:]), 0.9) for row in draws
+    ]
     assert np.mean(hits) == pytest.approx(0.9, abs=0.015)
 
 
@@ -98,17 +100,24 @@ def test_mixture_loss_and_variance_match_torch_distributions():
 def test_laplace_offsets_give_the_inverse_precision(diagonal):
     features = torch.tensor(RNG.normal(size=(50, 6)) @ RNG.normal(size=(6, 6)))
     gram, generator = features.T @ features, torch.Generator().manual_seed(0)
-    expected = np.linalg.inv((np.diag(np.diag(gram)) if diagonal else gram.numpy()) + 0.5 * np.eye(6))
+    expected = np.linalg.inv(
+        (np.diag(np.diag(gram)) if diagonal else gram.numpy()) + 0.5 * np.eye(6)
+    )
     full = last_layer.laplace_offsets(gram, 0.5, 6, diagonal, generator)
     assert_allclose(full.T @ full, expected, atol=1e-10)
-    few = torch.cat([last_layer.laplace_offsets(gram, 0.5, 2, diagonal, generator) for _ in range(2000)])
+    few = torch.cat(
+        [last_layer.laplace_offsets(gram, 0.5, 2, diagonal, generator) for _ in range(2000)]
+    )
     assert_allclose(few.T @ few / 2000, expected, atol=0.05 * expected.max())
 
 
 def test_a_variance_row_finds_the_noise_and_stays_bounded():
     features = torch.tensor(np.column_stack([np.log(SIGMAS), RNG.normal(size=4000)]))
     row = last_layer.fit_variance_row(features, torch.tensor(ERRORS / 1.4) ** 2)
-    assert np.median(np.abs(bounded_variance(with_bias(features) @ row).sqrt().numpy() / SIGMAS - 1)) < 0.1
+    assert (
+        np.median(np.abs(bounded_variance(with_bias(features) @ row).sqrt().numpy() / SIGMAS - 1))
+        < 0.1
+    )
     assert bounded_variance(torch.tensor(1e9)).log() == pytest.approx(LOG_VARIANCE_BOUND)
 
 
@@ -123,7 +132,9 @@ def test_a_random_layer_has_the_same_distribution_in_training_and_frozen(kind):
     inputs, groups = torch.tensor([[3.0, 1.0]] * 3), torch.tensor([0, 0, 1])
     with torch.no_grad():
         live = torch.stack([layer(inputs, Noise(generator, groups))[:, 0] for _ in range(3000)])
-        frozen = torch.cat([layer.sample(Noise(generator)) @ with_bias(inputs[0]) for _ in range(3000)])
+        frozen = torch.cat(
+            [layer.sample(Noise(generator)) @ with_bias(inputs[0]) for _ in range(3000)]
+        )
     for samples in (live[:, 0], frozen):
         assert (samples.mean(), samples.var()) == pytest.approx((1.5, variance), rel=0.1)
     assert_allclose(live[:, 0], live[:, 1], atol=1e-6)
@@ -134,13 +145,17 @@ def test_divergence_matches_torch_distributions():
     layer = Dense(torch.tensor([[1.0, -2.0, 0.5]]))
     layer.spread(0.3, flipout=False)
     pair = distributions.Normal(layer.weight, 0.3), distributions.Normal(0.0, 2.0)
-    assert layer.divergence(2.0).item() == pytest.approx(distributions.kl_divergence(*pair).sum().item())
+    assert layer.divergence(2.0).item() == pytest.approx(
+        distributions.kl_divergence(*pair).sum().item()
+    )
 
 
 def test_novelty_is_the_mahalanobis_distance_over_its_99th_percentile():
     samples = RNG.normal(size=(500, 4)) @ RNG.normal(size=(4, 4)) + 7
     rows = whitening.novelty_map(samples, floor=0)
-    expected = spatial.distance.cdist(samples, [samples.mean(0)], "mahalanobis", VI=np.linalg.inv(np.cov(samples.T)))[:, 0]
+    expected = spatial.distance.cdist(
+        samples, [samples.mean(0)], "mahalanobis", VI=np.linalg.inv(np.cov(samples.T))
+    )[:, 0]
     found = np.linalg.norm(samples @ rows[:, :-1].T + rows[:, -1], axis=1)
     assert_allclose(found, expected / np.quantile(expected, 0.99))
 
@@ -148,4 +163,10 @@ def test_novelty_is_the_mahalanobis_distance_over_its_99th_percentile():
 def test_unfit_members_are_found():
     good = ERRORS + 0.1 * SIGMAS
     found = members.faults([good, 0 * good + 1, good * np.nan, 3 * good, 0.99 * good], ERRORS)
-    assert [fault and fault.split(":")[0] for fault in found] == [None, "collapsed", "diverged", "diverged", None]
+    assert [fault and fault.split(":")[0] for fault in found] == [
+        None,
+        "collapsed",
+        "diverged",
+        "diverged",
+        None,
+    ]

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from uqpot.engines.calculator import Calculator
     from uqpot.engines.guard import Guard, UncertaintyStop
     from uqpot.errors import InputError, UqpotWarning
+    from uqpot.interop.n2p2 import import_n2p2
     from uqpot.potentials.evaluation import evaluate
     from uqpot.potentials.model import Model, load
     from uqpot.potentials.recalibration import calibrate
-    from uqpot.interop.n2p2 import import_n2p2
     from uqpot.potentials.training import train
 
 __all__ = [

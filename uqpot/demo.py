@@ -124,7 +124,9 @@ def _cold_run(atoms: Atoms, model: Model, rng: np.random.Generator) -> float:
 
 def _heat(crystal: Atoms, model: Model, stop: float, folder: Path) -> tuple[int, float]:
     write(folder / "crystal.data", crystal, format="lammps-data")
-    pair = "\n".join([f"mass         1 {crystal.get_masses()[0]}", *pair_lines("cu.uqpot", model.elements)])
+    pair = "\n".join(
+        [f"mass         1 {crystal.get_masses()[0]}", *pair_lines("cu.uqpot", model.elements)]
+    )
     values = {"cold": _COLD, "hot": _HOT, "timestep": _TIMESTEP, "steps": _HEATING_STEPS}
     (folder / "in.heating").write_text(_HEATING.format(pair=pair, stop=stop, **values))
     lmp = [sys.executable, "-c", "from lammps.executable import lmp; lmp()", "-in", "in.heating"]
@@ -137,7 +139,9 @@ def _heat(crystal: Atoms, model: Model, stop: float, folder: Path) -> tuple[int,
     return int(step), temperature
 
 
-def _plot(times: np.ndarray, sigmas: np.ndarray, errors: np.ndarray, stop: float, path: Path) -> None:
+def _plot(
+    times: np.ndarray, sigmas: np.ndarray, errors: np.ndarray, stop: float, path: Path
+) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for values, name, colour in ((sigmas, "σ", "#0072b2"), (errors, "true error", "#d55e00")):

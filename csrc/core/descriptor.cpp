@@ -114,7 +114,8 @@ void add_sum(ElementPlan& plan, const FunctionRow& row, int column) {
 }
 
 TripletGroup::Angular plan_power(const FunctionRow& row, const TripletGroup::Angular* previous) {
-  TripletGroup::Angular angular{row.lambda, row.zeta, row.zeta == std::floor(row.zeta), false, 0, 0};
+  TripletGroup::Angular angular{row.lambda, row.zeta, row.zeta == std::floor(row.zeta),
+                                false,      0,        0};
   if (!angular.integer) return angular;
   angular.continues = previous && previous->integer && previous->lambda == row.lambda;
   int reached = angular.continues ? int(previous->zeta) : 1;
@@ -127,7 +128,7 @@ TripletGroup::Angular plan_power(const FunctionRow& row, const TripletGroup::Ang
 void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
   const int a = int(std::min(row.channel, row.second_channel));
   const int b = int(std::max(row.channel, row.second_channel));
-  const TripletGroup wanted{a, b, cutoff_index(plan, row.cutoff), row.kind == FunctionRow::kG4,
+  const TripletGroup wanted{a,  b, cutoff_index(plan, row.cutoff), row.kind == FunctionRow::kG4,
                             {}, {}};
   TripletGroup& group = plan.triplets[find_or_add(plan.triplets, wanted, [&](const auto& known) {
     return known.channel_a == a && known.channel_b == b && known.cutoff == wanted.cutoff &&
@@ -137,8 +138,8 @@ void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
   const int angular = find_or_add(group.angulars, power, [&](const auto& known) {
     return known.lambda == row.lambda && known.zeta == row.zeta;
   });
-  const TripletGroup::Envelope envelope{gaussian_index(plan, a, row), gaussian_index(plan, b, row),
-                                        row.eta, row.shift, {}};
+  const TripletGroup::Envelope envelope{
+      gaussian_index(plan, a, row), gaussian_index(plan, b, row), row.eta, row.shift, {}};
   const int index = find_or_add(group.envelopes, envelope, [&](const auto& known) {
     return known.radial_a == envelope.radial_a;
   });

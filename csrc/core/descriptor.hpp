@@ -11,12 +11,13 @@ constexpr int kMaxDegree = 8;  // of the harmonics; a G5 with a larger zeta loop
 constexpr int kMaxElements = 118, kMaxFunctions = 20000;
 constexpr double kMaxCutoff = 50.0;
 
-// One row of the function table. Neighbours are grouped in channels: one per element, or one in all.
+// One row of the function table. Neighbours are grouped in channels: one per element, or one in
+// all.
 struct FunctionRow {
   enum Kind { kG1 = 1, kG2, kG3, kG4, kG5, kLegendre };
   static constexpr int kColumns = 11;
   double centre, kind, channel, second_channel, cutoff;
-  double eta, shift;  // G3 keeps kappa in eta
+  double eta, shift;                // G3 keeps kappa in eta
   double zeta, lambda;              // a Legendre function keeps its degree in zeta
   double second_eta, second_shift;  // Legendre only
 };

@@ -43,7 +43,8 @@ void Engine::verify() {
   outputs.forces = forces.data();
   outputs.spreads = spreads.data();
   outputs.novelty = novelty.data();
-  const std::unique_ptr<cpu::PotentialKernel> kernel(state_->backend.potential(state_->model, true));
+  const std::unique_ptr<cpu::PotentialKernel> kernel(
+      state_->backend.potential(state_->model, true));
   kernel->run(list.sites(), {0, n}, outputs);
 
   const auto compare = [&](const char* name, std::vector<int> shape, const auto& found) {
@@ -111,8 +112,7 @@ Variance Engine::energy_variance(const double* summed) const {
   const double* members = summed + SpreadLayout::kChannels;
   double epistemic = 0;
   for (int k = 0; k < spread().members; ++k) epistemic += members[k] * members[k];
-  return {epistemic * scale * scale,
-          summed[SpreadLayout::kEnergyVariance] * scale * scale};
+  return {epistemic * scale * scale, summed[SpreadLayout::kEnergyVariance] * scale * scale};
 }
 
 int Engine::n_elements() const { return int(state_->model.elements.size()); }

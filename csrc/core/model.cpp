@@ -70,7 +70,8 @@ Model::Model(const TensorFile& file)
     : elements(read_symbols(file)),
       descriptor(read_descriptor(file, int(elements.size()))),
       network_weights(file.tensor("network_weights", {kAny}).values),
-      variance_units{read_positive(file, "energy_variance_unit"), read_positive(file, "force_variance_unit")},
+      variance_units{read_positive(file, "energy_variance_unit"),
+                     read_positive(file, "force_variance_unit")},
       energy_scale(read_positive(file, "energy_scale")) {
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
   readout.components =

@@ -41,7 +41,7 @@ struct ElementModel {
   double reference_energy;
   std::vector<double> shift;  // subtracted from the descriptor to give every network's input
   std::vector<Network> networks;
-  Affine novelty;                     // novelty is the length of its output; empty when absent
+  Affine novelty;      // novelty is the length of its output; empty when absent
   double force_scale;  // calibration: multiplies the raw sigma
 };
 
@@ -54,7 +54,7 @@ struct Model {
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs
-  double energy_scale;  // calibration: multiplies the raw sigma
+  double energy_scale;                   // calibration: multiplies the raw sigma
 };
 
 }  // namespace uqpot

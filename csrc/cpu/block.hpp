@@ -140,7 +140,8 @@ class Block {
       } else {
         for (auto* n = ends[lane]; n < ends[lane + 1]; ++n) ++counts[channel_of(sites, n->site)];
       }
-      for (int c = 0; c < n_channels; ++c) first_slot[c + 1] = std::max(first_slot[c + 1], counts[c]);
+      for (int c = 0; c < n_channels; ++c)
+        first_slot[c + 1] = std::max(first_slot[c + 1], counts[c]);
     }
     for (int c = 0; c < n_channels; ++c) first_slot[c + 1] += first_slot[c];
     n_slots = first_slot[n_channels];

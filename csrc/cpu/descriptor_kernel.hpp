@@ -65,7 +65,8 @@ class VectorDescriptorKernel final : public DescriptorKernel {
   void store_jacobian(const DescriptorTask& task) {
     const Pull<V>* jacobian = functions_.jacobian();
     std::size_t next[kLanes<V>];
-    for (int lane = 0; lane < kLanes<V>; ++lane) next[lane] = task.first_pairs[block_.centres[lane]];
+    for (int lane = 0; lane < kLanes<V>; ++lane)
+      next[lane] = task.first_pairs[block_.centres[lane]];
     for (int slot = 0; slot < block_.n_slots; ++slot) {
       for (int lane = 0; lane < block_.n_centres; ++lane) {
         if (block_.site(slot, lane) == block_.centres[lane]) continue;

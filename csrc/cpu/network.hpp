@@ -28,7 +28,8 @@ class PackedMatrix {
       if (!transposed) biases_[output] = Real(map.row(output)[n_inputs_]);
       for (int input = 0; input < n_inputs_; ++input) {
         const double weight = transposed ? map.row(input)[output] : map.row(output)[input];
-        weights_[(std::size_t(panel) * n_inputs_ + input) * kPanel + output % kPanel] = Real(weight);
+        weights_[(std::size_t(panel) * n_inputs_ + input) * kPanel + output % kPanel] =
+            Real(weight);
         if (weight != 0) first_inputs_[panel] = std::min(first_inputs_[panel], input);
       }
     }
@@ -112,7 +113,8 @@ class NetworkRunner {
       const auto* row = &network.readout_rows[std::size_t(first + k) * (n_features + 1)];
       const V seed = seeds[k];
       const auto spread = [&](const auto* weights, V* out, int size) {
-        for (int i = 0; i < size; ++i) out[i] = k == 0 ? seed * weights[i] : out[i] + seed * weights[i];
+        for (int i = 0; i < size; ++i)
+          out[i] = k == 0 ? seed * weights[i] : out[i] + seed * weights[i];
       };
       spread(row, upstream, network.n_hidden);
       spread(row + network.n_hidden, gradient, n_inputs);

@@ -114,7 +114,8 @@ void ComputeUqpotAtom::compute_peratom() {
 
 void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) const {
   const uqpot::SpreadLayout& layout = pair.engine().spread();
-  const double* record = signals_.sigma ? &pair.spreads[std::size_t(site) * layout.size()] : nullptr;
+  const double* record =
+      signals_.sigma ? &pair.spreads[std::size_t(site) * layout.size()] : nullptr;
   if (fields_[0].kind == Field::kSpread) {
     std::copy_n(record, layout.size(), row);
     return;

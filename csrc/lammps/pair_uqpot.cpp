@@ -49,7 +49,8 @@ PairUqpot::~PairUqpot() {
 }
 
 PairUqpot& PairUqpot::find(LAMMPS* lmp) {
-  auto* pair = lmp->force->pair ? dynamic_cast<PairUqpot*>(lmp->force->pair_match("uqpot", 1)) : nullptr;
+  auto* pair =
+      lmp->force->pair ? dynamic_cast<PairUqpot*>(lmp->force->pair_match("uqpot", 1)) : nullptr;
   if (!pair || !pair->engine_) {
     lmp->error->all(FLERR, "uqpot computes need exactly one pair_style uqpot, and its pair_coeff");
   }
@@ -114,7 +115,9 @@ void PairUqpot::load(const char* path) {
   }
   if (comm->me == 0) {
     if (engine_->has_kinks()) {
-      error->warning(FLERR, "This uqpot model's ReLU activation makes forces jump, so dynamics will not conserve energy well");
+      error->warning(FLERR,
+                     "This uqpot model's ReLU activation makes forces jump, so dynamics will not "
+                     "conserve energy well");
     }
     utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels\n", path,
                    engine_->cutoff(), double_precision_ ? "double" : "mixed",
@@ -227,10 +230,12 @@ void PairUqpot::tally(const uqpot::Outputs& outputs) {
     if (eflag_global) eng_vdwl += unit * outputs.energies[site];
     if (eflag_atom) eatom[site] += unit * outputs.energies[site];
   }
-  for (std::size_t site = 0; (vflag_global || vflag_atom || cvflag_atom) && site < n_sites; ++site) {
+  for (std::size_t site = 0; (vflag_global || vflag_atom || cvflag_atom) && site < n_sites;
+       ++site) {
     for (int k = 0; k < 9; ++k) {
       const int a = kComponents[k] / 3, b = kComponents[k] % 3;
-      if (k < 6 && vflag_global) virial[k] += unit * positions_[3 * site + a] * forces_[3 * site + b];
+      if (k < 6 && vflag_global)
+        virial[k] += unit * positions_[3 * site + a] * forces_[3 * site + b];
       if (k < 6 && vflag_atom) vatom[site][k] += unit * virials_[9 * site + kComponents[k]];
       if (cvflag_atom) cvatom[site][k] += unit * centroid_virials_[9 * site + kComponents[k]];
     }

@@ -28,7 +28,8 @@ bool host_matches(void* lmp) {
   const auto setting =
       reinterpret_cast<int (*)(void*, const char*)>(dlsym(RTLD_DEFAULT, "lammps_extract_setting"));
   if (!version || !setting) return true;  // A static build may have dropped the C interface.
-  if (version(lmp) == UQPOT_LAMMPS_DATE && setting(lmp, "tagint") == int(sizeof(tagint))) return true;
+  if (version(lmp) == UQPOT_LAMMPS_DATE && setting(lmp, "tagint") == int(sizeof(tagint)))
+    return true;
   std::fprintf(stderr,
                "uqpot: not loading. This plugin is for LAMMPS %d with %d-byte atom IDs, and the "
                "host is %d with %d-byte IDs. Build one with: uqpot plugin --lmp PATH\n",
@@ -42,8 +43,13 @@ extern "C" __attribute__((visibility("default"))) void lammpsplugin_init(void* l
                                                                          void* registrar) {
   if (!host_matches(lmp)) return;
   const auto add = [&](const char* kind, const char* name, const char* description, auto factory) {
-    StyleRecord record{UQPOT_LAMMPS_VERSION, kind, name, description, "The uqpot developers",
-                       reinterpret_cast<void*>(factory), library};
+    StyleRecord record{UQPOT_LAMMPS_VERSION,
+                       kind,
+                       name,
+                       description,
+                       "The uqpot developers",
+                       reinterpret_cast<void*>(factory),
+                       library};
     reinterpret_cast<void (*)(StyleRecord*, void*)>(registrar)(&record, lmp);
   };
   add("pair", "uqpot", "Neural-network potential with uncertainty", make_pair);

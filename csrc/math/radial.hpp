@@ -47,9 +47,9 @@ UQPOT_INLINE Sloped<T> taper(CutoffShape shape, T x) {
       return {S(1) + x2 * x2 * (((x * S(20) - S(70)) * x + S(84)) * x - S(35)),
               hump * hump * hump * S(-140)};
     case CutoffShape::kPolynomial4:
-      return {S(1) + x2 * x2 * x *
-                         ((((S(315) - x * S(70)) * x - S(540)) * x + S(420)) * x - S(126)),
-              hump * hump * hump * hump * S(-630)};
+      return {
+          S(1) + x2 * x2 * x * ((((S(315) - x * S(70)) * x - S(540)) * x + S(420)) * x - S(126)),
+          hump * hump * hump * hump * S(-630)};
     default:
       return {constant<T>(1), T{}};
   }

@@ -26,7 +26,9 @@ void update(Neighbours& self, const Array<double>& positions, const Array<int>& 
 }
 
 void bind_neighbours(py::module_& module) {
-  const auto n_sites = [](const Neighbours& self) { return py::ssize_t(self.list.sites().n_sites); };
+  const auto n_sites = [](const Neighbours& self) {
+    return py::ssize_t(self.list.sites().n_sites);
+  };
   py::class_<Neighbours>(module, "Neighbours")
       .def(py::init<double, double>(), py::arg("cutoff"), py::arg("skin"))
       .def("update", update, py::arg("positions"), py::arg("elements"), py::arg("cell"),

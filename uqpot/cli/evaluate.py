@@ -33,7 +33,9 @@ def run(
     from uqpot.structures.readers import check_group_key, read_frames
 
     model = load(model_file)
-    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key), units or model._data_units)
+    frames = read_frames(
+        data, LabelKeys(energy_key, forces_key, stress_key), units or model._data_units
+    )
     key = check_group_key(frames, by)
     summary = summarise(collect_errors(model, frames, key), bootstrap if as_json or report else 0)
     if as_json:

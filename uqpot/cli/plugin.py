@@ -7,8 +7,12 @@ from uqpot.errors import InputError
 
 
 def run(
-    lmp: Annotated[str | None, Option(help="A LAMMPS executable; the lammps wheel by default.")] = None,
-    headers: Annotated[Path | None, Option(help="That LAMMPS's src folder, if not beside it.")] = None,
+    lmp: Annotated[
+        str | None, Option(help="A LAMMPS executable; the lammps wheel by default.")
+    ] = None,
+    headers: Annotated[
+        Path | None, Option(help="That LAMMPS's src folder, if not beside it.")
+    ] = None,
 ) -> None:
     """Build the LAMMPS plugin if needed, and print its path.
 

@@ -63,21 +63,29 @@ class PairJacobian(NamedTuple):
         """(atoms, width, atoms, 3): dense, so its size grows with the square of the atoms."""
         n_atoms, width = self.values.shape
         ends = np.concatenate([self.neighbours, self.centres])
-        sums = self._summed(np.tile(self.centres, 2) * np.int64(n_atoms) + ends, n_atoms**2, np.repeat([1.0, -1.0], len(self.centres)))
+        sums = self._summed(
+            np.tile(self.centres, 2) * np.int64(n_atoms) + ends,
+            n_atoms**2,
+            np.repeat([1.0, -1.0], len(self.centres)),
+        )
         return sums.reshape(n_atoms, n_atoms, 3, width).transpose(0, 3, 1, 2)
 
     def by_strain(self) -> np.ndarray:
         """(atoms, width, 6), in Voigt order."""
         n_atoms, width = self.values.shape
         sums = [self._summed(self.centres, n_atoms, self.vectors[:, axis]) for axis in range(3)]
-        return np.stack(sums).reshape(3, n_atoms, 3, width)[VOIGT[0], :, VOIGT[1]].transpose(1, 2, 0)
+        return (
+            np.stack(sums).reshape(3, n_atoms, 3, width)[VOIGT[0], :, VOIGT[1]].transpose(1, 2, 0)
+        )
 
     def _summed(self, rows: np.ndarray, n_rows: int, weights: np.ndarray) -> np.ndarray:
         """Adds pair k % pairs, times weights[k], to row rows[k]."""
         from scipy.sparse import csr_array
 
         n_pairs = len(self.centres)
-        matrix = csr_array((weights, (rows, np.arange(len(rows)) % max(n_pairs, 1))), (n_rows, n_pairs))
+        matrix = csr_array(
+            (weights, (rows, np.arange(len(rows)) % max(n_pairs, 1))), (n_rows, n_pairs)
+        )
         return matrix @ self.derivatives.reshape(n_pairs, 3 * self.values.shape[1])
 
 
@@ -103,7 +111,13 @@ class ACSF:
 
     @classmethod
     def preset(
-        cls, name: str, elements: Sequence[str], cutoff: float, *, element_blind: bool = False, shortest: float | None = None
+        cls,
+        name: str,
+        elements: Sequence[str],
+        cutoff: float,
+        *,
+        element_blind: bool = False,
+        shortest: float | None = None,
     ) -> ACSF:
         """``set51``, ``set30`` or ``default``. ``element_blind`` pools neighbours as KLIFF does.
 

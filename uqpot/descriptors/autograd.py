@@ -36,7 +36,11 @@ class _Values(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, cotangents: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return _Jacobian.apply(cotangents, _Fixed.apply(*ctx.saved_tensors), *ctx.native, True), None, None
+        return (
+            _Jacobian.apply(cotangents, _Fixed.apply(*ctx.saved_tensors), *ctx.native, True),
+            None,
+            None,
+        )
 
 
 class _Jacobian(torch.autograd.Function):
@@ -59,7 +63,13 @@ class _Jacobian(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, vector: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         (sites,) = ctx.saved_tensors
-        return _Jacobian.apply(vector, sites, *ctx.native), torch.zeros_like(sites), None, None, None
+        return (
+            _Jacobian.apply(vector, sites, *ctx.native),
+            torch.zeros_like(sites),
+            None,
+            None,
+            None,
+        )
 
 
 class _Fixed(torch.autograd.Function):

@@ -48,7 +48,9 @@ def _default(centre: str, channels: list[Channel], span: Span) -> Iterator[Funct
     """Shifted G2, and Legendre functions between shells. Each element gets fewer shells as there
     are more elements, since the functions grow with the square of the shells."""
     shortest, cutoff = span
-    n_radial, n_angular, degree = {1: (10, 5, 4), 2: (8, 3, 4), 3: (6, 2, 4)}.get(len(channels), (6, 2, 2))
+    n_radial, n_angular, degree = {1: (10, 5, 4), 2: (8, 3, 4), 3: (6, 2, 4)}.get(
+        len(channels), (6, 2, 2)
+    )
     for channel, (eta, shift) in product(channels, _shells(n_radial, 0.9 * shortest, 0.9 * cutoff)):
         yield Function("g2", centre, channel, cutoff, eta, shift)
     densities = product(channels, _shells(n_angular, 0.7 * shortest, 0.75 * cutoff))

@@ -83,7 +83,9 @@ class Guard:
             for signal, (atom, value) in worst.items()
             if value > self.thresholds[signal].stop or math.isinf(value)
         ]
-        uncertain = any(worst[signal][1] > limits.save for signal, limits in self.thresholds.items())
+        uncertain = any(
+            worst[signal][1] > limits.save for signal, limits in self.thresholds.items()
+        )
         if self.trajectory is not None and (uncertain or stops):
             frame = annotated(self.atoms, calculator.results)
             frame.info["step"] = step
@@ -106,7 +108,9 @@ class Guard:
         if any(limit is not None and not limit >= 0 for limit in (save, stop)):
             raise InputError(f"Limits on {signal} must not be negative or NaN: {save}, {stop}.")
         if save is not None and stop is not None and stop < save < math.inf:
-            raise InputError(f"The save limit on {signal}, {save}, is above its stop limit, {stop}.")
+            raise InputError(
+                f"The save limit on {signal}, {save}, is above its stop limit, {stop}."
+            )
         suggested = self._calculator().model.thresholds(len(self.atoms), signal)
         stop = suggested.stop if stop is None else stop
         return Thresholds(min(suggested.save, stop) if save is None else save, stop)

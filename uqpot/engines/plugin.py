@@ -22,7 +22,7 @@ from platformdirs import user_cache_path
 from uqpot.errors import InputError
 from uqpot.files import PathLike, replacing
 
-INSTALL_HINT = "Install it with `pip install \".[lammps]\"` in uqpot's folder."
+INSTALL_HINT = 'Install it with `pip install ".[lammps]"` in uqpot\'s folder.'
 _LIB = Path(__file__).parents[1] / "lib"
 # Error::universe_all as libstdc++'s pre-C++11 strings mangle it.
 _OLD_STRING_ABI = b"_ZN9LAMMPS_NS5Error12universe_allERKSsiS2_"
@@ -80,7 +80,9 @@ def inspect_host(lmp: PathLike, headers: PathLike | None = None) -> Host:
             return Host(folder, date, "-DLAMMPS_BIGBIG" in text, old_strings)
     if not headers and any(metadata.distributions(name="lammps")) and wheel_host().date == date:
         return Host(wheel_host().headers, date, "-DLAMMPS_BIGBIG" in text, old_strings)
-    raise InputError(f"No headers found for LAMMPS {stated[1]}. Give its src folder with --headers.")
+    raise InputError(
+        f"No headers found for LAMMPS {stated[1]}. Give its src folder with --headers."
+    )
 
 
 def build_plugin(host: Host) -> Path:

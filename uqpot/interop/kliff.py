@@ -33,7 +33,9 @@ class SymmetryFunction(_KliffSymmetryFunction):
             for values in ([{}] if kind == "g1" else rows)
         ]
         cutoff = float(cutoffs.pop())
-        functions = (_function(kind, centre, cutoff, values) for centre in elements for kind, values in terms)
+        functions = (
+            _function(kind, centre, cutoff, values) for centre in elements for kind, values in terms
+        )
         self._acsf = ACSF(elements, tuple(functions))
 
     def transform(
@@ -50,4 +52,6 @@ class SymmetryFunction(_KliffSymmetryFunction):
 
 def _function(kind: str, centre: str, cutoff: float, values: dict[str, float]) -> Function:
     eta, shift = values.get("eta", values.get("kappa", 0.0)), values.get("Rs", 0.0)
-    return Function(kind, centre, (), cutoff, eta, shift, values.get("zeta", 0), values.get("lambda", 0))
+    return Function(
+        kind, centre, (), cutoff, eta, shift, values.get("zeta", 0), values.get("lambda", 0)
+    )

@@ -29,7 +29,11 @@ _ACTIVATIONS = {
 }
 _KINDS = {"2": "g2", "3": "g4", "9": "g5"}
 _NORMALISATION = ("mean_energy", "conv_energy", "conv_length")
-_PER_ELEMENT_SHAPES = ("element_hidden_layers_short", "element_nodes_short", "element_activation_short")
+_PER_ELEMENT_SHAPES = (
+    "element_hidden_layers_short",
+    "element_nodes_short",
+    "element_activation_short",
+)
 
 
 def import_n2p2(folder: PathLike, units: str) -> Model:
@@ -41,10 +45,15 @@ def import_n2p2(folder: PathLike, units: str) -> Model:
     settings = InputFile(folder / "input.nn")
     _refuse_unsupported(settings)
     acsf = _descriptor(settings, scale)
-    mean_energy, conv_energy = (settings.number(key, default) for key, default in zip(_NORMALISATION, (0.0, 1.0), strict=False))
+    mean_energy, conv_energy = (
+        settings.number(key, default)
+        for key, default in zip(_NORMALISATION, (0.0, 1.0), strict=False)
+    )
     offsets = {line.word(0): line.number(1) for line in settings.lines("atom_energy")}
     elements = []
-    for symbol, (shift, slope, base) in zip(acsf.elements, _scalings(settings, folder, acsf), strict=True):
+    for symbol, (shift, slope, base) in zip(
+        acsf.elements, _scalings(settings, folder, acsf), strict=True
+    ):
         path = folder / f"weights.{atomic_numbers[symbol]:03d}.data"
         network = _network(settings, path, slope, base, scale.energy / conv_energy)
         reference = (mean_energy + offsets.get(symbol, 0.0)) * scale.energy
@@ -86,11 +95,22 @@ def _descriptor(settings: InputFile, scale: Units) -> ACSF:
             raise line.error("it names an element that the elements line lacks")
         ordered = tuple(sorted(neighbours, key=atomic_numbers.__getitem__))
         lengths = cutoff * scale.length, eta / scale.length**2, shift * scale.length
-        functions.append(Function(_KINDS[line.word(1)], line.word(0), ordered, *lengths, zeta, lambda_))
+        functions.append(
+            Function(_KINDS[line.word(1)], line.word(0), ordered, *lengths, zeta, lambda_)
+        )
 
     def input_order(f: Function) -> tuple[object, ...]:
         numbers = [atomic_numbers[symbol] for symbol in f.neighbours]
-        return elements.index(f.centre), f.kind, f.cutoff, f.eta, f.shift, f.zeta, f.lambda_, numbers
+        return (
+            elements.index(f.centre),
+            f.kind,
+            f.cutoff,
+            f.eta,
+            f.shift,
+            f.zeta,
+            f.lambda_,
+            numbers,
+        )
 
     cutoff_line = settings.line("cutoff_type")
     if cutoff_line.number(0) not in range(len(CUTOFF_SHAPES)):
@@ -116,7 +136,9 @@ def _scalings(
     if scaled or by_sigma:
         widths = table[:, 5] if by_sigma else most - least
         if not widths.all():
-            raise InputError(f"{path}: function {np.argmin(widths != 0) + 1} has no spread to scale by.")
+            raise InputError(
+                f"{path}: function {np.argmin(widths != 0) + 1} has no spread to scale by."
+            )
         slope = (high - low) / widths
         base = low + (0 if centred or by_sigma else (mean - least) * slope) + base
     ends = np.cumsum([0, *acsf.sizes])
@@ -136,7 +158,10 @@ def _network(
     shapes = [(n_in + 1, n_out) for n_in, n_out in pairwise([len(slope), *widths, 1])]
     ends = np.cumsum([rows * columns for rows, columns in shapes])
     values = read_numbers(path, 1, ends[-1], "weights")[:, 0]
-    layers = [part.reshape(shape).T for part, shape in zip(np.split(values, ends[:-1]), shapes, strict=True)]
+    layers = [
+        part.reshape(shape).T
+        for part, shape in zip(np.split(values, ends[:-1]), shapes, strict=True)
+    ]
     if settings.has("normalize_nodes"):
         layers = [layer / (layer.shape[1] - 1) for layer in layers]
     first, bias = layers[0][:, :-1], layers[0][:, -1]

@@ -12,7 +12,6 @@ from uqpot.descriptors.acsf import ACSF, VOIGT, PairJacobian
 from uqpot.structures.labels import Frame
 
 
-
 class InputMap(NamedTuple):
     """From one element's descriptor to its network's input: ``matrix @ (values - shift)``."""
 
@@ -125,7 +124,9 @@ class Featuriser:
         directions = derivatives.new_zeros(sources.numel(), 3, size)
         directions.index_add_(0, slots[: len(own)], derivatives, alpha=-1)
         directions.index_add_(0, slots[len(own) :], derivatives)
-        forces = Slopes(sources, directions.unflatten(0, sources.shape).transpose(1, 2).contiguous())
+        forces = Slopes(
+            sources, directions.unflatten(0, sources.shape).transpose(1, 2).contiguous()
+        )
 
         n_frames = frame_of_atom[-1] + 1
         in_frame, present, slots = _padded(frame_of_atom[atoms], np.arange(len(atoms)), n_frames)
@@ -135,9 +136,13 @@ class Featuriser:
             strained = derivatives[:, VOIGT[0]] * derivatives.new_tensor(vectors[:, VOIGT[1], None])
             directions = derivatives.new_zeros(in_frame.numel(), 6, size)
             directions.index_add_(0, slots[centres], strained)
-            stress = Slopes(in_frame, directions.unflatten(0, in_frame.shape).transpose(1, 2).contiguous())
+            stress = Slopes(
+                in_frame, directions.unflatten(0, in_frame.shape).transpose(1, 2).contiguous()
+            )
         present = present.to(self.dtype)
-        return Part(torch.from_numpy(atoms), inputs.to(self.dtype), in_frame, present, forces, stress)
+        return Part(
+            torch.from_numpy(atoms), inputs.to(self.dtype), in_frame, present, forces, stress
+        )
 
 
 class Batches(Sequence[Batch]):

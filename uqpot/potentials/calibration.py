@@ -23,17 +23,23 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
     """``raw`` holds the uncalibrated model's errors on frames that it was not fitted to, and
     ``source`` says what those were."""
     if "forces" not in raw or "energy" not in raw:
-        raise InputError("The held-out frames need both energies and forces. Give some with --valid.")
+        raise InputError(
+            "The held-out frames need both energies and forces. Give some with --valid."
+        )
     forces, energy = raw["forces"], raw["energy"]
     n_frames = min(len(energy), len(np.unique(forces.frame)))
     if n_frames < FEWEST_FRAMES:
-        _warn(f"σ is calibrated on only {n_frames} frame(s). Below {FEWEST_FRAMES} it is a rough guide.")
+        _warn(
+            f"σ is calibrated on only {n_frames} frame(s). Below {FEWEST_FRAMES} it is a rough guide."
+        )
 
     scales, scores = {}, {}
     for symbol in parameters.acsf.elements:
         own = forces[forces.element == symbol]
         if len(own) == 0:
-            _warn(f"No held-out frame has forces on {symbol}, so it takes the other elements' scale.")
+            _warn(
+                f"No held-out frame has forces on {symbol}, so it takes the other elements' scale."
+            )
         found = _scores(own if len(own) else forces)
         scales[symbol] = coverage_scale(found)
         scores[symbol] = thinned(found / scales[symbol])
@@ -41,7 +47,10 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
     scores["energy"] = thinned(_scores(energy) / energy_scale)
 
     force_scales = np.array([scales[symbol] for symbol in forces.element])
-    scaled = raw | {"forces": _scaled(forces, force_scales), "energy": _scaled(energy, np.array([energy_scale]))}
+    scaled = raw | {
+        "forces": _scaled(forces, force_scales),
+        "energy": _scaled(energy, np.array([energy_scale])),
+    }
     calibration = {"source": source, "frames": n_frames, "scores": scores}
     record = parameters.record | {
         "calibration": parameters.record.get("calibration", {}) | calibration,

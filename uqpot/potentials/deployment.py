@@ -23,11 +23,15 @@ def deploy(
 ) -> Parameters:
     """``networks`` holds each element's members, all shaped like ``potential``'s networks."""
     featuriser, trained = data.featuriser, potential.networks[0].layout
-    layout = replace(trained, variances=VARIANCE_OUTPUTS * bool(trained.variances or constant_noise))
+    layout = replace(
+        trained, variances=VARIANCE_OUTPUTS * bool(trained.variances or constant_noise)
+    )
     elements = []
     for index, (shift, matrix) in enumerate(featuriser.input_maps):
         members = tuple(
-            replace(each, readout=_readout(each.readout, trained, layout, potential.energy_unit)).after(matrix)
+            replace(
+                each, readout=_readout(each.readout, trained, layout, potential.energy_unit)
+            ).after(matrix)
             for each in networks[index]
         )
         reference = float(featuriser.reference_energies[index])
@@ -40,7 +44,9 @@ def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:
     """A few sampled members miss the mean energy by a constant per atom, which this removes."""
     predictor = Model._of(parameters)._predictor("double")
     errors = [
-        None if frame.energy is None else predictor.predict(frame.atoms, "energy")["energy"] - frame.energy
+        None
+        if frame.energy is None
+        else predictor.predict(frame.atoms, "energy")["energy"] - frame.energy
         for frame in frames
     ]
     biases = preparation.energies_per_element(parameters.acsf, frames, errors)

@@ -64,7 +64,13 @@ def collect_errors(model: Model, frames: Sequence[Frame], by: str = "config_type
         size, no_element = len(frame.atoms), np.array([""])
         quantities = {
             "energy": (frame.energy, no_element, size, "energy_sigma", "energy_sigma_epistemic"),
-            "forces": (frame.forces, np.array(frame.atoms.get_chemical_symbols()), 1, "force_sigma_xyz", "force_sigma_epistemic"),
+            "forces": (
+                frame.forces,
+                np.array(frame.atoms.get_chemical_symbols()),
+                1,
+                "force_sigma_xyz",
+                "force_sigma_epistemic",
+            ),
             "stress": (frame.stress, no_element, 1, "", ""),
         }
         for name, (label, elements, divisor, sigma, epistemic) in quantities.items():
@@ -128,10 +134,14 @@ def summarise(errors: Errors, draws: int = 0) -> dict[str, Any]:
 
 
 def _figures(rows: Rows, large: float, draws: int) -> dict[str, Any]:
-    figures: dict[str, Any] = {k: v if np.isfinite(v) else None for k, v in measure(rows, large).items()}
+    figures: dict[str, Any] = {
+        k: v if np.isfinite(v) else None for k, v in measure(rows, large).items()
+    }
     figures["frames"] = len(np.unique(rows.frame))
     if draws:
-        figures["intervals"] = metrics.bootstrap(lambda k: measure(rows[k], large), rows.frame, draws)
+        figures["intervals"] = metrics.bootstrap(
+            lambda k: measure(rows[k], large), rows.frame, draws
+        )
     return figures
 
 
@@ -153,5 +163,7 @@ def evaluate(
     ``bootstrap`` resamples of the frames add 95% "intervals".
     """
     loaded = as_model(model)
-    frames = read_frames(data, LabelKeys(energy_key, forces_key, stress_key), units or loaded._data_units)
+    frames = read_frames(
+        data, LabelKeys(energy_key, forces_key, stress_key), units or loaded._data_units
+    )
     return summarise(collect_errors(loaded, frames, by), bootstrap)

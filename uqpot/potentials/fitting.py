@@ -64,7 +64,11 @@ class Fitter:
         if settings.prediction == "best" and posterior == "ensemble":
             best = np.arange(len(fits)) == np.argmin(errors)
             return replace(parameters, network_weights=tuple(map(float, best)))
-        return recentred(parameters, self._data.frames) if posterior in posteriors.SAMPLED else parameters
+        return (
+            recentred(parameters, self._data.frames)
+            if posterior in posteriors.SAMPLED
+            else parameters
+        )
 
     def _start(self, index: int, settings: Settings) -> _Start:
         """A least-squares fit. Only where Adam would fit it and then fit the method's own loss are
@@ -101,20 +105,26 @@ class Fitter:
         problem = MeanFit(start.potential, self._data.batches, settings.weights)
         last = self._progress.follow(
             f"{title}, Gauss-Newton",
-            levenberg_marquardt(problem, settings.iterations, None if settings.l2 is None else start.ridge),
+            levenberg_marquardt(
+                problem, settings.iterations, None if settings.l2 is None else start.ridge
+            ),
             settings.iterations,
             lambda step: f"training residual {1e3 * step.mean_square**0.5:.1f} meV/Å",
         )
         if last is None:
             raise InputError("The fit could not take a step. Check the labels and their units.")
-        return start._replace(ridge=last.ridge, weight_std=math.sqrt(last.mean_square / last.curvature))
+        return start._replace(
+            ridge=last.ridge, weight_std=math.sqrt(last.mean_square / last.curvature)
+        )
 
     def _member(
         self, start: _Start, settings: Settings, generator: torch.Generator
     ) -> TrainablePotential:
         start = start._replace(potential=copy.deepcopy(start.potential))
         force_unit = start.units[1] if start.fitted else None
-        readouts.add_uncertainty(start.potential, self._data.batches, settings, force_unit, generator)
+        readouts.add_uncertainty(
+            start.potential, self._data.batches, settings, force_unit, generator
+        )
         method = settings.combination
         for network in start.potential.networks:
             posteriors.randomise(network, method.posterior, settings.dropout, start.weight_std)
@@ -135,7 +145,9 @@ class Fitter:
                 + settings.kl_weight * dense.divergence(settings.prior_std)
                 for dense in layers
             )
-            return (objective(batch, generator) + penalty / len(data.batches)) / settings.batch_atoms
+            return (
+                objective(batch, generator) + penalty / len(data.batches)
+            ) / settings.batch_atoms
 
         def watched_loss() -> float:
             same_draws = torch.Generator().manual_seed(0)
@@ -149,7 +161,9 @@ class Fitter:
         self._progress.follow(f"{title}, Adam", steps, epochs, "validation loss {:.4g}".format)
 
     @torch.no_grad()
-    def _sound(self, fits: list[TrainablePotential]) -> tuple[list[TrainablePotential], list[float]]:
+    def _sound(
+        self, fits: list[TrainablePotential]
+    ) -> tuple[list[TrainablePotential], list[float]]:
         """The fits that neither diverged nor collapsed, and their force errors."""
         rows = [
             torch.stack([batch.forces.values, *(fit(batch).forces[..., 0] for fit in fits)])[

@@ -19,7 +19,9 @@ def member_models(model: Model) -> Iterator[Model]:
         network = element.networks[index if n_networks > 1 else 0]
         rows = network.readout[: layout.first_variance].copy()
         if n_networks == 1:
-            rows[: layout.components] += np.sqrt(layout.offsets) * network.readout[layout.first_offset + index]
+            rows[: layout.components] += (
+                np.sqrt(layout.offsets) * network.readout[layout.first_offset + index]
+            )
         return replace(element, networks=(replace(network, readout=rows),), novelty=None)
 
     for index in range(n_networks if n_networks > 1 else layout.offsets):

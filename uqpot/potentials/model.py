@@ -113,7 +113,9 @@ class Model:
         record = self._parameters.record
         return record.get("imported", record.get("settings", {})).get("units")
 
-    def _predictor(self, precision: str, threads: int | None = None, skin: float = 0.0) -> Predictor:
+    def _predictor(
+        self, precision: str, threads: int | None = None, skin: float = 0.0
+    ) -> Predictor:
         return Predictor(self._parameters, self._content, precision, threads, skin)
 
     def _calibration(self) -> dict[str, Any]:

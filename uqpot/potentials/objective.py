@@ -58,7 +58,9 @@ class Objective:
         variances = batch.n_atoms * _VARIANCE_FLOOR * self.units[0]
         if atoms.variances.shape[2]:
             means = atoms.components * self.potential.energy_unit
-            each = mixture_variance(means, atoms.variances[..., 0] * self.units[0], atoms.log_weights)
+            each = mixture_variance(
+                means, atoms.variances[..., 0] * self.units[0], atoms.log_weights
+            )
             variances = variances.index_add(0, batch.frame_of_atom, each)
         if n_offsets:
             variances = variances + prediction.energies[:, -n_offsets:].square().sum(-1)

@@ -20,7 +20,13 @@ PRECISIONS = ("mixed", "double")
 _PARTS = ("epistemic", "aleatoric")
 _PLAIN = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
 _SIGMAS = {
-    "total": ("force_sigma", "force_sigma_xyz", "force_sigma_raw", "energy_sigma", "energy_sigma_raw"),
+    "total": (
+        "force_sigma",
+        "force_sigma_xyz",
+        "force_sigma_raw",
+        "energy_sigma",
+        "energy_sigma_raw",
+    ),
     "epistemic": ("force_sigma_epistemic", "energy_sigma_epistemic", "member_energies"),
     "aleatoric": ("force_sigma_aleatoric", "energy_sigma_aleatoric"),
 }
@@ -34,7 +40,10 @@ def count_members(parameters: Parameters) -> int:
 
 
 def available_results(parameters: Parameters) -> tuple[str, ...]:
-    has = {"epistemic": count_members(parameters) > 0, "aleatoric": parameters.readout.variances > 0}
+    has = {
+        "epistemic": count_members(parameters) > 0,
+        "aleatoric": parameters.readout.variances > 0,
+    }
     has["total"] = any(has.values())
     sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
     return (*_PLAIN, *sigmas, *(() if parameters.elements[0].novelty is None else ["novelty"]))
@@ -44,7 +53,12 @@ class Predictor:
     """An engine with a neighbour list, which it keeps while the atoms stay within ``skin``."""
 
     def __init__(
-        self, parameters: Parameters, content: bytes, precision: str, threads: int | None, skin: float
+        self,
+        parameters: Parameters,
+        content: bytes,
+        precision: str,
+        threads: int | None,
+        skin: float,
     ) -> None:
         if precision not in PRECISIONS:
             raise unknown_name("precision", precision, PRECISIONS)
@@ -87,7 +101,11 @@ class Predictor:
         return results
 
     def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, np.ndarray]) -> dict[str, Any]:
-        parameters, forces, energies = self._parameters, raw["force_variances"], raw["energy_variances"]
+        parameters, forces, energies = (
+            self._parameters,
+            raw["force_variances"],
+            raw["energy_variances"],
+        )
         totals, n_members = forces[..., 0] + forces[..., 1], count_members(parameters)
         departures = raw["spreads"][:, VARIANCE_OUTPUTS:][:, :n_members].sum(axis=0)
         results = {

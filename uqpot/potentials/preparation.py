@@ -35,7 +35,11 @@ def choose_descriptor(frames: Sequence[Frame], settings: Settings) -> ACSF:
         raise InputError(f"No two atoms lie within the cutoff of {cutoff} Å. Are lengths in Å?")
     shortest = round(min(float(np.quantile(nearest, 0.01)), 0.6 * cutoff), 2)
     return ACSF.preset(
-        settings.descriptor, elements, cutoff, element_blind=settings.element_blind, shortest=shortest
+        settings.descriptor,
+        elements,
+        cutoff,
+        element_blind=settings.element_blind,
+        shortest=shortest,
     )
 
 
@@ -55,7 +59,10 @@ def energies_per_element(
 ) -> np.ndarray:
     """The energy of an atom of each element that best adds up to each frame's, where given."""
     rows = [
-        np.append(np.bincount(acsf.element_indices(frame.atoms.numbers), minlength=len(acsf.elements)), energy)
+        np.append(
+            np.bincount(acsf.element_indices(frame.atoms.numbers), minlength=len(acsf.elements)),
+            energy,
+        )
         / len(frame.atoms)
         for frame, energy in zip(frames, energies, strict=True)
         if energy is not None

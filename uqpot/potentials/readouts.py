@@ -87,7 +87,9 @@ def _laplace_rows(
     head, posterior = settings.combination
     share = 1.0 if head == "mean" else T["share"]
     ridge = T.get("prior", 1e-6) * float(equations.gram.diagonal().mean())
-    offsets = laplace_offsets(equations.gram, ridge, settings.n_members, posterior == "laplace-diagonal", generator)
+    offsets = laplace_offsets(
+        equations.gram, ridge, settings.n_members, posterior == "laplace-diagonal", generator
+    )
     explained = float(((offsets @ equations.gram) * offsets).sum())
     offsets *= (share * equations.squares / explained) ** 0.5
     return list(offsets.split([net.readout.weight.shape[1] for net in potential.networks], dim=1))

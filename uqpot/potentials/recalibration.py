@@ -53,14 +53,20 @@ def calibrate(
         raw = uncalibrated(parameters)
         errors = collect_errors(Model._of(raw), held_out or frames)
         if held_out:
-            warnings.warn("This model has σ already, so only the --valid frames are used.", UqpotWarning, stacklevel=2)
+            warnings.warn(
+                "This model has σ already, so only the --valid frames are used.",
+                UqpotWarning,
+                stacklevel=2,
+            )
         return Model._of(calibrated(raw, errors, "frames given to calibrate"))
 
     before = collect_errors(loaded, [*frames, *held_out])["forces"]
     settings = Settings()
     preparation.check_labels(frames, settings)
     if lacking := set(parameters.acsf.elements).difference(preparation.elements_of(frames)):
-        raise InputError(f"The training frames hold no {', '.join(sorted(lacking))}. Give them all.")
+        raise InputError(
+            f"The training frames hold no {', '.join(sorted(lacking))}. Give them all."
+        )
     if np.mean(before.error**2) > 0.8 * np.mean(before.target**2):
         raise InputError("The potential does not predict these forces at all. Check the units.")
     raw = _with_uncertainty(parameters, frames, settings)
@@ -76,7 +82,9 @@ def calibrate(
         )
         parts = [
             collect_errors(Model._of(_with_uncertainty(parameters, kept, settings)), left_out)
-            for kept, left_out in splits(parameters.acsf, frames, _LEAVE_OUT_FOLDS, seed=0, required=True)
+            for kept, left_out in splits(
+                parameters.acsf, frames, _LEAVE_OUT_FOLDS, seed=0, required=True
+            )
         ]
         errors, source = join_errors(parts), "leave-out residuals of the training frames"
     record = raw.record | {"method": settings.method_name, "training_frames": group_counts(frames)}
@@ -84,13 +92,17 @@ def calibrate(
     return Model._of(with_tails(scaled, join_errors([healthy, errors])["forces"]))
 
 
-def _with_uncertainty(parameters: Parameters, frames: Sequence[Frame], settings: Settings) -> Parameters:
+def _with_uncertainty(
+    parameters: Parameters, frames: Sequence[Frame], settings: Settings
+) -> Parameters:
     """New readout rows are fitted on whitened inputs, and appended to the untouched network."""
     references = np.array([element.reference_energy for element in parameters.elements])
     data = TrainingSet(parameters.acsf, frames, [], settings, references)
     maps = list(zip(parameters.elements, data.featuriser.input_maps, strict=True))
     networks = [
-        Network.thaw(element.networks[0].after(np.linalg.inv(new.matrix), new.shift - element.shift))
+        Network.thaw(
+            element.networks[0].after(np.linalg.inv(new.matrix), new.shift - element.shift)
+        )
         for element, new in maps
     ]
     potential = TrainablePotential(networks, energy_unit=1.0)

@@ -4,8 +4,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from pydantic import ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike
@@ -109,7 +116,9 @@ class Settings(BaseModel):
         if settings.combination.posterior == "dropout" and settings.hidden == ():
             raise InputError("Dropout needs at least one hidden layer.")
         if settings.combination.head == "mixture" and settings.combination.needs_mean_fit:
-            raise InputError("A mixture has no single last layer for a Laplace or shallow posterior.")
+            raise InputError(
+                "A mixture has no single last layer for a Laplace or shallow posterior."
+            )
         return settings
 
     @property

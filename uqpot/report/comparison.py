@@ -28,7 +28,9 @@ def compare(
     config: Path | None,
     options: dict[str, Any],
 ) -> None:
-    chosen = {name: Settings.resolve(config, options | {"method": name}) for name in methods or METHODS}
+    chosen = {
+        name: Settings.resolve(config, options | {"method": name}) for name in methods or METHODS
+    }
     for name in ("report.html", "metrics.json", *(f"{method}.uqpot" for method in chosen)):
         check_output(folder / name, [*data, *test, *(valid or []), *([config] if config else [])])
     shared, progress = next(iter(chosen.values())), Progress()

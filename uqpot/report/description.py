@@ -38,7 +38,9 @@ def print_description(model: Model, path: Path) -> None:
     if model.method is not None:
         print_validation(model)
         print(_THRESHOLDS)
-        print(f"{'':10}  {'force_sigma':>14}  {'novelty':>14}\n{'Atoms':>10}" + "     save   stop" * 2)
+        print(
+            f"{'':10}  {'force_sigma':>14}  {'novelty':>14}\n{'Atoms':>10}" + "     save   stop" * 2
+        )
         for size in _SIZES:
             limits = (model.thresholds(size, signal) for signal in ("force_sigma", "novelty"))
             print(f"{size:10,}" + "".join(f"  {save:7.3g}{stop:7.3g}" for save, stop in limits))

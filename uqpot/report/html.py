@@ -58,9 +58,13 @@ class Entry:
         cls, name: str, model: Model, frames: Sequence[Frame], by: str, summary: dict[str, Any]
     ) -> "Entry":
         found = [collect_errors(member, frames) for member in member_models(model)]
-        rmse = {key: np.array([rms(each[key].error) for each in found]) for key in ("energy", "forces")}
+        rmse = {
+            key: np.array([rms(each[key].error) for each in found]) for key in ("energy", "forces")
+        }
         cost, errors = _cost(model, frames), collect_errors(model, frames, by)
-        return cls(name, model, errors, summary, rmse if found else None, cost, by.lower() == "config_type")
+        return cls(
+            name, model, errors, summary, rmse if found else None, cost, by.lower() == "config_type"
+        )
 
     def pictures(self) -> Iterator[Picture]:
         yield _picture("Parity, with bars of ±1.96σ.", plots.parity(self.errors))
@@ -76,7 +80,9 @@ class Entry:
             figure = plots.by_training_share(self.summary["groups"], training)
             yield _picture("Each group against its share of the training data.", figure)
         if self.member_errors is not None:
-            yield _picture("Members against the model.", plots.members(self.member_errors, self.errors))
+            yield _picture(
+                "Members against the model.", plots.members(self.member_errors, self.errors)
+            )
 
 
 def write_report(path: PathLike, entries: Sequence[Entry]) -> None:

@@ -29,7 +29,12 @@ def parity(errors: Errors) -> Figure:
         rows = errors[name]
         target, error, sigma = _sampled(rows.target, rows.error, rows.sigma)
         bars = Z95 * sigma if rows.has_sigma else None
-        style: dict[str, Any] = {"fmt": ".", "markersize": 3, "color": COLOURS[0], "ecolor": "#0072b233"}
+        style: dict[str, Any] = {
+            "fmt": ".",
+            "markersize": 3,
+            "color": COLOURS[0],
+            "ecolor": "#0072b233",
+        }
         top.errorbar(target, target + error, bars, **style)
         top.axline((target[0], target[0]), slope=1, color="grey", linewidth=0.8)
         top.set(ylabel="Predicted")
@@ -52,7 +57,9 @@ def calibration(errors: Errors) -> Figure:
     forces = errors["forces"]
     sigma, error = _sampled(forces.sigma_lengths, forces.error_lengths)
     floor = 1e-3 * max(metrics.rms(error), 1e-12)
-    scatter.loglog(sigma.clip(floor), error.clip(floor), ".", markersize=3, color=COLOURS[1], alpha=0.5)
+    scatter.loglog(
+        sigma.clip(floor), error.clip(floor), ".", markersize=3, color=COLOURS[1], alpha=0.5
+    )
     scatter.axline((floor, floor), (10 * floor, 10 * floor), color="grey", linewidth=0.8)
     scatter.set(xlabel="Atom's force σ (eV/Å)", ylabel="Atom's force error (eV/Å)")
     _densities(density, forces)
@@ -65,7 +72,9 @@ def by_training_share(groups: Mapping[str, Any], training: Mapping[str, int]) ->
     titles = {"rmse": "Force RMSE", "rms_sigma": "RMS force σ", "rmsce": "Force RMSCE"}
     for panel, (metric, title) in zip(axes, titles.items(), strict=True):
         shares = [100 * training.get(name, 0) / sum(training.values()) for name in measured]
-        _labelled_points(panel, shares, [each[metric] for each in measured.values()], list(measured))
+        _labelled_points(
+            panel, shares, [each[metric] for each in measured.values()], list(measured)
+        )
         panel.set(xlabel="Share of training frames (%)", ylabel=f"{title} (eV/Å)")
         panel.set_ylim(bottom=0)
     return figure
@@ -83,9 +92,15 @@ def members(member_errors: Mapping[str, np.ndarray], errors: Errors) -> Figure:
     return figure
 
 
-def cost_against_quality(names: Sequence[str], costs: Sequence[float], forces: Sequence[Any]) -> Figure:
+def cost_against_quality(
+    names: Sequence[str], costs: Sequence[float], forces: Sequence[Any]
+) -> Figure:
     figure, axes = panels(3)
-    titles = {"rmse": "Force RMSE (eV/Å)", "crps": "Force CRPS (eV/Å)", "spearman": "Rank correlation ρ"}
+    titles = {
+        "rmse": "Force RMSE (eV/Å)",
+        "crps": "Force CRPS (eV/Å)",
+        "spearman": "Rank correlation ρ",
+    }
     for panel, (metric, title) in zip(axes, titles.items(), strict=True):
         _labelled_points(panel, costs, [each.get(metric) for each in forces], names)
         panel.set(xlabel="Forces and σ (µs per atom)", ylabel=title)
@@ -109,11 +124,15 @@ def _densities(axes: Axes, forces: Rows) -> None:
     axes.legend(lines, [f" {_short(name)}" for name in largest], frameon=False, fontsize="small")
 
 
-def _labelled_points(axes: Axes, xs: Sequence[float], ys: Sequence[float | None], names: Sequence[str]) -> None:
+def _labelled_points(
+    axes: Axes, xs: Sequence[float], ys: Sequence[float | None], names: Sequence[str]
+) -> None:
     for index, (x, y, name) in enumerate(zip(xs, ys, names, strict=True)):
         if y is not None:
             axes.plot(x, y, "o", color=COLOURS[index % len(COLOURS)])
-            axes.annotate(_short(name), (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8)
+            axes.annotate(
+                _short(name), (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8
+            )
     axes.margins(0.2)
 
 

@@ -72,7 +72,9 @@ def print_summary(title: str, summary: Mapping[str, Any], with_groups: bool) -> 
 
 def print_validation(model: Model) -> None:
     info = model.info
-    title = f"Validation errors, from {info['calibration']['source']}, which also set the scale of σ"
+    title = (
+        f"Validation errors, from {info['calibration']['source']}, which also set the scale of σ"
+    )
     print_summary(title, info["validation"], with_groups=True)
 
 

@@ -55,7 +55,9 @@ def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
     fields = stored_fields(atoms)
     energy = _agreed(atoms, fields, "energy", keys.energy)
     free = None if keys.energy else _agreed(atoms, fields, "free_energy", None)
-    chosen = energy if free is None else free  # With smearing, forces are the free energy's gradient.
+    chosen = (
+        energy if free is None else free
+    )  # With smearing, forces are the free energy's gradient.
     return Frame(
         atoms,
         origin,
@@ -96,7 +98,9 @@ def _convert(atoms: Atoms, quantity: str, name: str, value: Any) -> np.ndarray:
         raise InputError(f"'{name}' holds NaN or infinity. Remove that label or the frame.")
     sizes = {"forces": (3 * len(atoms),), "stress": (6, 9)}.get(quantity, (1,))
     if numbers.size not in sizes:
-        raise InputError(f"'{name}' has {numbers.size} numbers, not {' or '.join(map(str, sizes))}.")
+        raise InputError(
+            f"'{name}' has {numbers.size} numbers, not {' or '.join(map(str, sizes))}."
+        )
     if quantity == "forces":
         return numbers.reshape(-1, 3)
     if quantity == "stress":

@@ -24,7 +24,9 @@ _UNITS = {"bohr-hartree": Units(Bohr, Hartree), "angstrom-ev": Units(1.0, 1.0)}
 
 def units_named(name: str | None) -> Units:
     if name is None:
-        raise InputError(f"n2p2's files do not state their units. Give --units {' or '.join(_UNITS)}.")
+        raise InputError(
+            f"n2p2's files do not state their units. Give --units {' or '.join(_UNITS)}."
+        )
     if name.lower() not in _UNITS:
         raise unknown_name("units", name, _UNITS)
     return _UNITS[name.lower()]
@@ -58,7 +60,9 @@ class Line(NamedTuple):
 
     def whole(self, index: int, least: int) -> int:
         if not (self.number(index).is_integer() and least <= self.number(index) <= 10**6):
-            raise self.error(f"'{self.word(index)}' is not a whole number from {least} to a million")
+            raise self.error(
+                f"'{self.word(index)}' is not a whole number from {least} to a million"
+            )
         return int(self.number(index))
 
 

@@ -78,7 +78,9 @@ def check_group_key(frames: list[Frame], key: str | None) -> str:
 
 def _keys_present(frame: Frame) -> str:
     names = sorted({name for name, _ in stored_fields(frame.atoms)})
-    stale = frame.atoms.calc is not None and not getattr(frame.atoms.calc, "results", {}).keys() & names
+    stale = (
+        frame.atoms.calc is not None and not getattr(frame.atoms.calc, "results", {}).keys() & names
+    )
     note = " Its calculator holds no results for these positions." if stale else ""
     return f"Keys in {frame.origin}: {', '.join(names) or 'none'}.{note}"
 

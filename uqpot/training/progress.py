@@ -28,7 +28,9 @@ class Progress:
         console, start = Console(stderr=True), time.monotonic()
         live = self._shown and console.is_terminal
         columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-        with Bar(*columns, TextColumn("{task.description}"), console=console, disable=not live) as bar:
+        with Bar(
+            *columns, TextColumn("{task.description}"), console=console, disable=not live
+        ) as bar:
             task = bar.add_task("", total=total)
             for count, value in enumerate(steps, 1):
                 bar.update(task, completed=count, description=describe(value))

@@ -38,7 +38,9 @@ def fit_variance_row(features: Tensor, squares: Tensor, known: Tensor | float = 
     def loss() -> Tensor:
         optimiser.zero_grad()
         variances = bounded_variance(scaled @ row) + known
-        value = (squares / variances + variances.log()).mean() + T["ridge"] * row[:-1].square().sum()
+        value = (squares / variances + variances.log()).mean() + T["ridge"] * row[
+            :-1
+        ].square().sum()
         value.backward()
         return value
 

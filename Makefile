@@ -1,0 +1,50 @@
+# Every target sets up what it needs, so each works on a fresh clone.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
+CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
+
+.PHONY: install demo test test-native test-kliff lint bench clean
+
+install: .venv/installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)"
+
+.venv/installed: $(NATIVE) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[lammps,dev]"
+	touch $@
+
+# KLIFF pins old releases of ASE and NumPy, so this is also the oldest supported environment.
+.venv-kliff/installed: .venv/installed
+	$(PYTHON) -m venv .venv-kliff
+	.venv-kliff/bin/pip install --quiet "$(TORCH)"
+	.venv-kliff/bin/pip install --quiet ".[kliff]" dscribe pytest
+	touch $@
+
+demo: install
+	$(BIN)/uqpot demo
+
+test: install
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+test-native:
+	$(MAKE) -C tests/native
+
+test-kliff: .venv-kliff/installed
+	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/test_readers.py tests/test_calculator.py
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/speed.py $(SECTIONS)
+
+clean:
+	rm -rf build dist *.egg-info uqpot/lib uqpot/*.so .venv .venv-kliff
