@@ -138,7 +138,7 @@ def test_a_random_layer_has_the_same_distribution_in_training_and_frozen(kind):
     for samples in (live[:, 0], frozen):
         assert (samples.mean(), samples.var()) == pytest.approx((1.5, variance), rel=0.1)
     assert_allclose(live[:, 0], live[:, 1], atol=1e-6)
-    assert np.corrcoef(live[:, 0], live[:, 2])[0, 1] == pytest.approx(kind == "mean-field", abs=0.1)
+    assert np.corrcoef(live[:, 0], live[:, 2])[0, 1] == pytest.approx(float(kind == "mean-field"), abs=0.1)
 
 
 def test_divergence_matches_torch_distributions():

@@ -60,6 +60,7 @@ class Fitter:
             frozen = [posteriors.draw_members(own[0], count, generator) for own in by_element]
         else:
             frozen = [[network.freeze() for network in own] for own in by_element]
+        units = readouts.variance_units(settings, units)
         parameters = deploy(self._data, fits[0], frozen, units, constant_noise=head == "noise")
         if settings.prediction == "best" and posterior == "ensemble":
             best = np.arange(len(fits)) == np.argmin(errors)

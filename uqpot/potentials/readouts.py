@@ -11,8 +11,12 @@ from uqpot.potentials.least_squares import MeanFit
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainable import TrainablePotential
 from uqpot.training.gauss_newton import normal_equations
-from uqpot.uq.last_layer import T, fit_variance_row, laplace_offsets
+from uqpot.uq.last_layer import fit_variance_row, laplace_offsets
 from uqpot.uq.posteriors import add_offsets, add_variances
+
+# Of the training error, the share that a Laplace posterior leaves to each kind of head.
+_ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.1, "mean-variance": 0.2}
+_PRIOR_PRECISION = 1e-6  # of the mean curvature
 
 
 class Residuals(NamedTuple):
@@ -71,6 +75,13 @@ def add_uncertainty(
             add_variances(network, row, 2 if settings.isotropic else 4, components, generator)
 
 
+def variance_units(settings: Settings, units: tuple[float, float]) -> tuple[float, float]:
+    """What a variance output of 1 stands for, given the training errors' mean squares."""
+    head, posterior = settings.combination
+    share = _ALEATORIC_SHARES[head] if head == "noise" and posterior.startswith("laplace") else 1
+    return share * units[0], share * units[1]
+
+
 def _laplace_rows(
     potential: TrainablePotential,
     batches: Sequence[Batch],
@@ -85,8 +96,8 @@ def _laplace_rows(
     problem = MeanFit(potential, batches, settings.weights)
     equations = normal_equations(problem.linearised(readout_only=True))
     head, posterior = settings.combination
-    share = 1.0 if head == "mean" else T["share"]
-    ridge = T.get("prior", 1e-6) * float(equations.gram.diagonal().mean())
+    share = 1 - _ALEATORIC_SHARES[head]
+    ridge = _PRIOR_PRECISION * float(equations.gram.diagonal().mean())
     offsets = laplace_offsets(
         equations.gram, ridge, settings.n_members, posterior == "laplace-diagonal", generator
     )

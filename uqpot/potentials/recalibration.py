@@ -96,8 +96,7 @@ def _with_uncertainty(
     parameters: Parameters, frames: Sequence[Frame], settings: Settings
 ) -> Parameters:
     """New readout rows are fitted on whitened inputs, and appended to the untouched network."""
-    references = np.array([element.reference_energy for element in parameters.elements])
-    data = TrainingSet(parameters.acsf, frames, [], settings, references)
+    data = TrainingSet(parameters.acsf, frames, [], settings, parameters)
     maps = list(zip(parameters.elements, data.featuriser.input_maps, strict=True))
     networks = [
         Network.thaw(
@@ -109,7 +108,8 @@ def _with_uncertainty(
     units = readouts.residuals(potential, data.batches).units
     generator = torch.Generator().manual_seed(settings.seed)
     readouts.add_uncertainty(potential, data.batches, settings, units[1], generator)
-    fitted = deploy(data, potential, [[each.freeze()] for each in networks], units, False)
+    frozen, units = [[each.freeze()] for each in networks], readouts.variance_units(settings, units)
+    fitted = deploy(data, potential, frozen, units, settings.combination.head == "noise")
 
     elements = []
     for old, new in zip(parameters.elements, fitted.elements, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 from uqpot.descriptors.acsf import ACSF
 from uqpot.potentials import preparation
 from uqpot.potentials.batches import Batches, Featuriser, InputMap
+from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
 from uqpot.uq.whitening import novelty_map, whitening, z_scores
@@ -16,7 +17,7 @@ _WHITENING_FLOOR = 1e-2
 
 class TrainingSet:
     """``watched`` frames steer Adam's schedule and pick its best epoch; with none, the training
-    frames do. ``references`` are an existing model's reference energies, if it must keep them."""
+    frames do. An ``existing`` model lends its reference energies and its functions' scales."""
 
     def __init__(
         self,
@@ -24,18 +25,24 @@ class TrainingSet:
         frames: Sequence[Frame],
         watched: Sequence[Frame],
         settings: Settings,
-        references: np.ndarray | None = None,
+        existing: Parameters | None = None,
     ) -> None:
         self.frames = frames
         samples = preparation.descriptor_samples(acsf, frames)
-        self.novelty_maps = [novelty_map(each - each.mean(0)) for each in samples]
-        whiten = settings.scaling == "whiten"
-        maps = [
-            InputMap(each.mean(0), whitening(each, _WHITENING_FLOOR) if whiten else z_scores(each))
-            for each in samples
-        ]
-        if references is None:
+        maps, self.novelty_maps = [], []
+        for index, each in enumerate(samples):
+            # An imported network may read a function of size 1e-100, which would look constant.
+            gains = np.ones(each.shape[1])
+            if existing is not None:
+                gains = np.maximum(existing.elements[index].networks[0].input_gains(), gains)
+            scaled, whiten = each * gains, settings.scaling == "whiten"
+            matrix = whitening(scaled, _WHITENING_FLOOR) if whiten else z_scores(scaled)
+            maps.append(InputMap(each.mean(0), matrix * gains))
+            self.novelty_maps.append(novelty_map(scaled - scaled.mean(0)) * np.append(gains, 1))
+        if existing is None:
             references = preparation.energies_per_element(acsf, frames, [f.energy for f in frames])
+        else:
+            references = np.array([element.reference_energy for element in existing.elements])
         self.featuriser = Featuriser(acsf, maps, references, settings.stress_weight > 0)
 
         def batched(part: Sequence[Frame]) -> Batches:

@@ -46,6 +46,10 @@ class FrozenNetwork:
     activations: tuple[str, ...]
     readout: np.ndarray
 
+    def input_gains(self) -> np.ndarray:
+        """The largest weight on each input in the first layer."""
+        return np.abs((*self.layers, self.readout)[0][:, :-1]).max(axis=0)
+
     def after(self, linear: np.ndarray, offset: np.ndarray | None = None) -> "FrozenNetwork":
         """The network that takes x and gives this one's outputs for ``linear @ x + offset``."""
 

@@ -36,7 +36,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "laplace": Method("mean-variance", "laplace"),
+    "laplace": Method("noise", "laplace"),
     "ensemble": Method("mean", "ensemble"),
     "dropout": Method("mean", "dropout"),
     "mve": Method("mean-variance", "point"),
