@@ -1,5 +1,6 @@
 """uqpot's speed beside its peers', as ratios from one run. Usage: speed.py [SECTION...]"""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from lammps_runs import LMP, Run, has_style, symbols, uqpot_pair
 import uqpot
 from uqpot import _native
 
-ROUNDS = 5
+ROUNDS = int(os.environ.get("UQPOT_BENCH_ROUNDS", "5"))
 POTENTIALS = Path(
     str(metadata.distribution("lammps").locate_file("lammps/share/lammps/potentials"))
 )

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstring>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <tuple>
@@ -27,11 +29,11 @@ int cutoff_index(ElementPlan& plan, double cutoff) {
 }
 
 int radial_index(ElementPlan& plan, double channel, Radial::Form form, double cutoff, double eta,
-                 double shift) {
-  const Radial radial{form, cutoff_index(plan, cutoff), eta, shift};
+                 double shift, double boost = 0) {
+  const Radial radial{form, cutoff_index(plan, cutoff), eta, shift, boost};
   return find_or_add(plan.channels[int(channel)].radials, radial, [&](const Radial& known) {
     return known.form == form && known.cutoff == radial.cutoff && known.eta == eta &&
-           known.shift == shift;
+           known.shift == shift && known.boost == boost;
   });
 }
 
@@ -61,7 +63,7 @@ void validate(const FunctionRow& row, int n_elements, int n_channels) {
 bool is_separable(const FunctionRow& row) {
   return row.kind == FunctionRow::kLegendre ||
          (row.kind == FunctionRow::kG5 && row.zeta == std::floor(row.zeta) &&
-          row.zeta <= kMaxDegree);
+          row.zeta <= kMaxDegree && row.boost == 0);
 }
 
 // Coefficients of 2 ((1 + lambda x) / 2)^zeta in the Legendre polynomials of x.
@@ -109,7 +111,7 @@ void remove_self_term(ElementPlan& plan, const FunctionRow& row, int column) {
 void add_sum(ElementPlan& plan, const FunctionRow& row, int column) {
   const Radial::Form form = row.kind == FunctionRow::kG3 ? Radial::kWave : Radial::kGaussian;
   const double eta = row.kind == FunctionRow::kG1 ? 0.0 : row.eta;
-  const int radial = radial_index(plan, row.channel, form, row.cutoff, eta, row.shift);
+  const int radial = radial_index(plan, row.channel, form, row.cutoff, eta, row.shift, row.boost);
   plan.sums.push_back({column, int(row.channel), radial, 1.0});
 }
 
@@ -128,8 +130,7 @@ TripletGroup::Angular plan_power(const FunctionRow& row, const TripletGroup::Ang
 void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
   const int a = int(std::min(row.channel, row.second_channel));
   const int b = int(std::max(row.channel, row.second_channel));
-  const TripletGroup wanted{a,  b, cutoff_index(plan, row.cutoff), row.kind == FunctionRow::kG4,
-                            {}, {}};
+  const TripletGroup wanted{a,  b, cutoff_index(plan, row.cutoff), row.kind == FunctionRow::kG4, {}, {}, {}};
   TripletGroup& group = plan.triplets[find_or_add(plan.triplets, wanted, [&](const auto& known) {
     return known.channel_a == a && known.channel_b == b && known.cutoff == wanted.cutoff &&
            known.closed == wanted.closed;
@@ -138,12 +139,14 @@ void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
   const int angular = find_or_add(group.angulars, power, [&](const auto& known) {
     return known.lambda == row.lambda && known.zeta == row.zeta;
   });
-  const TripletGroup::Envelope envelope{
-      gaussian_index(plan, a, row), gaussian_index(plan, b, row), row.eta, row.shift, {}};
+  const TripletGroup::Envelope envelope{row.eta, row.shift, row.boost, {}};
   const int index = find_or_add(group.envelopes, envelope, [&](const auto& known) {
-    return known.radial_a == envelope.radial_a;
+    return known.eta == row.eta && known.shift == row.shift && known.boost == row.boost;
   });
-  group.envelopes[index].terms.push_back({column, angular});
+  group.envelopes[index].angulars.push_back(angular);
+  int n_terms = 0;
+  for (int e = 0; e <= index; ++e) n_terms += int(group.envelopes[e].angulars.size());
+  group.columns.insert(group.columns.begin() + n_terms - 1, column);
 }
 
 ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
@@ -206,20 +209,46 @@ Descriptor::Descriptor(const double* table, int n_rows, int n_elements, bool ele
     cutoff_alpha = 0;  // These shapes have no flat inner part.
   }
   const int n_channels = element_blind ? 1 : n_elements;
-  std::vector<std::vector<FunctionRow>> rows(n_elements);
+  rows_.resize(n_elements);
   for (int index = 0; index < n_rows; ++index) {
     FunctionRow row;
-    static_assert(sizeof row == FunctionRow::kColumns * sizeof(double));
-    std::memcpy(&row, table + index * FunctionRow::kColumns, sizeof row);
+    constexpr std::size_t size = FunctionRow::kColumns * sizeof(double);
+    static_assert(offsetof(FunctionRow, boost) == size);
+    std::memcpy(static_cast<void*>(&row), table + index * FunctionRow::kColumns, size);
     validate(row, n_elements, n_channels);
-    rows[int(row.centre)].push_back(row);
+    rows_[int(row.centre)].push_back(row);
   }
   for (int element = 0; element < n_elements; ++element) {
     channel_of_element.push_back(element_blind ? 0 : element);
-    plans.push_back(plan_element(rows[element], n_channels));
+    plans.push_back(plan_element(rows_[element], n_channels));
     reach = std::max(reach, plans.back().reach);
     width = std::max(width, plans.back().size);
   }
+}
+
+std::vector<double> Descriptor::boost(int element, const std::vector<double>& gains) {
+  constexpr double kHugeWeight = 1e12;
+  std::vector<FunctionRow>& rows = rows_[element];
+  // Functions with one envelope keep sharing it, so all take the smallest of their factors.
+  std::map<std::tuple<double, double, double>, double> smallest;
+  const auto envelope = [&](int k) { return std::tuple(rows[k].kind, rows[k].eta, rows[k].shift); };
+  std::vector<int> boosted;
+  for (int k = 0; k < int(rows.size()); ++k) {
+    const double kind = rows[k].kind;
+    const bool gaussian = kind == FunctionRow::kG2 || kind == FunctionRow::kG4 || kind == FunctionRow::kG5;
+    if (!gaussian || gains[k] < kHugeWeight) continue;
+    boosted.push_back(k);
+    double& factor = smallest.try_emplace(envelope(k), gains[k]).first->second;
+    factor = std::min(factor, gains[k]);
+  }
+  std::vector<double> factors(rows.size(), 1.0);
+  for (int k : boosted) {
+    const double shared = smallest[envelope(k)];
+    rows[k].boost = std::floor(std::log(gains[k] < shared * kHugeWeight ? shared : gains[k]));
+    factors[k] = std::exp(rows[k].boost);
+  }
+  plans[element] = plan_element(rows, int(plans[element].channels.size()));
+  return factors;
 }
 
 }  // namespace uqpot

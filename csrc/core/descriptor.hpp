@@ -20,13 +20,14 @@ struct FunctionRow {
   double eta, shift;                // G3 keeps kappa in eta
   double zeta, lambda;              // a Legendre function keeps its degree in zeta
   double second_eta, second_shift;  // Legendre only
+  double boost = 0;  // the logarithm of a factor on the function; not a column of the table
 };
 
 // A function of one neighbour's distance.
 struct Radial {
   enum Form { kGaussian, kWave, kSquaredGaussian } form;
   int cutoff;  // index into ElementPlan::cutoffs
-  double eta, shift;
+  double eta, shift, boost;
 };
 
 struct Channel {
@@ -56,18 +57,15 @@ struct TripletGroup {
     bool continues;             // from the previous power, and not from the base itself
     int doublings, increments;  // of the exponent, to reach zeta
   };
-  struct Term {
-    int column, angular;
-  };
   struct Envelope {
-    int radial_a, radial_b;
-    double eta, shift;
-    std::vector<Term> terms;
+    double eta, shift, boost;
+    std::vector<int> angulars;  // one for each function
   };
   int channel_a, channel_b, cutoff;
   bool closed;  // G4: the distance between the two neighbours counts too
   std::vector<Angular> angulars;
   std::vector<Envelope> envelopes;
+  std::vector<int> columns;  // of the functions, envelope by envelope
 };
 
 struct ElementPlan {
@@ -86,12 +84,19 @@ struct Descriptor {
   Descriptor(const double* table, int n_rows, int n_elements, bool element_blind, int cutoff_shape,
              double cutoff_alpha);
 
+  // Plans an element again, with each G2, G4 and G5 that is read with a huge weight multiplied by
+  // about that weight. Returns the factors. `gains` holds the largest weight on each function.
+  std::vector<double> boost(int element, const std::vector<double>& gains);
+
   CutoffShape cutoff_shape;
   double cutoff_alpha;
   std::vector<int> channel_of_element;
   std::vector<ElementPlan> plans;  // by centre element
   double reach = 0;
   int width = 0;  // the largest plan's size
+
+ private:
+  std::vector<std::vector<FunctionRow>> rows_;  // by centre element
 };
 
 // `value` as an index below `count`. Throws std::invalid_argument, naming `what`.

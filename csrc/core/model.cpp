@@ -1,5 +1,7 @@
 #include "core/model.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <sstream>
 #include <stdexcept>
 
@@ -64,6 +66,36 @@ Network read_network(const TensorFile& file, const std::string& name, int n_inpu
   return network;
 }
 
+// Calls visit(function, weight) for each weight of `map` that reads the descriptor.
+template <class Visit>
+void for_each_input_weight(Affine& map, int size, Visit visit) {
+  for (int output = 0; output < map.n_outputs; ++output) {
+    double* weights = &map.rows[std::size_t(output) * (map.n_inputs + 1) + map.n_inputs - size];
+    for (int k = 0; k < size; ++k) visit(k, weights[k]);
+  }
+}
+
+// n2p2 scales each function to the range of its training values, which can be as small as 1e-130.
+// Moving that scale from the weights into the function lets single precision hold both.
+void balance(Descriptor& descriptor, int index, ElementModel& element) {
+  const int size = int(element.shift.size());
+  std::vector<Affine*> readers;
+  for (Network& network : element.networks) {
+    readers.push_back(network.layers.empty() ? &network.readout : &network.layers[0]);
+  }
+  std::vector<double> gains(size);
+  for (Affine* map : readers) {
+    for_each_input_weight(*map, size, [&](int k, double w) { gains[k] = std::max(gains[k], std::abs(w)); });
+  }
+  const std::vector<double> factors = descriptor.boost(index, gains);
+  for (Network& network : element.networks) {
+    if (!network.layers.empty()) readers.push_back(&network.readout);
+  }
+  readers.push_back(&element.novelty);
+  for (Affine* map : readers) for_each_input_weight(*map, size, [&](int k, double& w) { w /= factors[k]; });
+  for (int k = 0; k < size; ++k) element.shift[k] *= factors[k];
+}
+
 }  // namespace
 
 Model::Model(const TensorFile& file)
@@ -99,6 +131,7 @@ Model::Model(const TensorFile& file)
       element.networks.push_back(
           read_network(file, name + ".network" + std::to_string(network), size, readout.size()));
     }
+    balance(descriptor, int(index), element);
   }
 }
 

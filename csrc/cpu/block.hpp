@@ -4,7 +4,7 @@
 // shuffles. A lane with fewer neighbours is padded with a point beyond the cutoff.
 #pragma once
 
-#include "cpu/simd.hpp"
+#include "cpu/lanes.hpp"
 
 namespace uqpot::cpu {
 namespace {
@@ -83,10 +83,6 @@ class Block {
     int count = 0;
     int centres[W];
   };
-  struct Neighbour {
-    Real x, y, z;
-    int site;
-  };
 
   void gather(const Sites& sites, int centre_element) {
     element = centre_element;
@@ -97,7 +93,7 @@ class Block {
       centres[lane] = waiting_[element].centres[lane < n_centres ? lane : 0];
       n_candidates += sites.counts[centres[lane]];
     }
-    Neighbour* ends[W + 1] = {found_.reserve(n_candidates)};
+    int* ends[W + 1] = {found_.reserve(n_candidates)};
     for (int lane = 0; lane < W; ++lane) {
       ends[lane + 1] = lane < n_centres ? select(sites, centres[lane], ends[lane]) : ends[lane];
     }
@@ -107,19 +103,19 @@ class Block {
   }
 
   // Appends the neighbours inside the cutoff, and any at a NaN distance, without branching.
-  Neighbour* select(const Sites& sites, int centre, Neighbour* out) const {
+  int* select(const Sites& sites, int centre, int* out) const {
     const double* positions = sites.positions;
     const double* origin = positions + 3 * std::size_t(centre);
     const double x0 = origin[0], y0 = origin[1], z0 = origin[2], reach2 = plan->reach * plan->reach;
     if (!std::isfinite(x0 + y0 + z0)) throw GeometryError(GeometryError::kNotFinite, centre);
-    const Neighbour* const first = out;
+    const int* const first = out;
     const int* candidates = sites.candidates[centre];
     const int count = sites.counts[centre], mask = sites.index_mask;
     for (int index = 0; index < count; ++index) {
       const int site = candidates[index] & mask;
       const double* position = positions + 3 * std::size_t(site);
       const double x = position[0] - x0, y = position[1] - y0, z = position[2] - z0;
-      *out = {Real(x), Real(y), Real(z), site};
+      *out = site;
       out += !(x * x + y * y + z * z >= reach2);
     }
     if (out - first > kMaxNeighbours) throw GeometryError(GeometryError::kCrowded, centre);
@@ -130,7 +126,7 @@ class Block {
     return descriptor_.channel_of_element[sites.elements[site]];
   }
 
-  void size_channels(const Sites& sites, Neighbour* const* ends) {
+  void size_channels(const Sites& sites, int* const* ends) {
     const int n_channels = int(plan->channels.size());
     first_slot.assign(n_channels + 1, 0);
     for (int lane = 0; lane < n_centres; ++lane) {
@@ -138,7 +134,7 @@ class Block {
       if (n_channels == 1) {
         counts[0] = int(ends[lane + 1] - ends[lane]);
       } else {
-        for (auto* n = ends[lane]; n < ends[lane + 1]; ++n) ++counts[channel_of(sites, n->site)];
+        for (auto* n = ends[lane]; n < ends[lane + 1]; ++n) ++counts[channel_of(sites, *n)];
       }
       for (int c = 0; c < n_channels; ++c)
         first_slot[c + 1] = std::max(first_slot[c + 1], counts[c]);
@@ -147,7 +143,7 @@ class Block {
     n_slots = first_slot[n_channels];
   }
 
-  void fill_slots(const Sites& sites, Neighbour* const* ends) {
+  void fill_slots(const Sites& sites, int* const* ends) {
     Slot<V>* const slot_data = slots.reserve(stride());
     int* const site_data = sites_.reserve(stride() * W);
     const Slot<V> padding{math::constant<V>(2 * plan->reach), V{}, V{}, V{}};
@@ -157,20 +153,24 @@ class Block {
     }
     const int n_channels = int(plan->channels.size());
     for (int lane = 0; lane < n_centres; ++lane) {
-      const auto put = [&](int slot, const Neighbour& n) {
+      const double* const positions = sites.positions;
+      const double* origin = positions + 3 * std::size_t(centres[lane]);
+      const double x0 = origin[0], y0 = origin[1], z0 = origin[2];
+      const auto put = [&](int slot, int site) {
+        const double* position = positions + 3 * std::size_t(site);
         Real* column = reinterpret_cast<Real*>(slot_data + slot) + lane;
-        column[0] = n.x;
-        column[W] = n.y;
-        column[2 * W] = n.z;
-        site_data[slot * W + lane] = n.site;
+        column[0] = Real(position[0] - x0);
+        column[W] = Real(position[1] - y0);
+        column[2 * W] = Real(position[2] - z0);
+        site_data[slot * W + lane] = site;
       };
-      const Neighbour* const found = ends[lane];
+      const int* const found = ends[lane];
       const int count = int(ends[lane + 1] - found);
       if (n_channels == 1) {
         for (int n = 0; n < count; ++n) put(n, found[n]);
       } else {
         std::copy_n(first_slot.data(), n_channels, cursors_.data());
-        for (int n = 0; n < count; ++n) put(cursors_[channel_of(sites, found[n].site)]++, found[n]);
+        for (int n = 0; n < count; ++n) put(cursors_[channel_of(sites, found[n])]++, found[n]);
       }
     }
   }
@@ -185,7 +185,7 @@ class Block {
       slot = {slot.x * inverse, slot.y * inverse, slot.z * inverse, r};
       faults = r >= closest ? faults : math::constant<V>(1);
     }
-    if (!any_less(V{}, faults)) return;
+    if (lanes_less(V{}, faults) == 0) return;
     for (int slot = 0; slot < n_slots; ++slot) {
       for (int lane = 0; lane < W; ++lane) {
         const Real r = slots[slot].r[lane];
@@ -198,8 +198,7 @@ class Block {
 
   const Descriptor& descriptor_;
   std::vector<Queue> waiting_;
-  Scratch<Neighbour> found_;
-  Scratch<int> sites_, cursors_;
+  Scratch<int> found_, sites_, cursors_;
 };
 
 }  // namespace

@@ -41,7 +41,7 @@ class VectorDescriptorKernel final : public DescriptorKernel {
         seeds[column][lane] = Real(-row[column]);  // add_forces negates again
       }
     }
-    add_forces(block_, functions_.gradients(seeds, 1), 1, task.site_gradients);
+    add_forces(block_, functions_.gradients(seeds, 1), task.site_gradients);
   }
 
   void push_forward(const DescriptorTask& task) {
@@ -64,20 +64,22 @@ class VectorDescriptorKernel final : public DescriptorKernel {
 
   void store_jacobian(const DescriptorTask& task) {
     const Pull<V>* jacobian = functions_.jacobian();
+    double* const discarded = discarded_.reserve(3 * width_);
     std::size_t next[kLanes<V>];
     for (int lane = 0; lane < kLanes<V>; ++lane)
       next[lane] = task.first_pairs[block_.centres[lane]];
     for (int slot = 0; slot < block_.n_slots; ++slot) {
+      double* rows[kLanes<V>];
       for (int lane = 0; lane < block_.n_centres; ++lane) {
-        if (block_.site(slot, lane) == block_.centres[lane]) continue;
-        task.pair_sites[next[lane]] = block_.site(slot, lane);
-        double* out = task.pair_jacobians + next[lane]++ * 3 * width_;
-        for (int column = 0; column < block_.plan->size; ++column) {
-          const Pull<V>& pull = jacobian[column * block_.stride() + slot];
-          out[column] = pull.x[lane];
-          out[width_ + column] = pull.y[lane];
-          out[2 * width_ + column] = pull.z[lane];
-        }
+        const bool padding = block_.site(slot, lane) == block_.centres[lane];
+        if (!padding) task.pair_sites[next[lane]] = block_.site(slot, lane);
+        rows[lane] = padding ? discarded : task.pair_jacobians + next[lane]++ * 3 * width_;
+      }
+      for (int axis = 0; axis < 3; ++axis) {
+        const auto column = [&](int k) { return (&jacobian[k * block_.stride() + slot].x)[axis]; };
+        for_each_row<V>(block_.n_centres, 0, block_.plan->size, column, [&](int lane, int first, auto part) {
+          std::memcpy(rows[lane] + axis * width_ + first, &part, sizeof part);
+        });
       }
     }
   }
@@ -86,6 +88,7 @@ class VectorDescriptorKernel final : public DescriptorKernel {
   Block<V> block_;
   Functions<V> functions_;
   Scratch<V> columns_;
+  Scratch<double> discarded_;
 };
 
 }  // namespace

@@ -50,20 +50,23 @@ class VectorPotentialKernel final : public PotentialKernel {
     const Pull<V>* gradients = functions_.gradients(
         heads_.seeds.data() + skipped * block_.plan->size, 1 + n_channels - skipped);
     if (outputs.forces) {
-      add_forces(block_, gradients, 1, outputs.forces);
+      add_forces(block_, gradients, outputs.forces);
       if (outputs.virials) add_virials(block_, sites, gradients, 0.5, outputs.virials);
       if (outputs.centroid_virials) {
         add_virials(block_, sites, gradients, 1.0, outputs.centroid_virials);
       }
       gradients += block_.stride();
     }
-    if (n_channels > 0) add_forces(block_, gradients, n_channels, outputs.channel_forces);
+    if (n_channels == 0) return;
+    V* totals = totals_.reserve(3 * n_channels);
+    add_set_forces(block_, gradients, n_channels, totals, outputs.channel_forces);
   }
 
   const Model& model_;
   Block<V> block_;
   Functions<V> functions_;
   Heads<V> heads_;
+  Scratch<V> totals_;
 };
 
 }  // namespace

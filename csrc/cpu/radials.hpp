@@ -58,6 +58,9 @@ class Radials {
     return {descriptor_.cutoff_shape, block_.plan->cutoffs[index], descriptor_.cutoff_alpha};
   }
 
+  // One cutoff function at every slot.
+  const Sloped* tapers(int index) const { return &tapers_[std::size_t(index) * block_.n_slots]; }
+
   // A slot's terms, in the order of its channel's radials.
   Sloped* row(int slot) const { return &table_[std::size_t(slot) * width_]; }
 
@@ -76,8 +79,8 @@ class Radials {
   }
 
   V tabulate(const Radial& radial, int channel, int index) {
-    const Real eta = Real(radial.eta), shift = Real(radial.shift);
-    const Sloped* fc = &tapers_[std::size_t(radial.cutoff) * block_.n_slots];
+    const Real eta = Real(radial.eta), shift = Real(radial.shift), boost = Real(radial.boost);
+    const Sloped* fc = tapers(radial.cutoff);
     const Slot<V>* slots = block_.slots.data();
     const int begin = block_.first_slot[channel], end = block_.first_slot[channel + 1];
     const std::size_t width = width_;
@@ -93,12 +96,12 @@ class Radials {
     };
     switch (radial.form) {
       case Radial::kGaussian:
-        return fill([&](V r, Sloped f) { return math::gaussian(eta, shift, r, f); });
+        return fill([&](V r, Sloped f) { return math::gaussian(eta, shift, boost, r, f); });
       case Radial::kWave:
         return fill([&](V r, Sloped f) { return math::wave(eta, r, f); });
       default:
         return fill(
-            [&](V r, Sloped f) { return math::gaussian(2 * eta, shift, r, math::product(f, f)); });
+            [&](V r, Sloped f) { return math::gaussian(2 * eta, shift, 0, r, math::product(f, f)); });
     }
   }
 

@@ -6,24 +6,45 @@
 namespace uqpot::cpu {
 namespace {
 
-// forces (sites, n_sets, 3) gains minus the gradient of each set with respect to the positions.
+// forces (sites, 3) gains minus the gradient with respect to the positions.
 template <class V>
-void add_forces(const Block<V>& block, const Pull<V>* gradients, int n_sets, double* forces) {
-  const std::size_t width = 3 * std::size_t(n_sets);
+void add_forces(const Block<V>& block, const Pull<V>* pulls, double* forces) {
   for (int lane = 0; lane < block.n_centres; ++lane) {
-    for (int set = 0; set < n_sets; ++set) {
-      const Pull<V>* pulls = gradients + set * block.stride();
-      double sum_x = 0, sum_y = 0, sum_z = 0;
-      for (int slot = 0; slot < block.n_slots; ++slot) {
-        const double x = pulls[slot].x[lane], y = pulls[slot].y[lane], z = pulls[slot].z[lane];
-        double* force = forces + block.site(slot, lane) * width + 3 * set;
-        force[0] -= x, force[1] -= y, force[2] -= z;
-        sum_x += x, sum_y += y, sum_z += z;
-      }
-      double* force = forces + block.centres[lane] * width + 3 * set;
-      force[0] += sum_x, force[1] += sum_y, force[2] += sum_z;
+    double sum_x = 0, sum_y = 0, sum_z = 0;
+    for (int slot = 0; slot < block.n_slots; ++slot) {
+      const double x = pulls[slot].x[lane], y = pulls[slot].y[lane], z = pulls[slot].z[lane];
+      double* force = forces + 3 * std::size_t(block.site(slot, lane));
+      force[0] -= x, force[1] -= y, force[2] -= z;
+      sum_x += x, sum_y += y, sum_z += z;
     }
+    double* force = forces + 3 * std::size_t(block.centres[lane]);
+    force[0] += sum_x, force[1] += sum_y, force[2] += sum_z;
   }
+}
+
+// The same for forces (sites, n_sets, 3), whose rows are wide enough to be added as vectors.
+template <class V>
+void add_set_forces(const Block<V>& block, const Pull<V>* gradients, int n_sets, V* totals,
+                    double* forces) {
+  const int width = 3 * n_sets;
+  const auto subtract = [&](int slot, auto column) {
+    for_each_row<V>(block.n_centres, 0, width, column, [&](int lane, int first, auto part) {
+      double* row = forces + std::size_t(block.site(slot, lane)) * width + first;
+      decltype(part) sum;
+      std::memcpy(&sum, row, sizeof sum);
+      sum -= part;
+      std::memcpy(row, &sum, sizeof sum);
+    });
+  };
+  std::fill_n(totals, width, V{});
+  for (int slot = 0; slot < block.n_slots; ++slot) {
+    subtract(slot, [&](int k) {
+      const V value = (&gradients[k / 3 * block.stride() + slot].x)[k % 3];
+      totals[k] -= value;
+      return value;
+    });
+  }
+  subtract(block.n_slots, [&](int k) { return totals[k]; });
 }
 
 // Each pair's virial, minus its vector times its gradient, goes by `share` to the neighbour and

@@ -13,25 +13,6 @@ typedef std::uint64_t DoubleBits __attribute__((vector_size(UQPOT_VECTOR_BYTES))
 template <class V>
 constexpr int kLanes = sizeof(V) / sizeof(math::Scalar<V>);
 
-// Whether a < b in any lane.
-template <class V>
-UQPOT_INLINE bool any_less(V a, V b) {
-#if defined(UQPOT_X86_INTRINSICS) && UQPOT_VECTOR_BYTES == 64
-  if constexpr (math::kSingle<V>) {
-    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
-  } else {
-    return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
-  }
-#elif defined(UQPOT_X86_INTRINSICS)
-  return _mm256_movemask_ps(__m256(a < b));
-#else
-  const auto less = a < b;
-  bool any = false;
-  for (int lane = 0; lane < kLanes<V>; ++lane) any |= less[lane] != 0;
-  return any;
-#endif
-}
-
 namespace {
 
 // Uninitialised scratch that only grows. Growing discards the contents.

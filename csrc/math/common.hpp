@@ -7,6 +7,7 @@
 
 // Internal linkage keeps code built for one instruction set out of the others at link time.
 #define UQPOT_INLINE static inline __attribute__((always_inline))
+#define UQPOT_MEMBER inline __attribute__((always_inline))
 
 namespace uqpot::math {
 

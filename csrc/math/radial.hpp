@@ -63,11 +63,18 @@ UQPOT_INLINE Sloped<T> cutoff_function(const Cutoff<Scalar<T>>& cutoff, T r) {
   return {inside ? f.value : T{}, inside ? f.slope * cutoff.inverse_width : T{}};
 }
 
-// exp(-eta (r - shift)^2) fc(r)
+// A boost, added to the exponent, brings a tiny function into single precision's range. Far outside
+// the training data the result is capped, at a size where any bounded activation has saturated.
 template <class T>
-UQPOT_INLINE Sloped<T> gaussian(Scalar<T> eta, Scalar<T> shift, T r, Sloped<T> fc) {
+UQPOT_INLINE T boosted_exp(T exponent) {
+  return exp(smaller(constant<T>(kSingle<T> ? 50 : 600), exponent));
+}
+
+// exp(boost - eta (r - shift)^2) fc(r)
+template <class T>
+UQPOT_INLINE Sloped<T> gaussian(Scalar<T> eta, Scalar<T> shift, Scalar<T> boost, T r, Sloped<T> fc) {
   const T offset = r - shift, half_rate = offset * -eta;
-  const T value = exp(half_rate * offset);
+  const T value = boosted_exp(half_rate * offset + boost);
   return {value * fc.value, value * ((half_rate + half_rate) * fc.value + fc.slope)};
 }
 
