@@ -130,7 +130,8 @@ TripletGroup::Angular plan_power(const FunctionRow& row, const TripletGroup::Ang
 void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
   const int a = int(std::min(row.channel, row.second_channel));
   const int b = int(std::max(row.channel, row.second_channel));
-  const TripletGroup wanted{a,  b, cutoff_index(plan, row.cutoff), row.kind == FunctionRow::kG4, {}, {}, {}};
+  const TripletGroup wanted{a,  b, cutoff_index(plan, row.cutoff), row.kind == FunctionRow::kG4, {},
+                            {}, {}};
   TripletGroup& group = plan.triplets[find_or_add(plan.triplets, wanted, [&](const auto& known) {
     return known.channel_a == a && known.channel_b == b && known.cutoff == wanted.cutoff &&
            known.closed == wanted.closed;
@@ -147,6 +148,17 @@ void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
   int n_terms = 0;
   for (int e = 0; e <= index; ++e) n_terms += int(group.envelopes[e].angulars.size());
   group.columns.insert(group.columns.begin() + n_terms - 1, column);
+}
+
+void list_factors(ElementPlan& plan) {
+  std::map<std::pair<int, int>, std::vector<Factor::Partner>> partners;
+  for (const ProductTerm& term : plan.products) {
+    const int a = plan.factor_index(term.degree, term.channel_a, term.radial_a);
+    const int b = plan.factor_index(term.degree, term.channel_b, term.radial_b);
+    partners[{term.degree, a}].push_back({b, term.column, term.coefficient * (a == b ? 2 : 1)});
+    if (a != b) partners[{term.degree, b}].push_back({a, term.column, term.coefficient});
+  }
+  for (const auto& [key, own] : partners) plan.factors.push_back({key.first, key.second, own});
 }
 
 ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
@@ -184,6 +196,7 @@ ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
     plan.n_densities += channel.n_densities;
     plan.widest_channel = std::max(plan.widest_channel, int(channel.radials.size()));
   }
+  list_factors(plan);
   plan.reach = *std::max_element(plan.cutoffs.begin(), plan.cutoffs.end());
   return plan;
 }
@@ -235,7 +248,8 @@ std::vector<double> Descriptor::boost(int element, const std::vector<double>& ga
   std::vector<int> boosted;
   for (int k = 0; k < int(rows.size()); ++k) {
     const double kind = rows[k].kind;
-    const bool gaussian = kind == FunctionRow::kG2 || kind == FunctionRow::kG4 || kind == FunctionRow::kG5;
+    const bool gaussian =
+        kind == FunctionRow::kG2 || kind == FunctionRow::kG4 || kind == FunctionRow::kG5;
     if (!gaussian || gains[k] < kHugeWeight) continue;
     boosted.push_back(k);
     double& factor = smallest.try_emplace(envelope(k), gains[k]).first->second;

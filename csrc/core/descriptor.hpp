@@ -49,6 +49,16 @@ struct ProductTerm {
   double coefficient;
 };
 
+// The products again, by factor: the derivative with respect to one is a sum over its partners.
+struct Factor {
+  struct Partner {
+    int index, column;
+    double coefficient;
+  };
+  int degree, index;  // see ElementPlan::factor_index
+  std::vector<Partner> partners;
+};
+
 // Functions that share one loop over pairs of neighbours.
 struct TripletGroup {
   struct Angular {
@@ -76,7 +86,14 @@ struct ElementPlan {
   int n_radials = 0, widest_channel = 0, n_densities = 0, degree = 0;
   std::vector<SumTerm> sums;
   std::vector<ProductTerm> products;
+  std::vector<Factor> factors;
   std::vector<TripletGroup> triplets;
+
+  // Among all radials for degree 0, and otherwise among the densities.
+  int factor_index(int of_degree, int channel, int radial) const {
+    const Channel& own = channels[channel];
+    return (of_degree == 0 ? own.first_radial : own.first_density) + radial;
+  }
 };
 
 struct Descriptor {

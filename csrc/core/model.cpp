@@ -85,14 +85,16 @@ void balance(Descriptor& descriptor, int index, ElementModel& element) {
   }
   std::vector<double> gains(size);
   for (Affine* map : readers) {
-    for_each_input_weight(*map, size, [&](int k, double w) { gains[k] = std::max(gains[k], std::abs(w)); });
+    for_each_input_weight(*map, size,
+                          [&](int k, double w) { gains[k] = std::max(gains[k], std::abs(w)); });
   }
   const std::vector<double> factors = descriptor.boost(index, gains);
   for (Network& network : element.networks) {
     if (!network.layers.empty()) readers.push_back(&network.readout);
   }
   readers.push_back(&element.novelty);
-  for (Affine* map : readers) for_each_input_weight(*map, size, [&](int k, double& w) { w /= factors[k]; });
+  for (Affine* map : readers)
+    for_each_input_weight(*map, size, [&](int k, double& w) { w /= factors[k]; });
   for (int k = 0; k < size; ++k) element.shift[k] *= factors[k];
 }
 

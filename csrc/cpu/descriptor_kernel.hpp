@@ -76,10 +76,15 @@ class VectorDescriptorKernel final : public DescriptorKernel {
         rows[lane] = padding ? discarded : task.pair_jacobians + next[lane]++ * 3 * width_;
       }
       for (int axis = 0; axis < 3; ++axis) {
+        for (int lane = 0; lane < block_.n_centres && block_.plan->size < int(width_); ++lane) {
+          std::fill(rows[lane] + axis * width_ + block_.plan->size,
+                    rows[lane] + (axis + 1) * width_, 0.0);
+        }
         const auto column = [&](int k) { return (&jacobian[k * block_.stride() + slot].x)[axis]; };
-        for_each_row<V>(block_.n_centres, 0, block_.plan->size, column, [&](int lane, int first, auto part) {
-          std::memcpy(rows[lane] + axis * width_ + first, &part, sizeof part);
-        });
+        for_each_row<V>(block_.n_centres, 0, block_.plan->size, column,
+                        [&](int lane, int first, auto part) {
+                          std::memcpy(rows[lane] + axis * width_ + first, &part, sizeof part);
+                        });
       }
     }
   }

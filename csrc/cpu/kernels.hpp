@@ -14,7 +14,8 @@ struct Range {
   int begin, end;
 };
 
-// Null arrays are skipped. Rows have Descriptor::width columns and must start as zeros.
+// Null arrays are skipped. Rows have Descriptor::width columns. All but pair_jacobians start as
+// zeros.
 struct DescriptorTask {
   double* values = nullptr;  // (centres, width)
 

@@ -13,6 +13,14 @@ UQPOT_INLINE V load(const math::Scalar<V>* unaligned) {
   return vector;
 }
 
+// Stops the compiler from loading a value again for each use.
+template <class V>
+UQPOT_INLINE void keep_in_register([[maybe_unused]] V& vector) {
+#if defined(UQPOT_X86_INTRINSICS)
+  asm("" : "+v"(vector));
+#endif
+}
+
 // Bit n is set where a < b in lane n.
 template <class V>
 UQPOT_INLINE unsigned lanes_less(V a, V b) {
@@ -60,7 +68,7 @@ UQPOT_INLINE void store_kept(math::Scalar<V>* out, V vector, unsigned mask) {
     _mm512_storeu_pd(out, _mm512_mask_compress_pd(vector, mask, vector));
   }
 #elif defined(UQPOT_X86_INTRINSICS)
-  static constexpr KeptWords<kLanes<V>> kept;
+  static constexpr KeptWords<kLanes<V> > kept;
   const __m256i words = _mm256_cvtepu8_epi32(_mm_loadu_si64(kept.of_mask[mask]));
   _mm256_storeu_ps(reinterpret_cast<float*>(out), _mm256_permutevar8x32_ps(__m256(vector), words));
 #else

@@ -75,7 +75,7 @@ class Moments {
 
  private:
   static constexpr int kStep = 4;  // harmonics that the inner loops hold in registers at once
-  static constexpr int kValueChunk = 16, kGradientChunk = 4;  // slots tabulated at once
+  static constexpr int kValueChunk = 16, kGradientChunk = 3;  // slots tabulated at once
 
   struct Harmonic {
     V value, x, y, z;
@@ -91,13 +91,14 @@ class Moments {
     return block_.plan->channels[channel].first_radial + radial;
   }
 
+  int start(int degree, int index) const {
+    return degree == 0 ? index : index * width_ + degree * degree - 1;
+  }
+
   Factors factors(const ProductTerm& term) const {
-    const auto start = [&](int channel, int radial) {
-      if (term.degree == 0) return sum(channel, radial);
-      const int density = block_.plan->channels[channel].first_density + radial;
-      return density * width_ + term.degree * term.degree - 1;
-    };
-    return {start(term.channel_a, term.radial_a), start(term.channel_b, term.radial_b)};
+    const ElementPlan& plan = *block_.plan;
+    return {start(term.degree, plan.factor_index(term.degree, term.channel_a, term.radial_a)),
+            start(term.degree, plan.factor_index(term.degree, term.channel_b, term.radial_b))};
   }
 
   template <class Visit>
@@ -176,39 +177,55 @@ class Moments {
     for (const SumTerm& term : block_.plan->sums) {
       sum_weights[sum(term.channel, term.radial)] += seeds[term.column] * Real(term.coefficient);
     }
-    for (const ProductTerm& term : block_.plan->products) {
-      const Factors f = factors(term);
-      const V seed = seeds[term.column] * Real(term.coefficient);
-      const V* source = term.degree == 0 ? radials_.sums.data() : moments_.data();
-      V* weights = term.degree == 0 ? sum_weights : moment_weights;
-      for (int m = 0; m <= 2 * term.degree; ++m) {
-        weights[f.a + m] += seed * source[f.b + m];
-        weights[f.b + m] += seed * source[f.a + m];
-      }
+    for (const Factor& factor : block_.plan->factors) {
+      V* weights = factor.degree == 0 ? sum_weights : moment_weights;
+      weigh_factor(factor, seeds, weights + start(factor.degree, factor.index));
     }
   }
 
-  void contract(const V* weights, int n_densities, const Sloped* h, const Harmonic* y,
+  template <int L = 0>
+  void weigh_factor(const Factor& factor, const V* seeds, V* weights) const {
+    if constexpr (L < kMaxDegree) {
+      if (factor.degree > L) return weigh_factor<L + 1>(factor, seeds, weights);
+    }
+    const V* source = L == 0 ? radials_.sums.data() : moments_.data();
+    V total[2 * L + 1] = {L == 0 ? weights[0] : V{}};
+    for (const Factor::Partner& partner : factor.partners) {
+      const V seed = seeds[partner.column] * Real(partner.coefficient);
+      const V* other = source + start(L, partner.index);
+      for (int m = 0; m <= 2 * L; ++m) total[m] += seed * other[m];
+    }
+    for (int m = 0; m <= 2 * L; ++m) weights[m] = total[m];
+  }
+
+  // Adds the pulls of the first `count` densities, as many at a time as the registers hold.
+  template <int Rows = 5>
+  void contract(const V* weights, int count, const Sloped* h, const Harmonic* y,
                 Pull<V>& out) const {
     const int width = width_;
-    Pull<V> pull = out;
-    for (int m = 0; m < width; m += kStep) {
-      V value[kStep] = {}, slope[kStep] = {};
-      for (int n = 0; n < n_densities; ++n) {
-        for (int i = 0; i < kStep; ++i) {
-          const V weight = weights[n * width + m + i];
-          value[i] += weight * h[n].value;
-          slope[i] += weight * h[n].slope;
+    for (; count >= Rows; count -= Rows, weights += Rows * width, h += Rows) {
+      V value[Rows], projection[Rows] = {};
+      for (int n = 0; n < Rows; ++n) value[n] = h[n].value;
+      Pull<V> pull = out;
+      for (int m = 0; m < width; ++m) {
+        const V harmonic = y[m].value;
+        V total;
+        for (int n = 0; n < Rows; ++n) {
+          V weight = weights[n * width + m];
+          keep_in_register(weight);
+          total = n == 0 ? weight * value[n] : total + weight * value[n];
+          projection[n] += weight * harmonic;
         }
+        pull.x += total * y[m].x;
+        pull.y += total * y[m].y;
+        pull.z += total * y[m].z;
       }
-      for (int i = 0; i < kStep; ++i) {
-        pull.x += value[i] * y[m + i].x;
-        pull.y += value[i] * y[m + i].y;
-        pull.z += value[i] * y[m + i].z;
-        pull.r += slope[i] * y[m + i].value;
-      }
+      for (int n = 0; n < Rows; ++n) pull.r += projection[n] * h[n].slope;
+      out = pull;
     }
-    out = pull;
+    if constexpr (Rows > 1) {
+      if (count > 0) contract<Rows - 1>(weights, count, h, y, out);
+    }
   }
 
   // The pulls of a product through one factor, with the other, which starts at `partner`, fixed.

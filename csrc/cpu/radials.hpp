@@ -7,6 +7,16 @@
 namespace uqpot::cpu {
 namespace {
 
+// Calls visit(cutoff) in a branch where the compiler knows the shape, so that loops hold no switch.
+template <int Shape = 0, class Real, class Visit>
+UQPOT_INLINE void with_shape(math::Cutoff<Real> cutoff, Visit visit) {
+  if constexpr (Shape + 1 < int(CutoffShape::kCount)) {
+    if (int(cutoff.shape) != Shape) return with_shape<Shape + 1>(cutoff, visit);
+  }
+  cutoff.shape = CutoffShape(Shape);
+  visit(cutoff);
+}
+
 template <class V>
 class Radials {
  public:
@@ -100,8 +110,9 @@ class Radials {
       case Radial::kWave:
         return fill([&](V r, Sloped f) { return math::wave(eta, r, f); });
       default:
-        return fill(
-            [&](V r, Sloped f) { return math::gaussian(2 * eta, shift, 0, r, math::product(f, f)); });
+        return fill([&](V r, Sloped f) {
+          return math::gaussian(2 * eta, shift, 0, r, math::product(f, f));
+        });
     }
   }
 

@@ -72,7 +72,8 @@ UQPOT_INLINE T boosted_exp(T exponent) {
 
 // exp(boost - eta (r - shift)^2) fc(r)
 template <class T>
-UQPOT_INLINE Sloped<T> gaussian(Scalar<T> eta, Scalar<T> shift, Scalar<T> boost, T r, Sloped<T> fc) {
+UQPOT_INLINE Sloped<T> gaussian(Scalar<T> eta, Scalar<T> shift, Scalar<T> boost, T r,
+                                Sloped<T> fc) {
   const T offset = r - shift, half_rate = offset * -eta;
   const T value = boosted_exp(half_rate * offset + boost);
   return {value * fc.value, value * ((half_rate + half_rate) * fc.value + fc.slope)};

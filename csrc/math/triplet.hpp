@@ -11,6 +11,11 @@ UQPOT_INLINE T third_side_squared(T first, T second, T cos) {
   return first * first + second * (second - (first + first) * cos);
 }
 
+template <class T>
+UQPOT_INLINE T third_side(T first, T second, T cos) {
+  return sqrt(larger(third_side_squared(first, second, cos), constant<T>(1e-12)));
+}
+
 // Over terms with weight w, envelope g and power A: the sums of w g A, of w g dA/dcos, and of
 // w g A times the two coefficients of the envelope's logarithmic slope, rate r + offset.
 template <class T>
@@ -32,50 +37,41 @@ struct TripletSlopes {
   T first, second, cos;
 };
 
-// What all of a triplet's terms share.
+// What all of a triplet's terms share. G4 closes the triangle; an open one's third side is 0.
 template <class T>
 struct Triangle {
-  T first, second, third, squares;  // an open triangle's third side is 0
-  T weight;                         // twice the product of the cutoff functions
-  T weight_first, weight_second, weight_third;  // its derivatives along each side
-  TripletSlopes<T> third_slopes;
+  T first, second, third, cos;
+  T weight;                                  // twice the product of the cutoff functions
+  T along_first, along_second, along_third;  // its derivatives
 
-  // `tapers` is f(r_ij) f(r_ik). G4 closes the triangle.
-  UQPOT_MEMBER static Triangle of(T first, T second, T cos, T tapers, T tapers_first,
-                                  T tapers_second, bool closed, const Cutoff<Scalar<T>>& cutoff) {
-    T third{}, squares = first * first + second * second;
-    Sloped<T> f{constant<T>(2), T{}};
-    TripletSlopes<T> slopes{};
-    if (closed) {
-      const T square = larger(third_side_squared(first, second, cos), constant<T>(1e-12));
-      third = sqrt(square);
-      squares += square;
-      f = cutoff_function(cutoff, third);
-      f = {f.value + f.value, f.slope + f.slope};
-      const T inverse = Scalar<T>(1) / third;
-      slopes = {(first - second * cos) * inverse, (second - first * cos) * inverse,
-                -first * second * inverse};
-    }
-    return {first, second, third, squares, tapers * f.value, tapers_first * f.value,
-            tapers_second * f.value, tapers * f.slope, slopes};
+  // Completes a weight of f(r_ij) f(r_ik). `taper` is f(r_jk), or 1 for an open triangle.
+  UQPOT_MEMBER void include(Sloped<T> taper) {
+    const T twice = taper.value + taper.value;
+    along_first *= twice;
+    along_second *= twice;
+    along_third = weight * (taper.slope + taper.slope);
+    weight *= twice;
   }
 
-  UQPOT_MEMBER T envelope(Scalar<T> eta, Scalar<T> shift, Scalar<T> boost, bool closed) const {
-    T total = squares;
-    if (shift != 0) {
-      const T a = first - shift, b = second - shift, c = closed ? third - shift : T{};
-      total = a * a + b * b + c * c;
-    }
-    return boosted_exp(boost - total * eta);
+  UQPOT_MEMBER T squares(Scalar<T> shift, bool closed) const {
+    const T a = first - shift, b = second - shift, c = third - (closed ? shift : 0);
+    return a * a + b * b + c * c;
   }
 
-  UQPOT_MEMBER TripletSlopes<T> slopes(const TermSums<T>& sums) const {
+  // The third side's derivatives, by the law of cosines.
+  UQPOT_MEMBER TripletSlopes<T> third_slopes(bool closed) const {
+    const T inverse = closed ? Scalar<T>(1) / third : T{};
+    return {(first - second * cos) * inverse, (second - first * cos) * inverse,
+            -first * second * inverse};
+  }
+
+  UQPOT_MEMBER TripletSlopes<T> slopes(const TermSums<T>& sums,
+                                       const TripletSlopes<T>& of_third) const {
     const T rate = weight * sums.rate, offset = weight * sums.offset;
-    const T along_third = weight_third * sums.value + (rate * third + offset);
-    return {weight_first * sums.value + (rate * first + offset) + along_third * third_slopes.first,
-            weight_second * sums.value + (rate * second + offset) +
-                along_third * third_slopes.second,
-            weight * sums.cos + along_third * third_slopes.cos};
+    const T through_third = along_third * sums.value + (rate * third + offset);
+    return {along_first * sums.value + (rate * first + offset) + through_third * of_third.first,
+            along_second * sums.value + (rate * second + offset) + through_third * of_third.second,
+            weight * sums.cos + through_third * of_third.cos};
   }
 };
 

@@ -46,7 +46,7 @@ class DescriptorBinding {
     const Sites& sites = neighbours.list.sites();
     const py::ssize_t n_pairs = sites.n_centres > 0 ? neighbours.list.n_pairs() : 0;
     Array<double> values = zeros(rows(neighbours));
-    Array<double> jacobians = zeros({n_pairs, 3, descriptor_.width});
+    Array<double> jacobians(Shape{n_pairs, 3, descriptor_.width});
     Array<int> centres(Shape{n_pairs}), others(Shape{n_pairs});
     std::vector<std::size_t> first_pairs(sites.n_centres);
     for (int atom = 0; atom < sites.n_centres; ++atom) {
@@ -60,6 +60,10 @@ class DescriptorBinding {
     task.pair_sites = others.mutable_data();
     task.pair_jacobians = jacobians.mutable_data();
     run(neighbours, task);
+    for (py::ssize_t pair = 0, size = 3 * descriptor_.width; pair < n_pairs; ++pair) {
+      if (task.pair_sites[pair] == centres.data()[pair])
+        std::fill_n(task.pair_jacobians + pair * size, size, 0.0);
+    }
     return py::make_tuple(values, centres, others, jacobians);
   }
 
