@@ -18,10 +18,11 @@ $(BIN)/python:
 	touch $@
 
 # KLIFF pins old releases of ASE and NumPy, so this is also the oldest supported environment.
-.venv-kliff/installed: .venv/installed
+# kimpy, which KLIFF's calculators import, builds against the KIM API (Debian: libkim-api-dev).
+.venv-kliff/installed: $(NATIVE) $(shell find uqpot -name '*.py')
 	$(PYTHON) -m venv .venv-kliff
 	.venv-kliff/bin/pip install --quiet "$(TORCH)"
-	.venv-kliff/bin/pip install --quiet ".[kliff]" dscribe pytest
+	.venv-kliff/bin/pip install --quiet ".[kliff]" kimpy dscribe pytest
 	touch $@
 
 demo: install
@@ -30,8 +31,8 @@ demo: install
 test: install
 	$(BIN)/pytest $(PYTEST_FLAGS)
 
-test-native:
-	$(MAKE) -C tests/native
+test-native: install
+	$(BIN)/pytest $(PYTEST_FLAGS) tests/native
 
 test-kliff: .venv-kliff/installed
 	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/test_readers.py tests/test_calculator.py

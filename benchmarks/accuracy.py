@@ -1,4 +1,4 @@
-"""Trains with the defaults and scores on the published test split. Usage: accuracy.py [ELEMENT...]"""
+"""Trains with the defaults and scores on the test split. Usage: accuracy.py [ELEMENT...]"""
 
 import os
 import subprocess

@@ -74,7 +74,9 @@ class Run:
             write(Path(folder, "atoms.data"), self.atoms, format="lammps-data", specorder=types)
             Path(folder, "in").write_text(script)
             command = [*launcher, LMP, "-in", "in", "-screen", "none"]
-            process = subprocess.Popen(command, cwd=folder, env=environment)
+            process = subprocess.Popen(
+                command, cwd=folder, env=environment, stdout=subprocess.DEVNULL
+            )
             self.peak_bytes = 1024 * os.wait4(process.pid, 0)[2].ru_maxrss
             log = Path(folder, "log.lammps").read_text()
         found = re.search(r"Loop time of (\S+) on \d+ procs for (\d+) steps with (\d+) atoms", log)

@@ -97,6 +97,21 @@ def uncertainty() -> None:
     _relative("The cost of watching the default silicon model with fix halt", cases)
 
 
+def health() -> None:
+    """Not a timing: a large run at a temperature that the training data holds must not stop."""
+    model, atoms = uqpot.load(silicon_model()), system("Si", 24)
+    watch = ""
+    for signal in ("force_sigma", "novelty"):
+        limit = model.thresholds(len(atoms), signal).stop
+        watch += (
+            f"compute {signal} all uqpot/atom {signal}\ncompute w{signal} all reduce max c_{signal}\n"
+            f"variable {signal} equal c_w{signal}\nfix {signal} all halt 10 v_{signal} > {limit}\n"
+        )
+    heat = "fix heat all langevin 1500 1500 0.1 1\n"
+    Run(atoms, uqpot_pair(silicon_model(), atoms) + watch + heat, 1000, ranks=2)()
+    print(f"\n{len(atoms):,} silicon atoms ran 1,000 steps at 1,500 K under the suggested limits.")
+
+
 def scaling() -> None:
     atoms, rows = system("Si"), []
     pair = uqpot_pair(silicon_model(), atoms)
@@ -176,7 +191,9 @@ def _relative(title: str, cases: dict) -> None:
     )
 
 
-SECTIONS = {f.__name__: f for f in (imported, peers, uncertainty, scaling, ase, descriptors)}
+SECTIONS = {
+    f.__name__: f for f in (imported, peers, uncertainty, scaling, ase, descriptors, health)
+}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= SECTIONS.keys():

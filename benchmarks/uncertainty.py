@@ -5,6 +5,7 @@ shuffled into a training set (85%) and an inside set (15%).
 """
 
 import argparse
+import sys
 import time
 
 import numpy as np
@@ -92,6 +93,7 @@ def main() -> None:
             rows.append(
                 [name, method, *scores(model, inside, outside), seconds, *costs(model, inside)]
             )
+            print(rows[-1], file=sys.stderr, flush=True)
             start = time.perf_counter()
         if name in CRYSTALS:
             lattice, constant, _ = CRYSTALS[name]

@@ -87,7 +87,8 @@ def test_it_pickles_and_writes_to_ase_trajectories(model, tmp_path):
 def test_running_a_model_does_not_import_torch(model_path):
     script = (
         "import sys, ase, uqpot\n"
-        "atoms = ase.Atoms('Cu2', [[0, 0, 0], [0, 0, 2.4]], calculator=uqpot.Calculator(sys.argv[1]))\n"
+        "atoms = ase.Atoms('Cu2', [[0, 0, 0], [0, 0, 2.4]])\n"
+        "atoms.calc = uqpot.Calculator(sys.argv[1])\n"
         "uqpot.Guard(atoms, novelty_stop=1e9, stop=1e9)()\n"
         "print('torch' in sys.modules)"
     )

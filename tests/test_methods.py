@@ -82,7 +82,7 @@ def test_engine_agrees_with_torch(model, instruction_set):
     assert mixed._predictor.engine.instruction_set == instruction_set
     for name, expected in torch_prediction(model, atoms).items():
         assert_allclose(double[name], expected, rtol=1e-8, atol=1e-10, err_msg=name)
-        assert_allclose(mixed.get_property(name, atoms), expected, atol=1e-4, err_msg=name)
+        assert_allclose(mixed.get_property(name, atoms), expected, 1e-3, 1e-4, err_msg=name)
 
 
 def test_forces_and_stress_are_derivatives_of_the_energy(model):

@@ -159,6 +159,8 @@ def test_input_data_alone_calibrates_on_leave_out_residuals_and_says_so(data):
         model = uqpot.calibrate(plain, data / "formats/n2p2-water.data")
     assert any("σ may be too small" in str(warning.message) for warning in said)
     assert "leave-out" in model.info["calibration"]["source"]
-    assert uqpot.evaluate(model, data / "formats/n2p2-water.data")["all"]["forces"]["coverage"] > 0.8
+    assert (
+        uqpot.evaluate(model, data / "formats/n2p2-water.data")["all"]["forces"]["coverage"] > 0.8
+    )
     with pytest.raises(uqpot.InputError, match="Check the units"):
         uqpot.calibrate(plain, data / "formats/n2p2-water.data", units="angstrom-ev")

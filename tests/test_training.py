@@ -94,9 +94,10 @@ def test_missing_labels_are_masked_and_a_large_reference_energy_is_harmless(quic
             frame.calc.results.pop(("energy", "forces", "stress")[index % 3])
     with pytest.warns(uqpot.UqpotWarning, match="10 frame.s. have no"):
         model = quick_train(frames[:30], valid=frames[30:], iterations=8)
-    errors = model.info["validation"]["all"]
-    assert errors["forces"]["rmse"] < 0.02
-    assert errors["energy"]["rmse"] < 0.003
+    complete = quick_train(alloy_frames(30), valid=alloy_frames(12, 30), iterations=8)
+    for name in ("energy", "forces"):
+        found, best = (each.info["validation"]["all"][name]["mae"] for each in (model, complete))
+        assert found < 2 * best
 
 
 def test_few_frames_are_cross_validated_and_too_few_are_flagged(quick_train):

@@ -77,8 +77,8 @@ def test_scales_from_many_and_from_few_scores_cover():
 
 
 def test_a_tail_extrapolates_an_exponential():
-    tail = calibration.Tail.fit(np.random.default_rng(1).exponential(size=100_000))
-    assert tail.exceeded_once_in(1e9) == pytest.approx(np.log(1e9), rel=0.05)
+    tail = calibration.Tail.fit(1 + np.random.default_rng(1).pareto(6, size=400_000))
+    assert tail.exceeded_once_in(1e9) == pytest.approx(1e9 ** (1 / 6), rel=0.1)
 
 
 def test_mixture_loss_and_variance_match_torch_distributions():
@@ -138,7 +138,9 @@ def test_a_random_layer_has_the_same_distribution_in_training_and_frozen(kind):
     for samples in (live[:, 0], frozen):
         assert (samples.mean(), samples.var()) == pytest.approx((1.5, variance), rel=0.1)
     assert_allclose(live[:, 0], live[:, 1], atol=1e-6)
-    assert np.corrcoef(live[:, 0], live[:, 2])[0, 1] == pytest.approx(float(kind == "mean-field"), abs=0.1)
+    assert np.corrcoef(live[:, 0], live[:, 2])[0, 1] == pytest.approx(
+        float(kind == "mean-field"), abs=0.1
+    )
 
 
 def test_divergence_matches_torch_distributions():

@@ -26,7 +26,7 @@ from uqpot.structures.writers import annotated, write_frames
 
 _LATTICE = 3.6
 _TIMESTEP = 0.004  # ps
-_HEATING_STEPS, _COLD, _HOT = 6000, 300, 3000
+_HEATING_STEPS, _COLD, _HOT = 15000, 300, 3000
 _HEATING = """\
 units        metal
 read_data    crystal.data
@@ -60,7 +60,7 @@ def run_demo(folder: Path) -> None:
     frames = _reference_frames(rng)
     with replacing(folder / "train.extxyz") as path:
         write(path, frames)
-    model = train(frames, hidden=[8], iterations=15)
+    model = train(frames, hidden=[6], iterations=12)
     model.save(folder / "cu.uqpot")
     print_validation(model)
 
@@ -100,12 +100,12 @@ def _warm(atoms: Atoms, temperature: float, rng: np.random.Generator) -> None:
 def _reference_frames(rng: np.random.Generator) -> list[Atoms]:
     frames = []
     for temperature in np.linspace(100, 600, 12):
-        atoms = bulk("Cu", a=_LATTICE * rng.uniform(0.99, 1.01), cubic=True).repeat(2)
+        atoms = bulk("Cu", a=_LATTICE * rng.uniform(0.99, 1.01), cubic=True).repeat(3)
         atoms.calc = EMT()
         _warm(atoms, temperature, rng)
         dynamics = VelocityVerlet(atoms, 8 * units.fs)
-        for _ in range(12):
-            dynamics.run(13)
+        for _ in range(9):
+            dynamics.run(11)
             frame = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
             labels = {"energy": atoms.get_potential_energy(), "forces": atoms.get_forces()}
             frame.calc = SinglePointCalculator(frame, **labels)

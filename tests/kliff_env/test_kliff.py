@@ -29,7 +29,10 @@ def dataset(frames):
     plain = []
     for frame in frames:
         atoms = Atoms(frame.numbers, frame.positions, cell=frame.cell, pbc=True)
-        atoms.info["energy"], atoms.arrays["forces"] = frame.get_potential_energy(), frame.get_forces()
+        atoms.info["energy"], atoms.arrays["forces"] = (
+            frame.get_potential_energy(),
+            frame.get_forces(),
+        )
         plain.append(atoms)
     return Dataset.from_ase(ase_atoms_list=plain, energy_key="energy", forces_key="forces")
 
@@ -61,7 +64,9 @@ def test_kliffs_calculator_takes_the_descriptor(tmp_path, monkeypatch):
         results = calculator.compute(next(iter(calculator.get_compute_arguments(3))))
         return [torch.stack(results[name]).detach().numpy() for name in ("energy", "forces")]
 
-    for found, expected in zip(*map(predictions, (kliff.SymmetryFunction, SymmetryFunction)), strict=True):
+    for found, expected in zip(
+        *map(predictions, (kliff.SymmetryFunction, SymmetryFunction)), strict=True
+    ):
         assert np.abs(expected).max() > 0.01
         assert_allclose(found, expected, atol=1e-4)
 

@@ -24,6 +24,9 @@ class Calculator(ase_calculator.Calculator):
     every core. The neighbour list is kept until an atom has moved half of ``skin`` Å.
     """
 
+    atoms: Atoms | None
+    results: dict[str, Any]
+
     def __init__(
         self,
         model: Model | PathLike,

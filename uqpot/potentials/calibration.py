@@ -30,7 +30,8 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
     n_frames = min(len(energy), len(np.unique(forces.frame)))
     if n_frames < FEWEST_FRAMES:
         _warn(
-            f"σ is calibrated on only {n_frames} frame(s). Below {FEWEST_FRAMES} it is a rough guide."
+            f"σ is calibrated on only {n_frames} frame(s), so it is a rough guide. "
+            f"Give {FEWEST_FRAMES} or more."
         )
 
     scales, scores = {}, {}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ase import Atoms
 
 # How many checks of a whole healthy system pass, on average, before one atom crosses a threshold.
-_CHECKS_PER_SAVE, _CHECKS_PER_STOP = 10, 1e5
+_CHECKS_PER_SAVE, _CHECKS_PER_STOP = 10, 10_000
 
 
 class Thresholds(NamedTuple):

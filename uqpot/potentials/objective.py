@@ -17,7 +17,7 @@ _VARIANCE_FLOOR = 1e-3  # of the typical variance, where members' spread vanishe
 class Objective:
     """Summed over a batch's frames.
 
-    Without variances or offsets: half the weighted squares of energy, force and stress residuals over
+    Without variances or offsets: half the weighted squares of all the residuals over
     ``noise``. With them, a likelihood of forces and energy replaces the force squares, and the
     energy squares remain as the term that keeps a variance from excusing a poor mean.
     """

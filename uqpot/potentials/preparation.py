@@ -87,7 +87,7 @@ def check_labels(frames: Sequence[Frame], settings: Settings) -> None:
 
 
 def _neighbour_distances(frame: Frame) -> np.ndarray:
-    """(atoms, 2): the distance to the nearest neighbour and to the last that the default encloses."""
+    """(atoms, 2): the distance to the nearest neighbour, and to the last one wanted."""
     atoms, reach = frame.atoms, _CUTOFF_RANGE[1]
     found = _native.Neighbours(reach, skin=0.0)
     with blaming(frame.origin):

@@ -97,7 +97,7 @@ class Settings(BaseModel):
 
     @classmethod
     def resolve(cls, config: PathLike | None, options: dict[str, Any]) -> Self:
-        """Options win over the config file, and both over the preset. None leaves an option unset."""
+        """Options win over the config file, and both over the preset. None means unset."""
         given = (_read_config(Path(config)) if config else {}) | {
             name: value for name, value in options.items() if value is not None
         }
@@ -134,7 +134,7 @@ class Settings(BaseModel):
     @property
     def n_members(self) -> int:
         usual = {"ensemble": 4, "dropout": 10, "flipout": 10, "mean-field": 10}
-        return self.members or usual.get(self.combination.posterior, 8)
+        return self.members or usual.get(self.combination.posterior, 6)
 
     @property
     def weights(self) -> Weights:

@@ -14,7 +14,7 @@ Suggested thresholds
 
 The largest signal in a healthy run grows with the number of atoms, so the thresholds do too. They
 extrapolate the tail of the signal on frames like the training data: in such frames some atom passes
-"save" about once in 10 checks, and "stop" about once in 100,000. force_sigma is in eV/Å.
+"save" about once in 10 checks, and "stop" about once in 10,000. force_sigma is in eV/Å.
 """
 
 

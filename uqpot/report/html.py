@@ -72,7 +72,8 @@ class Entry:
             return
         yield _picture(
             "The calibration curve, σ against error, and the density of the calibration error in "
-            "the largest groups. Above the diagonal on the left, and right of zero on the right, σ is too large.",
+            "the largest groups. Above the diagonal on the left, and right of zero on the right, "
+            "σ is too large.",
             plots.calibration(self.errors),
         )
         training = self.model.info["training_frames"]

@@ -112,7 +112,8 @@ def _densities(axes: Axes, forces: Rows) -> None:
     values = metrics.normalised_calibration_errors(forces.error, forces.sigma)
     if not np.isfinite(values).all():
         return
-    bins = np.linspace(*np.quantile(values, [0.005, 0.995]) + np.array([-0.01, 0.01]), 40).tolist()
+    low, high = np.quantile(values, [0.005, 0.995])
+    bins = np.linspace(low - 0.01, high + 0.01, 40).tolist()
     names, counts = np.unique(forces.group, return_counts=True)
     lines, largest = [], names[np.argsort(-counts)][: len(COLOURS)].tolist()
     for name, colour in zip(largest, COLOURS, strict=False):

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 from ase import Atoms
 
@@ -13,7 +14,7 @@ from uqpot.files import PathLike
 from uqpot.structures.kliff_data import atoms_of_configuration, is_kliff
 from uqpot.structures.labels import Frame, LabelKeys, label, stored_fields
 
-Data = PathLike | Atoms | Iterable[PathLike | Atoms]
+Data: TypeAlias = PathLike | Atoms | Iterable[PathLike | Atoms]
 
 
 @contextmanager

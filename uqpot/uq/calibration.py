@@ -9,6 +9,7 @@ import numpy as np
 Z95 = NormalDist().inv_cdf(0.975)
 _KEPT_SCORES = 999
 _TAIL = 0.02
+_EXPONENTS = (0.1, 0.25)  # A fit outside these comes from too few samples, or from outliers.
 
 
 def coverage_scale(scores: np.ndarray) -> float:
@@ -39,15 +40,19 @@ def conformal_factor(sorted_scores: list[float], level: float) -> float:
 
 
 class Tail(NamedTuple):
-    """An exponential fitted to the top of a healthy signal's distribution."""
+    """A power law fitted to the top of a healthy signal's distribution, by Hill's estimator.
+
+    An exponential falls too fast: large healthy runs would cross its limits.
+    """
 
     start: float  # the value that the top 2% of samples exceed
-    decay: float  # their mean excess over it
+    exponent: float  # the mean logarithm of their ratio to it
 
     @classmethod
     def fit(cls, samples: np.ndarray) -> "Tail":
-        start = float(np.quantile(samples, 1 - _TAIL))
-        return cls(start, max(float(np.mean(samples[samples >= start])) - start, 0.05 * start))
+        start = max(float(np.quantile(samples, 1 - _TAIL)), 1e-12)
+        ratios = np.append(samples[samples > start] / start, 1.0)
+        return cls(start, float(np.clip(np.log(ratios).mean(), *_EXPONENTS)))
 
     def exceeded_once_in(self, n_samples: float) -> float:
-        return self.start + self.decay * max(math.log(_TAIL * n_samples), 0.0)
+        return self.start * max(_TAIL * n_samples, 1.0) ** self.exponent

@@ -51,7 +51,7 @@ def draw_members(network: Network, count: int, generator: torch.Generator) -> li
     Gaussian weights are drawn in mirrored pairs, so that the members' mean stays near the
     posterior's and sampling noise does not become a bias of the prediction.
     """
-    members = []
+    members: list[FrozenNetwork] = []
     while len(members) < count:
         members.append(network.freeze(Noise(generator)))
         if network.readout.log_std is not None and len(members) < count:

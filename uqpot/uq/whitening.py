@@ -27,7 +27,7 @@ def novelty_map(samples: np.ndarray, floor: float = 1e-4) -> np.ndarray:
 
     It is scaled to 1 at the samples' 99th percentile, and triangular, which halves its cost.
     """
-    triangle = np.linalg.qr(whitening(samples, floor), mode="r")
+    triangle = np.linalg.qr(whitening(samples, floor))[1]
     mean = samples.mean(axis=0)
     percentile = np.quantile(np.linalg.norm((samples - mean) @ triangle.T, axis=1), 0.99)
     return np.column_stack([triangle, -triangle @ mean]) / (percentile if percentile > 1e-6 else 1)

@@ -1,0 +1,18 @@
+# The engine and its test driver under AddressSanitizer and UndefinedBehaviorSanitizer.
+CSRC := ../../csrc
+BUILD := ../../build/native
+FLAGS := -std=c++17 -O1 -g1 -fopenmp -fsanitize=address,undefined -fno-sanitize-recover=all \
+         -D_GLIBCXX_ASSERTIONS -Wall -Wextra -Werror -I$(CSRC) -MMD
+OBJECTS := $(patsubst $(CSRC)/%.cpp,$(BUILD)/%.o,$(wildcard $(CSRC)/cpu/*.cpp $(CSRC)/core/*.cpp))
+
+$(BUILD)/driver: $(OBJECTS) $(BUILD)/driver.o
+	$(CXX) $(FLAGS) $^ -o $@
+
+$(BUILD)/driver.o: driver.cpp
+	$(CXX) $(FLAGS) -c $< -o $@
+
+$(BUILD)/%.o: $(CSRC)/%.cpp
+	mkdir -p $(@D)
+	$(CXX) $(FLAGS) -c $< -o $@
+
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)

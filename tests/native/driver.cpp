@@ -1,0 +1,152 @@
+// Drives the engine without Python, so that sanitizers see all of it.
+// Usage: driver agree|damage MODEL. It prints how many cases it checked.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <random>
+#include <stdexcept>
+#include <string>
+
+#include "core/engine.hpp"
+#include "core/neighbours.hpp"
+#include "cpu/kernels.hpp"
+
+namespace {
+
+using namespace uqpot;
+using Numbers = std::vector<double>;
+
+std::mt19937 generator(0);
+
+double uniform(double low, double high) {
+  return std::uniform_real_distribution<>(low, high)(generator);
+}
+
+// A rattled cubic lattice in a sheared cell, of n^3 atoms.
+void build(NeighbourList& list, int n, double spacing, int n_elements, std::array<bool, 3> pbc) {
+  Numbers positions;
+  std::vector<int> elements;
+  for (int atom = 0; atom < n * n * n; ++atom) {
+    for (int index : {atom % n, atom / n % n, atom / n / n}) {
+      positions.push_back(spacing * (index + uniform(-0.1, 0.1)));
+    }
+    elements.push_back(generator() % n_elements);
+  }
+  const double side = n * spacing;
+  const Mat3 cell{{{side, 0, 0}, {spacing, side, 0}, {0, -spacing, side}}};
+  list.update(int(elements.size()), positions.data(), elements.data(), cell, pbc);
+}
+
+std::vector<Numbers> potential_outputs(Engine& engine, const Sites& sites) {
+  std::vector<Numbers> out;
+  for (int width : {1, 3, 9, 9, engine.spread().size(), 3 * engine.spread().channels(), 1}) {
+    out.emplace_back(std::size_t(width) * sites.n_sites);
+  }
+  Outputs outputs;
+  outputs.energies = out[0].data(), outputs.forces = out[1].data();
+  outputs.virials = out[2].data(), outputs.centroid_virials = out[3].data();
+  outputs.spreads = out[4].data(), outputs.channel_forces = out[5].data();
+  if (engine.has_novelty()) outputs.novelty = out[6].data();
+  engine.evaluate(sites, outputs);
+  return out;
+}
+
+std::vector<Numbers> descriptor_outputs(const Descriptor& descriptor, bool double_precision,
+                                        const NeighbourList& list) {
+  const Sites& sites = list.sites();
+  const std::size_t n_values = std::size_t(sites.n_centres) * descriptor.width;
+  std::vector<Numbers> out{Numbers(n_values), Numbers(3 * sites.n_sites), Numbers(n_values),
+                           Numbers(3 * list.n_pairs() * descriptor.width)};
+  Numbers weights(std::max(n_values, out[1].size()));
+  for (std::size_t k = 0; k < weights.size(); ++k) weights[k] = std::sin(double(k));
+  std::vector<std::size_t> first_pairs;
+  for (int atom = 0; atom < sites.n_centres; ++atom) first_pairs.push_back(list.first_pair(atom));
+  std::vector<int> pair_sites(list.n_pairs());
+  const std::unique_ptr<cpu::DescriptorKernel> kernel(
+      cpu::chosen_backend().descriptor(descriptor, double_precision));
+  kernel->run(sites, {0, sites.n_centres},
+              {out[0].data(), weights.data(), out[1].data(), weights.data(), out[2].data(),
+               first_pairs.data(), pair_sites.data(), out[3].data()});
+  return out;
+}
+
+void require_close(const Numbers& found, const Numbers& expected, double tolerance) {
+  double scale = 1;
+  for (double value : expected) scale = std::max(scale, std::abs(value));
+  for (std::size_t k = 0; k < found.size(); ++k) {
+    if (!(std::abs(found[k] - expected[k]) <= tolerance * scale)) {
+      throw std::runtime_error(std::to_string(found[k]) + " is not " + std::to_string(expected[k]));
+    }
+  }
+}
+
+// Every instruction set and precision, on two threads, against the portable kernels on one.
+int agree(const std::string& bytes) {
+  const Model model{TensorFile(bytes)};
+  int n_cases = 0;
+  const auto check = [&](int n, double spacing, std::array<bool, 3> pbc) {
+    NeighbourList list(model.descriptor.reach, 0.3);
+    build(list, n, spacing, int(model.elements.size()), pbc);
+    const auto outputs = [&](const char* backend, bool double_precision, int threads) {
+      setenv("UQPOT_SIMD", backend, 1);
+      Engine engine(bytes.data(), bytes.size(), double_precision, threads);
+      std::vector<Numbers> all = potential_outputs(engine, list.sites());
+      for (Numbers& more : descriptor_outputs(model.descriptor, double_precision, list)) {
+        all.push_back(std::move(more));
+      }
+      return all;
+    };
+    const std::vector<Numbers> expected = outputs("portable", true, 1);
+    for (const cpu::Backend* backend : cpu::available_backends()) {
+      for (bool double_precision : {false, true}) {
+        const std::vector<Numbers> found = outputs(backend->name, double_precision, 2);
+        for (std::size_t k = 0; k < found.size(); ++k) {
+          require_close(found[k], expected[k], double_precision ? 1e-9 : 1e-2);
+        }
+        ++n_cases;
+      }
+    }
+  };
+  check(0, 2.4, {false, false, false});
+  check(1, 2.4, {false, false, false});
+  check(2, 2.4, {true, false, true});
+  check(6, 2.4, {true, true, true});
+  check(1, 0.8, {true, true, true});  // Its triplets overflow the room for keeping them.
+  return n_cases;
+}
+
+// A damaged file is refused, or it runs. Returns how many were refused.
+int damage(const std::string& bytes) {
+  std::uint64_t header;
+  bytes.copy(reinterpret_cast<char*>(&header), sizeof header);
+  int n_refused = 0;
+  for (int round = 0; round < 1500; ++round) {
+    std::string spoiled = bytes;
+    const std::size_t at = generator() % (round % 3 ? header : bytes.size());
+    if (round % 10 == 0) {
+      spoiled.resize(at);
+    } else {
+      spoiled[at] = round % 2 ? "0123456789"[generator() % 10] : char(generator());
+    }
+    try {
+      Engine(spoiled.data(), spoiled.size(), false, 1).verify();
+    } catch (const std::invalid_argument&) {
+      ++n_refused;
+    } catch (const GeometryError&) {
+      ++n_refused;
+    }
+  }
+  return n_refused;
+}
+
+}  // namespace
+
+int main(int n_words, char** words) {
+  if (n_words != 3) return 2;
+  std::ifstream file(words[2], std::ios::binary);
+  const std::string bytes(std::istreambuf_iterator<char>(file), {});
+  std::printf("%d\n", std::string(words[1]) == "agree" ? agree(bytes) : damage(bytes));
+}

@@ -1,0 +1,42 @@
+"""The C++ driver, built with sanitizers, on models of every shape."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from test_n2p2 import write_potential
+
+import uqpot
+from uqpot import _native
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def driver():
+    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", HERE], check=True)
+
+    def run(mode, model, folder):
+        model.save(folder / "m.uqpot")
+        command = [HERE.parents[1] / "build/native/driver", mode, folder / "m.uqpot"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        return int(done.stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("method", ["laplace", "mdn", "bnn"])
+def test_every_back_end_agrees(driver, trained, tmp_path, method):
+    assert driver("agree", trained(method=method), tmp_path) == 10 * len(_native.instruction_sets())
+
+
+def test_every_back_end_agrees_on_triplets(driver, tmp_path):
+    model = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
+    assert driver("agree", model, tmp_path) == 10 * len(_native.instruction_sets())
+
+
+def test_damaged_files_are_refused_or_run(driver, tmp_path):
+    model = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
+    assert driver("damage", model, tmp_path) > 1000
