@@ -5,7 +5,7 @@ BIN := .venv/bin
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
-.PHONY: install demo test test-native test-kliff lint bench clean
+.PHONY: install demo test test-native test-kliff gpu-wheels gpu-check lint bench clean
 
 install: .venv/installed
 
@@ -22,7 +22,7 @@ $(BIN)/python:
 .venv-kliff/installed: $(NATIVE) $(shell find uqpot -name '*.py')
 	$(PYTHON) -m venv .venv-kliff
 	.venv-kliff/bin/pip install --quiet "$(TORCH)"
-	.venv-kliff/bin/pip install --quiet ".[kliff]" kimpy dscribe pytest
+	UQPOT_CUDA=0 .venv-kliff/bin/pip install --quiet ".[kliff]" kimpy dscribe pytest
 	touch $@
 
 demo: install
@@ -43,6 +43,14 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/lint-imports
+
+gpu-wheels: | $(BIN)/python
+	$(BIN)/pip download --quiet --dest .whl --no-deps --only-binary :all: ase platformdirs
+	$(BIN)/pip download --quiet --dest .whl --only-binary :all: --python-version 3.12 pydantic
+
+# For a GPU node with no network: see docs/gpu.md.
+gpu-check:
+	PYTHON=$(PYTHON) tests/gpu_check.sh
 
 bench: install
 	$(BIN)/python benchmarks/speed.py $(SECTIONS)

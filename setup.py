@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,31 @@ PLUGIN_FILES = ["lammps/*", "core/engine.hpp", "core/sites.hpp"]
 
 def files(*patterns: str) -> list[str]:
     return [str(path) for pattern in patterns for path in sorted(Path("csrc").glob(pattern))]
+
+
+def cuda_command(library: Path) -> list[str] | None:
+    """UQPOT_CUDA is 1 to require CUDA, 0 to leave it out, or unset to build it if nvcc is found."""
+    switch, nvcc = os.environ.get("UQPOT_CUDA", ""), shutil.which(os.environ.get("CUDACXX", "nvcc"))
+    if switch not in ("", "0", "1"):
+        raise SystemExit(f"UQPOT_CUDA must be 0, 1 or unset, and is {switch!r}.")
+    if switch == "1" and nvcc is None:
+        raise SystemExit("UQPOT_CUDA is 1, but nvcc is not on PATH and CUDACXX does not name it.")
+    if switch == "0" or nvcc is None:
+        return None
+    targets = os.environ.get("UQPOT_CUDA_ARCHS", "80 90").split()
+    codes = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in targets]
+    newer = f"-gencode=arch=compute_{targets[-1]},code=compute_{targets[-1]}"  # PTX, for later GPUs
+    flags = "-std=c++17 -O3 -shared --expt-relaxed-constexpr -Xcompiler=-fPIC,-fvisibility=hidden"
+    return [
+        nvcc,
+        *flags.split(),
+        *codes,
+        newer,
+        "-Icsrc",
+        "csrc/cuda/backend.cu",
+        "-o",
+        str(library),
+    ]
 
 
 class BuildEngine(build_ext):
@@ -29,15 +55,23 @@ class BuildEngine(build_ext):
             )
             return str(built)
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = dict(zip(ext.sources, pool.map(compile_one, ext.sources), strict=True))
         module = Path(self.get_ext_fullpath(ext.name))
-        self.compiler.link_shared_object(
-            list(objects.values()), str(module), extra_postargs=["-fopenmp"], target_lang="c++"
-        )
-
         lib = module.parent / "lib"
         shutil.rmtree(lib, ignore_errors=True)
+        lib.mkdir(parents=True)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            command = cuda_command(lib / "libuqpot_cuda.so")
+            cuda = command and pool.submit(subprocess.run, command)
+            objects = dict(zip(ext.sources, pool.map(compile_one, ext.sources), strict=True))
+        if cuda and cuda.result().returncode != 0:
+            raise SystemExit("nvcc failed. To install without CUDA, set UQPOT_CUDA=0.")
+        self.compiler.link_shared_object(
+            list(objects.values()),
+            str(module),
+            extra_postargs=["-fopenmp", "-ldl"],
+            target_lang="c++",
+        )
+
         engine = [objects[source] for source in files("core/*.cpp", "cpu/*.cpp")]
         self.compiler.create_static_lib(engine, "uqpot", output_dir=str(lib))
         for source in files(*PLUGIN_FILES):

@@ -104,7 +104,8 @@ def health() -> None:
     for signal in ("force_sigma", "novelty"):
         limit = model.thresholds(len(atoms), signal).stop
         watch += (
-            f"compute {signal} all uqpot/atom {signal}\ncompute w{signal} all reduce max c_{signal}\n"
+            f"compute {signal} all uqpot/atom {signal}\n"
+            f"compute w{signal} all reduce max c_{signal}\n"
             f"variable {signal} equal c_w{signal}\nfix {signal} all halt 10 v_{signal} > {limit}\n"
         )
     heat = "fix heat all langevin 1500 1500 0.1 1\n"

@@ -1,5 +1,6 @@
 import functools
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from structures import alloy_frames
 
 import uqpot
 from uqpot import _native
+from uqpot.descriptors import autograd
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training import Trainer
 from uqpot.training.progress import Progress
@@ -16,6 +18,7 @@ SMALL = {"cutoff": 4.5, "hidden": [4], "iterations": 8, "epochs": 6, "batch_atom
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--gpu", action="store_true", help="run device tests on a real GPU")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -37,6 +40,29 @@ def data():
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("UQPOT_SIMD", request.param)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def emulator(tmp_path_factory):
+    """The CUDA back end's source, built for the host, where it runs thread by thread."""
+    source, library = (
+        Path(__file__).parents[1] / "csrc",
+        tmp_path_factory.mktemp("cuda") / "host.so",
+    )
+    flags = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-I{source}", "-x", "c++"]
+    subprocess.run(["g++", *flags, source / "cuda/backend.cu", "-o", library], check=True)
+    return library
+
+
+@pytest.fixture
+def gpu(request, monkeypatch):
+    """Makes device "cuda" the emulator, unless --gpu is given. Gives the device for tensors."""
+    if request.config.getoption("--gpu"):
+        monkeypatch.delenv("UQPOT_CUDA_LIBRARY", raising=False)
+        return "cuda"
+    monkeypatch.setenv("UQPOT_CUDA_LIBRARY", str(request.getfixturevalue("emulator")))
+    monkeypatch.setitem(autograd.OPERATORS, "cpu", autograd.DeviceOperator)
+    return "cpu"
 
 
 @pytest.fixture(scope="session")

@@ -38,7 +38,7 @@ def every_kind(shape="cosine", alpha=0.0, blind=False):
     return ACSF(("Cu", "Au"), tuple(functions[:-1]), shape, alpha)
 
 
-def assert_matches_reference(acsf, atoms):
+def assert_matches_reference(acsf, atoms, device="cpu"):
     positions = torch.tensor(atoms.positions, requires_grad=True)
     expected = reference.descriptor(acsf, atoms, positions)
     seeds = np.random.default_rng(0).normal(size=expected.shape)
@@ -47,11 +47,11 @@ def assert_matches_reference(acsf, atoms):
     assert_allclose(pairs.values, expected.detach(), atol=1e-10)
     assert_allclose(np.einsum("id,idja->ja", seeds, pairs.by_position()), gradient, atol=1e-9)
     for dtype, tolerance in ((torch.float64, 1e-9), (torch.float32, 2e-3)):
-        moved = positions.detach().to(dtype).requires_grad_()
+        moved = positions.detach().to(device, dtype).requires_grad_()
         values = acsf.torch(atoms.numbers, moved, moved.new_tensor(atoms.cell.array), atoms.pbc)
         values.backward(moved.new_tensor(seeds))
-        assert_allclose(values.detach(), expected.detach(), atol=tolerance)
-        assert_allclose(moved.grad, gradient, atol=tolerance)
+        assert_allclose(values.detach().cpu(), expected.detach(), atol=tolerance)
+        assert_allclose(moved.grad.cpu(), gradient, atol=tolerance)
 
 
 @pytest.mark.parametrize("name", CELLS)

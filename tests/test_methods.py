@@ -85,6 +85,15 @@ def test_engine_agrees_with_torch(model, instruction_set):
         assert_allclose(mixed.get_property(name, atoms), expected, 1e-3, 1e-4, err_msg=name)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-9), ("mixed", 1e-3)])
+def test_the_gpu_gives_every_result_of_the_cpu(model, gpu, precision, tolerance):
+    atoms, calculator = alloy(207, (3, 2, 2)), uqpot.Calculator(model, precision, device="cuda")
+    assert "cuda" in calculator._predictor.engine.instruction_set
+    for name, expected in model.predict(atoms).items():
+        found = calculator.get_property(name, atoms)
+        assert_allclose(found, expected, tolerance, tolerance / 10, err_msg=name)
+
+
 def test_forces_and_stress_are_derivatives_of_the_energy(model):
     def energy(atoms):
         return model.predict(atoms, ["energy"])["energy"]

@@ -182,7 +182,7 @@ def test_calibrate_changes_the_scale_alone(model):
     growth, gold = after["force_sigma"] / before["force_sigma"], VALID[0].numbers == 79
     assert growth[gold].min() > 3 * growth[~gold].max()
     for figures in uqpot.evaluate(refitted, noisy)["elements"].values():
-        assert figures["forces"]["coverage"] == pytest.approx(0.95, abs=0.005)
+        assert 0.95 <= figures["forces"]["coverage"] < 0.975
     assert refitted.thresholds(100).stop > model.thresholds(100).stop
 
 

@@ -70,7 +70,12 @@ def test_conformal_intervals_keep_their_promise_on_heavy_tails():
 
 
 def test_scales_from_many_and_from_few_scores_cover():
-    assert calibration.coverage_scale(np.abs(ERRORS / SIGMAS)) == pytest.approx(1.4, rel=0.03)
+    scores, index = np.abs(ERRORS / SIGMAS), np.arange(len(ERRORS))
+    assert calibration.coverage_scale(scores, index // 10) == pytest.approx(1.4, rel=0.04)
+    uneven = scores * (1 + index % 8)
+    assert calibration.coverage_scale(uneven, index % 8) > 1.03 * calibration.coverage_scale(
+        uneven, index
+    )
     draws = np.abs(np.random.default_rng(1).normal(size=(3000, 5)))
     hits = [row[0] <= 1.96 * calibration.variance_scale(row[1:]) for row in draws]
     assert np.mean(hits) == pytest.approx(0.95, abs=0.015)

@@ -6,6 +6,7 @@ def instruction_sets() -> list[str]: ...
 
 class Neighbours:
     searches: int
+    n_atoms: int
     n_pairs: int
     owners: np.ndarray
     shifts: np.ndarray
@@ -32,9 +33,33 @@ class Descriptor:
         self, neighbours: Neighbours
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]: ...
 
+class DeviceDescriptor:
+    def __init__(
+        self,
+        table: np.ndarray,
+        n_elements: int,
+        element_blind: bool,
+        cutoff_shape: int,
+        cutoff_alpha: float,
+        double_precision: bool,
+        library: str,
+        device: int,
+    ) -> None: ...
+    def run(
+        self,
+        neighbours: Neighbours,
+        operation: int,
+        positions: int,
+        vector: int,
+        result: int,
+        stream: int,
+    ) -> None: ...
+
 class Engine:
+    gpu_seconds: float
     instruction_set: str
     def __init__(self, model: bytes, double_precision: bool, threads: int) -> None: ...
+    def use_gpu(self, library: str, index: int) -> None: ...
     def verify(self) -> None: ...
     def evaluate(
         self, neighbours: Neighbours, forces: bool, virials: bool, sigma: bool, novelty: bool

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "core/device.hpp"
 #include "core/model.hpp"
 #include "core/neighbours.hpp"
 #include "core/parallel.hpp"
@@ -21,6 +22,9 @@ struct Engine::State {
   const cpu::Backend& backend = cpu::chosen_backend();
   std::vector<std::unique_ptr<cpu::PotentialKernel>> kernels;  // by thread
   ParallelSums parallel;
+  const char* kernels_name = backend.name;
+  std::unique_ptr<DevicePotential> gpu;
+  double gpu_seconds = 0;
 };
 
 Engine::Engine(const char* bytes, std::size_t size, bool double_precision, int threads)
@@ -64,8 +68,21 @@ void Engine::verify() {
   compare("check.novelty", {n}, novelty);
 }
 
+void Engine::use_gpu(const char* library, int index, bool wrap) {
+  const DeviceBackend& backend = device_backend(library);
+  if (wrap) index %= std::max(backend.count(), 1);
+  state_->gpu.reset(backend.potential(state_->model, state_->double_precision, index));
+  state_->kernels_name = backend.name;
+}
+
+double Engine::gpu_seconds() const { return state_->gpu_seconds; }
+
 void Engine::evaluate(const Sites& sites, const Outputs& outputs) {
   State& state = *state_;
+  if (state.gpu) {
+    state.gpu_seconds = state.gpu->run(sites, outputs);
+    return;
+  }
   const int n_threads = thread_count(state.threads, sites.n_centres);
   while (int(state.kernels.size()) < n_threads) {
     state.kernels.emplace_back(state.backend.potential(state.model, state.double_precision));
@@ -128,6 +145,6 @@ bool Engine::has_kinks() const {
   });
 }
 const SpreadLayout& Engine::spread() const { return state_->model.spread; }
-const char* Engine::instruction_set() const { return state_->backend.name; }
+const char* Engine::instruction_set() const { return state_->kernels_name; }
 
 }  // namespace uqpot

@@ -26,7 +26,12 @@ class Engine {
   // Evaluates the structure stored in the file, and throws if the results are not as stored.
   void verify();
 
-  // Throws GeometryError.
+  // Moves later evaluations to a GPU. With `wrap`, `index` is taken modulo the number of GPUs.
+  // `library` is the CUDA back end's path. Throws DeviceError.
+  void use_gpu(const char* library, int index, bool wrap);
+  double gpu_seconds() const;  // in the last evaluation's kernel
+
+  // Throws GeometryError or DeviceError.
   void evaluate(const Sites& sites, const Outputs& outputs);
 
   // For each axis, from an atom's spread record and its channel forces, ghosts included.

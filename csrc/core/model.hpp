@@ -30,10 +30,12 @@ struct ReadoutLayout {
   int components = 1, offsets = 0;
   bool has_variance = false;
 
-  int first_logit() const { return components; }
-  int first_variance() const { return components > 1 ? 2 * components : 1; }
-  int first_offset() const { return first_variance() + (has_variance ? 4 * components : 0); }
-  int size() const { return first_offset() + offsets; }
+  constexpr int first_logit() const { return components; }
+  constexpr int first_variance() const { return components > 1 ? 2 * components : 1; }
+  constexpr int first_offset() const {
+    return first_variance() + (has_variance ? 4 * components : 0);
+  }
+  constexpr int size() const { return first_offset() + offsets; }
 };
 
 struct ElementModel {

@@ -1,6 +1,7 @@
 #include "core/neighbours.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
@@ -127,6 +128,8 @@ void NeighbourList::update(int n_atoms, const double* coordinates, const int* el
             elements_.data(),    n_atoms,
             centres_.data(),     counts_.data(),
             rows_.data()};
+  static std::atomic<long> stamps{0};
+  sites_.list_stamp = ++stamps;
   ++searches_;
 }
 

@@ -1,7 +1,7 @@
 // What the engine reads and writes. Hosts own every array.
 #pragma once
 
-#include <exception>
+#include <stdexcept>
 
 namespace uqpot {
 
@@ -18,9 +18,11 @@ struct Sites {
   const int* counts = nullptr;             // by site: the length of its candidate list
   const int* const* candidates = nullptr;  // by site: the sites that may lie within the cutoff
   int index_mask = -1;                     // LAMMPS keeps flags in a candidate's top bits
+  long list_stamp = 0;  // the same for as long as centres and candidates are; 0 if unknown
 };
 
-// Null arrays are not computed. All are indexed by site. Units are eV and Angstrom.
+// Null arrays are not computed. All start as zeros, and are indexed by site. Units are eV and
+// Angstrom.
 struct Outputs {
   // Set for each centre.
   double* energies = nullptr;
@@ -44,8 +46,13 @@ struct SpreadLayout {
   int mixtures = 0, components = 0;  // components per mixture
   bool has_variance = false;
 
-  int channels() const { return members + mixtures * components; }
-  int size() const { return kChannels + channels(); }
+  constexpr int channels() const { return members + mixtures * components; }
+  constexpr int size() const { return kChannels + channels(); }
+};
+
+// The GPU that was asked for is missing, or has failed.
+struct DeviceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 // A geometry that has no energy. The host names the sites in its own numbering.

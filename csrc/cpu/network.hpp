@@ -84,7 +84,7 @@ template <class V>
 class NetworkRunner {
  public:
   // The first n_outputs outputs. They stay valid, with pull_back, until the next call.
-  const V* forward(const PackedNetwork<V>& network, const V* inputs, int n_outputs) {
+  V* forward(const PackedNetwork<V>& network, const V* inputs, int n_outputs) {
     network_ = &network;
     const int room = PackedMatrix<V>::padded(network.widest);
     V *features = features_.reserve(room), *sums = sums_.reserve(room);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
@@ -32,6 +33,14 @@ double* zeroed(std::vector<double>& array, std::size_t size) {
   return array.data();
 }
 
+// This rank's number on its node, as the usual launchers state it.
+int local_rank(int otherwise) {
+  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const char* value = std::getenv(name)) return std::abs(std::atoi(value));
+  }
+  return otherwise;
+}
+
 }  // namespace
 
 PairUqpot::PairUqpot(LAMMPS* lmp) : Pair(lmp) {
@@ -59,18 +68,21 @@ PairUqpot& PairUqpot::find(LAMMPS* lmp) {
 
 void PairUqpot::settings(int n_words, char** words) {
   double_precision_ = false;
+  on_gpu_ = false;
   threads_ = 0;
   for (int k = 0; k < n_words; k += 2) {
     const std::string key = words[k], value = k + 1 < n_words ? words[k + 1] : "";
     if (key == "precision" && (value == "mixed" || value == "double")) {
       double_precision_ = value == "double";
+    } else if (key == "device" && (value == "cpu" || value == "cuda")) {
+      on_gpu_ = value == "cuda";
     } else if (key == "threads" && utils::is_integer(value)) {
       threads_ = utils::inumeric(FLERR, value, false, lmp);
       if (threads_ < 1) error->all(FLERR, "pair_style uqpot: threads must be 1 or more");
     } else {
       error->all(FLERR,
-                 "pair_style uqpot: cannot use '{} {}'. The options are 'precision mixed|double' "
-                 "and 'threads N'; the model file belongs in pair_coeff",
+                 "pair_style uqpot: cannot use '{} {}'. The options are 'precision mixed|double', "
+                 "'device cpu|cuda' and 'threads N'; the model file belongs in pair_coeff",
                  key, value);
     }
   }
@@ -112,6 +124,12 @@ void PairUqpot::load(const char* path) {
   } catch (const std::exception& failure) {
     engine_.reset();
     error->all(FLERR, "Cannot load the uqpot model {}: {}", path, failure.what());
+  }
+  try {
+    if (on_gpu_) engine_->use_gpu(UQPOT_CUDA_LIBRARY, local_rank(comm->me), true);
+  } catch (const uqpot::DeviceError& failure) {
+    engine_.reset();
+    error->one(FLERR, "pair_style uqpot device cuda: {}", failure.what());
   }
   if (comm->me == 0) {
     if (engine_->has_kinks()) {
@@ -168,6 +186,7 @@ void PairUqpot::compute(int eflag, int vflag) {
   ev_init(eflag, vflag);
   evaluated_ = false;
   n_owned_ = atom->nlocal;
+  if (neighbor->ago == 0 || neighbor->ncalls != list_builds_) ++list_stamp_;
   const std::size_t n_sites = atom->nlocal + atom->nghost;
   positions_.resize(3 * n_sites);
   elements_.resize(n_sites);
@@ -210,12 +229,14 @@ void PairUqpot::evaluate(uqpot::Outputs outputs, Signals signals) {
   }
   try {
     engine_->evaluate({int(n_sites), positions_.data(), elements_.data(), list->inum, list->ilist,
-                       list->numneigh, list->firstneigh, NEIGHMASK},
+                       list->numneigh, list->firstneigh, NEIGHMASK, list_stamp_},
                       outputs);
   } catch (const uqpot::GeometryError& fault) {
     const std::string other = fault.other < 0 ? "" : fmt::format(" and {}", atom->tag[fault.other]);
     error->one(FLERR, "uqpot: atom ID {}{} at step {}: {}", atom->tag[fault.site], other,
                update->ntimestep, fault.what());
+  } catch (const uqpot::DeviceError& failure) {
+    error->one(FLERR, "uqpot: {}", failure.what());
   }
   computed_.sigma |= signals.sigma;
   computed_.novelty |= signals.novelty;

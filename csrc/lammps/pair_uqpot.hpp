@@ -48,7 +48,7 @@ class PairUqpot : public Pair {
   void tally(const uqpot::Outputs& outputs);
 
   std::unique_ptr<uqpot::Engine> engine_;
-  bool double_precision_ = false;
+  bool double_precision_ = false, on_gpu_ = false;
   int threads_ = 0;  // 0 follows LAMMPS
   std::vector<int> element_of_type_;
 
@@ -56,6 +56,7 @@ class PairUqpot : public Pair {
   bool evaluated_ = false;
   int n_owned_ = 0;
   bigint list_builds_ = 0;
+  long list_stamp_ = 0;
   Signals computed_;
   std::vector<int> elements_;
   std::vector<double> positions_, forces_, energies_, virials_, centroid_virials_;

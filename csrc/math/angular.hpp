@@ -42,7 +42,7 @@ UQPOT_INLINE void harmonics(T x, T y, T z, Emit emit) {
   using S = Scalar<T>;
   T re = constant<T>(1), im{};  // (x + iy)^m
   double diagonal = 1;
-#pragma GCC unroll 16
+  UQPOT_UNROLL
   for (int m = 0; m <= L; ++m) {
     const T re_slope = re * S(m), im_slope = im * S(m);
     if (m > 0) {
@@ -52,7 +52,7 @@ UQPOT_INLINE void harmonics(T x, T y, T z, Emit emit) {
       diagonal *= m == 1 ? 1.0 : __builtin_sqrt((2.0 * m - 1) / (2 * m));
     }
     Sloped<T> polar{constant<T>(diagonal), T{}}, before{};
-#pragma GCC unroll 16
+    UQPOT_UNROLL
     for (int l = m; l <= L; ++l) {
       if (l > m) {
         const double norm = __builtin_sqrt(double(l * l - m * m));

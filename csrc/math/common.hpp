@@ -5,9 +5,15 @@
 #include <type_traits>
 #include <utility>
 
-// Internal linkage keeps code built for one instruction set out of the others at link time.
-#define UQPOT_INLINE static inline __attribute__((always_inline))
+#ifdef __CUDACC__
+#define UQPOT_MEMBER __host__ __device__ __forceinline__
+#define UQPOT_UNROLL _Pragma("unroll")
+#else
 #define UQPOT_MEMBER inline __attribute__((always_inline))
+#define UQPOT_UNROLL _Pragma("GCC unroll 16")
+#endif
+// Internal linkage keeps code built for one instruction set out of the others at link time.
+#define UQPOT_INLINE static UQPOT_MEMBER
 
 namespace uqpot::math {
 

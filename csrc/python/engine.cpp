@@ -104,6 +104,10 @@ void bind_engine(py::module_& module) {
       .def(py::init<std::string_view, bool, int>(), py::arg("model"), py::arg("double_precision"),
            py::arg("threads"))
       .def("verify", [](EngineBinding& self) { self.engine.verify(); })
+      .def("use_gpu", [](EngineBinding& self, const std::string& library,
+                         int index) { self.engine.use_gpu(library.c_str(), index, false); })
+      .def_property_readonly("gpu_seconds",
+                             [](const EngineBinding& self) { return self.engine.gpu_seconds(); })
       .def("evaluate", &EngineBinding::evaluate, py::arg("neighbours"), py::arg("forces"),
            py::arg("virials"), py::arg("sigma"), py::arg("novelty"))
       .def_property_readonly("instruction_set", [](const EngineBinding& self) {

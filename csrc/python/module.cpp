@@ -35,6 +35,8 @@ void bind_neighbours(py::module_& module) {
            py::arg("pbc"))
       .def_property_readonly("searches",
                              [](const Neighbours& self) { return self.list.searches(); })
+      .def_property_readonly("n_atoms",
+                             [](const Neighbours& self) { return self.list.sites().n_centres; })
       .def_property_readonly("n_pairs", [](const Neighbours& self) { return self.list.n_pairs(); })
       .def_property_readonly("owners",
                              [=](const Neighbours& self) {
@@ -63,11 +65,15 @@ PYBIND11_MODULE(_native, module) {
       const std::string text = error.what();  // It may quote bytes from a damaged file.
       py::set_error(py::module_::import("uqpot.errors").attr("InputError"),
                     py::bytes(text).attr("decode")("utf-8", "replace"));
+    } catch (const DeviceError& error) {
+      py::set_error(py::module_::import("uqpot.errors").attr("InputError"),
+                    (error.what() + std::string(".")).c_str());
     }
   });
   module.def("instruction_sets", instruction_sets);
   bind_neighbours(module);
   bind_descriptor(module);
+  bind_device(module);
   bind_engine(module);
 }
 

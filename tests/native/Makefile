@@ -5,8 +5,14 @@ FLAGS := -std=c++17 -O1 -g1 -fopenmp -fsanitize=address,undefined -fno-sanitize-
          -D_GLIBCXX_ASSERTIONS -Wall -Wextra -Werror -I$(CSRC) -MMD
 OBJECTS := $(patsubst $(CSRC)/%.cpp,$(BUILD)/%.o,$(wildcard $(CSRC)/cpu/*.cpp $(CSRC)/core/*.cpp))
 
+all: $(BUILD)/emulator.so $(BUILD)/driver
+
+$(BUILD)/emulator.so: $(CSRC)/cuda/backend.cu
+	mkdir -p $(@D)
+	$(CXX) $(FLAGS) -shared -fPIC -x c++ $< -o $@
+
 $(BUILD)/driver: $(OBJECTS) $(BUILD)/driver.o
-	$(CXX) $(FLAGS) $^ -o $@
+	$(CXX) $(FLAGS) $^ -ldl -o $@
 
 $(BUILD)/driver.o: driver.cpp
 	$(CXX) $(FLAGS) -c $< -o $@

@@ -83,7 +83,8 @@ void require_close(const Numbers& found, const Numbers& expected, double toleran
   }
 }
 
-// Every instruction set and precision, on two threads, against the portable kernels on one.
+// Every instruction set and precision, on two threads, and the library in UQPOT_CUDA_LIBRARY,
+// against the portable kernels on one.
 int agree(const std::string& bytes) {
   const Model model{TensorFile(bytes)};
   int n_cases = 0;
@@ -109,6 +110,11 @@ int agree(const std::string& bytes) {
         ++n_cases;
       }
     }
+    Engine on_device(bytes.data(), bytes.size(), true, 1);
+    on_device.use_gpu("", 0, false);
+    const std::vector<Numbers> found = potential_outputs(on_device, list.sites());
+    for (std::size_t k = 0; k < found.size(); ++k) require_close(found[k], expected[k], 1e-9);
+    ++n_cases;
   };
   check(0, 2.4, {false, false, false});
   check(1, 2.4, {false, false, false});

@@ -11,6 +11,8 @@ import uqpot
 from uqpot import _native
 
 HERE = Path(__file__).parent
+BUILD = HERE.parents[1] / "build/native"
+N_CASES = 5 * (2 * len(_native.instruction_sets()) + 1)
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +21,9 @@ def driver():
 
     def run(mode, model, folder):
         model.save(folder / "m.uqpot")
-        command = [HERE.parents[1] / "build/native/driver", mode, folder / "m.uqpot"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        command = [BUILD / "driver", mode, folder / "m.uqpot"]
+        environment = os.environ | {"UQPOT_CUDA_LIBRARY": str(BUILD / "emulator.so")}
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert (done.returncode, done.stderr) == (0, "")
         return int(done.stdout)
 
@@ -29,12 +32,12 @@ def driver():
 
 @pytest.mark.parametrize("method", ["laplace", "mdn", "bnn"])
 def test_every_back_end_agrees(driver, trained, tmp_path, method):
-    assert driver("agree", trained(method=method), tmp_path) == 10 * len(_native.instruction_sets())
+    assert driver("agree", trained(method=method), tmp_path) == N_CASES
 
 
 def test_every_back_end_agrees_on_triplets(driver, tmp_path):
     model = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
-    assert driver("agree", model, tmp_path) == 10 * len(_native.instruction_sets())
+    assert driver("agree", model, tmp_path) == N_CASES
 
 
 def test_damaged_files_are_refused_or_run(driver, tmp_path):

@@ -18,3 +18,4 @@ EnergyKey = Annotated[str | None, Option(help="The energy's name in the files, i
 ForcesKey = Annotated[str | None, Option(help="The forces' name in the files, if unusual.")]
 StressKey = Annotated[str | None, Option(help="The stress's or virial's name, if unusual.")]
 Units = Annotated[str | None, Option(help="Of n2p2 data files: bohr-hartree or angstrom-ev.")]
+Device = Annotated[str | None, Option(help="cpu, the default; cuda; or cuda:N.")]

@@ -16,6 +16,7 @@ def run(
     frames: Annotated[list[Path], Argument(help="Files of structures that ASE can read.")],
     output: Annotated[Path, Option("--output", "-o", help="The extended XYZ file to write.")],
     precision: Annotated[str, Option(help="double or mixed.")] = "double",
+    device: options.Device = None,
     units: options.Units = None,
 ) -> None:
     """Write every result, per frame and per atom. Labels in the input are kept as REF_ keys.
@@ -29,7 +30,7 @@ def run(
 
     check_xyz_name(output)
     model = load(model_file)
-    predictor = model._predictor(precision)
+    predictor = model._predictor(precision, device=device or "cpu")
 
     def predicted() -> Iterator["Atoms"]:
         for origin, atoms in read_structures(frames, units or model._data_units):

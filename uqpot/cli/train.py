@@ -19,7 +19,7 @@ def run(
     valid: options.Valid = None,
     seed: options.Seed = None,
     config: options.Config = None,
-    device: Annotated[str | None, Option(help="cpu.")] = None,
+    device: options.Device = None,
     units: options.Units = None,
     energy_key: options.EnergyKey = None,
     forces_key: options.ForcesKey = None,

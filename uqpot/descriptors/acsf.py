@@ -177,15 +177,7 @@ class ACSF:
         return indices
 
     def kernel(self, double_precision: bool = True, threads: int = 0) -> _native.Descriptor:
-        return _native.Descriptor(
-            self.table,
-            len(self.elements),
-            self.element_blind,
-            CUTOFF_SHAPES.index(self.cutoff_shape),
-            self.cutoff_alpha,
-            double_precision,
-            threads,
-        )
+        return _native.Descriptor(*self._definition, double_precision, threads)
 
     def neighbours(
         self, atoms: Atoms, reused: _native.Neighbours | None = None
@@ -219,6 +211,11 @@ class ACSF:
         from uqpot.descriptors.autograd import describe
 
         return describe(self, numbers, positions, cell, pbc)
+
+    @property
+    def _definition(self) -> tuple[np.ndarray, int, bool, int, float]:
+        shape = CUTOFF_SHAPES.index(self.cutoff_shape)
+        return self.table, len(self.elements), self.element_blind, shape, self.cutoff_alpha
 
     @cached_property
     def _index_of_number(self) -> np.ndarray:

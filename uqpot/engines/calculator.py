@@ -21,7 +21,8 @@ class Calculator(ase_calculator.Calculator):
     σ and ``novelty`` are computed only when asked for, with ``get_property``.
 
     ``precision`` is "mixed" or "double". ``threads`` None follows ``OMP_NUM_THREADS``, or uses
-    every core. The neighbour list is kept until an atom has moved half of ``skin`` Å.
+    every core. ``device`` is "cpu", "cuda" or "cuda:N".
+    The neighbour list is kept until an atom has moved half of ``skin`` Å.
     """
 
     atoms: Atoms | None
@@ -35,13 +36,11 @@ class Calculator(ase_calculator.Calculator):
         device: str = "cpu",
         skin: float = 1.0,
     ) -> None:
-        if device != "cpu":
-            raise InputError(f"This uqpot runs on device 'cpu' only, not '{device}'.")
         super().__init__()
         self.model = as_model(model)
         self.implemented_properties = list(self.model.results)
         self._settings = precision, threads, device, skin
-        self._predictor = self.model._predictor(precision, threads, skin)
+        self._predictor = self.model._predictor(precision, threads, skin, device)
         networks = self.model._parameters.elements[0].networks
         if kinked := set(networks[0].activations).intersection(KINKED_ACTIVATIONS):
             warnings.warn(

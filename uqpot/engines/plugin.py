@@ -5,6 +5,7 @@ The ``lammps`` wheel imports this module on every start, so it imports nothing h
 
 import ctypes
 import hashlib
+import json
 import os
 import platform
 import re
@@ -19,6 +20,7 @@ from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
+from uqpot.devices import CUDA_LIBRARY
 from uqpot.errors import InputError
 from uqpot.files import PathLike, replacing
 
@@ -91,11 +93,12 @@ def build_plugin(host: Host) -> Path:
         *("-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-fopenmp"),
         f"-DLAMMPS_{'BIGBIG' if host.big_ids else 'SMALLBIG'}",
         f"-D_GLIBCXX_USE_CXX11_ABI={int(not host.old_strings)}",
+        f"-DUQPOT_CUDA_LIBRARY={json.dumps(str(CUDA_LIBRARY), ensure_ascii=False)}",
         f"-DUQPOT_LAMMPS_DATE={host.date}",
         f'-DUQPOT_LAMMPS_VERSION="{_spelled(host.date)}"',
     ]
     digest = hashlib.sha256(repr([flags, platform.machine(), platform.libc_ver()]).encode())
-    for path in [*sorted(_LIB.rglob("*.*")), host.headers / "pair.h"]:
+    for path in [*sorted(_LIB.rglob("*.[ach]*")), host.headers / "pair.h"]:
         digest.update(path.read_bytes())
     cache = Path(os.environ.get("UQPOT_CACHE") or user_cache_path("uqpot")).absolute()
     plugin = cache / f"lammps-{host.date}-{digest.hexdigest()[:16]}" / "uqpotplugin.so"

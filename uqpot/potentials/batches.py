@@ -85,7 +85,7 @@ class Featuriser:
                 int(index): self._part(index, element_of_atom, frame_of_atom, pairs, stressed)
                 for index in np.unique(element_of_atom)
             },
-            torch.from_numpy(frame_of_atom),
+            torch.as_tensor(frame_of_atom),
             torch.tensor(counts, dtype=self.dtype),
             torch.tensor(volumes, dtype=self.dtype),
             self._label(energies, [(1,)] * len(frames)),
@@ -112,11 +112,11 @@ class Featuriser:
         atoms = np.flatnonzero(element_of_atom == element)
         own = np.flatnonzero(element_of_atom[pairs.centres] == element)
         centres = np.searchsorted(atoms, pairs.centres[own])
-        derivatives = torch.from_numpy(pairs.derivatives)[..., :size]
+        derivatives = torch.as_tensor(pairs.derivatives)[..., :size]
         if len(own) < len(derivatives):
             derivatives = derivatives[own]
-        derivatives = (derivatives @ torch.from_numpy(matrix).T).to(self.dtype)
-        inputs = torch.from_numpy(pairs.values[atoms, :size] - shift) @ torch.from_numpy(matrix).T
+        derivatives = (derivatives @ torch.as_tensor(matrix).T).to(self.dtype)
+        inputs = torch.as_tensor(pairs.values[atoms, :size] - shift) @ torch.as_tensor(matrix).T
 
         # A pair pushes its neighbour one way and its centre the other.
         targets = np.concatenate([pairs.neighbours[own], pairs.centres[own]])
@@ -141,7 +141,7 @@ class Featuriser:
             )
         present = present.to(self.dtype)
         return Part(
-            torch.from_numpy(atoms), inputs.to(self.dtype), in_frame, present, forces, stress
+            torch.as_tensor(atoms), inputs.to(self.dtype), in_frame, present, forces, stress
         )
 
 
@@ -200,4 +200,4 @@ def _padded(rows: np.ndarray, items: np.ndarray, n_rows: int) -> tuple[Tensor, T
     used = np.zeros(table.shape, dtype=bool)
     table[row, column], used[row, column] = distinct % base, True
     positions = (row * table.shape[1] + column)[inverse]
-    return torch.from_numpy(table), torch.from_numpy(used), torch.from_numpy(positions)
+    return torch.as_tensor(table), torch.as_tensor(used), torch.as_tensor(positions)

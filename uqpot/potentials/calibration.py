@@ -41,11 +41,12 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
             _warn(
                 f"No held-out frame has forces on {symbol}, so it takes the other elements' scale."
             )
-        found = _scores(own if len(own) else forces)
-        scales[symbol] = coverage_scale(found)
+        found, frames = _scores(own if len(own) else forces)
+        scales[symbol] = coverage_scale(found, frames)
         scores[symbol] = thinned(found / scales[symbol])
-    energy_scale = variance_scale(_scores(energy))
-    scores["energy"] = thinned(_scores(energy) / energy_scale)
+    found, _ = _scores(energy)
+    energy_scale = variance_scale(found)
+    scores["energy"] = thinned(found / energy_scale)
 
     force_scales = np.array([scales[symbol] for symbol in forces.element])
     scaled = raw | {
@@ -77,14 +78,15 @@ def with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
     return replace(parameters, record=parameters.record | {"calibration": calibration})
 
 
-def _scores(rows: Rows) -> np.ndarray:
-    """|error| / σ, less the components whose spread vanishes by symmetry and so tells nothing."""
+def _scores(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """|error| / σ and its frame, less the components whose spread vanishes by symmetry."""
     if not (np.isfinite(rows.sigma).all() and np.isfinite(rows.error).all()):
         raise InputError("The model's predictions on the held-out frames are not finite.")
     informative = rows.sigma > 1e-5 * np.sqrt(np.mean(rows.sigma**2))
     if not informative.any():
         raise InputError("σ is zero on every held-out frame. Use frames with displaced atoms.")
-    return np.abs(rows.error[informative]) / rows.sigma[informative]
+    frames = rows.frame[np.nonzero(informative)[0]]
+    return np.abs(rows.error[informative]) / rows.sigma[informative], frames
 
 
 def _scaled(rows: Rows, scales: np.ndarray) -> Rows:

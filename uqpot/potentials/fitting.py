@@ -21,6 +21,7 @@ from uqpot.potentials.trainable import TrainablePotential
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.training.descent import Schedule, adam
 from uqpot.training.gauss_newton import levenberg_marquardt
+from uqpot.training.placement import placed_on, seeded
 from uqpot.training.progress import Progress
 from uqpot.uq import members, posteriors
 from uqpot.uq.network import Network
@@ -48,8 +49,12 @@ class Fitter:
 
     def fit(self, settings: Settings) -> Parameters:
         """Between calls, ``settings`` may differ only in what concerns the method."""
+        with placed_on(settings.device):
+            return self._fit(settings)
+
+    def _fit(self, settings: Settings) -> Parameters:
         (head, posterior), count = settings.combination, settings.n_members
-        generator = torch.Generator().manual_seed(settings.seed)
+        generator = seeded(settings.seed)
         starts = [self._start(k, settings) for k in range(count if posterior == "ensemble" else 1)]
         units = starts[0].units
         fits = [self._member(start._replace(units=units), settings, generator) for start in starts]
@@ -75,7 +80,7 @@ class Fitter:
         """A least-squares fit. Only where Adam would fit it and then fit the method's own loss are
         the weights left random, as in the papers."""
         sizes = self._data.featuriser.acsf.sizes
-        generator = torch.Generator().manual_seed(settings.seed + 7919 * index)
+        generator = seeded(settings.seed + 7919 * index)
         usual = (int(np.clip(_USUAL_WEIGHTS // sum(sizes), 4, 16)),)
         hidden = usual if settings.hidden is None else settings.hidden
         networks = [
@@ -151,7 +156,7 @@ class Fitter:
             ) / settings.batch_atoms
 
         def watched_loss() -> float:
-            same_draws = torch.Generator().manual_seed(0)
+            same_draws = seeded(0)
             sums = [(float(objective(b, same_draws)), len(b.frame_of_atom)) for b in data.watched]
             return sum(total for total, _ in sums) / sum(count for _, count in sums)
 
@@ -172,7 +177,7 @@ class Fitter:
             ]
             for batch in self._data.watched
         ]
-        targets, *predictions = torch.cat(rows, dim=1).numpy()
+        targets, *predictions = torch.cat(rows, dim=1).numpy(force=True)
         found = members.faults(predictions, targets)
         sound = [index for index, fault in enumerate(found) if fault is None]
         reasons = [f"member {index + 1} {fault}" for index, fault in enumerate(found) if fault]

@@ -114,9 +114,9 @@ class Model:
         return record.get("imported", record.get("settings", {})).get("units")
 
     def _predictor(
-        self, precision: str, threads: int | None = None, skin: float = 0.0
+        self, precision: str, threads: int | None = None, skin: float = 0.0, device: str = "cpu"
     ) -> Predictor:
-        return Predictor(self._parameters, self._content, precision, threads, skin)
+        return Predictor(self._parameters, self._content, precision, threads, skin, device)
 
     def _calibration(self) -> dict[str, Any]:
         if "calibration" not in self._parameters.record:

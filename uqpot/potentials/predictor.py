@@ -9,6 +9,7 @@ import numpy as np
 
 from uqpot import _native
 from uqpot.descriptors.acsf import VOIGT
+from uqpot.devices import CUDA_LIBRARY, gpu_index
 from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model_file import VARIANCE_OUTPUTS, Parameters
 from uqpot.uq.methods import METHODS
@@ -59,6 +60,7 @@ class Predictor:
         precision: str,
         threads: int | None,
         skin: float,
+        device: str,
     ) -> None:
         if precision not in PRECISIONS:
             raise unknown_name("precision", precision, PRECISIONS)
@@ -70,6 +72,8 @@ class Predictor:
         self._available = available_results(parameters)
         self._force_scales = np.array([element.force_scale for element in parameters.elements])
         self.engine = _native.Engine(content, precision == "double", threads or 0)
+        if (index := gpu_index(device)) is not None:
+            self.engine.use_gpu(str(CUDA_LIBRARY), index)
         self.neighbours = _native.Neighbours(parameters.acsf.cutoff, skin)
 
     def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:

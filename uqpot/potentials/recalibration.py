@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
@@ -21,6 +20,7 @@ from uqpot.potentials.training import group_counts, splits
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
+from uqpot.training.placement import seeded
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 
@@ -106,7 +106,7 @@ def _with_uncertainty(
     ]
     potential = TrainablePotential(networks, energy_unit=1.0)
     units = readouts.residuals(potential, data.batches).units
-    generator = torch.Generator().manual_seed(settings.seed)
+    generator = seeded(settings.seed)
     readouts.add_uncertainty(potential, data.batches, settings, units[1], generator)
     frozen, units = [[each.freeze()] for each in networks], readouts.variance_units(settings, units)
     fitted = deploy(data, potential, frozen, units, settings.combination.head == "noise")

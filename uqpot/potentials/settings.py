@@ -57,7 +57,7 @@ class Settings(BaseModel):
     posterior: Posterior | None = None
     preset: str = "default"
     seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
-    device: Literal["cpu"] = "cpu"
+    device: str = "cpu"
 
     units: Literal["bohr-hartree", "angstrom-ev"] | None = None
     energy_key: str | None = None

@@ -21,6 +21,7 @@ from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data, blaming, read_frames
 from uqpot.structures.splits import folds
+from uqpot.training.placement import placed_on
 from uqpot.training.progress import Progress
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
@@ -52,6 +53,7 @@ class Trainer:
     def __init__(
         self, data: Data, valid: Data | None, settings: Settings, progress: Progress
     ) -> None:
+        placed_on(settings.device)  # A missing GPU is named before the files are read.
         frames = read_frames(data, settings.label_keys, settings.units)
         held_out = [] if valid is None else read_frames(valid, settings.label_keys, settings.units)
         preparation.check_labels(frames, settings)

@@ -12,9 +12,19 @@ _TAIL = 0.02
 _EXPONENTS = (0.1, 0.25)  # A fit outside these comes from too few samples, or from outliers.
 
 
-def coverage_scale(scores: np.ndarray) -> float:
-    """The factor on σ that makes ±1.96σ cover 95% of ``scores``, which are |error| / σ."""
-    return max(float(np.quantile(scores, 0.95)) / Z95, 1e-12)
+def coverage_scale(scores: np.ndarray, clusters: np.ndarray) -> float:
+    """The factor on σ that makes ±1.96σ cover 95% of ``scores``, which are |error| / σ.
+
+    Scores of one cluster are correlated, so few clusters fix the factor poorly. It is the upper
+    quartile over resamples of the clusters, which errs on the wide side by as much as is unknown.
+    """
+    order = np.argsort(scores)
+    names, cluster = np.unique(clusters[order], return_inverse=True)
+    rng, found = np.random.default_rng(0), []
+    for counts in rng.multinomial(len(names), np.full(len(names), 1 / len(names)), size=200):
+        covered = np.cumsum(counts[cluster])
+        found.append(scores[order[np.searchsorted(covered, 0.95 * covered[-1])]])
+    return max(float(np.quantile(found, 0.75)) / Z95, 1e-12)
 
 
 def variance_scale(scores: np.ndarray) -> float:

@@ -91,4 +91,6 @@ class Network(nn.Module):
         if layers and not self.skip:
             unread = readout.new_zeros(len(readout), layers[0].shape[1] - 1)
             readout = torch.cat([readout[:, :-1], unread, readout[:, -1:]], dim=1)
-        return FrozenNetwork(tuple(w.numpy() for w in layers), self.activations, readout.numpy())
+        return FrozenNetwork(
+            tuple(w.numpy(force=True) for w in layers), self.activations, readout.numpy(force=True)
+        )

@@ -1,0 +1,129 @@
+// From networks' outputs to an atom's energy, spread record and derivatives, for every method.
+#pragma once
+
+#include "core/model.hpp"
+#include "math/activation.hpp"
+
+namespace uqpot::math {
+
+struct HeadsLayout {
+  ReadoutLayout readout;
+  SpreadLayout spread;
+  int n_networks;
+  const double* network_weights;
+  double variance_units[2];
+
+  static HeadsLayout of(const Model& model) {
+    return {model.readout,
+            model.spread,
+            int(model.network_weights.size()),
+            model.network_weights.data(),
+            {model.variance_units[0], model.variance_units[1]}};
+  }
+  constexpr int mixing_size() const { return 2 * readout.components + 1; }
+};
+
+// Array is a pointer to T, or acts like one. A Runner has forward(network, n_outputs), which
+// returns the outputs, and pull_back(first, count, seeds, gradient), as the CPU's NetworkRunner
+// does.
+template <class T, class Array>
+struct Heads {
+  using S = Scalar<T>;
+
+  const HeadsLayout& layout;
+  int size;  // of the input
+  bool with_spread, with_seeds;
+  Array spread;  // the spread record
+  Array seeds;   // derivatives with respect to the input: of the energy, then of each channel
+  Array gradient, mixing;  // scratch
+
+  // Returns the energy.
+  template <class Runner>
+  UQPOT_MEMBER T run(Runner& runner) {
+    const ReadoutLayout& readout = layout.readout;
+    for (int k = 0; with_spread && k < layout.spread.size(); ++k) spread[k] = T{};
+    for (int k = 0; with_seeds && k < size; ++k) seeds[k] = T{};
+    T energy{};
+    for (int index = 0; index < layout.n_networks; ++index) {
+      const S weight = S(layout.network_weights[index]);
+      if (weight == 0 && !with_spread) continue;
+      const Array outputs =
+          runner.forward(index, with_spread ? readout.size() : readout.first_variance());
+      const T mean = mix(outputs);
+      energy += mean * weight;
+      if (with_seeds) {
+        runner.pull_back(0, readout.first_variance(), mixing, gradient);
+        for (int k = 0; k < size; ++k) seeds[k] += gradient[k] * weight;
+      }
+      if (with_spread) add_spread(runner, index, outputs, mean);
+    }
+    if (with_spread && layout.n_networks > 1) {
+      centre(spread + SpreadLayout::kChannels, 1);
+      if (with_seeds) centre(seeds + size, size);
+    }
+    return energy;
+  }
+
+  // The mixture's mean. `mixing` gets its derivatives with respect to the components' energies,
+  // which are their weights, and then to their logits.
+  UQPOT_MEMBER T mix(Array outputs) {
+    const int n = layout.readout.components;
+    if (n == 1) {
+      mixing[0] = constant<T>(1);
+      return outputs[0];
+    }
+    const Array logits = outputs + layout.readout.first_logit();
+    T top = logits[0], total{}, mean{};
+    for (int c = 1; c < n; ++c) top = larger<T>(top, logits[c]);
+    for (int c = 0; c < n; ++c) total += mixing[c] = exp(T(logits[c] - top));
+    for (int c = 0; c < n; ++c) mean += (mixing[c] /= total) * outputs[c];
+    for (int c = 0; c < n; ++c) mixing[n + c] = mixing[c] * (outputs[c] - mean);
+    return mean;
+  }
+
+  template <class Runner>
+  UQPOT_MEMBER void add_spread(Runner& runner, int network, Array outputs, T mean) {
+    const ReadoutLayout& readout = layout.readout;
+    const Array records = spread + SpreadLayout::kChannels, one = mixing + 2 * readout.components;
+    one[0] = constant<T>(1);
+    if (layout.n_networks > 1) {
+      records[network] = mean;
+      for (int k = 0; with_seeds && k < size; ++k) seeds[(1 + network) * size + k] = gradient[k];
+    }
+    const int n_components = readout.components > 1 ? readout.components : 0;
+    const int first_offset =
+        layout.spread.members - (layout.n_networks - network) * readout.offsets;
+    for (int k = 0; k < readout.offsets + n_components; ++k) {
+      const int c = k - readout.offsets;
+      const int output = c < 0 ? readout.first_offset() + k : c;
+      const int channel =
+          c < 0 ? first_offset + k : layout.spread.members + network * n_components + c;
+      records[channel] = c < 0 ? outputs[output] : mixing[c];
+      if (with_seeds) runner.pull_back(output, 1, one, seeds + (1 + channel) * size);
+    }
+    for (int c = 0; c < readout.components; ++c) {
+      const T weight = mixing[c] / S(layout.n_networks), departure = outputs[c] - mean;
+      spread[SpreadLayout::kEnergyVariance] += weight * departure * departure;
+      for (int k = 0; readout.has_variance && k < 4; ++k) {
+        spread[k] += weight * S(layout.variance_units[k > 0]) *
+                     bounded_variance<T>(outputs[readout.first_variance() + 4 * c + k]);
+      }
+    }
+  }
+
+  // Turns one row per network into departures whose squares add up to the rows' variance.
+  UQPOT_MEMBER void centre(Array rows, int width) const {
+    const int n = layout.n_networks;
+    const T scale = S(1) / sqrt(constant<T>(n));
+    for (int column = 0; column < width; ++column) {
+      T mean{};
+      for (int row = 0; row < n; ++row) mean += rows[row * width + column];
+      mean /= S(n);
+      for (int row = 0; row < n; ++row) {
+        rows[row * width + column] = (rows[row * width + column] - mean) * scale;
+      }
+    }
+  }
+};
+
+}  // namespace uqpot::math
