@@ -36,7 +36,7 @@ def lmp(script, ranks=1, check=True):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     if check:
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-        assert ranks == 1 or f"with {ranks} MPI tasks" in done.stdout
+        assert ranks == 1 or f"on {ranks} procs" in done.stdout
     return done
 
 

@@ -7,8 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from uqpot.active.campaign import learn
+    from uqpot.active.selection import select
     from uqpot.engines.calculator import Calculator
     from uqpot.engines.guard import Guard, UncertaintyStop
+    from uqpot.engines.lammps_driver import run_lammps
     from uqpot.errors import InputError, UqpotWarning
     from uqpot.interop.n2p2 import import_n2p2
     from uqpot.potentials.evaluation import evaluate
@@ -26,7 +29,10 @@ __all__ = [
     "calibrate",
     "evaluate",
     "import_n2p2",
+    "learn",
     "load",
+    "run_lammps",
+    "select",
     "train",
 ]
 
@@ -41,6 +47,9 @@ _HOMES = {
     "import_n2p2": "interop.n2p2",
     "evaluate": "potentials.evaluation",
     "load": "potentials.model",
+    "select": "active.selection",
+    "learn": "active.campaign",
+    "run_lammps": "engines.lammps_driver",
     "train": "potentials.training",
 }
 

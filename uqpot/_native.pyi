@@ -11,6 +11,7 @@ class Neighbours:
     owners: np.ndarray
     shifts: np.ndarray
     def __init__(self, cutoff: float, skin: float) -> None: ...
+    def closest(self, n_elements: int) -> np.ndarray: ...
     def update(
         self, positions: np.ndarray, elements: np.ndarray, cell: np.ndarray, pbc: Sequence[bool]
     ) -> None: ...
@@ -62,5 +63,11 @@ class Engine:
     def use_gpu(self, library: str, index: int) -> None: ...
     def verify(self) -> None: ...
     def evaluate(
-        self, neighbours: Neighbours, forces: bool, virials: bool, sigma: bool, novelty: bool
+        self,
+        neighbours: Neighbours,
+        forces: bool,
+        virials: bool,
+        sigma: bool,
+        novelty: bool,
+        channels: bool = False,
     ) -> dict[str, np.ndarray]: ...

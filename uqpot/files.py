@@ -1,10 +1,11 @@
-"""Writes that never leave half a file, and never land on an input."""
+"""Writes that never leave half a file, and never land on an input; and files of options."""
 
 import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from uqpot.errors import InputError
 
@@ -36,3 +37,16 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a writable folder.")
+
+
+def read_options(path: PathLike) -> dict[str, Any]:
+    """A YAML file of options, whose names may have hyphens for underscores."""
+    import yaml
+
+    try:
+        content = yaml.safe_load(Path(path).read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the config file {path}: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"The config file {path} must hold lines of 'option: value'.")
+    return {str(name).replace("-", "_"): value for name, value in content.items()}

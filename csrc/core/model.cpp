@@ -66,6 +66,22 @@ Network read_network(const TensorFile& file, const std::string& name, int n_inpu
   return network;
 }
 
+std::vector<CorePair> read_core(const TensorFile& file, const Descriptor& descriptor) {
+  std::vector<CorePair> pairs;
+  if (!file.has("core.closest")) return pairs;
+  const int n = int(descriptor.plans.size());
+  const std::vector<double>& numbers = file.tensor("core.atomic_numbers", {n}).values;
+  const std::vector<double>& closest = file.tensor("core.closest", {n, n}).values;
+  for (int k = 0; k < n * n; ++k) {
+    if (!(closest[k] > 0 && closest[k] <= 0.95 * descriptor.plans[k / n].reach)) {
+      throw std::invalid_argument("its core must end inside the cutoff");
+    }
+    const double a = 1 + checked_index(numbers[k / n] - 1, kMaxElements, "an atomic number"), b = numbers[k % n];
+    pairs.push_back({a * b, 0.46850 / (std::pow(a, 0.23) + std::pow(b, 0.23)), closest[k]});
+  }
+  return pairs;
+}
+
 // Calls visit(function, weight) for each weight of `map` that reads the descriptor.
 template <class Visit>
 void for_each_input_weight(Affine& map, int size, Visit visit) {
@@ -104,6 +120,7 @@ Model::Model(const TensorFile& file)
     : elements(read_symbols(file)),
       descriptor(read_descriptor(file, int(elements.size()))),
       network_weights(file.tensor("network_weights", {kAny}).values),
+      core(read_core(file, descriptor)),
       variance_units{read_positive(file, "energy_variance_unit"),
                      read_positive(file, "force_variance_unit")},
       energy_scale(read_positive(file, "energy_scale")) {

@@ -47,12 +47,18 @@ struct ElementModel {
   double force_scale;  // calibration: multiplies the raw sigma
 };
 
+// The short-range core of a pair of elements: see math/repulsion.hpp.
+struct CorePair {
+  double charge_product, screening_length, closest;
+};
+
 struct Model {
   explicit Model(const TensorFile& file);  // Throws std::invalid_argument.
 
   std::vector<ElementModel> elements;
   Descriptor descriptor;
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
+  std::vector<CorePair> core;  // (elements, elements), or empty
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs

@@ -26,7 +26,7 @@ class Functions {
   }
 
   // For each set of seeds, the gradient of seeds . values: (n_sets, block.stride()).
-  const Pull<V>* gradients(const V* seeds, int n_sets) {
+  Pull<V>* gradients(const V* seeds, int n_sets) {
     Pull<V>* pulls = pulls_.reserve(n_sets * block_.stride());
     moments_.start_pulls(seeds, n_sets, pulls);
     triplets_.add_pulls(seeds, n_sets, pulls);

@@ -4,6 +4,7 @@
 
 #include "cpu/functions.hpp"
 #include "cpu/heads.hpp"
+#include "cpu/repulsion.hpp"
 #include "cpu/scatter.hpp"
 
 namespace uqpot::cpu {
@@ -16,7 +17,8 @@ class VectorPotentialKernel final : public PotentialKernel {
       : model_(model),
         block_(model.descriptor),
         functions_(model.descriptor, block_),
-        heads_(model) {}
+        heads_(model),
+ repulsion_(model, block_) {}
 
   void run(const Sites& sites, Range range, const Outputs& outputs) override {
     block_.sweep(sites, range, [&] {
@@ -27,6 +29,7 @@ class VectorPotentialKernel final : public PotentialKernel {
       const int n_channels = outputs.channel_forces ? model_.spread.channels() : 0;
       const bool with_seeds = outputs.forces || n_channels > 0;
       heads_.run(block_.element, inputs, outputs.spreads, with_seeds);
+      repulsion_.apply(sites, heads_.energy, with_seeds ? heads_.seeds.data() : nullptr);
       if (outputs.energies) store(&heads_.energy, 1, outputs.energies, element.reference_energy);
       if (outputs.spreads) store(heads_.spread.data(), model_.spread.size(), outputs.spreads);
       if (outputs.novelty) {
@@ -47,9 +50,10 @@ class VectorPotentialKernel final : public PotentialKernel {
 
   void add_derivatives(const Sites& sites, int n_channels, const Outputs& outputs) {
     const int skipped = outputs.forces ? 0 : 1;
-    const Pull<V>* gradients = functions_.gradients(
+    Pull<V>* gradients = functions_.gradients(
         heads_.seeds.data() + skipped * block_.plan->size, 1 + n_channels - skipped);
     if (outputs.forces) {
+      repulsion_.add_gradients(gradients);
       add_forces(block_, gradients, outputs.forces);
       if (outputs.virials) add_virials(block_, sites, gradients, 0.5, outputs.virials);
       if (outputs.centroid_virials) {
@@ -66,6 +70,7 @@ class VectorPotentialKernel final : public PotentialKernel {
   Block<V> block_;
   Functions<V> functions_;
   Heads<V> heads_;
+  Repulsion<V> repulsion_;
   Scratch<V> totals_;
 };
 

@@ -99,6 +99,7 @@ class Potential final : public DevicePotential {
         launcher_(model.descriptor),
         networks_{launcher_.uploader.elements(model), math::HeadsLayout::of(model),
                   std::max(model.descriptor.width, model.readout.size()), 0} {
+    networks_.core = launcher_.uploader.upload(model.core);
     networks_.layout.network_weights = launcher_.uploader.upload(model.network_weights).items;
     for (const ElementModel& element : model.elements) {
       for (const Network& network : element.networks) {

@@ -6,6 +6,7 @@
 #include "cuda/moments.hpp"
 #include "cuda/network.hpp"
 #include "cuda/triplets.hpp"
+#include "math/repulsion.hpp"
 
 namespace uqpot::cuda {
 
@@ -94,6 +95,7 @@ struct Networks {
   Span<typename Tables<Real>::Element> elements;
   math::HeadsLayout layout;
   int widest, n_units;
+  Span<CorePair> core{};
 };
 
 template <class Real, int L>
@@ -125,12 +127,15 @@ struct PotentialBody {
     Scratch own = deal(reals, ints);
     for (int index = thread; index < common.sites.n_centres; index += n_threads) {
       if (!own.functions.compute(common, index)) return;
-      run_networks(own);
-      add_derivatives(own);
+      add_derivatives(own, run_networks(own));
     }
   }
 
-  UQPOT_MEMBER void run_networks(Scratch& own) const {
+  UQPOT_MEMBER const CorePair& pair_of(const Environment<Real>& around, int slot) const {
+    return networks.core[around.element * networks.elements.size + common.sites.elements[around.sites[slot]]];
+  }
+
+  UQPOT_MEMBER math::Core run_networks(Scratch& own) const {
     const Environment<Real>& around = own.functions.around;
     const std::size_t centre = around.centre;
     const int size = around.plan->size, n_spreads = networks.layout.spread.size();
@@ -146,13 +151,19 @@ struct PotentialBody {
                                                          own.gradient,
                                                          own.mixing}
                             .run(own.runner);
-    if (outputs.energies) outputs.energies[centre] = own.runner.element->reference_energy + energy;
+    math::Core core{energy};
+    for (int slot = 0; networks.core.size > 0 && slot < around.n_slots; ++slot) {
+      core.include(pair_of(around, slot), around.slots.r(slot));
+    }
+    for (int k = 0; outputs.forces && core.fade < 1 && k < size; ++k) own.seeds[k] *= Real(core.fade);
+    if (outputs.energies) outputs.energies[centre] = own.runner.element->reference_energy + core.energy();
     if (outputs.novelty) outputs.novelty[centre] = own.runner.novelty();
     for (int k = 0; outputs.spreads && k < n_spreads; ++k)
       outputs.spreads[centre * n_spreads + k] = own.spread[k];
+    return core;
   }
 
-  UQPOT_MEMBER void add_derivatives(const Scratch& own) const {
+  UQPOT_MEMBER void add_derivatives(const Scratch& own, const math::Core& core) const {
     const Environment<Real>& around = own.functions.around;
     const int n_channels = outputs.channel_forces ? networks.layout.spread.channels() : 0;
     for (int set = outputs.forces ? 0 : 1; set <= n_channels; ++set) {
@@ -160,6 +171,9 @@ struct PotentialBody {
       if (set > 0) {
         around.scatter(-1, outputs.channel_forces + 3 * (set - 1), 3 * n_channels);
         continue;
+      }
+      for (int slot = 0; networks.core.size > 0 && slot < around.n_slots; ++slot) {
+        around.pulls.r(slot) += Real(core.slope(pair_of(around, slot), around.slots.r(slot)));
       }
       around.scatter(-1, outputs.forces, 3);
       if (outputs.virials) around.scatter_virials(common.sites.positions, 0.5, outputs.virials);

@@ -11,7 +11,7 @@ class EngineBinding {
       : engine(bytes.data(), bytes.size(), double_precision, threads) {}
 
   py::dict evaluate(const Neighbours& neighbours, bool forces, bool virials, bool sigma,
-                    bool novelty) {
+                    bool novelty, bool channels) {
     neighbours.check_serves(engine.cutoff(), engine.n_elements());
     const py::ssize_t n = neighbours.list.sites().n_centres;
     py::dict results;
@@ -27,6 +27,7 @@ class EngineBinding {
     out.atoms.spreads = add(sigma, "spreads", {n, engine.spread().size()});
     out.atoms.forces = add(forces || virials, "forces", {n, 3});
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
+    out.atoms.channel_forces = add(sigma && channels, "channel_forces", {n, engine.spread().channels(), 3});
     out.virial = add(forces || virials, "virial", {3, 3});
     out.force_variances = add(sigma, "force_variances", {n, 3, 2});
     out.energy_variances = add(sigma, "energy_variances", {2});
@@ -66,7 +67,7 @@ class EngineBinding {
     };
     collect(outputs.forces, 3, out.atoms.forces);
     collect(outputs.virials, 9, out.atoms.virials);
-    collect(outputs.channel_forces, channel_width, nullptr);
+    collect(outputs.channel_forces, channel_width, out.atoms.channel_forces);
     if (outputs.spreads) form_variances(sites, out);
   }
 
@@ -109,7 +110,7 @@ void bind_engine(py::module_& module) {
       .def_property_readonly("gpu_seconds",
                              [](const EngineBinding& self) { return self.engine.gpu_seconds(); })
       .def("evaluate", &EngineBinding::evaluate, py::arg("neighbours"), py::arg("forces"),
-           py::arg("virials"), py::arg("sigma"), py::arg("novelty"))
+           py::arg("virials"), py::arg("sigma"), py::arg("novelty"), py::arg("channels") = false)
       .def_property_readonly("instruction_set", [](const EngineBinding& self) {
         return self.engine.instruction_set();
       });

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstring>
 
 #include "cpu/kernels.hpp"
@@ -25,6 +26,26 @@ void update(Neighbours& self, const Array<double>& positions, const Array<int>& 
   }
 }
 
+// (n, n): the shortest distance among the listed pairs of each two elements, or infinity.
+Array<double> closest(const Neighbours& self, int n) {
+  if (n < self.n_elements) throw std::invalid_argument("the list holds more elements than that");
+  Array<double> result(Shape{n, n});
+  double* const squares = result.mutable_data();
+  std::fill_n(squares, result.size(), INFINITY);
+  const Sites& sites = self.list.sites();
+  for (std::size_t atom = 0; atom < std::size_t(sites.n_centres); ++atom) {
+    for (int k = 0; k < sites.counts[atom]; ++k) {
+      const std::size_t site = sites.candidates[atom][k];
+      const double *a = sites.positions + 3 * atom, *b = sites.positions + 3 * site;
+      const double x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
+      double& least = squares[sites.elements[atom] * n + sites.elements[site]];
+      if (x * x + y * y + z * z < least) least = x * x + y * y + z * z;
+    }
+  }
+  std::transform(squares, squares + result.size(), squares, [](double x) { return std::sqrt(x); });
+  return result;
+}
+
 void bind_neighbours(py::module_& module) {
   const auto n_sites = [](const Neighbours& self) {
     return py::ssize_t(self.list.sites().n_sites);
@@ -33,6 +54,7 @@ void bind_neighbours(py::module_& module) {
       .def(py::init<double, double>(), py::arg("cutoff"), py::arg("skin"))
       .def("update", update, py::arg("positions"), py::arg("elements"), py::arg("cell"),
            py::arg("pbc"))
+      .def("closest", closest)
       .def_property_readonly("searches",
                              [](const Neighbours& self) { return self.list.searches(); })
       .def_property_readonly("n_atoms",

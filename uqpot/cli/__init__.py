@@ -6,7 +6,19 @@ from typing import Any
 
 import typer
 
-from uqpot.cli import calibrate, compare, demo, evaluate, import_n2p2, info, plugin, predict, train
+from uqpot.cli import (
+    calibrate,
+    compare,
+    demo,
+    evaluate,
+    import_n2p2,
+    info,
+    learn,
+    plugin,
+    predict,
+    select,
+    train,
+)
 from uqpot.errors import InputError, UqpotWarning
 
 app = typer.Typer(
@@ -16,7 +28,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, train, evaluate, predict, info, calibrate, compare, import_n2p2, plugin):
+for module in (
+    demo,
+    train,
+    evaluate,
+    predict,
+    info,
+    select,
+    learn,
+    calibrate,
+    compare,
+    import_n2p2,
+    plugin,
+):
     app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.run)
 
 

@@ -23,6 +23,6 @@ def run(
     """
     from uqpot.report.comparison import compare
 
-    names = [name.strip() for name in methods.split(",")] if methods else None
+    names = options.listed(methods)
     compare(data, test, output, names, by, valid or None, config, {"preset": preset, "seed": seed})
     print(f"Wrote the models, metrics.json and report.html in {output}")

@@ -19,3 +19,8 @@ ForcesKey = Annotated[str | None, Option(help="The forces' name in the files, if
 StressKey = Annotated[str | None, Option(help="The stress's or virial's name, if unusual.")]
 Units = Annotated[str | None, Option(help="Of n2p2 data files: bohr-hartree or angstrom-ev.")]
 Device = Annotated[str | None, Option(help="cpu, the default; cuda; or cuda:N.")]
+Types = Annotated[str | None, Option(help="The element of each atom type in LAMMPS dumps: Si,C.")]
+
+
+def listed(text: str | None) -> list[str] | None:
+    return text.replace(",", " ").split() if text else None

@@ -17,6 +17,7 @@ def run(
     output: Annotated[Path, Option("--output", "-o", help="The extended XYZ file to write.")],
     precision: Annotated[str, Option(help="double or mixed.")] = "double",
     device: options.Device = None,
+    types: options.Types = None,
     units: options.Units = None,
 ) -> None:
     """Write every result, per frame and per atom. Labels in the input are kept as REF_ keys.
@@ -33,7 +34,9 @@ def run(
     predictor = model._predictor(precision, device=device or "cpu")
 
     def predicted() -> Iterator["Atoms"]:
-        for origin, atoms in read_structures(frames, units or model._data_units):
+        for origin, atoms in read_structures(
+            frames, units or model._data_units, model._dump_types(options.listed(types))
+        ):
             with blaming(origin):
                 results = predictor.predict(atoms)
             yield annotated(atoms, results, keep_labels=True)

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -17,6 +18,8 @@ def run(
     descriptor: Annotated[str | None, Option(help="default, set51 or set30.")] = None,
     cutoff: Annotated[float | None, Option(help="In Å; chosen from the data by default.")] = None,
     valid: options.Valid = None,
+    start: Annotated[Path | None, Option(help="A model whose weights to go on from.")] = None,
+    zbl: Annotated[bool, Option("--zbl", help="Add a repulsive core at short range.")] = False,
     seed: options.Seed = None,
     config: options.Config = None,
     device: options.Device = None,
@@ -29,13 +32,15 @@ def run(
 
     Example: uqpot train Si-train.extxyz -o si.uqpot
     """
-    check_output(output, [*data, *(valid or []), *([config] if config else [])])
+    check_output(output, [*data, *(valid or []), *filter(None, (config, start))])
     from uqpot.potentials.training import train
     from uqpot.report.tables import print_validation
 
     model = train(
         data,
         valid=valid or None,
+        start=start,
+        zbl=zbl or None,
         config=config,
         method=method,
         preset=preset,

@@ -151,6 +151,13 @@ class ACSF:
         return max(function.cutoff for function in self.functions)
 
     @cached_property
+    def reaches(self) -> tuple[float, ...]:
+        """The longest cutoff of each element."""
+        return tuple(
+            max(f.cutoff for f in self.functions if f.centre == each) for each in self.elements
+        )
+
+    @cached_property
     def sizes(self) -> tuple[int, ...]:
         """The number of functions of each element."""
         return tuple(sum(f.centre == element for f in self.functions) for element in self.elements)

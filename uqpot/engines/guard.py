@@ -2,7 +2,6 @@
 
 import inspect
 import math
-from pathlib import Path
 
 import numpy as np
 from ase import Atoms
@@ -89,7 +88,6 @@ class Guard:
         if self.trajectory is not None and (uncertain or stops):
             frame = annotated(self.atoms, calculator.results)
             frame.info["step"] = step
-            Path(self.trajectory).parent.mkdir(parents=True, exist_ok=True)
             write_frames(self.trajectory, [frame], append=True)
             self.n_saved += 1
         if stops:
@@ -105,15 +103,17 @@ class Guard:
         return found[0]
 
     def _limits(self, signal: str, save: float | None, stop: float | None) -> Thresholds:
-        if any(limit is not None and not limit >= 0 for limit in (save, stop)):
-            raise InputError(f"Limits on {signal} must not be negative or NaN: {save}, {stop}.")
-        if save is not None and stop is not None and stop < save < math.inf:
-            raise InputError(
-                f"The save limit on {signal}, {save}, is above its stop limit, {stop}."
-            )
+        check_limits(signal, save, stop)
         suggested = self._calculator().model.thresholds(len(self.atoms), signal)
         stop = suggested.stop if stop is None else stop
         return Thresholds(min(suggested.save, stop) if save is None else save, stop)
+
+
+def check_limits(signal: str, save: float | None, stop: float | None) -> None:
+    if any(limit is not None and not limit >= 0 for limit in (save, stop)):
+        raise InputError(f"Limits on {signal} must not be negative or NaN: {save}, {stop}.")
+    if save is not None and stop is not None and stop < save < math.inf:
+        raise InputError(f"The save limit on {signal}, {save}, is above its stop limit, {stop}.")
 
 
 def _step_of_caller(default: int) -> int:

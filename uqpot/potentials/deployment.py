@@ -12,6 +12,7 @@ from uqpot.potentials.trainable import TrainablePotential
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
+from uqpot.uq.network import Network
 
 
 def deploy(
@@ -38,6 +39,22 @@ def deploy(
         elements.append(ElementParameters(reference, shift, members, data.novelty_maps[index]))
     weights = (1 / len(networks[0]),) * len(networks[0])
     return Parameters(featuriser.acsf, tuple(elements), weights, layout, units)
+
+
+def thawed(
+    parameters: Parameters, member: int, data: TrainingSet, energy_unit: float
+) -> TrainablePotential:
+    """One member's mean output, in terms of the inputs and reference energies of ``data``."""
+    networks, featuriser = [], data.featuriser
+    for element, new, reference in zip(
+        parameters.elements, featuriser.input_maps, featuriser.reference_energies, strict=True
+    ):
+        network = element.networks[member % len(element.networks)]
+        network = network.after(np.linalg.inv(new.matrix), new.shift - element.shift)
+        mean = network.readout[: parameters.readout.components].mean(axis=0, keepdims=True)
+        mean[0, -1] += element.reference_energy - reference
+        networks.append(Network.thaw(replace(network, readout=mean / energy_unit)))
+    return TrainablePotential(networks, energy_unit)
 
 
 def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:

@@ -12,7 +12,7 @@ import torch
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.potentials import readouts
 from uqpot.potentials.batches import Batch
-from uqpot.potentials.deployment import deploy, recentred
+from uqpot.potentials.deployment import deploy, recentred, thawed
 from uqpot.potentials.least_squares import MeanFit
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.objective import Objective
@@ -43,8 +43,10 @@ class _Start(NamedTuple):
 class Fitter:
     """Keeps the least-squares fits, so that several methods can start from the same ones."""
 
-    def __init__(self, data: TrainingSet, progress: Progress) -> None:
-        self._data, self._progress = data, progress
+    def __init__(
+        self, data: TrainingSet, progress: Progress, earlier: Parameters | None = None
+    ) -> None:
+        self._data, self._progress, self._earlier = data, progress, earlier
         self._mean_fits: dict[int, _Start] = {}
 
     def fit(self, settings: Settings) -> Parameters:
@@ -89,6 +91,8 @@ class Fitter:
         ]
         # An output of 1 then changes an atom's energy as a typical force does over 0.2 Å.
         potential = TrainablePotential(networks, energy_unit=0.2 * self._data.force_rms)
+        if self._earlier is not None:
+            potential = thawed(self._earlier, index, self._data, potential.energy_unit)
         guess = 0.1 * self._data.force_rms**2
         ridge = (settings.l2 or 0.0) * len(self._data.frames)
         start = _Start(potential, False, (0.1 * guess, guess), ridge)

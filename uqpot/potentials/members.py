@@ -26,4 +26,8 @@ def member_models(model: Model) -> Iterator[Model]:
 
     for index in range(n_networks if n_networks > 1 else layout.offsets):
         elements = tuple(member(element, index) for element in parameters.elements)
-        yield Model._of(Parameters(parameters.acsf, elements, readout=Readout(layout.components)))
+        yield Model._of(
+            Parameters(
+                parameters.acsf, elements, readout=Readout(layout.components), core=parameters.core
+            )
+        )

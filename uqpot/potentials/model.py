@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -112,6 +112,10 @@ class Model:
         """Those that n2p2 data files had when this model was imported or trained."""
         record = self._parameters.record
         return record.get("imported", record.get("settings", {})).get("units")
+
+    def _dump_types(self, given: Sequence[str] | None) -> Sequence[str] | None:
+        """With one element, every atom type of a LAMMPS dump can only be that."""
+        return given or (self.elements * 100 if len(self.elements) == 1 else None)
 
     def _predictor(
         self, precision: str, threads: int | None = None, skin: float = 0.0, device: str = "cpu"

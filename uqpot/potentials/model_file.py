@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from ase.data import atomic_numbers
 
 from uqpot import _native
 from uqpot.descriptors.acsf import ACSF, CUTOFF_SHAPES
@@ -39,6 +40,7 @@ class Parameters:
     variance_units: tuple[float, float] = (1.0, 1.0)  # of an atom's energy, and of a force
     energy_scale: float = 1.0
     record: dict[str, Any] = field(default_factory=dict)  # what the engine does not need
+    core: np.ndarray | None = None  # (elements, elements): distances that place a ZBL core
 
 
 def to_bytes(parameters: Parameters) -> bytes:
@@ -90,7 +92,16 @@ def from_bytes(content: bytes) -> Parameters:
         int(number("readout.offsets")),
     )
     units = number("energy_variance_unit"), number("force_variance_unit")
-    return Parameters(acsf, elements, weights, readout, units, number("energy_scale"), record)
+    return Parameters(
+        acsf,
+        elements,
+        weights,
+        readout,
+        units,
+        number("energy_scale"),
+        record,
+        arrays.get("core.closest"),
+    )
 
 
 def _arrays(parameters: Parameters) -> dict[str, Any]:
@@ -108,6 +119,9 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         "force_variance_unit": parameters.variance_units[1],
         "energy_scale": parameters.energy_scale,
     }
+    if parameters.core is not None:
+        arrays["core.closest"] = parameters.core
+        arrays["core.atomic_numbers"] = [atomic_numbers[symbol] for symbol in acsf.elements]
     for symbol, element in zip(acsf.elements, parameters.elements, strict=True):
         for name in ("reference_energy", "shift", "novelty", "force_scale"):
             arrays[f"{symbol}.{name}"] = getattr(element, name)

@@ -104,6 +104,14 @@ class Predictor:
             results |= self._sigmas(atoms, energy, raw)
         return results
 
+    def spread_gradient(self) -> np.ndarray:
+        """(atoms, 3): of the raw epistemic energy σ, for the structure last predicted."""
+        raw = self.engine.evaluate(self.neighbours, False, False, True, False, channels=True)
+        members = slice(count_members(self._parameters))
+        departures = raw["spreads"][:, VARIANCE_OUTPUTS:][:, members].sum(axis=0)
+        direction = departures / (np.linalg.norm(departures) or 1.0)
+        return -np.einsum("k,ika->ia", direction, raw["channel_forces"][:, members])
+
     def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, np.ndarray]) -> dict[str, Any]:
         parameters, forces, energies = (
             self._parameters,

@@ -10,19 +10,17 @@ from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.potentials import preparation, readouts
 from uqpot.potentials.calibration import calibrated, uncalibrated, with_tails
-from uqpot.potentials.deployment import deploy
+from uqpot.potentials.deployment import deploy, thawed
 from uqpot.potentials.evaluation import collect_errors, join_errors
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainable import TrainablePotential
 from uqpot.potentials.training import group_counts, splits
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
 from uqpot.training.placement import seeded
 from uqpot.uq.frozen import FrozenNetwork
-from uqpot.uq.network import Network
 
 _LEAVE_OUT_FOLDS = 5
 
@@ -97,18 +95,14 @@ def _with_uncertainty(
 ) -> Parameters:
     """New readout rows are fitted on whitened inputs, and appended to the untouched network."""
     data = TrainingSet(parameters.acsf, frames, [], settings, parameters)
-    maps = list(zip(parameters.elements, data.featuriser.input_maps, strict=True))
-    networks = [
-        Network.thaw(
-            element.networks[0].after(np.linalg.inv(new.matrix), new.shift - element.shift)
-        )
-        for element, new in maps
-    ]
-    potential = TrainablePotential(networks, energy_unit=1.0)
+    potential = thawed(parameters, 0, data, energy_unit=1.0)
     units = readouts.residuals(potential, data.batches).units
     generator = seeded(settings.seed)
     readouts.add_uncertainty(potential, data.batches, settings, units[1], generator)
-    frozen, units = [[each.freeze()] for each in networks], readouts.variance_units(settings, units)
+    frozen, units = (
+        [[each.freeze()] for each in potential.networks],
+        readouts.variance_units(settings, units),
+    )
     fitted = deploy(data, potential, frozen, units, settings.combination.head == "noise")
 
     elements = []

@@ -1,9 +1,7 @@
 """Every training option, its default, and the named presets."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,7 +13,7 @@ from pydantic import (
 )
 
 from uqpot.errors import InputError, unknown_name
-from uqpot.files import PathLike
+from uqpot.files import PathLike, read_options
 from uqpot.potentials.least_squares import Weights
 from uqpot.structures.labels import LabelKeys
 from uqpot.uq.methods import DEFAULT_METHOD, METHODS, Head, Method, Posterior
@@ -72,6 +70,7 @@ class Settings(BaseModel):
     hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = None
     activation: Literal["softplus", "tanh", "gelu", "leaky-relu", "swish"] = "softplus"
     skip: bool = True
+    zbl: bool = False
 
     energy_weight: PositiveFloat = 12.0
     energy_size_exponent: Annotated[float, Field(ge=0, le=1)] = 0.5
@@ -98,7 +97,7 @@ class Settings(BaseModel):
     @classmethod
     def resolve(cls, config: PathLike | None, options: dict[str, Any]) -> Self:
         """Options win over the config file, and both over the preset. None means unset."""
-        given = (_read_config(Path(config)) if config else {}) | {
+        given = (read_options(config) if config else {}) | {
             name: value for name, value in options.items() if value is not None
         }
         for name in {*given, *options}.difference(cls.model_fields):
@@ -143,13 +142,3 @@ class Settings(BaseModel):
     @property
     def label_keys(self) -> LabelKeys:
         return LabelKeys(self.energy_key, self.forces_key, self.stress_key)
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the config file {path}: {error}") from None
-    if not isinstance(content, dict):
-        raise InputError(f"The config file {path} must hold lines of 'option: value'.")
-    return {str(name).replace("-", "_"): value for name, value in content.items()}

@@ -11,11 +11,12 @@ import numpy as np
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError
 from uqpot.files import PathLike
-from uqpot.potentials import preparation
+from uqpot.potentials import preparation, repulsion
 from uqpot.potentials.calibration import calibrated, with_tails
 from uqpot.potentials.evaluation import NO_GROUP, Errors, collect_errors, join_errors
 from uqpot.potentials.fitting import Fitter
-from uqpot.potentials.model import Model
+from uqpot.potentials.model import Model, as_model
+from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.labels import Frame
@@ -32,6 +33,7 @@ def train(
     data: Data,
     *,
     valid: Data | None = None,
+    start: Model | PathLike | None = None,
     config: PathLike | None = None,
     progress: bool = True,
     **options: Any,
@@ -41,23 +43,40 @@ def train(
     ``valid`` frames calibrate σ. Without them a tenth of the frames is held out or, with under
     100 frames, σ is cross-validated and the model is fitted to all. ``options`` such as
     ``method``, ``cutoff`` and ``seed`` are listed in docs/training.md; ``config`` is a YAML file
-    of them. The same data, seed and thread count give the same model.
+    of them. Training goes on from the descriptor and weights of the model ``start``, if given.
+    The same data, seed and thread count give the same model.
     """
     settings = Settings.resolve(config, options)
-    return Trainer(data, valid, settings, Progress(progress)).model(settings)
+    return Trainer(
+        data, valid, settings, Progress(progress), None if start is None else as_model(start)
+    ).model(settings)
 
 
 class Trainer:
     """Splits and prepares the data once. Methods trained by one trainer share their mean fits."""
 
     def __init__(
-        self, data: Data, valid: Data | None, settings: Settings, progress: Progress
+        self,
+        data: Data | list[Frame],
+        valid: Data | None,
+        settings: Settings,
+        progress: Progress,
+        start: Model | None = None,
     ) -> None:
         placed_on(settings.device)  # A missing GPU is named before the files are read.
         frames = read_frames(data, settings.label_keys, settings.units)
         held_out = [] if valid is None else read_frames(valid, settings.label_keys, settings.units)
         preparation.check_labels(frames, settings)
-        self._acsf = preparation.choose_descriptor(frames, settings)
+        self._start = start and start._parameters
+        self._acsf = start.descriptor if start else preparation.choose_descriptor(frames, settings)
+        if set(self._acsf.elements) != set(preparation.elements_of(frames)):
+            raise InputError(
+                f"The frames must hold the starting model's elements and no others: {', '.join(self._acsf.elements)}."
+            )
+        with_core = settings.zbl or (self._start is not None and self._start.core is not None)
+        self._core = (
+            repulsion.closest_distances(self._acsf, [*frames, *held_out]) if with_core else None
+        )
         self.check_usable(held_out)
         if not held_out and len(frames) >= _FEWEST_TO_HOLD_OUT:
             frames, held_out = next(splits(self._acsf, frames, 10, settings.seed), (frames, []))
@@ -67,7 +86,22 @@ class Trainer:
             f"({sum(len(frame.atoms) for frame in frames)} atoms), {len(held_out)} held out. "
             f"Cutoff {self._acsf.cutoff:g} Å, {self._acsf.width} functions per atom."
         )
-        self._fitter = Fitter(TrainingSet(self._acsf, frames, held_out, settings), progress)
+        self._fitter = self._fitter_of(frames, held_out, settings, progress)
+
+    def _fitter_of(
+        self,
+        frames: Sequence[Frame],
+        watched: Sequence[Frame],
+        settings: Settings,
+        progress: Progress,
+    ) -> Fitter:
+        frames, watched = (
+            repulsion.without_core(self._acsf, self._core, each) for each in (frames, watched)
+        )
+        return Fitter(TrainingSet(self._acsf, frames, watched, settings), progress, self._start)
+
+    def _fit(self, fitter: Fitter, settings: Settings) -> Parameters:
+        return replace(fitter.fit(settings), core=self._core)
 
     def check_usable(self, frames: Sequence[Frame]) -> None:
         """A fault in frames that are needed later should not wait until the fit is done."""
@@ -77,13 +111,13 @@ class Trainer:
 
     def model(self, settings: Settings) -> Model:
         if self._held_out:
-            parameters = self._fitter.fit(settings)
+            parameters = self._fit(self._fitter, settings)
             raw = Model._of(parameters)
             errors = collect_errors(raw, self._held_out)
             healthy = join_errors([errors, collect_errors(raw, self._frames)])
         else:
             errors = healthy = self._cross_validate(settings)
-            parameters = self._fitter.fit(settings)
+            parameters = self._fit(self._fitter, settings)
         record = {
             "method": settings.method_name,
             "settings": settings.model_dump(mode="json"),
@@ -92,15 +126,17 @@ class Trainer:
         }
         source = "held-out frames" if self._held_out else "cross-validation"
         parameters = calibrated(replace(parameters, record=record), errors, source)
-        return Model._of(with_tails(parameters, healthy["forces"]))
+        model = Model._of(with_tails(parameters, healthy["forces"]))
+        repulsion.check_dimers(model)
+        return model
 
     def _cross_validate(self, settings: Settings) -> Errors:
         chosen = list(splits(self._acsf, self._frames, _CROSS_FOLDS, settings.seed, required=True))
         parts = []
         for number, (kept, left_out) in enumerate(chosen, 1):
             self._progress.say(f"Cross-validating σ: fold {number} of {len(chosen)}")
-            fitter = Fitter(TrainingSet(self._acsf, kept, [], settings), Progress(False))
-            parts.append(collect_errors(Model._of(fitter.fit(settings)), left_out))
+            fitter = self._fitter_of(kept, [], settings, Progress(False))
+            parts.append(collect_errors(Model._of(self._fit(fitter, settings)), left_out))
         return join_errors(parts)
 
 

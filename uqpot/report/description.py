@@ -28,6 +28,7 @@ def print_description(model: Model, path: Path) -> None:
         "Cutoff": f"{model.cutoff:.4g} Å, {acsf.cutoff_shape}",
         "Descriptor": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
         "Hidden layers": ", ".join(layers) or "none",
+        "Core": "none" if parameters.core is None else "ZBL",
         "Method": model.method or "none; add σ with `uqpot calibrate`",
         "Members": count_members(parameters),
     }

@@ -1,22 +1,18 @@
 """One self-contained HTML file on one model, or on several side by side."""
 
-import base64
-import io
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib import resources
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
-from matplotlib.figure import Figure
 
-from uqpot.files import PathLike, replacing
+from uqpot.files import PathLike
 from uqpot.potentials.evaluation import Errors, collect_errors
 from uqpot.potentials.members import member_models
 from uqpot.potentials.model import Model
 from uqpot.report import plots
+from uqpot.report.pages import Picture, picture, write_page
 from uqpot.report.tables import COLUMNS, Column, shown_columns, summary_rows
 from uqpot.structures.labels import Frame
 from uqpot.uq.metrics import rms
@@ -34,11 +30,6 @@ _CALIBRATION_COLUMNS = (
     Column("AUROC", "forces", "auroc"),
 )
 _TIMED_FRAMES = 20
-
-
-class Picture(NamedTuple):
-    caption: str
-    png: str  # in base64
 
 
 @dataclass(frozen=True)
@@ -67,10 +58,10 @@ class Entry:
         )
 
     def pictures(self) -> Iterator[Picture]:
-        yield _picture("Parity, with bars of ±1.96σ.", plots.parity(self.errors))
+        yield picture("Parity, with bars of ±1.96σ.", plots.parity(self.errors))
         if self.model.method is None:
             return
-        yield _picture(
+        yield picture(
             "The calibration curve, σ against error, and the density of the calibration error in "
             "the largest groups. Above the diagonal on the left, and right of zero on the right, "
             "σ is too large.",
@@ -79,16 +70,14 @@ class Entry:
         training = self.model.info["training_frames"]
         if self.grouped_as_trained and len(self.summary["groups"]) > 1:
             figure = plots.by_training_share(self.summary["groups"], training)
-            yield _picture("Each group against its share of the training data.", figure)
+            yield picture("Each group against its share of the training data.", figure)
         if self.member_errors is not None:
-            yield _picture(
+            yield picture(
                 "Members against the model.", plots.members(self.member_errors, self.errors)
             )
 
 
 def write_report(path: PathLike, entries: Sequence[Entry]) -> None:
-    source = resources.files("uqpot.report").joinpath("report.html").read_text(encoding="utf-8")
-    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(source)
     overview = None
     if len(entries) > 1:
         figure = plots.cost_against_quality(
@@ -96,8 +85,10 @@ def write_report(path: PathLike, entries: Sequence[Entry]) -> None:
             [entry.microseconds for entry in entries],
             [entry.summary["all"]["forces"] for entry in entries],
         )
-        overview = _picture("Cost on one core of this machine, against quality.", figure)
-    page = template.render(
+        overview = picture("Cost on one core of this machine, against quality.", figure)
+    write_page(
+        path,
+        "report.html",
         entries=entries,
         overview=overview,
         side_by_side=[(entry.name, entry.summary["all"]) for entry in entries],
@@ -105,8 +96,6 @@ def write_report(path: PathLike, entries: Sequence[Entry]) -> None:
         shown_columns=shown_columns,
         summary_rows=summary_rows,
     )
-    with replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
 
 
 def _cost(model: Model, frames: Sequence[Frame]) -> float:
@@ -120,9 +109,3 @@ def _cost(model: Model, frames: Sequence[Frame]) -> float:
             times.append(time.perf_counter() - start)
         seconds += min(times)
     return 1e6 * seconds / sum(len(frame.atoms) for frame in sample)
-
-
-def _picture(caption: str, figure: Figure) -> Picture:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=100)
-    return Picture(caption, base64.b64encode(content.getvalue()).decode())

@@ -2,13 +2,14 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import ase.io
 from ase import Atoms
 from ase.io.formats import get_compression, open_with_compression
 
+from uqpot.structures.lammps_dumps import read_dump
 from uqpot.structures.n2p2_data import is_n2p2_data, read_n2p2_data, units_named
 
 # ASE knows these keys in one letter case only. In another it would drop the cell or the columns.
@@ -16,11 +17,13 @@ _SPELLINGS = {"lattice": "Lattice", "properties": "Properties", "pbc": "pbc"}
 _STRUCTURAL_KEYS = re.compile(rf"(?<!\S)({'|'.join(_SPELLINGS)})(?=\s*=)", re.IGNORECASE)
 
 
-def read_file(path: Path, units: str | None) -> Iterator[Atoms]:
+def read_file(path: Path, units: str | None, types: Sequence[str] | None) -> Iterator[Atoms]:
     name, _ = get_compression(str(path))
-    if Path(name).suffix.lower() in (".xyz", ".extxyz"):
+    with open_with_compression(str(path), "rb") as file:
+        is_dump = b"ITEM: " in file.read(16)
+    if is_dump or Path(name).suffix.lower() in (".xyz", ".extxyz"):
         with io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8-sig") as lines:
-            yield from _read_xyz(lines)
+            yield from read_dump(lines, types) if is_dump else _read_xyz(lines)
     elif is_n2p2_data(path):
         yield from read_n2p2_data(path, units_named(units))
     else:

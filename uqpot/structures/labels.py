@@ -51,6 +51,13 @@ def stored_fields(atoms: Atoms) -> list[tuple[str, Any]]:
     return [*(calc.results.items() if current else ()), *atoms.info.items(), *arrays]
 
 
+def without_labels(atoms: Atoms) -> Atoms:
+    """The structure, and what its ``info`` holds besides energies and stress."""
+    results = re.compile("energ|stress|virial", re.IGNORECASE)
+    info = {name: value for name, value in atoms.info.items() if not results.search(name)}
+    return Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc, info=info)
+
+
 def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
     fields = stored_fields(atoms)
     energy = _agreed(atoms, fields, "energy", keys.energy)

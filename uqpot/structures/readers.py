@@ -2,12 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 from ase import Atoms
+from ase.data import atomic_numbers
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
@@ -26,17 +27,21 @@ def blaming(origin: str) -> Iterator[None]:
         raise InputError(f"{origin}: {error}") from None
 
 
-def read_structures(data: Data, units: str | None = None) -> Iterator[tuple[str, Atoms]]:
+def read_structures(
+    data: Data, units: str | None = None, types: Sequence[str] | None = None
+) -> Iterator[tuple[str, Atoms]]:
     """Each structure in turn, after a phrase that says where it came from.
 
-    ``units`` are those of n2p2's data files.
+    ``units`` are those of n2p2's data files, and ``types`` the elements of a LAMMPS dump.
     """
+    for symbol in set(types or ()).difference(atomic_numbers):
+        raise InputError(f"'{symbol}' in --types is not an element's symbol.")
     if is_kliff(data, "Dataset"):
         data = data.get_configs()  # type: ignore[union-attr]
     sources = [data] if isinstance(data, str | os.PathLike | Atoms) else data
     for position, source in enumerate(sources):
         if isinstance(source, str | os.PathLike):
-            yield from _read_file(Path(source), units)
+            yield from _read_file(Path(source), units, types)
         elif isinstance(source, Atoms):
             yield f"frame {position}", source
         elif is_kliff(source, "Configuration"):
@@ -45,8 +50,12 @@ def read_structures(data: Data, units: str | None = None) -> Iterator[tuple[str,
             raise InputError(f"Expected paths or ase.Atoms, and got {type(source).__name__}.")
 
 
-def read_frames(data: Data, keys: LabelKeys | None = None, units: str | None = None) -> list[Frame]:
+def read_frames(
+    data: Data | list[Frame], keys: LabelKeys | None = None, units: str | None = None
+) -> list[Frame]:
     """Labelled frames. Each needs an energy or forces, and the data as a whole needs both."""
+    if isinstance(data, list) and data and isinstance(data[0], Frame):
+        return list(data)
     keys = keys or LabelKeys()
     frames = []
     for origin, atoms in read_structures(data, units):
@@ -100,14 +109,16 @@ def _report_gaps(frames: list[Frame]) -> None:
         warnings.warn(note, UqpotWarning, stacklevel=4)
 
 
-def _read_file(path: Path, units: str | None) -> Iterator[tuple[str, Atoms]]:
+def _read_file(
+    path: Path, units: str | None, types: Sequence[str] | None
+) -> Iterator[tuple[str, Atoms]]:
     from uqpot.structures.formats import read_file
 
     if not path.is_file():
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a file.")
     count = 0
     try:
-        for atoms in read_file(path, units):
+        for atoms in read_file(path, units, types):
             yield f"{path}, frame {count}", atoms
             count += 1
     except InputError:

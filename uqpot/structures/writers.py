@@ -52,6 +52,7 @@ def write_frames(path: PathLike, frames: Iterable[Atoms], append: bool = False) 
                 write_extxyz(file, [frame])
 
     if append:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         write(path, "a")
     else:
         with replacing(path) as temporary:

@@ -18,7 +18,8 @@ def placed_on(device: str) -> AbstractContextManager[object]:
         )
     if index >= torch.cuda.device_count():
         raise InputError(
-            f"There is no GPU {index}: torch sees {torch.cuda.device_count()}. Check the NVIDIA driver."
+            f"There is no GPU {index}: torch sees {torch.cuda.device_count()}. "
+            "Check the NVIDIA driver."
         )
     return torch.device("cuda", index)
 

@@ -1,0 +1,80 @@
+"""The ZBL core, and training from an earlier model."""
+
+import numpy as np
+import pytest
+import reference
+from ase import Atoms
+from conftest import SMALL
+from lammps_tools import dump, dumped, lmp, setup
+from numpy.testing import assert_allclose
+from structures import alloy, alloy_frames
+
+import uqpot
+
+TRAIN, VALID = alloy_frames(60), alloy_frames(24, 100)
+
+
+@pytest.fixture(scope="module")
+def cored():
+    return uqpot.train(TRAIN, valid=VALID, zbl=True, progress=False, **SMALL)
+
+
+def crushed():
+    atoms = alloy(80)
+    for atom, other, distance in ((0, 1, 1.5), (2, 1, 1.9), (4, 5, 0.9)):
+        atoms.set_distance(other, atom, distance, fix=0, mic=True)
+    return atoms
+
+
+@pytest.mark.parametrize("pair", ["Cu2", "CuAu", "Au2"])
+def test_a_dimer_repels_all_the_way_down(cored, pair):
+    distances = np.linspace(1.9, 0.3, 81)
+    out = [cored.predict(Atoms(pair, [[0, 0, 0], [0, 0, r]])) for r in distances]
+    assert min(each["forces"][1, 2] for each in out) > 0
+    assert (np.diff([each["energy"] for each in out]) > 0).all()
+    assert min(each["novelty"].min() for each in out) > 3
+
+
+def test_close_in_it_is_lammpss_zbl(cored, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dimer = Atoms("CuAu", [[5, 5, 5], [5.3, 5.4, 5.5]], cell=[30, 30, 30], pbc=True)
+    zbl = "pair_style zbl 9 10\npair_coeff 1 1 29 29\npair_coeff 2 2 79 79\npair_coeff 1 2 29 79\n"
+    lmp(setup(dimer, ["Cu", "Au"]) + zbl + "run 0\n" + dump("fx fy fz"))
+    assert_allclose(cored.predict(dimer)["forces"], dumped(), rtol=1e-6)
+
+
+def test_forces_and_stress_are_derivatives_inside_the_fade(cored, instruction_set):
+    def energy(atoms):
+        return cored.predict(atoms, ["energy"])["energy"]
+
+    atoms = crushed()
+    out = cored.predict(atoms)
+    assert_allclose(out["forces"], reference.finite_difference_forces(atoms, energy), 1e-7, 1e-5)
+    assert_allclose(out["stress"], reference.finite_difference_stress(atoms, energy), 1e-7, 1e-6)
+    assert_allclose(uqpot.Calculator(cored).get_forces(atoms), out["forces"], 1e-4, 1e-2)
+
+
+def test_the_gpu_has_the_same_core(cored, gpu):
+    calculator = uqpot.Calculator(cored, "double", device="cuda")
+    for name, expected in cored.predict(crushed()).items():
+        assert_allclose(calculator.get_property(name, crushed()), expected, 1e-8, 1e-8, err_msg=name)
+
+
+def test_the_core_costs_little_accuracy(cored, model):
+    for name in ("energy", "forces"):
+        found, plain = (each.info["validation"]["all"][name]["mae"] for each in (cored, model))
+        assert found < 1.5 * plain
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "ensemble", "members": 2}])
+def test_training_goes_on_from_a_models_weights(trained, quick_train, options):
+    start = trained(**options)
+    still = {"optimiser": "adam", "epochs": 1, "learning_rate": 1e-12, "cutoff": None}
+    kept = quick_train(alloy_frames(20, 700), valid=VALID, start=start, **still | options)
+    assert kept.descriptor == start.descriptor
+    for name in ("energy", "forces"):
+        assert_allclose(kept.predict(VALID[0])[name], start.predict(VALID[0])[name], atol=1e-4)
+    silver = alloy_frames(1)[0]
+    silver.numbers[0] = silver.calc.atoms.numbers[0] = 47
+    with pytest.raises(uqpot.InputError, match="starting model's elements"):
+        quick_train([*TRAIN[:5], silver], start=start)

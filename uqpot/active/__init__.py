@@ -1,0 +1,1 @@
+"""Choosing what to label, and campaigns that label it."""

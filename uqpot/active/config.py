@@ -1,0 +1,81 @@
+"""A campaign's YAML file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from uqpot.errors import InputError, unknown_name
+from uqpot.files import PathLike, read_options
+from uqpot.potentials.settings import Settings
+
+_ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_Paths = Annotated[list[Path], _ONE_OR_MORE, Field(min_length=1)]
+
+
+class Config(BaseModel):
+    """docs/active-learning.md describes each field."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    folder: Path
+    data: _Paths
+    structures: _Paths | None = None
+    labeller: str
+    labeller_options: dict[str, Any] = {}
+    budget: PositiveInt = 100
+    batch: PositiveInt = 10
+    max_atoms: PositiveInt = 500
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    train: dict[str, Any] = {}
+
+    engine: Literal["ase", "lammps"] = "ase"
+    temperatures: Annotated[list[PositiveFloat], _ONE_OR_MORE, Field(min_length=1)]
+    pressures: Annotated[list[float | None], _ONE_OR_MORE, Field(min_length=1)] = [None]
+    steps: PositiveInt = 5000
+    timestep: PositiveFloat = 1.0
+    interval: PositiveInt = 10
+    walkers: PositiveInt = 4
+    bias: Annotated[NonNegativeFloat, Field(le=1)] = 0.0
+    save: PositiveFloat | None = None
+    stop: PositiveFloat | None = None
+
+    ray: str | None = None
+    cpus_per_task: PositiveInt = 1
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """Paths in the file are relative to its folder."""
+        given, home = read_options(path), Path(path).absolute().parent
+        for name in set(given).difference(cls.model_fields):
+            raise unknown_name("campaign option", name, cls.model_fields)
+        try:
+            config = cls(**given)
+        except ValidationError as error:
+            faults = (f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
+            raise InputError(f"In {path}, " + " ".join(faults)) from None
+        if config.bias and config.engine != "ase":
+            raise InputError("Uncertainty-biased exploration needs `engine: ase`.")
+        if config.bias and not config.settings.combination.has("epistemic"):
+            raise InputError("Uncertainty-biased exploration needs a method with members.")
+        places = {
+            "folder": home / config.folder.expanduser(),
+            "data": [home / each.expanduser() for each in config.data],
+            "structures": config.structures
+            and [home / each.expanduser() for each in config.structures],
+        }
+        return config.model_copy(update=places)
+
+    @property
+    def settings(self) -> Settings:
+        given = {name.replace("-", "_"): value for name, value in self.train.items()}
+        return Settings.resolve(None, {"seed": self.seed, "zbl": True, "iterations": 15} | given)

@@ -1,0 +1,204 @@
+"""``uqpot.select``: stream a pool of structures, and choose which to label."""
+
+import heapq
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.data import atomic_numbers, covalent_radii
+
+from uqpot.active.batch import most_informative
+from uqpot.active.cutting import cut_cell
+from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.files import PathLike
+from uqpot.potentials.model import Model, as_model
+from uqpot.structures.labels import without_labels
+from uqpot.structures.readers import Data, blaming, read_structures
+
+STRATEGIES = {
+    "diverse": "uncertain, and unlike the training data and the earlier picks",
+    "top": "among the largest force_sigma",
+    "window": "drawn from the frames whose largest force_sigma lies in the window",
+    "random": "drawn at random",
+}
+_SHORTLIST_FRAMES, _SHORTLIST_ATOMS = 500, 2_000_000  # of each of the diverse strategy's two lists
+_FEATURED_ATOMS, _NAMED_ATOMS = 64, 5
+_EXPLODED = 0.5  # Å, and of the sum of covalent radii
+
+
+class Candidate(NamedTuple):
+    position: int
+    origin: str
+    atoms: Atoms
+    sigma: np.ndarray
+    novelty: np.ndarray
+
+
+class _Shortlist:
+    """The candidates with the largest keys: ``least`` always, and ``most`` if they fit."""
+
+    def __init__(self, least: int, most: int) -> None:
+        self._least, self._most, self._n_atoms = least, most, 0
+        self._heap: list[tuple[float, int, Candidate]] = []
+
+    def offer(self, key: float, candidate: Candidate) -> None:
+        heapq.heappush(self._heap, (key, -candidate.position, candidate))
+        self._n_atoms += len(candidate.atoms)
+        while len(self._heap) > (self._least if self._n_atoms > _SHORTLIST_ATOMS else self._most):
+            self._n_atoms -= len(heapq.heappop(self._heap)[2].atoms)
+
+    def best_first(self) -> list[Candidate]:
+        return [entry[2] for entry in sorted(self._heap, reverse=True)]
+
+
+def select(
+    model: Model | PathLike,
+    pool: Data,
+    count: int,
+    *,
+    strategy: str = "diverse",
+    lower: float = 0.0,
+    upper: float = math.inf,
+    max_atoms: int = 500,
+    seed: int = 0,
+    types: Sequence[str] | None = None,
+    units: str | None = None,
+    device: str = "cpu",
+) -> list[Atoms]:
+    """Up to ``count`` structures of ``pool``, best first, each with its reason in ``info``.
+
+    ``strategy`` is "diverse", "top", "window" or "random". Only frames whose largest
+    ``force_sigma`` lies between ``lower`` and ``upper`` (eV/Å) are eligible. From a frame of more
+    than ``max_atoms``, a small periodic cell is cut around the most uncertain atom. ``types``
+    names the element of each atom type in LAMMPS dumps.
+    """
+    loaded = as_model(model)
+    if strategy not in STRATEGIES:
+        raise unknown_name("strategy", strategy, STRATEGIES)
+    if count < 1 or seed < 0 or not 0 <= lower < upper:
+        raise InputError(
+            "Selection needs a count of 1 or more, a seed of 0 or more, and 0 ≤ lower < upper."
+        )
+    suggested = strategy == "window" and (lower, upper) == (0, math.inf)
+    structures = read_structures(pool, units or loaded._data_units, loaded._dump_types(types))
+
+    most = max(_SHORTLIST_FRAMES, 5 * count) if strategy == "diverse" else count
+    ranked, drawn = _Shortlist(count, most), _Shortlist(count, most)
+    rng, diverse = np.random.default_rng(seed), strategy == "diverse"
+    for candidate in _scored(loaded, structures, device):
+        worst = float(candidate.sigma.max())
+        low, high = loaded.thresholds(len(candidate.atoms)) if suggested else (lower, upper)
+        if not low <= worst <= high:
+            continue
+        if diverse or strategy == "top":
+            ranked.offer(worst, candidate)
+        # For the diverse strategy a sample weighted by σ² joins the largest, which may be alike.
+        if strategy != "top":
+            drawn.offer(rng.gumbel() + 2 * diverse * math.log(worst + 1e-30), candidate)
+    picks = list(
+        {each.position: each for each in (*ranked.best_first(), *drawn.best_first())}.values()
+    )
+    if diverse and picks:
+        typical = float(np.median([np.sqrt(np.mean(each.sigma**2)) for each in picks])) or 1.0
+        features = [_features(loaded, each, typical, max_atoms) for each in picks]
+        picks = [picks[index] for index in most_informative(features, count)]
+    if len(picks) < count:
+        warnings.warn(
+            f"Only {len(picks)} frame(s) are eligible, not {count}.", UqpotWarning, stacklevel=2
+        )
+    return [
+        _prepared(loaded, each, rank, strategy, max_atoms) for rank, each in enumerate(picks, 1)
+    ]
+
+
+def _scored(
+    model: Model, structures: Iterator[tuple[str, Atoms]], device: str
+) -> Iterator[Candidate]:
+    predictor = model._predictor("mixed", device=device)
+    if "force_sigma" not in model.results:
+        raise predictor.lacks("force_sigma")
+    radii = covalent_radii[[atomic_numbers[symbol] for symbol in model.elements]]
+    too_close = _EXPLODED * np.maximum(radii + radii[:, None], 1.0)
+    n_exploded, first = 0, ""
+    for position, (origin, atoms) in enumerate(structures):
+        with blaming(origin):
+            if not model.descriptor.element_indices(atoms.numbers).size:
+                raise InputError("it has no atoms.")
+        try:
+            out = predictor.predict(atoms, ("force_sigma", "novelty"))
+            closest = predictor.neighbours.closest(len(radii))
+            if (closest < too_close).any():
+                raise InputError(f"two atoms are {closest[closest < too_close].min():.2f} Å apart")
+            if not np.isfinite(out["force_sigma"].sum() + out["novelty"].sum()):
+                raise InputError("its σ is not finite")
+        except InputError as fault:
+            n_exploded, first = n_exploded + 1, first or f"{origin}: {fault}"
+            continue
+        yield Candidate(position, origin, atoms, out["force_sigma"], out["novelty"])
+    if n_exploded:
+        message = f"Passed over {n_exploded} exploded frame(s). The first is {first}."
+        warnings.warn(message, UqpotWarning, stacklevel=3)
+
+
+def _concern(candidate: Candidate) -> np.ndarray:
+    """Atoms, the most doubtful first. Novelty counts too, as σ can vanish by symmetry."""
+    return np.argsort(-candidate.sigma * np.maximum(candidate.novelty, 1), kind="stable")
+
+
+def _features(
+    model: Model, candidate: Candidate, typical_sigma: float, max_atoms: int
+) -> np.ndarray:
+    """The doubtful atoms' whitened descriptors, each element in columns of its own."""
+    acsf, atoms, order = model.descriptor, candidate.atoms, _concern(candidate)
+    if len(atoms) > max_atoms:  # Only this atom's surroundings will be labelled.
+        order = np.argsort(atoms.get_distances(order[0], range(len(atoms)), mic=True))
+    chosen = order[:_FEATURED_ATOMS]
+    values, indices = acsf.values(atoms)[chosen], acsf.element_indices(atoms.numbers[chosen])
+    blocks = []
+    for index, element in enumerate(model._parameters.elements):
+        assert element.novelty is not None
+        size = len(element.shift)
+        whitened = (values[:, :size] - element.shift) @ element.novelty[:, :-1].T + element.novelty[
+            :, -1
+        ]
+        blocks.append(whitened * (indices == index)[:, None] * size**0.5)
+    weights = np.maximum(candidate.sigma[chosen] / typical_sigma, 0.1)
+    return np.hstack(blocks) * weights[:, None]
+
+
+def _prepared(
+    model: Model, candidate: Candidate, rank: int, strategy: str, max_atoms: int
+) -> Atoms:
+    atoms, kept, order = (
+        candidate.atoms.copy(),
+        np.arange(len(candidate.atoms)),
+        _concern(candidate),
+    )
+    atoms.calc, reason = candidate.atoms.calc, STRATEGIES[strategy]
+    if atoms.calc is not None and not isinstance(atoms.calc, SinglePointCalculator):
+        atoms.calc = None
+    if len(atoms) > max_atoms:
+        cell, indices = cut_cell(atoms, int(order[0]), model.cutoff)
+        if len(cell) < len(atoms):
+            cell.info = without_labels(atoms).info
+            reason += f"; cut around atom {order[0]} of {len(atoms)}"
+            atoms, kept = cell, indices
+            atoms.arrays["source_index"] = kept
+    atoms.arrays["force_sigma"], atoms.arrays["novelty"] = (
+        candidate.sigma[kept],
+        candidate.novelty[kept],
+    )
+    named = np.argsort(np.argsort(order)[kept], kind="stable")[:_NAMED_ATOMS]
+    atoms.info |= {
+        "selection_rank": rank,
+        "selection_reason": reason,
+        "selection_source": candidate.origin,
+        "selection_atoms": named,
+        "max_force_sigma": float(candidate.sigma.max()),
+        "max_novelty": float(candidate.novelty.max()),
+    }
+    return atoms
