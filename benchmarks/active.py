@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import yaml
@@ -39,25 +38,36 @@ def fitted(frames: list[Atoms], seed: int) -> uqpot.Model:
 def pool() -> None:
     rows = []
     for element in ("Si", "Mo"):
-        frames, test = (read(data() / f"mlearn/{element}-{part}.extxyz", ":") for part in ("train", "test"))
+        frames, test = (
+            read(data() / f"mlearn/{element}-{part}.extxyz", ":") for part in ("train", "test")
+        )
         for index, frame in enumerate(frames):
             frame.info["index"] = index
         for strategy, sizes in (("diverse", SIZES[:4]), ("random", SIZES)):
             curves = []
             for seed in range(5):
-                taken, curve = np.random.default_rng(seed).permutation(len(frames))[:10].tolist(), []
+                taken, curve = (
+                    np.random.default_rng(seed).permutation(len(frames))[:10].tolist(),
+                    [],
+                )
                 for size, following in zip(sizes, (*sizes[1:], None), strict=True):
                     model = fitted([frames[k] for k in taken], seed)
                     curve.append(1e3 * uqpot.evaluate(model, test)["all"]["forces"]["rmse"])
                     if following:
                         rest = [frame for k, frame in enumerate(frames) if k not in taken]
-                        picks = uqpot.select(model, rest, following - size, strategy=strategy, seed=seed)
+                        picks = uqpot.select(
+                            model, rest, following - size, strategy=strategy, seed=seed
+                        )
                         taken += [pick.info["index"] for pick in picks]
                 curves.append(curve)
             cells = [f"{np.mean(each):.0f} ± {np.std(each):.0f}" for each in np.transpose(curves)]
             rows.append([element, strategy, *cells, *[None] * (len(SIZES) - len(sizes))])
             print(rows[-1], file=sys.stderr)
-    table("Test force RMSE in meV/Å, over five seeds", ["", "strategy", *(f"{n} frames" for n in SIZES)], rows)
+    table(
+        "Test force RMSE in meV/Å, over five seeds",
+        ["", "strategy", *(f"{n} frames" for n in SIZES)],
+        rows,
+    )
 
 
 def thermostatted(atoms: Atoms, calculator: object, kelvin: float, seed: int = 0) -> Langevin:
@@ -87,13 +97,20 @@ def loop() -> None:
         cold[-1].get_stress()
     write(folder / "cold.extxyz", cold)
     config = {
-        **{"folder": "run", "data": "cold.extxyz", "labeller": "ase.calculators.emt:EMT", "budget": 150},
+        **{
+            "folder": "run",
+            "data": "cold.extxyz",
+            "labeller": "ase.calculators.emt:EMT",
+            "budget": 150,
+        },
         **{"temperatures": [600, 1200, 1800, 2400], "pressures": [0], "steps": 2500, "timestep": 4},
     }
     (folder / "campaign.yaml").write_text(yaml.safe_dump(config))
     start = time.perf_counter()
     outcome = uqpot.learn(folder / "campaign.yaml")
-    print(f"\n{outcome.status} with {outcome.n_labels} labels in {time.perf_counter() - start:.0f} s.")
+    print(
+        f"\n{outcome.status} with {outcome.n_labels} labels in {time.perf_counter() - start:.0f} s."
+    )
 
     liquid = bulk("Cu", a=3.8, cubic=True).repeat(3)
     dynamics = thermostatted(liquid, uqpot.Calculator(outcome.model), 2200)
@@ -103,10 +120,15 @@ def loop() -> None:
     dynamics.run(500)
     melted, began = liquid.copy(), liquid.positions.copy()
     ours = rdf(dynamics, 25000)
-    moved = np.mean(np.sum((liquid.positions - began - np.mean(liquid.positions - began, 0)) ** 2, 1))
+    moved = np.mean(
+        np.sum((liquid.positions - began - np.mean(liquid.positions - began, 0)) ** 2, 1)
+    )
     theirs = rdf(thermostatted(melted, EMT(), 1600, seed=1), 5000)
     print(f"100 ps at 1,600 K with no stop; mean square displacement {moved:.0f} Å².")
-    print(f"g(r): peak {ours.max():.3f}, EMT {theirs.max():.3f}; largest difference {np.abs(ours - theirs).max():.3f}.")
+    print(
+        f"g(r): peak {ours.max():.3f}, EMT {theirs.max():.3f}; "
+        f"largest difference {np.abs(ours - theirs).max():.3f}."
+    )
 
     first = uqpot.load(folder / "run/rounds/000/model.uqpot")
     dynamics = thermostatted(crystal, uqpot.Calculator(first), 2200)
@@ -116,7 +138,10 @@ def loop() -> None:
     except uqpot.UncertaintyStop as stop:
         error = np.sqrt(np.mean((crystal.get_forces() - EMT().get_forces(crystal)) ** 2))
         ratio = error / first.info["validation"]["all"]["forces"]["rmse"]
-        print(f"The starting model stops at step {stop.step}, with {ratio:.1f} times its validation error.")
+        print(
+            f"The starting model stops at step {stop.step}, "
+            f"with {ratio:.1f} times its validation error."
+        )
 
 
 def stream() -> None:
@@ -128,15 +153,32 @@ def stream() -> None:
         with path.open("w") as file:
             for index in range(100_000):
                 atoms = frames[index % len(frames)]
-                header[1] = f'Lattice="{" ".join(map(str, atoms.cell.array.ravel()))}" Properties=species:S:1:pos:R:3'
+                cell = " ".join(map(str, atoms.cell.array.ravel()))
+                header[1] = f'Lattice="{cell}" Properties=species:S:1:pos:R:3'
                 positions = atoms.positions + rng.normal(0, 0.03, (64, 3))
-                file.write("\n".join(header) + "Si %.8f %.8f %.8f\n" * 64 % tuple(positions.ravel()))
+                file.write(
+                    "\n".join(header) + "Si %.8f %.8f %.8f\n" * 64 % tuple(positions.ravel())
+                )
     start = time.perf_counter()
-    command = [sys.executable, "-m", "uqpot", "select", model, path, "-n", "50", "-o", WORK / "picks.extxyz"]
+    command = [
+        sys.executable,
+        "-m",
+        "uqpot",
+        "select",
+        model,
+        path,
+        "-n",
+        "50",
+        "-o",
+        WORK / "picks.extxyz",
+    ]
     _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
     if status != 0:
         sys.exit("Selection failed.")
-    print(f"50 of 100,000 frames: {time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1e6:.2f} GB.")
+    print(
+        f"50 of 100,000 frames: {time.perf_counter() - start:.0f} s, "
+        f"{usage.ru_maxrss / 1e6:.2f} GB."
+    )
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames, labelled
 
 import uqpot
+from uqpot import cluster
 from uqpot.active.exploration import BiasedCalculator
 from uqpot.active.store import Store
 
@@ -120,6 +121,15 @@ def test_ray_runs_walkers_and_labels_and_outlives_a_dead_worker():
     assert str(os.getpid()) not in Path("calls").read_text().split()
 
 
+def test_a_local_ray_stays_on_this_machine():
+    with cluster.runner("local") as run:
+        import ray
+
+        assert dict(run([int])) == {0: 0}
+        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+        assert "dashboard" not in ray._private.worker._global_node.all_processes
+
+
 def test_a_hand_off_waits_for_files_and_takes_in_only_the_right_ones():
     config = configure(labeller="folder", budget=3)
     assert uqpot.learn(config, progress=False).status == "waiting for labels"
@@ -134,7 +144,10 @@ def test_a_hand_off_waits_for_files_and_takes_in_only_the_right_ones():
     assert list(Path("run/to-label").iterdir()) == asked[2:]
     labelled(read(asked[2])).write("run/labelled/000-002.extxyz")
     outcome = uqpot.learn(config, progress=False)
-    assert (outcome.status, sum(outcome.model.info["training_frames"].values())) == ("budget spent", 14)
+    assert (outcome.status, sum(outcome.model.info["training_frames"].values())) == (
+        "budget spent",
+        14,
+    )
 
 
 def test_two_campaigns_cannot_share_a_folder():
@@ -168,5 +181,7 @@ def test_the_bias_climbs_the_energys_sigma(model):
     push = calculator.get_forces(atoms) - plain
     calculator.get_property("force_sigma", atoms)
     assert_allclose(calculator.get_forces(atoms) - plain, push)
-    slope = -reference.finite_difference_forces(atoms, lambda moved: model.predict(moved)["energy_sigma_epistemic"])
+    slope = -reference.finite_difference_forces(
+        atoms, lambda moved: model.predict(moved)["energy_sigma_epistemic"]
+    )
     assert_allclose(push, 0.2 * np.linalg.norm(plain) * slope / np.linalg.norm(slope), atol=1e-5)

@@ -41,7 +41,9 @@ def test_the_lammps_input_saves_and_then_stops(run):
 
 
 def test_the_campaign_adds_labels(run):
-    assert re.match(r"(Converged|Budget spent), at [1-9]", run(BIN / "uqpot", "learn", "campaign.yaml"))
+    assert re.match(
+        r"(Converged|Budget spent), at [1-9]", run(BIN / "uqpot", "learn", "campaign.yaml")
+    )
 
 
 def test_the_physics_is_the_references(run):
@@ -54,7 +56,9 @@ def test_the_physics_is_the_references(run):
 
 def test_the_readmes_examples_run(run):
     text = (ROOT / "README.md").read_text()
-    (python,), (lammps,) = (re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL) for kind in ("python", "lammps"))
+    (python,), (lammps,) = (
+        re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL) for kind in ("python", "lammps")
+    )
     assert 0 < float(run(sys.executable, "-c", python)) < 0.1
     crystal = (run.folder / "in.thresholds").read_text().partition("pair_style")[0]
     (run.folder / "in.readme").write_text(crystal + lammps + "run 10\n")

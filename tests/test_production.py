@@ -66,7 +66,9 @@ def test_an_overlay_adds_forces_and_leaves_sigma(model, atoms):
     )
     lmp(setup(atoms, TYPES) + styles + SIGMA + "run 0\n" + dump("fx c_s"))
     assert np.abs(extra).max() > 0.1
-    assert_allclose(dumped(), np.column_stack([out["forces"][:, 0] + extra, out["force_sigma"]]), atol=1e-9)
+    assert_allclose(
+        dumped(), np.column_stack([out["forces"][:, 0] + extra, out["force_sigma"]]), atol=1e-9
+    )
 
 
 def test_rerun_gives_each_frames_sigma(model, atoms):
@@ -83,7 +85,14 @@ def test_rerun_gives_each_frames_sigma(model, atoms):
 
 def test_a_restart_continues_the_same_trajectory(atoms):
     move, ending = "fix md all nve\n", SIGMA + "run 20\n" + dump("vx c_s")
-    lmp(setup(atoms, TYPES) + PAIR + "velocity all create 500 1\n" + move + "run 20\nwrite_restart r\n" + ending)
+    lmp(
+        setup(atoms, TYPES)
+        + PAIR
+        + "velocity all create 500 1\n"
+        + move
+        + "run 20\nwrite_restart r\n"
+        + ending
+    )
     straight = dumped()
     lmp("read_restart r\n" + PAIR + move + ending, ranks=2)
     assert_allclose(dumped(), straight, atol=1e-8)
@@ -93,7 +102,8 @@ def test_npt_holds_the_pressure_and_its_conserved_energy(atoms):
     lmp(
         setup(atoms, TYPES)
         + PAIR
-        + "velocity all create 200 1\ntimestep 0.002\nfix md all npt temp 200 200 0.1 tri 5000 5000 0.5\n"
+        + "velocity all create 200 1\ntimestep 0.002\n"
+        + "fix md all npt temp 200 200 0.1 tri 5000 5000 0.5\n"
         + "thermo_style custom step press econserve\n"
         + 'fix log all print 5 "$(press) $(econserve) $(pe)" file out.txt screen no\nrun 5000\n'
     )
@@ -147,25 +157,41 @@ def test_the_driver_says_where_and_why_an_input_stopped(model, atoms, units, ran
     Path("my run/in").write_text(start + pair + loop + HEAT + "run 1000\nwrite_data end.data")
     calm = model.predict(atoms)["force_sigma"].max()
     launcher = [str(BIN / "mpiexec"), "-n", str(ranks)]
-    run = uqpot.run_lammps("my run/in", 2 * calm, 6 * calm, "saved.extxyz", interval=2, launcher=launcher, **NO_NOVELTY)
+    run = uqpot.run_lammps(
+        "my run/in", 2 * calm, 6 * calm, "saved.extxyz", interval=2, launcher=launcher, **NO_NOVELTY
+    )
     sigma = model.predict(run.atoms)["force_sigma"]
-    assert (run.stop.step, run.stop.atom, run.stop.signal) == (run.step, sigma.argmax(), "force_sigma")
+    assert (run.stop.step, run.stop.atom, run.stop.signal) == (
+        run.step,
+        sigma.argmax(),
+        "force_sigma",
+    )
     assert (run.stop.value, run.stop.threshold) == pytest.approx((sigma.max(), 6 * calm))
     saved = read("saved.extxyz", ":")
     worst = [frame.arrays["force_sigma"].max() for frame in saved]
     assert 2 * calm < min(worst) <= max(worst[:-1]) < 6 * calm < worst[-1]
     assert saved[-1].info["step"] == run.step
-    assert sorted(path.name for path in Path("my run").iterdir()) == ["in", "it's m.uqpot", "log.lammps"]
+    assert sorted(path.name for path in Path("my run").iterdir()) == [
+        "in",
+        "it's m.uqpot",
+        "log.lammps",
+    ]
 
 
 def test_the_driver_takes_the_models_limits_and_lets_a_calm_run_end(model, atoms):
-    Path("in").write_text(setup(atoms, TYPES) + PAIR + "minimize 0 1e-2 9 99\nwrite_data end.data\n")
+    Path("in").write_text(
+        setup(atoms, TYPES) + PAIR + "minimize 0 1e-2 9 99\nwrite_data end.data\n"
+    )
     assert uqpot.run_lammps("in").stop is None
     assert Path("end.data").exists()
     Path("in").write_text(setup(atoms, TYPES) + PAIR + HEAT + "run 1000\n")
     stop = uqpot.run_lammps("in").stop
     assert stop.threshold == pytest.approx(model.thresholds(len(atoms), stop.signal).stop, rel=0.05)
-    for script, cause in ((PAIR, "no run or minimize"), ("run 0\n", "must name one model"), (PAIR + "run 0\n", "ERROR")):
+    for script, cause in (
+        (PAIR, "no run or minimize"),
+        ("run 0\n", "must name one model"),
+        (PAIR + "run 0\n", "ERROR"),
+    ):
         Path("in").write_text(script)
         with pytest.raises(uqpot.InputError, match=cause):
             uqpot.run_lammps("in")

@@ -57,7 +57,9 @@ def test_forces_and_stress_are_derivatives_inside_the_fade(cored, instruction_se
 def test_the_gpu_has_the_same_core(cored, gpu):
     calculator = uqpot.Calculator(cored, "double", device="cuda")
     for name, expected in cored.predict(crushed()).items():
-        assert_allclose(calculator.get_property(name, crushed()), expected, 1e-8, 1e-8, err_msg=name)
+        assert_allclose(
+            calculator.get_property(name, crushed()), expected, 1e-8, 1e-8, err_msg=name
+        )
 
 
 def test_the_core_costs_little_accuracy(cored, model):

@@ -78,7 +78,10 @@ def test_exploded_frames_are_passed_over_and_picks_say_why(model, cli):
         source, out = pool[pick.info["name"]], model.predict(pick)
         assert pick.info["config_type"] == source.info["config_type"]
         assert pick.info["selection_source"] == f"pool.extxyz, frame {pick.info['name']}"
-        assert (pick.info["selection_rank"], pick.info["selection_reason"][:9]) == (rank, "uncertain")
+        assert (pick.info["selection_rank"], pick.info["selection_reason"][:9]) == (
+            rank,
+            "uncertain",
+        )
         concern = out["force_sigma"] * np.maximum(out["novelty"], 1)
         assert pick.info["selection_atoms"][0] == concern.argmax()
         assert_allclose(pick.get_forces(), source.get_forces(), atol=1e-7)
@@ -91,7 +94,12 @@ def test_lammps_dumps_are_read_with_their_elements(model, cli):
         "dump_modify b element Au Cu time yes units yes\n"
     )
     pair = "pair_style uqpot\npair_coeff * * m.uqpot Au Cu\n"
-    lmp(setup(atoms, ["Au", "Cu"]) + pair + dumps + "velocity all create 900 1\nfix 1 all nve\nrun 50\n")
+    lmp(
+        setup(atoms, ["Au", "Cu"])
+        + pair
+        + dumps
+        + "velocity all create 900 1\nfix 1 all nve\nrun 50\n"
+    )
     by_type = uqpot.select(model, "types.dump", 1, strategy="top", types=["Au", "Cu"])[0]
     by_name = uqpot.select(model, "named.dump", 1, strategy="top")[0]
     assert by_type.info["timestep"] == by_name.info["timestep"]
@@ -119,7 +127,9 @@ def test_a_cut_cell_keeps_the_uncertain_atom_and_has_no_bad_contacts(model, pbc)
     assert (len(cell) < 200, cell.pbc.all()) == (True, True)
     assert f"cut around atom {source[0]} of 1372" in cell.info["selection_reason"]
     assert np.array_equal(cell.numbers, atoms.numbers[source])
-    assert_allclose(model.descriptor.values(cell)[0], model.descriptor.values(atoms)[source[0]], atol=1e-10)
+    assert_allclose(
+        model.descriptor.values(cell)[0], model.descriptor.values(atoms)[source[0]], atol=1e-10
+    )
     assert neighbor_list("d", cell, 3.0).min() >= 0.9 * neighbor_list("d", atoms, 3.0).min()
     if pbc is True:
         assert len(cell) / cell.get_volume() > 0.93 * len(atoms) / atoms.get_volume()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 from uqpot.errors import InputError
 
@@ -24,6 +25,8 @@ def runner(address: str | None, cpus_per_task: int = 1) -> Iterator[Runner]:
         yield lambda tasks: enumerate(task() for task in tasks)
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":  # On any system, this keeps Ray to the loopback address.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ImportError:
@@ -42,9 +45,14 @@ def runner(address: str | None, cpus_per_task: int = 1) -> Iterator[Runner]:
                 result = WorkerLost(str(error))
             yield waiting.pop(done), result
 
-    local: dict[str, Any] = {"_node_ip_address": "127.0.0.1", "include_dashboard": False}
     try:
-        ray.init(address, log_to_driver=False, **local if address == "local" else {})
+        if address == "local":
+            # Ray's API server asks cloud metadata addresses where it runs, even with usage
+            # reporting and the dashboard off. Tasks do not need it, and no option leaves it out.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                ray.init("local", log_to_driver=False, include_dashboard=False)
+        else:
+            ray.init(address, log_to_driver=False)
     except ConnectionError as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:

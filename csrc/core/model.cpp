@@ -76,7 +76,8 @@ std::vector<CorePair> read_core(const TensorFile& file, const Descriptor& descri
     if (!(closest[k] > 0 && closest[k] <= 0.95 * descriptor.plans[k / n].reach)) {
       throw std::invalid_argument("its core must end inside the cutoff");
     }
-    const double a = 1 + checked_index(numbers[k / n] - 1, kMaxElements, "an atomic number"), b = numbers[k % n];
+    const double a = 1 + checked_index(numbers[k / n] - 1, kMaxElements, "an atomic number"),
+                 b = numbers[k % n];
     pairs.push_back({a * b, 0.46850 / (std::pow(a, 0.23) + std::pow(b, 0.23)), closest[k]});
   }
   return pairs;

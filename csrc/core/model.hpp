@@ -58,7 +58,7 @@ struct Model {
   std::vector<ElementModel> elements;
   Descriptor descriptor;
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
-  std::vector<CorePair> core;  // (elements, elements), or empty
+  std::vector<CorePair> core;           // (elements, elements), or empty
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs

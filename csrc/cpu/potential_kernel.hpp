@@ -18,7 +18,7 @@ class VectorPotentialKernel final : public PotentialKernel {
         block_(model.descriptor),
         functions_(model.descriptor, block_),
         heads_(model),
- repulsion_(model, block_) {}
+        repulsion_(model, block_) {}
 
   void run(const Sites& sites, Range range, const Outputs& outputs) override {
     block_.sweep(sites, range, [&] {
@@ -50,8 +50,8 @@ class VectorPotentialKernel final : public PotentialKernel {
 
   void add_derivatives(const Sites& sites, int n_channels, const Outputs& outputs) {
     const int skipped = outputs.forces ? 0 : 1;
-    Pull<V>* gradients = functions_.gradients(
-        heads_.seeds.data() + skipped * block_.plan->size, 1 + n_channels - skipped);
+    Pull<V>* gradients = functions_.gradients(heads_.seeds.data() + skipped * block_.plan->size,
+                                              1 + n_channels - skipped);
     if (outputs.forces) {
       repulsion_.add_gradients(gradients);
       add_forces(block_, gradients, outputs.forces);

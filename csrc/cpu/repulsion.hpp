@@ -13,7 +13,8 @@ class Repulsion {
   using Real = math::Scalar<V>;
 
   Repulsion(const Model& model, const Block<V>& block) : model_(model), block_(block) {
-    for (const CorePair& pair : model.core) reach_ = std::max(reach_, math::kCoreEnd * pair.closest);
+    for (const CorePair& pair : model.core)
+      reach_ = std::max(reach_, math::kCoreEnd * pair.closest);
   }
 
   // Turns the networks' energies into the atoms', and scales their derivatives to match.

@@ -132,7 +132,8 @@ struct PotentialBody {
   }
 
   UQPOT_MEMBER const CorePair& pair_of(const Environment<Real>& around, int slot) const {
-    return networks.core[around.element * networks.elements.size + common.sites.elements[around.sites[slot]]];
+    return networks
+        .core[around.element * networks.elements.size + common.sites.elements[around.sites[slot]]];
   }
 
   UQPOT_MEMBER math::Core run_networks(Scratch& own) const {
@@ -155,8 +156,10 @@ struct PotentialBody {
     for (int slot = 0; networks.core.size > 0 && slot < around.n_slots; ++slot) {
       core.include(pair_of(around, slot), around.slots.r(slot));
     }
-    for (int k = 0; outputs.forces && core.fade < 1 && k < size; ++k) own.seeds[k] *= Real(core.fade);
-    if (outputs.energies) outputs.energies[centre] = own.runner.element->reference_energy + core.energy();
+    for (int k = 0; outputs.forces && core.fade < 1 && k < size; ++k)
+      own.seeds[k] *= Real(core.fade);
+    if (outputs.energies)
+      outputs.energies[centre] = own.runner.element->reference_energy + core.energy();
     if (outputs.novelty) outputs.novelty[centre] = own.runner.novelty();
     for (int k = 0; outputs.spreads && k < n_spreads; ++k)
       outputs.spreads[centre * n_spreads + k] = own.spread[k];

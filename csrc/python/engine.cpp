@@ -27,7 +27,8 @@ class EngineBinding {
     out.atoms.spreads = add(sigma, "spreads", {n, engine.spread().size()});
     out.atoms.forces = add(forces || virials, "forces", {n, 3});
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
-    out.atoms.channel_forces = add(sigma && channels, "channel_forces", {n, engine.spread().channels(), 3});
+    out.atoms.channel_forces =
+        add(sigma && channels, "channel_forces", {n, engine.spread().channels(), 3});
     out.virial = add(forces || virials, "virial", {3, 3});
     out.force_variances = add(sigma, "force_variances", {n, 3, 2});
     out.energy_variances = add(sigma, "energy_variances", {2});

@@ -116,7 +116,8 @@ class _Campaign:
         return model
 
     def _explore(self, number: int, model: Model, allowed: int, run: cluster.Runner) -> None:
-        config, tasks = self.config, []
+        config = self.config
+        tasks: list[cluster.Task] = []
         for walker, pressure in itertools.product(range(config.walkers), config.pressures):
             start = self._starts[(number * config.walkers + walker) % len(self._starts)]
             seed = (config.seed * 1_000_003 + number * 10_007 + len(tasks) * 101) % 800_000_000
@@ -129,7 +130,8 @@ class _Campaign:
         n_stopped = sum(each.stop is not None for each in walks)
         self._progress.say(
             f"  {n_stopped} of {len(walks)} walkers stopped; the shortest ran "
-            f"{min(each.steps for each in walks)} of {config.steps * len(config.temperatures)} steps."
+            f"{min(each.steps for each in walks)} of "
+            f"{config.steps * len(config.temperatures)} steps."
         )
         picks: list[Atoms] = []
         if n_stopped and allowed:

@@ -63,7 +63,7 @@ def walk(model: Model, start: Atoms, pressure: float | None, seed: int, config: 
     for frame in frames:
         rung = min(max(frame.info["step"] - 1, 0) // config.steps, len(config.temperatures) - 1)
         frame.info = {"step": frame.info["step"], "temperature": config.temperatures[rung]}
-    return Walk(frames, steps, stop and str(stop))
+    return Walk(frames, steps, str(stop) if stop else None)
 
 
 def _in_ase(
@@ -124,8 +124,9 @@ def _in_lammps(
         if pressure is None
         else f"fix move all nph iso {pressure * 1e4} {pressure * 1e4} {_BAROSTAT * timestep}",
     ]
+    damping = _THERMOSTAT * timestep
     for rung, kelvin in enumerate(config.temperatures, 1):
-        heat = f"fix heat all langevin {kelvin} {kelvin} {_THERMOSTAT * timestep} {seed + rung} zero yes"
+        heat = f"fix heat all langevin {kelvin} {kelvin} {damping} {seed + rung} zero yes"
         lines += [heat, f"run {config.steps}"]
     (folder / "in.walk").write_text("\n".join(lines) + "\n")
     run = run_lammps(folder / "in.walk", config.save, config.stop, saved, interval=config.interval)

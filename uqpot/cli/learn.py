@@ -6,8 +6,10 @@ from typer import Argument
 _ADVICE = {
     "converged": "No walker stops any more.",
     "budget spent": "Walkers still stop. Raise the budget, and run this again to go on.",
-    "waiting for labels": "Label each frame in to-label, put the result in labelled under the same name, and run this again.",
-    "stuck": "Walkers stop, but every frame that they saved has exploded. Shorten the timestep or the interval.",
+    "waiting for labels": "Label each frame in to-label, put the result in labelled "
+    "under the same name, and run this again.",
+    "stuck": "Walkers stop, but every frame that they saved has exploded. "
+    "Shorten the timestep or the interval.",
 }
 
 

@@ -192,9 +192,8 @@ def _execute(script: Path, original: Path, lmp: PathLike | None, launcher: Seque
     )
     if done.returncode != 0:
         output = done.stdout + done.stderr
-        raise InputError(
-            f"LAMMPS failed on {original}:\n{output[max(output.find('ERROR'), len(output) - 2000, 0) :]}"
-        )
+        start = max(output.find("ERROR"), len(output) - 2000, 0)
+        raise InputError(f"LAMMPS failed on {original}:\n{output[start:]}")
 
 
 def _frames(dump: Path, types: Sequence[str], unit: float) -> Iterator[Atoms]:

@@ -67,11 +67,12 @@ class Trainer:
         frames = read_frames(data, settings.label_keys, settings.units)
         held_out = [] if valid is None else read_frames(valid, settings.label_keys, settings.units)
         preparation.check_labels(frames, settings)
-        self._start = start and start._parameters
+        self._start = start._parameters if start else None
         self._acsf = start.descriptor if start else preparation.choose_descriptor(frames, settings)
         if set(self._acsf.elements) != set(preparation.elements_of(frames)):
             raise InputError(
-                f"The frames must hold the starting model's elements and no others: {', '.join(self._acsf.elements)}."
+                f"The frames must hold the starting model's elements and no others: "
+                f"{', '.join(self._acsf.elements)}."
             )
         with_core = settings.zbl or (self._start is not None and self._start.core is not None)
         self._core = (
