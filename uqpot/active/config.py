@@ -18,6 +18,8 @@ from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
 from uqpot.potentials.settings import Settings
 
+# Each round goes on from the last one's weights, so it needs few iterations.
+_TRAINING = {"zbl": True, "hidden": [8], "iterations": 8}
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 _Paths = Annotated[list[Path], _ONE_OR_MORE, Field(min_length=1)]
 
@@ -78,4 +80,4 @@ class Config(BaseModel):
     @property
     def settings(self) -> Settings:
         given = {name.replace("-", "_"): value for name, value in self.train.items()}
-        return Settings.resolve(None, {"seed": self.seed, "zbl": True, "iterations": 15} | given)
+        return Settings.resolve(None, {"seed": self.seed} | _TRAINING | given)
