@@ -23,7 +23,7 @@ from uqpot.potentials.preparation import choose_descriptor
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.readers import read_frames
-from uqpot.training.progress import Progress
+from uqpot.training.course import Course
 
 SIZES = (10, 20, 30, 40, 60, 80)
 
@@ -32,7 +32,7 @@ def fitted(frames: list[Atoms], seed: int) -> uqpot.Model:
     """Selection only ranks σ, so these fits skip its calibration."""
     settings, labelled = Settings(seed=seed, hidden=(8,), iterations=15), read_frames(frames)
     prepared = TrainingSet(choose_descriptor(labelled, settings), labelled, [], settings)
-    return uqpot.Model._of(Fitter(prepared, Progress(False)).fit(settings))
+    return uqpot.Model._of(Fitter(prepared, Course(False)).fit(settings))
 
 
 def pool() -> None:

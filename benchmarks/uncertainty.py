@@ -19,7 +19,7 @@ from uqpot.potentials.evaluation import Rows, collect_errors, measure
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training import Trainer
 from uqpot.structures.readers import read_frames
-from uqpot.training.progress import Progress
+from uqpot.training.course import Course
 from uqpot.uq.methods import METHODS
 from uqpot.uq.metrics import auroc
 
@@ -83,9 +83,9 @@ def main() -> None:
     for name in arguments.sets:
         training, inside, outside = split(name)
         start, shared = time.perf_counter(), 0.0
-        trainer = Trainer(training, None, Settings(), Progress())
+        trainer, course = Trainer(training, None, Settings()), Course()
         for method in arguments.methods:
-            model = trainer.model(Settings(method=method))
+            model = trainer.model(Settings(method=method), course)
             # Later methods reuse the first one's fit, and are charged for it.
             seconds = shared + time.perf_counter() - start
             shared = shared or seconds

@@ -11,7 +11,7 @@ from uqpot import _native
 from uqpot.descriptors import autograd
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training import Trainer
-from uqpot.training.progress import Progress
+from uqpot.training.course import Course
 
 SMALL = {"cutoff": 4.5, "hidden": [4], "iterations": 8, "epochs": 6, "batch_atoms": 64}
 
@@ -69,8 +69,11 @@ def gpu(request, monkeypatch):
 def trained():
     """A small Cu-Au model for any method's options."""
     settings = Settings.resolve(None, SMALL)
-    trainer = Trainer(alloy_frames(60), alloy_frames(24, 100), settings, Progress(False))
-    return functools.cache(lambda **options: trainer.model(Settings.resolve(None, SMALL | options)))
+    trainer = Trainer(alloy_frames(60), alloy_frames(24, 100), settings)
+    course = Course(False)
+    return functools.cache(
+        lambda **options: trainer.model(Settings.resolve(None, SMALL | options), course)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -37,10 +37,13 @@ def one_function(acsf, f, vectors, symbols):
     r = vectors.norm(dim=1)
     masks = [torch.tensor(symbols == each) for each in f.neighbours]
     first, second = (masks * 2)[:2] if masks else [torch.ones(len(r), dtype=torch.bool)] * 2
+    if f.weightings:
+        rows = torch.tensor(acsf.weights, dtype=r.dtype)[:, [*map(acsf.elements.index, symbols)]]
+        first, second = rows[f.weightings[0]], rows[f.weightings[-1]]
     if f.kind in ("g1", "g3"):
-        return (torch.cos(r * (f.eta if f.kind == "g3" else 0)) * envelope(r, 0))[first].sum()
+        return (torch.cos(r * (f.eta if f.kind == "g3" else 0)) * envelope(r, 0) * first).sum()
     if f.kind == "g2":
-        return envelope(r)[first].sum()
+        return (envelope(r) * first).sum()
     cos = vectors @ vectors.T / torch.outer(r, r)
     if f.kind == "legendre":
         powers = np.polynomial.legendre.leg2poly([0] * int(f.zeta) + [1])

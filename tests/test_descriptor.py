@@ -68,6 +68,22 @@ def test_element_blind_functions_match_the_reference():
     assert_matches_reference(every_kind(blind=True), alloy(4))
 
 
+def weighted_case():
+    atoms = alloy(4, (1, 1, 1))
+    atoms.symbols[:3] = ["Ni", "Pt", "Ag"]
+    return ACSF.preset("fast", ("Ni", "Cu", "Ag", "Pt", "Au"), 4.0), atoms
+
+
+def test_element_weighted_functions_match_the_reference(instruction_set):
+    assert_matches_reference(*weighted_case())
+
+
+def test_weighted_functions_grow_linearly_with_the_elements():
+    symbols = ["Ti", "V", "Cr", "Fe", "Co", "Ni", "Cu", "Zn"]
+    widths = [ACSF.preset("default", symbols[:count], 5.0).width for count in (4, 6, 8)]
+    assert widths[2] - widths[1] == widths[1] - widths[0] <= 16
+
+
 @pytest.mark.parametrize("degree", range(9))
 def test_every_degree_matches_the_reference(degree):
     function = Function("legendre", "Cu", (), 4.0, 0.5, 2.0, degree, 0, 0.3, 3.0)

@@ -11,7 +11,7 @@ from ase.io import read
 from lammps_tools import dump, dumped, lmp, setup, show, shown
 from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames
-from test_descriptor import CELLS, assert_matches_reference, every_kind
+from test_descriptor import CELLS, assert_matches_reference, every_kind, weighted_case
 from test_n2p2 import write_potential
 
 import uqpot
@@ -32,6 +32,10 @@ def test_descriptors_of_any_cell_match_the_reference(gpu, name):
 @pytest.mark.parametrize("shape", CUTOFF_SHAPES)
 def test_every_cutoff_shape_matches_the_reference(gpu, shape):
     assert_matches_reference(every_kind(shape, blind=True), alloy(3, (1, 1, 1)), gpu)
+
+
+def test_element_weighted_functions_match_the_reference(gpu):
+    assert_matches_reference(*weighted_case(), gpu)
 
 
 @pytest.mark.parametrize("name", CELLS)

@@ -1,9 +1,11 @@
 import gzip
+import lzma
 
 import numpy as np
 import pytest
 from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms
+from ase.db import connect
 from ase.io import write
 from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames
@@ -13,6 +15,17 @@ from uqpot.structures.labels import LabelKeys
 from uqpot.structures.readers import read_frames
 
 FRAMES = alloy_frames(3)
+_STRUCTURE = """<crystal><varray name="basis"><v>3 0 0</v><v>0 3 0</v><v>0 0 3</v></varray>
+</crystal><varray name="positions"><v>0 0 0</v></varray></structure>"""
+_ENERGY = '<energy><i name="e_fr_energy">-3.5</i><i name="e_0_energy">-3.4</i></energy>'
+VASPRUN = f"""<modeling>
+<kpoints><varray name="kpointlist"><v>0 0 0</v></varray><varray name="weights"><v>1</v></varray>
+</kpoints><atominfo><array name="atoms"><set><rc><c>Cu</c></rc></set></array></atominfo>
+<structure name="initialpos">{_STRUCTURE}
+<calculation><scstep>{_ENERGY}</scstep><structure>{_STRUCTURE}
+<varray name="forces"><v>0.25 0 0</v></varray>
+<varray name="stress"><v>10 0 0</v><v>0 0 0</v><v>0 0 0</v></varray>{_ENERGY}</calculation>
+</modeling>"""
 
 
 @pytest.fixture
@@ -141,3 +154,58 @@ def test_n2p2_data_needs_units_and_matches_its_potential(data):
     assert_allclose(
         first.forces[0], 51.42207 * np.array([-0.006530137, -0.002852459, -0.027992554]), rtol=1e-6
     )
+
+
+def test_a_database_and_other_compressions(text, tmp_path):
+    with connect(tmp_path / "a.db") as database:
+        for atoms in FRAMES:
+            database.write(atoms, config_type=atoms.info["config_type"])
+    (tmp_path / "a.xyz.xz").write_bytes(lzma.compress(text.encode()))
+    assert_same(read_frames(tmp_path / "a.xyz.xz"))
+    assert_same(read_frames(tmp_path / "a.db"))
+
+
+def test_folders_and_patterns_come_in_natural_order(tmp_path):
+    for name, atoms in zip(("2", "10", "deeper/1"), FRAMES, strict=True):
+        (tmp_path / "run [a]" / name).parent.mkdir(exist_ok=True)
+        write(tmp_path / "run [a]" / f"{name}.extxyz", atoms)
+    (tmp_path / "run [a]/.2.extxyz").write_text("an editor's copy")
+    assert_same(read_frames(tmp_path / "run [a]"))
+    assert_same(read_frames(tmp_path / "run*/**/*.extxyz"))
+    (tmp_path / "run [a]/notes.txt").write_text("")
+    with pytest.warns(UqpotWarning, match="Passing over 1 file.*notes.txt"):
+        assert_same(read_frames(tmp_path / "run [a]"))
+
+
+def test_a_vasp_run_is_read_once_from_its_folder(tmp_path):
+    (tmp_path / "INCAR").write_text("")
+    (tmp_path / "OUTCAR").write_text("not read, since vasprun.xml holds the same run")
+    (tmp_path / "vasprun.xml").write_text(VASPRUN)
+    with pytest.warns(UqpotWarning, match="Using free_energy"):
+        (frame,) = read_frames(tmp_path)
+    assert (frame.energy, frame.forces.tolist()) == (-3.5, [[0.25, 0, 0]])
+    assert_allclose(frame.stress, [-1 / 160.21766, 0, 0, 0, 0, 0], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "energy", "force"),
+    [
+        ("fitsnap-Ta-liquid.xyz", "Ta100", -1105.601723, -0.335192),
+        ("kliff-MoS2.xyz", "Mo96S192", -5.302666, -0.425324),
+        ("kliff-SiC.xyz", "C32Si32", -272.98168, 0.15136),
+    ],
+)
+def test_other_tools_xyz(data, name, formula, energy, force):
+    frame = read_frames(data / "formats" / name)[0]
+    assert (frame.atoms.get_chemical_formula(), frame.energy) == (formula, energy)
+    assert frame.forces[0, 0] == force
+    assert frame.atoms.pbc.all()
+
+
+def test_mlearn_json_equals_its_extxyz(data):
+    converted = {f.energy: f for f in read_frames(data / "mlearn/Mo-test.extxyz")}
+    for frame in read_frames(data / "formats/mlearn-Mo-test.json"):
+        twin = converted[min(converted, key=lambda energy: abs(energy - frame.energy))]
+        assert (frame.energy, frame.group()) == (pytest.approx(twin.energy), twin.group())
+        assert_allclose(frame.forces, twin.forces, atol=1e-6)
+        assert_allclose(frame.atoms.positions, twin.atoms.positions, atol=1e-6)

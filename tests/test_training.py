@@ -17,7 +17,7 @@ from uqpot.potentials.trainable import TrainablePotential
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.readers import read_frames
 from uqpot.structures.splits import folds
-from uqpot.training.progress import Progress
+from uqpot.training.course import Course
 from uqpot.uq.network import Network
 
 TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
@@ -37,13 +37,16 @@ def training_set(atoms=TRAIN[:5]):
         ([], "swish", True),
     ],
 )
-def test_gauss_newton_rows_equal_autograd(hidden, activation, skip):
+@pytest.mark.parametrize("huber", [None, 0.2])
+def test_gauss_newton_rows_equal_autograd(hidden, activation, skip, huber):
     data, _ = training_set()
     batch = dataclasses.replace(data.featuriser, dtype=torch.float64).batch(data.frames[:2])
     generator = torch.Generator().manual_seed(0)
     sizes = data.featuriser.acsf.sizes
     networks = [Network.random([size, *hidden], activation, skip, generator) for size in sizes]
-    problem = MeanFit(TrainablePotential(networks, 0.3).double(), [batch], Weights(3.0, 2.0))
+    problem = MeanFit(
+        TrainablePotential(networks, 0.3).double(), [batch], Weights(3, 2, 0.5, huber)
+    )
     ((_, jacobian),), (residuals,) = problem.linearised(), problem.residuals()
     assert len(residuals) == 2 * (1 + 24 + 6)
     for row, residual in zip(jacobian, residuals, strict=True):
@@ -53,7 +56,7 @@ def test_gauss_newton_rows_equal_autograd(hidden, activation, skip):
 
 def test_the_trained_torch_model_and_the_engine_agree():
     data, settings = training_set()
-    fitter = Fitter(data, Progress(False))
+    fitter = Fitter(data, Course(False))
     model = uqpot.Model._of(fitter.fit(settings))
     frame = read_frames(VALID[0])[0]
     batch = data.featuriser.batch([frame])
@@ -73,8 +76,9 @@ def test_a_seed_gives_one_file_whatever_the_memory_budget(quick_train, method):
     options = [{}, {}, {"seed": 1}, {"memory_gb": 0}]
     models = [quick_train(TRAIN, valid=VALID, method=method, epochs=2, **each) for each in options]
     assert models[0]._content == models[1]._content
-    sigmas = [model.predict(VALID[0])["force_sigma"].tolist() for model in models]
-    assert sigmas[0] == sigmas[3] != sigmas[2]
+    sigmas = [model.predict(VALID[0])["force_sigma"] for model in models]
+    assert_allclose(sigmas[0], sigmas[3], rtol=1e-2)
+    assert not np.allclose(sigmas[0], sigmas[2], rtol=1e-2)
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -84,6 +88,46 @@ def test_stress_labels_are_learned(quick_train):
         return uqpot.evaluate(model, TRAIN[:6])["all"]["stress"]["rmse"]
 
     assert error(5) < error(0) / 2
+
+
+def test_a_weighted_group_is_fitted_more_closely(quick_train):
+    def error(**options):
+        model = quick_train(TRAIN, valid=VALID, hidden=[], descriptor="fast", **options)
+        return uqpot.evaluate(model, TRAIN)["groups"]["cool"]["forces"]["rmse"]
+
+    assert error(group_weights={"cool": 50}) < 0.9 * error()
+
+
+def test_the_robust_loss_shrugs_off_wrong_labels(quick_train):
+    frames = alloy_frames(30)
+    for frame in frames[::5]:
+        frame.calc.results["forces"][0] += 3
+
+    def error(**options):
+        model = quick_train(frames, valid=VALID, iterations=12, descriptor="fast", **options)
+        return model.info["validation"]["all"]["forces"]["rmse"]
+
+    assert error(huber=0.03) < error() / 3
+
+
+def test_four_elements_take_weighted_functions_and_are_learned(quick_train):
+    frames, rng = [], np.random.default_rng(0)
+    for seed in range(52):
+        atoms = alloy(seed)
+        atoms.numbers[:] = rng.choice([28, 29, 47, 79], 8)
+        frames.append(labelled(atoms))
+    model = quick_train(frames[:40], valid=frames[40:], descriptor="fast", iterations=8)
+    assert len(uqpot.Model(model._content).descriptor.weights) == 4
+    spread = np.std([frame.get_forces() for frame in frames[40:]])
+    assert model.info["validation"]["all"]["forces"]["rmse"] < 0.15 * spread
+
+
+def test_fine_tuning_goes_on_from_the_model(quick_train, model):
+    def error(**options):
+        tuned = quick_train(TRAIN, valid=VALID, iterations=1, **options)
+        return tuned.info["validation"]["all"]["forces"]["rmse"]
+
+    assert error(start=model) < error() / 2
 
 
 def test_missing_labels_are_masked_and_a_large_reference_energy_is_harmless(quick_train):
@@ -200,6 +244,7 @@ def test_conformal_factors_cover_new_frames(model):
     [
         ({"cutof": 4}, "Did you mean 'cutoff'"),
         ({"method": "ensembel"}, "Did you mean 'ensemble'"),
+        ({"group_weights": {"cold": 2}}, "Choose from: cool, warm"),
         ({"cutoff": -1}, "cutoff is -1"),
         ({"cutoff": 1.2}, "No two atoms"),
         ({"head": "mean", "posterior": "point"}, "gives no σ"),

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from uqpot.engines.calculator import Calculator
     from uqpot.engines.guard import Guard, UncertaintyStop
     from uqpot.engines.lammps_driver import run_lammps
-    from uqpot.errors import InputError, UqpotWarning
+    from uqpot.errors import InputError, TrainingInterrupted, UqpotWarning
     from uqpot.interop.n2p2 import import_n2p2
     from uqpot.potentials.evaluation import evaluate
     from uqpot.potentials.model import Model, load
@@ -24,6 +24,7 @@ __all__ = [
     "Guard",
     "InputError",
     "Model",
+    "TrainingInterrupted",
     "UncertaintyStop",
     "UqpotWarning",
     "calibrate",
@@ -42,6 +43,7 @@ _HOMES = {
     "InputError": "errors",
     "Model": "potentials.model",
     "UncertaintyStop": "engines.guard",
+    "TrainingInterrupted": "errors",
     "UqpotWarning": "errors",
     "calibrate": "potentials.recalibration",
     "import_n2p2": "interop.n2p2",

@@ -24,6 +24,7 @@ class Descriptor:
         element_blind: bool,
         cutoff_shape: int,
         cutoff_alpha: float,
+        weights: Sequence[float],
         double_precision: bool,
         threads: int,
     ) -> None: ...
@@ -42,6 +43,7 @@ class DeviceDescriptor:
         element_blind: bool,
         cutoff_shape: int,
         cutoff_alpha: float,
+        weights: Sequence[float],
         double_precision: bool,
         library: str,
         device: int,

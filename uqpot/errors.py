@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -10,6 +11,14 @@ class InputError(ValueError):
 
 class UqpotWarning(UserWarning):
     """The work went on, but its result needs care."""
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C ended training early. ``model`` is the best so far, with its σ calibrated."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__("Training was interrupted.")
+        self.model = model
 
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:

@@ -1,11 +1,14 @@
-"""Writes that never leave half a file, and never land on an input; and files of options."""
+"""What all stored files share: whole writes, versions and fingerprints; and files of options."""
 
+import hashlib
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from uqpot.errors import InputError
 
@@ -37,6 +40,27 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a writable folder.")
+
+
+def check_format(what: str, metadata: Mapping[str, Any], name: str, newest: int) -> None:
+    version = str(metadata.get("format_version"))
+    if metadata.get("format") != name or not (version.isdecimal() and len(version) < 9):
+        raise InputError(f"{what} is not in the {name} format.")
+    if int(version) > newest:
+        raise InputError(
+            f"{what} has format version {version}, and this uqpot reads up to {newest}. "
+            "Upgrade uqpot."
+        )
+
+
+def fingerprint(*parts: object) -> str:
+    """Of arrays, and of anything else by its repr."""
+    digest = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        digest.update(repr((part.dtype.str, part.shape) if is_array else part).encode() + b"\0")
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else b"")
+    return digest.hexdigest()[:32]
 
 
 def read_options(path: PathLike) -> dict[str, Any]:

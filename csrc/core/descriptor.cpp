@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <tuple>
+#include <utility>
 
 namespace uqpot {
 namespace {
@@ -28,17 +29,18 @@ int cutoff_index(ElementPlan& plan, double cutoff) {
   return find_or_add(plan.cutoffs, cutoff, [&](double known) { return known == cutoff; });
 }
 
-int radial_index(ElementPlan& plan, double channel, Radial::Form form, double cutoff, double eta,
-                 double shift, double boost = 0) {
-  const Radial radial{form, cutoff_index(plan, cutoff), eta, shift, boost};
+int radial_index(ElementPlan& plan, double channel, int weighting, Radial::Form form, double cutoff,
+                 double eta, double shift, double boost = 0) {
+  const Radial radial{form, cutoff_index(plan, cutoff), weighting, eta, shift, boost};
   return find_or_add(plan.channels[int(channel)].radials, radial, [&](const Radial& known) {
-    return known.form == form && known.cutoff == radial.cutoff && known.eta == eta &&
-           known.shift == shift && known.boost == boost;
+    return known.form == form && known.cutoff == radial.cutoff && known.weighting == weighting &&
+           known.eta == eta && known.shift == shift && known.boost == boost;
   });
 }
 
 int gaussian_index(ElementPlan& plan, double channel, const FunctionRow& row) {
-  return radial_index(plan, channel, Radial::kGaussian, row.cutoff, row.eta, row.shift);
+  return radial_index(plan, channel, row.weighting, Radial::kGaussian, row.cutoff, row.eta,
+                      row.shift);
 }
 
 void validate(const FunctionRow& row, int n_elements, int n_channels) {
@@ -58,6 +60,13 @@ void validate(const FunctionRow& row, int n_elements, int n_channels) {
     require(row.zeta >= 1 && row.zeta <= 1024, "zeta must lie in [1, 1024]");
     require(std::abs(row.lambda) <= 1, "lambda must lie in [-1, 1]");
   }
+}
+
+void name_weightings(FunctionRow& row) {
+  require(row.kind != FunctionRow::kG4 && row.kind != FunctionRow::kG5,
+          "G4 and G5 take no element weights; use Legendre functions");
+  row.weighting = int(std::exchange(row.channel, 0));
+  row.second_weighting = int(std::exchange(row.second_channel, 0));
 }
 
 bool is_separable(const FunctionRow& row) {
@@ -87,8 +96,8 @@ void add_products(ElementPlan& plan, const FunctionRow& row, int column) {
   const int first = gaussian_index(plan, a, row);
   plan.degree = std::max(plan.degree, degree);
   if (row.kind == FunctionRow::kLegendre) {
-    const int second =
-        radial_index(plan, b, Radial::kGaussian, row.cutoff, row.second_eta, row.second_shift);
+    const int second = radial_index(plan, b, row.second_weighting, Radial::kGaussian, row.cutoff,
+                                    row.second_eta, row.second_shift);
     plan.products.push_back({column, a, first, b, second, degree, 1.0});
     return;
   }
@@ -103,7 +112,7 @@ void add_products(ElementPlan& plan, const FunctionRow& row, int column) {
 void remove_self_term(ElementPlan& plan, const FunctionRow& row, int column) {
   if (row.kind != FunctionRow::kG5 || row.channel != row.second_channel) return;
   const int square =
-      radial_index(plan, row.channel, Radial::kSquaredGaussian, row.cutoff, row.eta, row.shift);
+      radial_index(plan, row.channel, -1, Radial::kSquaredGaussian, row.cutoff, row.eta, row.shift);
   plan.sums.push_back(
       {column, int(row.channel), square, -std::pow((1 + row.lambda) / 2, row.zeta)});
 }
@@ -111,7 +120,8 @@ void remove_self_term(ElementPlan& plan, const FunctionRow& row, int column) {
 void add_sum(ElementPlan& plan, const FunctionRow& row, int column) {
   const Radial::Form form = row.kind == FunctionRow::kG3 ? Radial::kWave : Radial::kGaussian;
   const double eta = row.kind == FunctionRow::kG1 ? 0.0 : row.eta;
-  const int radial = radial_index(plan, row.channel, form, row.cutoff, eta, row.shift, row.boost);
+  const int radial =
+      radial_index(plan, row.channel, row.weighting, form, row.cutoff, eta, row.shift, row.boost);
   plan.sums.push_back({column, int(row.channel), radial, 1.0});
 }
 
@@ -212,15 +222,21 @@ int checked_index(double value, int count, const char* what) {
 }
 
 Descriptor::Descriptor(const double* table, int n_rows, int n_elements, bool element_blind,
-                       int shape, double alpha)
+                       int shape, double alpha, std::vector<double> element_weights)
     : cutoff_shape(CutoffShape(checked_index(shape, int(CutoffShape::kCount), "cutoff shape"))),
-      cutoff_alpha(alpha) {
+      cutoff_alpha(alpha),
+      weights(std::move(element_weights)) {
   require(n_elements >= 1 && n_elements <= kMaxElements, "there must be 1 to 118 elements");
   require(n_rows <= kMaxFunctions, "there must be at most 20000 functions");
   require(alpha >= 0 && alpha < 1, "the cutoff's alpha must lie in [0, 1)");
   if (cutoff_shape == CutoffShape::kTanh || cutoff_shape == CutoffShape::kTanhNormalised) {
     cutoff_alpha = 0;  // These shapes have no flat inner part.
   }
+  n_weightings = int(weights.size() / n_elements);
+  require(weights.size() % n_elements == 0 && n_weightings <= kMaxElements,
+          "there must be at most 118 weightings, each with a weight for every element");
+  require(weights.empty() || element_blind, "functions with element weights name no neighbours");
+  for (double weight : weights) require(std::abs(weight) <= 1e3, "a weight must lie within 1000");
   const int n_channels = element_blind ? 1 : n_elements;
   rows_.resize(n_elements);
   for (int index = 0; index < n_rows; ++index) {
@@ -228,7 +244,8 @@ Descriptor::Descriptor(const double* table, int n_rows, int n_elements, bool ele
     constexpr std::size_t size = FunctionRow::kColumns * sizeof(double);
     static_assert(offsetof(FunctionRow, boost) == size);
     std::memcpy(static_cast<void*>(&row), table + index * FunctionRow::kColumns, size);
-    validate(row, n_elements, n_channels);
+    validate(row, n_elements, std::max(n_channels, n_weightings));
+    if (n_weightings > 0) name_weightings(row);
     rows_[int(row.centre)].push_back(row);
   }
   for (int element = 0; element < n_elements; ++element) {

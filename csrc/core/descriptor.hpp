@@ -12,7 +12,7 @@ constexpr int kMaxElements = 118, kMaxFunctions = 20000;
 constexpr double kMaxCutoff = 50.0;
 
 // One row of the function table. Neighbours are grouped in channels: one per element, or one in
-// all.
+// all. In a table with element weights, the two channel columns name weightings instead.
 struct FunctionRow {
   enum Kind { kG1 = 1, kG2, kG3, kG4, kG5, kLegendre };
   static constexpr int kColumns = 11;
@@ -20,13 +20,16 @@ struct FunctionRow {
   double eta, shift;                // G3 keeps kappa in eta
   double zeta, lambda;              // a Legendre function keeps its degree in zeta
   double second_eta, second_shift;  // Legendre only
-  double boost = 0;  // the logarithm of a factor on the function; not a column of the table
+  // These are not columns of the table.
+  double boost = 0;  // the logarithm of a factor on the function
+  int weighting = -1, second_weighting = -1;
 };
 
 // A function of one neighbour's distance.
 struct Radial {
   enum Form { kGaussian, kWave, kSquaredGaussian } form;
-  int cutoff;  // index into ElementPlan::cutoffs
+  int cutoff;     // index into ElementPlan::cutoffs
+  int weighting;  // a row of Descriptor::weights, or -1
   double eta, shift, boost;
 };
 
@@ -99,7 +102,7 @@ struct ElementPlan {
 struct Descriptor {
   // `table` has n_rows rows of FunctionRow::kColumns. Throws std::invalid_argument.
   Descriptor(const double* table, int n_rows, int n_elements, bool element_blind, int cutoff_shape,
-             double cutoff_alpha);
+             double cutoff_alpha, std::vector<double> element_weights);
 
   // Plans an element again, with each G2, G4 and G5 that is read with a huge weight multiplied by
   // about that weight. Returns the factors. `gains` holds the largest weight on each function.
@@ -108,6 +111,8 @@ struct Descriptor {
   CutoffShape cutoff_shape;
   double cutoff_alpha;
   std::vector<int> channel_of_element;
+  std::vector<double> weights;  // (n_weightings, elements): factors on a neighbour's terms
+  int n_weightings = 0;
   std::vector<ElementPlan> plans;  // by centre element
   double reach = 0;
   int width = 0;  // the largest plan's size

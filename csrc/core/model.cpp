@@ -33,10 +33,13 @@ std::vector<ElementModel> read_symbols(const TensorFile& file) {
 Descriptor read_descriptor(const TensorFile& file, int n_elements) {
   const Tensor& table = file.tensor("descriptor.functions", {kAny, FunctionRow::kColumns});
   const double shape = file.number("descriptor.cutoff_shape");
+  std::vector<double> weights;
+  if (file.has("descriptor.weights"))
+    weights = file.tensor("descriptor.weights", {kAny, n_elements}).values;
   return Descriptor(table.values.data(), int(table.shape[0]), n_elements,
                     file.number("descriptor.element_blind") != 0,
                     checked_index(shape, int(CutoffShape::kCount), "cutoff shape"),
-                    file.number("descriptor.cutoff_alpha"));
+                    file.number("descriptor.cutoff_alpha"), weights);
 }
 
 Affine read_affine(const TensorFile& file, const std::string& name, int n_outputs, int n_inputs) {

@@ -54,6 +54,8 @@ class Block {
   // The site in a slot, or the lane's own centre where the slot is padding.
   int site(int slot, int lane) const { return sites_[slot * W + lane]; }
 
+  int element_in(int slot, int lane) const { return elements_[site(slot, lane)]; }
+
   // Turns pulls into the gradient with respect to each pair vector, in x, y and z.
   void to_cartesian(Pull<V>* pulls, int n_sets) const {
     for (int slot = 0; slot < n_slots; ++slot) {
@@ -86,6 +88,7 @@ class Block {
 
   void gather(const Sites& sites, int centre_element) {
     element = centre_element;
+    elements_ = sites.elements;
     plan = &descriptor_.plans[element];
     n_centres = waiting_[element].count;
     std::size_t n_candidates = 1;
@@ -197,6 +200,7 @@ class Block {
   }
 
   const Descriptor& descriptor_;
+  const int* elements_ = nullptr;
   std::vector<Queue> waiting_;
   Scratch<int> found_, sites_, cursors_;
 };

@@ -79,18 +79,37 @@ class Radials {
  private:
   void taper() {
     const int n_cutoffs = int(block_.plan->cutoffs.size()), n_slots = block_.n_slots;
-    Sloped* out = tapers_.reserve(std::size_t(n_cutoffs) * n_slots);
+    Sloped* out = tapers_.reserve(std::size_t(1 + descriptor_.n_weightings) * n_cutoffs * n_slots);
     for (int index = 0; index < n_cutoffs; ++index) {
       const math::Cutoff<Real> shape = cutoff(index);
       for (int slot = 0; slot < n_slots; ++slot) {
         *out++ = math::cutoff_function(shape, block_.slots[slot].r);
       }
     }
+    for (int weighting = 0; weighting < descriptor_.n_weightings; ++weighting) {
+      weigh_tapers(weighting, out + std::size_t(weighting) * n_cutoffs * n_slots);
+    }
+  }
+
+  // A weighting has its own copy of the tapers, times the weight of each neighbour's element.
+  void weigh_tapers(int weighting, Sloped* out) const {
+    const double* weights = &descriptor_.weights[weighting * descriptor_.plans.size()];
+    for (int slot = 0; slot < block_.n_slots; ++slot) {
+      V weight{};
+      for (int lane = 0; lane < kLanes<V>; ++lane) {
+        weight[lane] = Real(weights[block_.element_in(slot, lane)]);
+      }
+      for (std::size_t index = 0; index < block_.plan->cutoffs.size(); ++index) {
+        const Sloped plain = tapers(int(index))[slot];
+        out[index * block_.n_slots + slot] = {plain.value * weight, plain.slope * weight};
+      }
+    }
   }
 
   V tabulate(const Radial& radial, int channel, int index) {
     const Real eta = Real(radial.eta), shift = Real(radial.shift), boost = Real(radial.boost);
-    const Sloped* fc = tapers(radial.cutoff);
+    const Sloped* fc =
+        tapers(radial.cutoff + (radial.weighting + 1) * int(block_.plan->cutoffs.size()));
     const Slot<V>* slots = block_.slots.data();
     const int begin = block_.first_slot[channel], end = block_.first_slot[channel + 1];
     const std::size_t width = width_;

@@ -89,7 +89,8 @@ struct Environment {
   // Returns false after reporting a geometry that has no energy.
   UQPOT_MEMBER bool gather(const DeviceSites& all, int index, Span<Plan> plans) {
     centre = all.centres[index];
-    element = all.elements[centre];
+    elements = all.elements;
+    element = elements[centre];
     plan = &plans[element];
     const double* origin = all.positions + 3 * std::size_t(centre);
     const double x0 = origin[0], y0 = origin[1], z0 = origin[2], reach = plan->reach;
@@ -194,6 +195,7 @@ struct Environment {
   Strided<Real> tapers_;
   Strided<int> sites, channels;
   int centre = 0, element = 0, n_slots = 0;
+  const int* elements = nullptr;  // of all sites
   const Plan* plan = nullptr;
 };
 

@@ -73,7 +73,11 @@ struct Moments {
   UQPOT_MEMBER static math::Sloped<Real> term(const Environment<Real>& around,
                                               const typename T::Radial& radial, int slot) {
     const Real r = around.slots.r(slot);
-    const math::Sloped<Real> f = around.taper(radial.cutoff, slot);
+    math::Sloped<Real> f = around.taper(radial.cutoff, slot);
+    if (radial.weights) {
+      const Real weight = radial.weights[around.elements[around.sites[slot]]];
+      f = {f.value * weight, f.slope * weight};
+    }
     if (radial.form == Radial::kWave) return math::wave(radial.eta, r, f);
     if (radial.form == Radial::kGaussian)
       return math::gaussian(radial.eta, radial.shift, radial.boost, r, f);

@@ -28,6 +28,7 @@ struct Tables {
     int channel, cutoff;
     int density;  // -1 when it is not expanded in harmonics
     Real eta, shift, boost;
+    const Real* weights;  // by the neighbour's element, or null
   };
   struct Sum {
     int column, radial;
@@ -94,7 +95,9 @@ class Uploader {
   }
 
   Span<typename T::Plan> plans(const Descriptor& descriptor) {
-    return upload(descriptor.plans, [&](const ElementPlan& own) { return plan(descriptor, own); });
+    const Real* weights = reals(descriptor.weights).items;
+    return upload(descriptor.plans,
+                  [&](const ElementPlan& own) { return plan(descriptor, own, weights); });
   }
 
   Span<typename T::Element> elements(const Model& model) {
@@ -117,7 +120,7 @@ class Uploader {
     return {map.n_outputs, map.n_inputs, reals(map.rows).items};
   }
 
-  typename T::Plan plan(const Descriptor& descriptor, const ElementPlan& own) {
+  typename T::Plan plan(const Descriptor& descriptor, const ElementPlan& own, const Real* weights) {
     std::vector<typename T::Radial> radials;
     for (int c = 0; c < int(own.channels.size()); ++c) {
       const Channel& channel = own.channels[c];
@@ -125,8 +128,10 @@ class Uploader {
         const Radial& radial = channel.radials[k];
         const int density =
             k < channel.n_densities && own.degree > 0 ? channel.first_density + k : -1;
+        const Real* row =
+            radial.weighting < 0 ? nullptr : weights + radial.weighting * descriptor.plans.size();
         radials.push_back({radial.form, c, radial.cutoff, density, Real(radial.eta),
-                           Real(radial.shift), Real(radial.boost)});
+                           Real(radial.shift), Real(radial.boost), row});
       }
     }
     const auto cutoff = [&](double radius) {

@@ -8,9 +8,11 @@ namespace {
 class DescriptorBinding {
  public:
   DescriptorBinding(const Array<double>& table, int n_elements, bool element_blind,
-                    int cutoff_shape, double cutoff_alpha, bool double_precision, int threads)
+                    int cutoff_shape, double cutoff_alpha, const std::vector<double>& weights,
+                    bool double_precision, int threads)
       : descriptor_(checked(table, {table.shape(0), FunctionRow::kColumns}, "table"),
-                    int(table.shape(0)), n_elements, element_blind, cutoff_shape, cutoff_alpha),
+                    int(table.shape(0)), n_elements, element_blind, cutoff_shape, cutoff_alpha,
+                    weights),
         double_precision_(double_precision),
         threads_(threads) {}
 
@@ -97,7 +99,8 @@ class DescriptorBinding {
 
 void bind_descriptor(py::module_& module) {
   py::class_<DescriptorBinding>(module, "Descriptor")
-      .def(py::init<const Array<double>&, int, bool, int, double, bool, int>())
+      .def(py::init<const Array<double>&, int, bool, int, double, const std::vector<double>&, bool,
+                    int>())
       .def("values", &DescriptorBinding::values)
       .def("vjp", &DescriptorBinding::vjp)
       .def("jvp", &DescriptorBinding::jvp)

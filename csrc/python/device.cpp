@@ -40,11 +40,11 @@ class DeviceDescriptorBinding {
 void bind_device(py::module_& module) {
   py::class_<DeviceDescriptorBinding>(module, "DeviceDescriptor")
       .def(py::init([](const Array<double>& table, int n_elements, bool element_blind,
-                       int cutoff_shape, double cutoff_alpha, bool double_precision,
-                       const std::string& library, int device) {
+                       int cutoff_shape, double cutoff_alpha, const std::vector<double>& weights,
+                       bool double_precision, const std::string& library, int device) {
         const double* rows = checked(table, {table.shape(0), FunctionRow::kColumns}, "table");
         const Descriptor descriptor(rows, int(table.shape(0)), n_elements, element_blind,
-                                    cutoff_shape, cutoff_alpha);
+                                    cutoff_shape, cutoff_alpha, weights);
         return new DeviceDescriptorBinding(descriptor, double_precision, library, device);
       }))
       .def("run", &DeviceDescriptorBinding::run);

@@ -22,6 +22,7 @@ from uqpot.potentials.preparation import elements_of
 from uqpot.potentials.training import Trainer
 from uqpot.structures.labels import without_labels
 from uqpot.structures.readers import read_frames, read_structures
+from uqpot.training.course import Course
 from uqpot.training.progress import Progress
 
 Status = Literal["converged", "budget spent", "waiting for labels", "stuck"]
@@ -106,8 +107,8 @@ class _Campaign:
     def _model(self, number: int, previous: Model | None) -> Model:
         path = self.store.model_path(number)
         if not path.exists():
-            trainer = Trainer(self._frames, None, self._settings, Progress(False), previous)
-            trainer.model(self._settings).save(path)
+            trainer = Trainer(self._frames, None, self._settings, previous)
+            trainer.model(self._settings, Course(False)).save(path)
         model = load(path)
         error = 1e3 * model.info["validation"]["all"]["forces"]["rmse"]
         self._progress.say(

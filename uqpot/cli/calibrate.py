@@ -1,5 +1,6 @@
 from uqpot.cli import options
 from uqpot.files import check_output
+from uqpot.structures.paths import expand
 
 
 def run(
@@ -11,6 +12,7 @@ def run(
     energy_key: options.EnergyKey = None,
     forces_key: options.ForcesKey = None,
     stress_key: options.StressKey = None,
+    stress_unit: options.StressUnit = None,
 ) -> None:
     """Refit the scale of σ, or add σ to an imported potential. Energies and forces do not change.
 
@@ -19,12 +21,15 @@ def run(
 
     Example: uqpot calibrate water.uqpot input.data --valid test.data -o water-sigma.uqpot
     """
-    check_output(output, [model_file, *data, *(valid or [])])
+    data, valid = expand(data), expand(valid or [])
+    check_output(output, [model_file, *data, *valid])
     from uqpot.potentials.recalibration import calibrate
     from uqpot.report.tables import print_validation
 
     keys = {"energy_key": energy_key, "forces_key": forces_key, "stress_key": stress_key}
-    model = calibrate(model_file, data, valid=valid or None, units=units, **keys)
+    model = calibrate(
+        model_file, data, valid=valid or None, units=units, stress_unit=stress_unit, **keys
+    )
     model.save(output)
     print(f"Wrote {output}")
     print_validation(model)

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from uqpot.cli import options
+from uqpot.structures.paths import expand
 
 
 def run(
@@ -23,6 +24,7 @@ def run(
     """
     from uqpot.report.comparison import compare
 
+    data, test, valid = expand(data), expand(test), expand(valid or [])
     names = options.listed(methods)
     compare(data, test, output, names, by, valid or None, config, {"preset": preset, "seed": seed})
     print(f"Wrote the models, metrics.json and report.html in {output}")

@@ -6,6 +6,7 @@ from typer import Option
 
 from uqpot.cli import options
 from uqpot.files import check_output
+from uqpot.structures.paths import expand
 
 
 def run(
@@ -19,11 +20,13 @@ def run(
     energy_key: options.EnergyKey = None,
     forces_key: options.ForcesKey = None,
     stress_key: options.StressKey = None,
+    stress_unit: options.StressUnit = None,
 ) -> None:
     """Measure a model's errors and the calibration of its σ.
 
     Example: uqpot evaluate si.uqpot Si-test.extxyz --by config_type --report si.html
     """
+    data = expand(data)
     if report:
         check_output(report, [model_file, *data])
     from uqpot.potentials.evaluation import collect_errors, summarise
@@ -34,7 +37,7 @@ def run(
 
     model = load(model_file)
     frames = read_frames(
-        data, LabelKeys(energy_key, forces_key, stress_key), units or model._data_units
+        data, LabelKeys(energy_key, forces_key, stress_key, stress_unit), units or model._data_units
     )
     key = check_group_key(frames, by)
     summary = summarise(collect_errors(model, frames, key), bootstrap if as_json or report else 0)

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from uqpot.cli import options
 from uqpot.files import check_output
+from uqpot.structures.paths import expand
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -24,6 +25,7 @@ def run(
 
     Example: uqpot predict si.uqpot frames.extxyz -o predicted.extxyz
     """
+    frames = expand(frames)
     check_output(output, [model_file, *frames])
     from uqpot.potentials.model import load
     from uqpot.structures.readers import blaming, read_structures

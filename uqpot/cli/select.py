@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from uqpot.cli import options
 from uqpot.files import check_output
+from uqpot.structures.paths import expand
 
 
 def run(
@@ -26,6 +27,7 @@ def run(
 
     Example: uqpot select si.uqpot run.dump -n 20 -o to-label.extxyz
     """
+    pool = expand(pool)
     check_output(output, [model_file, *pool])
     from uqpot.active.selection import select
     from uqpot.structures.writers import check_xyz_name, write_frames

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,7 +31,8 @@ class Function:
     """One symmetry function of atoms of element ``centre``. Lengths are in Å.
 
     ``neighbours`` holds one element for g1 to g3, two for the others, or none when the set is
-    element-blind. g3 keeps κ in ``eta``, and a Legendre function its degree in ``zeta``.
+    element-blind. In a set with element weights, ``weightings`` takes its place, and holds rows
+    of ``ACSF.weights``. g3 keeps κ in ``eta``, and a Legendre function its degree in ``zeta``.
     """
 
     kind: str
@@ -44,6 +45,7 @@ class Function:
     lambda_: float = 0.0
     second_eta: float = 0.0
     second_shift: float = 0.0
+    weightings: tuple[int, ...] = ()
 
 
 class PairJacobian(NamedTuple):
@@ -94,12 +96,14 @@ class ACSF:
     """Symmetry functions for some elements.
 
     An atom's values are its element's functions in the order given, padded with zeros to ``width``.
+    Each row of ``weights`` holds a factor for each element, on the terms of such a neighbour.
     """
 
     elements: tuple[str, ...]
     functions: tuple[Function, ...]
     cutoff_shape: str = "cosine"
     cutoff_alpha: float = 0.0
+    weights: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         for element in self.elements:
@@ -107,6 +111,8 @@ class ACSF:
                 raise InputError(f"'{element}' is not an element's symbol, or is listed twice.")
         if self.cutoff_shape not in CUTOFF_SHAPES:
             raise unknown_name("cutoff shape", self.cutoff_shape, CUTOFF_SHAPES)
+        if any(len(row) != len(self.elements) for row in self.weights):
+            raise InputError("Each row of weights needs one number for each element.")
         self.kernel()
 
     @classmethod
@@ -119,27 +125,40 @@ class ACSF:
         element_blind: bool = False,
         shortest: float | None = None,
     ) -> ACSF:
-        """``set51``, ``set30`` or ``default``. ``element_blind`` pools neighbours as KLIFF does.
+        """``default``, ``fast``, ``accurate``, ``weighted``, ``set51`` or ``set30``.
 
-        The default set starts its shells at ``shortest``, the shortest common distance in Å.
+        ``element_blind`` pools neighbours as KLIFF does. uqpot's own sets start their shells at
+        ``shortest``, the shortest common distance in Å.
         """
-        from uqpot.descriptors.presets import preset_functions
+        from uqpot.descriptors.presets import build_preset
 
         span = 0.35 * cutoff if shortest is None else shortest, cutoff
-        return cls(tuple(elements), preset_functions(name, elements, span, element_blind))
+        return build_preset(name, tuple(elements), span, element_blind)
 
     @classmethod
-    def from_table(
-        cls, elements: Sequence[str], table: np.ndarray, blind: bool, shape: int, alpha: float
-    ) -> ACSF:
-        """The inverse of ``table``."""
-        functions = []
-        for centre, code, *channels, numbers in ((*row[:4], row[4:]) for row in table.tolist()):
-            kind = KINDS[int(code) - 1]
-            named = () if blind else channels[: _n_neighbours(kind)]
-            neighbours = tuple(elements[int(channel)] for channel in named)
-            functions.append(Function(kind, elements[int(centre)], neighbours, *numbers))
-        return cls(tuple(elements), tuple(functions), CUTOFF_SHAPES[shape], alpha)
+    def from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> ACSF:
+        """The inverse of ``arrays``."""
+        functions, weights = [], tuple(map(tuple, np.asarray(arrays.get("weights", ())).tolist()))
+        for row in arrays["functions"].tolist():
+            kind = KINDS[int(row[1]) - 1]
+            channels = tuple(map(int, row[2 : 2 + _n_neighbours(kind)]))
+            named = () if arrays["element_blind"] else tuple(elements[k] for k in channels)
+            function = Function(kind, elements[int(row[0])], named, *row[4:])
+            functions.append(replace(function, weightings=channels) if weights else function)
+        shape, alpha = (arrays[name].item() for name in ("cutoff_shape", "cutoff_alpha"))
+        return cls(tuple(elements), tuple(functions), CUTOFF_SHAPES[int(shape)], alpha, weights)
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The set as a model file holds it."""
+        arrays = {
+            "functions": self.table,
+            "element_blind": self.element_blind,
+            "cutoff_shape": CUTOFF_SHAPES.index(self.cutoff_shape),
+            "cutoff_alpha": self.cutoff_alpha,
+            **({"weights": self.weights} if self.weights else {}),
+        }
+        return {name: np.array(values, float, ndmin=1) for name, values in arrays.items()}
 
     @cached_property
     def element_blind(self) -> bool:
@@ -219,10 +238,10 @@ class ACSF:
 
         return describe(self, numbers, positions, cell, pbc)
 
-    @property
-    def _definition(self) -> tuple[np.ndarray, int, bool, int, float]:
-        shape = CUTOFF_SHAPES.index(self.cutoff_shape)
-        return self.table, len(self.elements), self.element_blind, shape, self.cutoff_alpha
+    @cached_property
+    def _definition(self) -> tuple[np.ndarray, int, bool, int, float, list[float]]:
+        shape, weights = CUTOFF_SHAPES.index(self.cutoff_shape), np.ravel(self.weights).tolist()
+        return self.table, len(self.elements), self.element_blind, shape, self.cutoff_alpha, weights
 
     @cached_property
     def _index_of_number(self) -> np.ndarray:
@@ -238,7 +257,9 @@ class ACSF:
                 raise unknown_name("element", element, self.elements)
         if not self.element_blind and len(f.neighbours) != _n_neighbours(f.kind):
             raise InputError(f"{f} must name {_n_neighbours(f.kind)} neighbour element(s).")
-        channels = [*map(self.elements.index, f.neighbours), 0, 0][:2]
+        if len(f.weightings) != (needed := _n_neighbours(f.kind) * bool(self.weights)):
+            raise InputError(f"{f} must name {needed} weighting(s).")
+        channels = [*map(self.elements.index, f.neighbours), *f.weightings, 0, 0][:2]
         numbers = [f.cutoff, f.eta, f.shift, f.zeta, f.lambda_, f.second_eta, f.second_shift]
         return [self.elements.index(f.centre), KINDS.index(f.kind) + 1.0, *channels, *numbers]
 

@@ -1,7 +1,7 @@
 """Frames as tensors: network inputs, their derivatives, and labels."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from uqpot.descriptors.acsf import ACSF, VOIGT, PairJacobian
+from uqpot.files import fingerprint
+from uqpot.potentials.products import Products
 from uqpot.structures.labels import Frame
 
 
@@ -37,13 +39,13 @@ class Part(NamedTuple):
     inputs: Tensor  # (centres, inputs)
     in_frame: Tensor  # (frames, k), the centres of each frame, padded
     present: Tensor  # (frames, k), 0 on the padding
-    forces: Slopes  # of each atom of the batch
+    forces: Slopes | None  # of each atom of the batch
     stress: Slopes | None  # of each frame
 
 
 class Label(NamedTuple):
     values: Tensor
-    known: Tensor  # 0 where the label is missing; it broadcasts against values
+    known: Tensor  # the square root of each value's weight: 0 where the label is missing
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Batch:
     energy: Label  # (frames,), less the reference energies
     forces: Label  # (atoms, 3)
     stress: Label  # (frames, 6)
+    products: Products | None = None  # in place of the parts' slopes
 
 
 @dataclass(frozen=True)
@@ -65,38 +68,59 @@ class Featuriser:
     input_maps: Sequence[InputMap]
     reference_energies: np.ndarray
     use_stress: bool = True
+    group_weights: Mapping[str, float] = field(default_factory=dict)
     dtype: torch.dtype = torch.float32
 
-    def batch(self, frames: Sequence[Frame]) -> Batch:
-        counts = np.array([len(frame.atoms) for frame in frames])
-        elements = [self.acsf.element_indices(frame.atoms.numbers) for frame in frames]
+    def batch(self, frames: Sequence[Frame], slopes: bool = True) -> Batch:
+        """Without ``slopes``, the engine forms each product with the derivatives when it is due."""
+        structures = [frame.atoms for frame in frames]
+        counts = np.array([len(atoms) for atoms in structures])
+        elements = [self.acsf.element_indices(atoms.numbers) for atoms in structures]
         element_of_atom = np.concatenate(elements)
         frame_of_atom = np.repeat(np.arange(len(frames)), counts)
         stresses = [frame.stress if self.use_stress else None for frame in frames]
-        volumes = np.array([frame.atoms.cell.volume or 1.0 for frame in frames])
-        pairs = _joined([self.acsf.jacobian(frame.atoms) for frame in frames])
+        volumes = np.array([atoms.cell.volume or 1.0 for atoms in structures])
         stressed = volumes if any(stress is not None for stress in stresses) else None
         energies = [
             None if frame.energy is None else [frame.energy - self.reference_energies[own].sum()]
             for frame, own in zip(frames, elements, strict=True)
         ]
+        source: PairJacobian | Products
+        if slopes:
+            source = _joined([self.acsf.jacobian(atoms) for atoms in structures])
+        else:
+            matrices = [torch.tensor(each.matrix, dtype=self.dtype) for each in self.input_maps]
+            source = Products(self.acsf, structures, matrices)
+        roots = np.sqrt(self._weights(frames))
         return Batch(
             {
-                int(index): self._part(index, element_of_atom, frame_of_atom, pairs, stressed)
+                int(index): self._part(index, element_of_atom, frame_of_atom, source, stressed)
                 for index in np.unique(element_of_atom)
             },
             torch.as_tensor(frame_of_atom),
             torch.tensor(counts, dtype=self.dtype),
             torch.tensor(volumes, dtype=self.dtype),
-            self._label(energies, [(1,)] * len(frames)),
-            self._label([frame.forces for frame in frames], [(n, 3) for n in counts]),
-            self._label(stresses, [(1, 6)] * len(frames)),
+            self._label(energies, [(1,)] * len(frames), roots),
+            self._label([frame.forces for frame in frames], [(n, 3) for n in counts], roots),
+            self._label(stresses, [(1, 6)] * len(frames), roots),
+            source if isinstance(source, Products) else None,
         )
 
-    def _label(self, given: Sequence, shapes: Sequence[tuple[int, ...]]) -> Label:
-        labelled = list(zip(given, shapes, strict=True))
-        values = [np.zeros(shape) if v is None else np.reshape(v, shape) for v, shape in labelled]
-        known = [np.full(shape, v is not None) for v, shape in labelled]
+    def fingerprint(self, frames: Sequence[Frame]) -> str:
+        """Of all that shapes the frames' batches besides their own numbers."""
+        maps = (array for each in self.input_maps for array in each)
+        options = self.acsf, self.use_stress, self.dtype, self._weights(frames)
+        return fingerprint(*options, self.reference_energies, *maps)
+
+    def _weights(self, frames: Sequence[Frame]) -> np.ndarray:
+        return np.array([self.group_weights.get(frame.group() or "", 1.0) for frame in frames])
+
+    def _label(
+        self, given: Sequence, shapes: Sequence[tuple[int, ...]], roots: np.ndarray
+    ) -> Label:
+        labelled = list(zip(given, shapes, roots, strict=True))
+        values = [np.zeros(size) if v is None else np.reshape(v, size) for v, size, _ in labelled]
+        known = [np.full(size, root * (v is not None)) for v, size, root in labelled]
         return Label(*(torch.tensor(np.concatenate(x), dtype=self.dtype) for x in (values, known)))
 
     def _part(
@@ -104,19 +128,31 @@ class Featuriser:
         element: int,
         element_of_atom: np.ndarray,
         frame_of_atom: np.ndarray,
-        pairs: PairJacobian,
+        pairs: PairJacobian | Products,
         volumes: np.ndarray | None,
     ) -> Part:
         shift, matrix = self.input_maps[element]
-        size, n_atoms = len(shift), len(element_of_atom)
+        size, n_atoms, n_frames = len(shift), len(element_of_atom), frame_of_atom[-1] + 1
         atoms = np.flatnonzero(element_of_atom == element)
+        inputs = torch.as_tensor(pairs.values[atoms, :size] - shift) @ torch.as_tensor(matrix).T
+        in_frame, present, places = _padded(frame_of_atom[atoms], np.arange(len(atoms)), n_frames)
+        part = Part(
+            torch.as_tensor(atoms),
+            inputs.to(self.dtype),
+            in_frame,
+            present.to(self.dtype),
+            None,
+            None,
+        )
+        if isinstance(pairs, Products):
+            return part
+
         own = np.flatnonzero(element_of_atom[pairs.centres] == element)
         centres = np.searchsorted(atoms, pairs.centres[own])
         derivatives = torch.as_tensor(pairs.derivatives)[..., :size]
         if len(own) < len(derivatives):
             derivatives = derivatives[own]
         derivatives = (derivatives @ torch.as_tensor(matrix).T).to(self.dtype)
-        inputs = torch.as_tensor(pairs.values[atoms, :size] - shift) @ torch.as_tensor(matrix).T
 
         # A pair pushes its neighbour one way and its centre the other.
         targets = np.concatenate([pairs.neighbours[own], pairs.centres[own]])
@@ -128,57 +164,16 @@ class Featuriser:
             sources, directions.unflatten(0, sources.shape).transpose(1, 2).contiguous()
         )
 
-        n_frames = frame_of_atom[-1] + 1
-        in_frame, present, slots = _padded(frame_of_atom[atoms], np.arange(len(atoms)), n_frames)
         stress = None
         if volumes is not None:
             vectors = pairs.vectors[own] / volumes[frame_of_atom[pairs.centres[own]], None]
             strained = derivatives[:, VOIGT[0]] * derivatives.new_tensor(vectors[:, VOIGT[1], None])
             directions = derivatives.new_zeros(in_frame.numel(), 6, size)
-            directions.index_add_(0, slots[centres], strained)
+            directions.index_add_(0, places[centres], strained)
             stress = Slopes(
                 in_frame, directions.unflatten(0, in_frame.shape).transpose(1, 2).contiguous()
             )
-        present = present.to(self.dtype)
-        return Part(
-            torch.as_tensor(atoms), inputs.to(self.dtype), in_frame, present, forces, stress
-        )
-
-
-class Batches(Sequence[Batch]):
-    """Frames in batches of about ``batch_atoms``. Those that overflow ``budget`` bytes are
-    recomputed on each use."""
-
-    def __init__(
-        self, featuriser: Featuriser, frames: Sequence[Frame], batch_atoms: int, budget: float
-    ) -> None:
-        self._featuriser, self._budget = featuriser, budget
-        self._cache: dict[int, Batch] = {}
-        self._frames: list[list[Frame]] = []
-        filled = batch_atoms
-        for frame in frames:
-            if filled >= batch_atoms:
-                self._frames.append([])
-                filled = 0
-            self._frames[-1].append(frame)
-            filled += len(frame.atoms)
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    def __iter__(self) -> Iterator[Batch]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __getitem__(self, index: int) -> Batch:  # type: ignore[override]
-        if index in self._cache:
-            return self._cache[index]
-        batch = self._featuriser.batch(self._frames[index])
-        slopes = [s for part in batch.parts.values() for s in (part.forces, part.stress) if s]
-        size = sum(each.directions.nbytes for each in slopes)
-        if size <= self._budget:
-            self._budget -= size
-            self._cache[index] = batch
-        return batch
+        return part._replace(forces=forces, stress=stress)
 
 
 def _joined(frames: Sequence[PairJacobian]) -> PairJacobian:

@@ -155,6 +155,7 @@ def evaluate(
     energy_key: str | None = None,
     forces_key: str | None = None,
     stress_key: str | None = None,
+    stress_unit: str | None = None,
 ) -> dict[str, Any]:
     """Error and calibration metrics of a model on labelled frames.
 
@@ -164,6 +165,8 @@ def evaluate(
     """
     loaded = as_model(model)
     frames = read_frames(
-        data, LabelKeys(energy_key, forces_key, stress_key), units or loaded._data_units
+        data,
+        LabelKeys(energy_key, forces_key, stress_key, stress_unit),
+        units or loaded._data_units,
     )
     return summarise(collect_errors(loaded, frames, by), bootstrap)

@@ -11,7 +11,6 @@ import torch
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.potentials import readouts
-from uqpot.potentials.batches import Batch
 from uqpot.potentials.deployment import deploy, recentred, thawed
 from uqpot.potentials.least_squares import MeanFit
 from uqpot.potentials.model_file import Parameters
@@ -19,15 +18,17 @@ from uqpot.potentials.objective import Objective
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainable import TrainablePotential
 from uqpot.potentials.training_set import TrainingSet
-from uqpot.training.descent import Schedule, adam
-from uqpot.training.gauss_newton import levenberg_marquardt
+from uqpot.training.course import Course
+from uqpot.training.descent import Adam, Schedule
+from uqpot.training.gauss_newton import LevenbergMarquardt
 from uqpot.training.placement import placed_on, seeded
-from uqpot.training.progress import Progress
 from uqpot.uq import members, posteriors
 from uqpot.uq.network import Network
 
-_USUAL_WEIGHTS = 1800  # sets the default hidden width
-_MOST_FOR_GAUSS_NEWTON = 8000  # weights; its cost grows with their square
+# Gauss-Newton's memory grows with the square of the weights, and a step's work with that times the
+# labels. Beyond either limit, Adam takes over, and can afford a larger network.
+_MOST_WEIGHTS, _MOST_WORK = 6000, 2.5e12
+_ATOM_PASSES = 2e7  # that Adam's default epochs add up to, on large data
 
 
 class _Start(NamedTuple):
@@ -44,9 +45,9 @@ class Fitter:
     """Keeps the least-squares fits, so that several methods can start from the same ones."""
 
     def __init__(
-        self, data: TrainingSet, progress: Progress, earlier: Parameters | None = None
+        self, data: TrainingSet, course: Course, earlier: Parameters | None = None
     ) -> None:
-        self._data, self._progress, self._earlier = data, progress, earlier
+        self._data, self.course, self._earlier = data, course, earlier
         self._mean_fits: dict[int, _Start] = {}
 
     def fit(self, settings: Settings) -> Parameters:
@@ -55,11 +56,18 @@ class Fitter:
             return self._fit(settings)
 
     def _fit(self, settings: Settings) -> Parameters:
-        (head, posterior), count = settings.combination, settings.n_members
-        generator = seeded(settings.seed)
-        starts = [self._start(k, settings) for k in range(count if posterior == "ensemble" else 1)]
-        units = starts[0].units
-        fits = [self._member(start._replace(units=units), settings, generator) for start in starts]
+        generator, fits = seeded(settings.seed), []
+        first = self._start(0, settings)
+        for index in range(
+            settings.n_members if settings.combination.posterior == "ensemble" else 1
+        ):
+            if not (fits and self.course.interrupted):
+                start = self._start(index, settings) if index else first
+                fits.append(self._member(start._replace(units=first.units), settings, generator))
+        if settings.combination.posterior == "ensemble" and len(fits) == 1:
+            self.course.say("One member is no ensemble, so this model takes a Laplace posterior.")
+            return self._fit(settings.changed(head="noise", posterior="laplace"))
+        (head, posterior), count, units = settings.combination, settings.n_members, first.units
         fits, errors = self._sound(fits)
 
         by_element = list(zip(*(fit.networks for fit in fits), strict=True))
@@ -69,11 +77,12 @@ class Fitter:
             frozen = [[network.freeze() for network in own] for own in by_element]
         units = readouts.variance_units(settings, units)
         parameters = deploy(self._data, fits[0], frozen, units, constant_noise=head == "noise")
+        parameters = replace(parameters, record={"method": settings.method_name})
         if settings.prediction == "best" and posterior == "ensemble":
             best = np.arange(len(fits)) == np.argmin(errors)
             return replace(parameters, network_weights=tuple(map(float, best)))
         return (
-            recentred(parameters, self._data.frames)
+            recentred(parameters, self._data.sample)
             if posterior in posteriors.SAMPLED
             else parameters
         )
@@ -83,8 +92,7 @@ class Fitter:
         the weights left random, as in the papers."""
         sizes = self._data.featuriser.acsf.sizes
         generator = seeded(settings.seed + 7919 * index)
-        usual = (int(np.clip(_USUAL_WEIGHTS // sum(sizes), 4, 16)),)
-        hidden = usual if settings.hidden is None else settings.hidden
+        hidden = self._usual_hidden(settings) if settings.hidden is None else settings.hidden
         networks = [
             Network.random([size, *hidden], settings.activation, settings.skip, generator)
             for size in sizes
@@ -97,8 +105,7 @@ class Fitter:
         ridge = (settings.l2 or 0.0) * len(self._data.frames)
         start = _Start(potential, False, (0.1 * guess, guess), ridge)
 
-        small = sum(weight.numel() for weight in potential.parameters()) <= _MOST_FOR_GAUSS_NEWTON
-        newton = settings.optimiser == "gauss-newton" or (settings.optimiser is None and small)
+        newton = self._suits_newton(sum(each.numel() for each in potential.parameters()), settings)
         if not newton and not settings.combination.needs_mean_fit:
             return start
         if index not in self._mean_fits:
@@ -107,21 +114,28 @@ class Fitter:
                 start = self._gauss_newton(start, settings, title)
             else:
                 self._descend(start, settings, generator, title)
-            units = readouts.residuals(potential, self._data.batches).units
+            units = readouts.residuals(potential, self._data.sample_batches).units
             self._mean_fits[index] = start._replace(fitted=True, units=units)
         return self._mean_fits[index]
 
+    def _usual_hidden(self, settings: Settings) -> tuple[int, ...]:
+        n_inputs = sum(self._data.featuriser.acsf.sizes)
+        width = int(np.clip(settings.size // n_inputs, 4, 24))
+        if self._suits_newton((width + 1) * n_inputs, settings):
+            return (width,)
+        return (round(0.75 * settings.size**0.5),) * 2
+
+    def _suits_newton(self, n_weights: int, settings: Settings) -> bool:
+        small = n_weights <= _MOST_WEIGHTS and self._data.n_forces * n_weights**2 <= _MOST_WORK
+        return settings.optimiser == "gauss-newton" or (settings.optimiser is None and small)
+
     def _gauss_newton(self, start: _Start, settings: Settings, title: str) -> _Start:
         problem = MeanFit(start.potential, self._data.batches, settings.weights)
-        last = self._progress.follow(
-            f"{title}, Gauss-Newton",
-            levenberg_marquardt(
-                problem, settings.iterations, None if settings.l2 is None else start.ridge
-            ),
-            settings.iterations,
-            lambda step: f"training residual {1e3 * step.mean_square**0.5:.1f} meV/Å",
+        last = LevenbergMarquardt(
+            problem, settings.iterations, None if settings.l2 is None else start.ridge
         )
-        if last is None:
+        self.course.run(f"{title}, Gauss-Newton", last)
+        if last.n_steps == 0:
             raise InputError("The fit could not take a step. Check the labels and their units.")
         return start._replace(
             ridge=last.ridge, weight_std=math.sqrt(last.mean_square / last.curvature)
@@ -133,7 +147,7 @@ class Fitter:
         start = start._replace(potential=copy.deepcopy(start.potential))
         force_unit = start.units[1] if start.fitted else None
         readouts.add_uncertainty(
-            start.potential, self._data.batches, settings, force_unit, generator
+            start.potential, self._data.sample_batches, settings, force_unit, generator
         )
         method = settings.combination
         for network in start.potential.networks:
@@ -149,7 +163,8 @@ class Fitter:
         objective = Objective(start.potential, settings.weights, noise, start.units)
         layers = [dense for network in start.potential.networks for dense in network.dense]
 
-        def loss(batch: Batch) -> torch.Tensor:
+        def loss(index: int) -> torch.Tensor:
+            batch = data.batches.for_gradients(index)
             penalty = sum(
                 start.ridge / (2 * noise) * dense.weight.square().sum()
                 + settings.kl_weight * dense.divergence(settings.prior_std)
@@ -161,14 +176,19 @@ class Fitter:
 
         def watched_loss() -> float:
             same_draws = seeded(0)
-            sums = [(float(objective(b, same_draws)), len(b.frame_of_atom)) for b in data.watched]
+            sums = [
+                (float(objective(b, same_draws)), len(b.frame_of_atom))
+                for b in data.watched.quickly()
+            ]
             return sum(total for total, _ in sums) / sum(count for _, count in sums)
 
-        epochs = settings.epochs or (30 if start.fitted else 300)
+        usual = int(np.clip(3 * _ATOM_PASSES / data.n_forces, 30, 300))
+        epochs = settings.epochs or (usual // 10 if start.fitted else usual)
         rate = settings.learning_rate or (1e-3 if start.fitted else 3e-3)
         schedule = Schedule(epochs, rate, settings.schedule, settings.patience)
-        steps = adam(start.potential, loss, data.batches, watched_loss, schedule, generator)
-        self._progress.follow(f"{title}, Adam", steps, epochs, "validation loss {:.4g}".format)
+        indices = range(len(data.batches))
+        adam = Adam(start.potential, loss, indices, watched_loss, schedule, generator)
+        self.course.run(f"{title}, Adam", adam)
 
     @torch.no_grad()
     def _sound(
@@ -179,7 +199,7 @@ class Fitter:
             torch.stack([batch.forces.values, *(fit(batch).forces[..., 0] for fit in fits)])[
                 :, batch.forces.known > 0
             ]
-            for batch in self._data.watched
+            for batch in self._data.watched.quickly()
         ]
         targets, *predictions = torch.cat(rows, dim=1).numpy(force=True)
         found = members.faults(predictions, targets)

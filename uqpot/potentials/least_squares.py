@@ -16,12 +16,14 @@ class Weights:
     """What multiplies each residual, relative to a force component's.
 
     An energy's is ``energy / atoms**size_exponent``; a virial component's is ``stress`` over the
-    same power.
+    same power. With ``huber``, a weighted residual counts by its square up to about that size, and
+    in proportion beyond it.
     """
 
     energy: float
     stress: float
     size_exponent: float = 0.5
+    huber: float | None = None
 
     def of(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """For the energy, forces and stress, shaped like them; 0 where a label is missing."""
@@ -35,9 +37,19 @@ class Weights:
     def residuals(self, batch: Batch, prediction: Prediction) -> list[Tensor]:
         labels = batch.energy, batch.forces, batch.stress
         return [
-            (predicted[..., 0] - label.values) * weight
+            self.softened((predicted[..., 0] - label.values) * weight)
             for predicted, label, weight in zip(prediction[1:], labels, self.of(batch), strict=True)
         ]
+
+    def softened(self, residuals: Tensor) -> Tensor:
+        """Residuals whose squares are the pseudo-Huber loss."""
+        if self.huber is None:
+            return residuals
+        return residuals * (2 / (1 + (1 + (residuals / self.huber) ** 2).sqrt())).sqrt()
+
+    def softening_slope(self, softened: Tensor) -> Tensor:
+        squares = (softened / (self.huber or torch.inf)) ** 2
+        return (1 + squares / 4).sqrt() / (1 + squares / 2)
 
 
 class MeanFit:
@@ -57,7 +69,10 @@ class MeanFit:
         """Each batch's residuals and their Jacobian, whose columns go element by element."""
         for batch in self._batches:
             with torch.no_grad():
-                yield self._residuals(batch), self._jacobian(batch, readout_only)
+                residuals, jacobian = self._residuals(batch), self._jacobian(batch, readout_only)
+                if self._weights.huber is not None:
+                    jacobian *= self._weights.softening_slope(residuals)[:, None]
+            yield residuals, jacobian
 
     def _residuals(self, batch: Batch) -> Tensor:
         parts = self._weights.residuals(batch, self._potential(batch))
@@ -76,6 +91,7 @@ class MeanFit:
                 columns.append(weights.new_zeros(len(weights), width))
                 continue
             part = batch.parts[element]
+            assert part.forces is not None
             sensitivity = Sensitivity(network, part.inputs, readout_only)
             no_stress = weights.new_zeros(batch.stress.values.numel(), width)
             rows = [

@@ -9,7 +9,7 @@ import safetensors.numpy
 from ase.data import atomic_numbers
 
 from uqpot import _native
-from uqpot.descriptors.acsf import ACSF, CUTOFF_SHAPES
+from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
@@ -69,12 +69,9 @@ def from_bytes(content: bytes) -> Parameters:
         return float(arrays[name][0])
 
     symbols, weights = metadata["elements"].split(), tuple(arrays["network_weights"].tolist())
-    acsf = ACSF.from_table(
-        symbols,
-        arrays["descriptor.functions"],
-        bool(number("descriptor.element_blind")),
-        int(number("descriptor.cutoff_shape")),
-        number("descriptor.cutoff_alpha"),
+    named = (name.partition("descriptor.") for name in arrays)
+    acsf = ACSF.from_arrays(
+        symbols, {end: arrays[mid + end] for start, mid, end in named if not start}
     )
     elements = tuple(
         ElementParameters(
@@ -107,10 +104,7 @@ def from_bytes(content: bytes) -> Parameters:
 def _arrays(parameters: Parameters) -> dict[str, Any]:
     acsf = parameters.acsf
     arrays: dict[str, Any] = {
-        "descriptor.functions": acsf.table,
-        "descriptor.element_blind": acsf.element_blind,
-        "descriptor.cutoff_shape": CUTOFF_SHAPES.index(acsf.cutoff_shape),
-        "descriptor.cutoff_alpha": acsf.cutoff_alpha,
+        **{f"descriptor.{name}": values for name, values in acsf.arrays.items()},
         "network_weights": parameters.network_weights,
         "readout.components": parameters.readout.components,
         "readout.has_variance": parameters.readout.variances > 0,

@@ -40,7 +40,7 @@ class Objective:
         """A mixture for each atom. Its components differ as the forces of their energies do, and
         their mean is the exact gradient of the mixed energy."""
         atoms, n_offsets = prediction.atoms, prediction.atoms.offsets.shape[1]
-        errors = (prediction.forces[..., 0] - batch.forces.values)[:, None]
+        errors = self.weights.softened(prediction.forces[..., 0] - batch.forces.values)[:, None]
         n_components = atoms.log_weights.shape[1]
         if n_components > 1:
             components = prediction.forces[..., 1 : 1 + n_components].mT
@@ -50,7 +50,7 @@ class Objective:
         variances = (variances + _VARIANCE_FLOOR * bool(n_offsets)) * self.units[1]
         if n_offsets:
             variances = variances + prediction.forces[..., -n_offsets:].square().sum(-1)[:, None]
-        return (mixture_nll(errors, variances, atoms.log_weights) * batch.forces.known[:, 0]).sum()
+        return mixture_nll(errors, variances, atoms.log_weights) @ batch.forces.known[:, 0] ** 2
 
     def _energy_nll(self, batch: Batch, prediction: Prediction) -> Tensor:
         """The total of independent atomic energies, as a Gaussian with its mean and variance."""
@@ -65,4 +65,4 @@ class Objective:
         if n_offsets:
             variances = variances + prediction.energies[:, -n_offsets:].square().sum(-1)
         errors = prediction.energies[:, 0] - batch.energy.values
-        return (gaussian_nll(errors, variances) * batch.energy.known).sum()
+        return gaussian_nll(errors, variances) @ batch.energy.known**2

@@ -4,19 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 from ase.data import chemical_symbols
-from scipy.spatial import KDTree
 
-from uqpot import _native
 from uqpot.descriptors.acsf import ACSF
-from uqpot.errors import InputError
+from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.settings import WIMER_CUTOFFS, Settings
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
+from uqpot.structures.screening import neighbour_distances
 
-_NEIGHBOURS = 36  # that the default cutoff encloses, for the median atom
-_CUTOFF_RANGE = (3.5, 6.0)
+_CUTOFF_RANGE = (3.5, 6.5)
 _SAMPLED_FRAMES = 200
-_LARGEST_STRESS = 5.0  # eV/Å³, or 800 GPa
 
 
 def elements_of(frames: Sequence[Frame]) -> tuple[str, ...]:
@@ -27,7 +24,8 @@ def elements_of(frames: Sequence[Frame]) -> tuple[str, ...]:
 def choose_descriptor(frames: Sequence[Frame], settings: Settings) -> ACSF:
     elements = elements_of(frames)
     sample = frames[:: -(-len(frames) // _SAMPLED_FRAMES)]
-    nearest, enclosing = np.concatenate([_neighbour_distances(frame) for frame in sample]).T
+    ranks, reach = [1, settings.neighbours], _CUTOFF_RANGE[1]
+    nearest, enclosing = np.concatenate([neighbour_distances(f, ranks, reach) for f in sample]).T
     cutoff = settings.cutoff or round(float(np.clip(np.median(enclosing), *_CUTOFF_RANGE)), 2)
     if settings.preset == "wimer" and not settings.cutoff:
         cutoff = max(WIMER_CUTOFFS.get(element, cutoff) for element in elements)
@@ -45,13 +43,13 @@ def choose_descriptor(frames: Sequence[Frame], settings: Settings) -> ACSF:
 
 def descriptor_samples(acsf: ACSF, frames: Sequence[Frame]) -> list[np.ndarray]:
     """For each element, the descriptors of all its atoms."""
-    blocks = []
+    blocks: list[list[np.ndarray]] = [[] for _ in acsf.elements]
     for frame in frames:
         with blaming(frame.origin):
-            blocks.append(acsf.values(frame.atoms))
-    values = np.concatenate(blocks)
-    elements = acsf.element_indices(np.concatenate([frame.atoms.numbers for frame in frames]))
-    return [values[elements == index, :size] for index, size in enumerate(acsf.sizes)]
+            values, elements = acsf.values(frame.atoms), acsf.element_indices(frame.atoms.numbers)
+        for index, size in enumerate(acsf.sizes):
+            blocks[index].append(values[elements == index, :size])
+    return [np.concatenate(own) for own in blocks]
 
 
 def energies_per_element(
@@ -78,20 +76,6 @@ def check_labels(frames: Sequence[Frame], settings: Settings) -> None:
     with_forces = elements_of([frame for frame in frames if frame.forces is not None])
     if lacking := set(elements_of(frames)).difference(with_forces):
         raise InputError(f"No frame has forces on {', '.join(sorted(lacking))}. Add some.")
-    stresses = [np.abs(frame.stress).max() for frame in frames if frame.stress is not None]
-    if settings.stress_weight and stresses and np.median(stresses) > _LARGEST_STRESS:
-        raise InputError(
-            f"The typical stress is {np.median(stresses):.3g}, too large to be in eV/Å³. "
-            "Convert it, or leave it out with `stress_weight: 0` in --config."
-        )
-
-
-def _neighbour_distances(frame: Frame) -> np.ndarray:
-    """(atoms, 2): the distance to the nearest neighbour, and to the last one wanted."""
-    atoms, reach = frame.atoms, _CUTOFF_RANGE[1]
-    found = _native.Neighbours(reach, skin=0.0)
-    with blaming(frame.origin):
-        found.update(atoms.positions, atoms.numbers, atoms.cell.array, atoms.pbc.tolist())
-    sites = atoms.positions[found.owners] + found.shifts @ atoms.cell.array
-    distances, _ = KDTree(sites).query(sites[: len(atoms)], k=[2, _NEIGHBOURS + 1])
-    return np.minimum(distances, reach)
+    groups = {frame.group() or "" for frame in frames} - {""}
+    for name in settings.group_weights.keys() - groups:
+        raise unknown_name("config_type in group_weights", name, sorted(groups))

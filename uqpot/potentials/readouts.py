@@ -1,12 +1,11 @@
 """Variance outputs and Laplace members for a potential whose mean is already fitted."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from uqpot.potentials.batches import Batch
+from uqpot.potentials.batch_store import Batches
 from uqpot.potentials.least_squares import MeanFit
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainable import TrainablePotential
@@ -29,10 +28,10 @@ class Residuals(NamedTuple):
 
 
 @torch.no_grad()
-def residuals(potential: TrainablePotential, batches: Sequence[Batch]) -> Residuals:
+def residuals(potential: TrainablePotential, batches: Batches) -> Residuals:
     rows: list[list[tuple[Tensor, Tensor, Tensor]]] = [[] for _ in potential.networks]
     energies = []
-    for batch in batches:
+    for batch in batches.quickly():
         prediction = potential(batch)
         errors = prediction.energies[:, 0] - batch.energy.values
         energies.append((errors**2 / batch.n_atoms)[batch.energy.known > 0])
@@ -50,7 +49,7 @@ def residuals(potential: TrainablePotential, batches: Sequence[Batch]) -> Residu
 
 def add_uncertainty(
     potential: TrainablePotential,
-    batches: Sequence[Batch],
+    batches: Batches,
     settings: Settings,
     force_unit: float | None,
     generator: torch.Generator,
@@ -84,7 +83,7 @@ def variance_units(settings: Settings, units: tuple[float, float]) -> tuple[floa
 
 def _laplace_rows(
     potential: TrainablePotential,
-    batches: Sequence[Batch],
+    batches: Batches,
     settings: Settings,
     generator: torch.Generator,
 ) -> list[Tensor]:

@@ -34,6 +34,7 @@ def calibrate(
     energy_key: str | None = None,
     forces_key: str | None = None,
     stress_key: str | None = None,
+    stress_unit: str | None = None,
 ) -> Model:
     """A copy of ``model`` with the same energies and forces, and a new scale of σ.
 
@@ -44,7 +45,7 @@ def calibrate(
     """
     loaded = as_model(model)
     parameters, units = loaded._parameters, units or loaded._data_units
-    keys = LabelKeys(energy_key, forces_key, stress_key)
+    keys = LabelKeys(energy_key, forces_key, stress_key, stress_unit)
     frames = read_frames(data, keys, units)
     held_out = [] if valid is None else read_frames(valid, keys, units)
     if "method" in parameters.record:
@@ -96,9 +97,9 @@ def _with_uncertainty(
     """New readout rows are fitted on whitened inputs, and appended to the untouched network."""
     data = TrainingSet(parameters.acsf, frames, [], settings, parameters)
     potential = thawed(parameters, 0, data, energy_unit=1.0)
-    units = readouts.residuals(potential, data.batches).units
+    units = readouts.residuals(potential, data.sample_batches).units
     generator = seeded(settings.seed)
-    readouts.add_uncertainty(potential, data.batches, settings, units[1], generator)
+    readouts.add_uncertainty(potential, data.sample_batches, settings, units[1], generator)
     frozen, units = (
         [[each.freeze()] for each in potential.networks],
         readouts.variance_units(settings, units),

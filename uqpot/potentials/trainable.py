@@ -33,7 +33,7 @@ class TrainablePotential(nn.Module):
     def forward(self, batch: Batch, generator: torch.Generator | None = None) -> Prediction:
         """With a ``generator``, each frame sees its own draw of dropout masks or weights."""
         training = torch.is_grad_enabled()
-        outputs, sums = [], []
+        outputs, totals, gradients = [], [], {}
         for element, part in batch.parts.items():
             noise = generator and Noise(generator, batch.frame_of_atom[part.atoms])
             with torch.enable_grad():
@@ -41,21 +41,33 @@ class TrainablePotential(nn.Module):
                 out: Outputs = self.networks[element](inputs, noise)
                 mixed = out.components if out.components.shape[1] > 1 else out.offsets[:, :0]
                 energies = torch.cat([out.mean[:, None], mixed, out.offsets], 1) * self.energy_unit
-                gradients = _gradients(energies, inputs, training)
-            no_stress = gradients.new_zeros(len(batch.n_atoms), 6, energies.shape[1])
+                gradients[element] = _gradients(energies, inputs, training)
             outputs.append(out)
-            sums.append(
-                (
-                    (energies[part.in_frame] * part.present[..., None]).sum(1),
-                    part.forces.contract(gradients),
-                    part.stress.contract(gradients) if part.stress else no_stress,
-                )
-            )
+            totals.append((energies[part.in_frame] * part.present[..., None]).sum(1))
         order = torch.cat([part.atoms for part in batch.parts.values()]).argsort()
         return Prediction(
             Outputs(*(torch.cat(field)[order] for field in zip(*outputs, strict=True))),
-            *(torch.stack(terms).sum(0) for terms in zip(*sums, strict=True)),
+            torch.stack(totals).sum(0),
+            *_forces_and_stress(batch, gradients, order),
         )
+
+
+def _forces_and_stress(
+    batch: Batch, gradients: dict[int, Tensor], order: Tensor
+) -> tuple[Tensor, Tensor]:
+    if batch.products:
+        return batch.products.contract(gradients, order)
+    first = next(iter(gradients.values()))
+    forces, stress = (
+        first.new_zeros(*label.values.shape, first.shape[1])
+        for label in (batch.forces, batch.stress)
+    )
+    for element, part in batch.parts.items():
+        if part.forces:
+            forces = forces + part.forces.contract(gradients[element])
+        if part.stress:
+            stress = stress + part.stress.contract(gradients[element])
+    return forces, stress
 
 
 def _gradients(energies: Tensor, inputs: Tensor, training: bool) -> Tensor:

@@ -9,24 +9,28 @@ from typing import Any
 import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
-from uqpot.errors import InputError
-from uqpot.files import PathLike
+from uqpot.errors import InputError, TrainingInterrupted
+from uqpot.files import PathLike, fingerprint
 from uqpot.potentials import preparation, repulsion
 from uqpot.potentials.calibration import calibrated, with_tails
+from uqpot.potentials.consistency import check_consistency
 from uqpot.potentials.evaluation import NO_GROUP, Errors, collect_errors, join_errors
 from uqpot.potentials.fitting import Fitter
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.training_set import TrainingSet
-from uqpot.structures.labels import Frame
+from uqpot.potentials.training_set import TrainingSet, sample_of
+from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data, blaming, read_frames
+from uqpot.structures.screening import screen, warn_of_shared
 from uqpot.structures.splits import folds
+from uqpot.training.checkpoints import Checkpoint
+from uqpot.training.course import Course
 from uqpot.training.placement import placed_on
-from uqpot.training.progress import Progress
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
 _CROSS_FOLDS = 4
+_HEALTHY_ATOMS = 120_000  # on which the tails of σ and novelty are measured
 
 
 def train(
@@ -35,6 +39,8 @@ def train(
     valid: Data | None = None,
     start: Model | PathLike | None = None,
     config: PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
     progress: bool = True,
     **options: Any,
 ) -> Model:
@@ -45,22 +51,30 @@ def train(
     ``method``, ``cutoff`` and ``seed`` are listed in docs/training.md; ``config`` is a YAML file
     of them. Training goes on from the descriptor and weights of the model ``start``, if given.
     The same data, seed and thread count give the same model.
+
+    Progress is kept in the file ``checkpoint``, if given, and ``resume`` goes on from it. Ctrl-C
+    raises ``uqpot.TrainingInterrupted``, which holds the best model so far.
     """
     settings = Settings.resolve(config, options)
-    return Trainer(
-        data, valid, settings, Progress(progress), None if start is None else as_model(start)
-    ).model(settings)
+    trainer = Trainer(data, valid, settings, None if start is None else as_model(start))
+    kept = Checkpoint.open(checkpoint, {"data": trainer.fingerprint, **settings.identity}, resume)
+    course = Course(progress, kept)
+    course.say(trainer.summary)
+    with course.catching_interrupt():
+        model = trainer.model(settings, course)
+    if course.interrupted:
+        raise TrainingInterrupted(model)
+    return model
 
 
 class Trainer:
-    """Splits and prepares the data once. Methods trained by one trainer share their mean fits."""
+    """Checks, splits and prepares the data once."""
 
     def __init__(
         self,
         data: Data | list[Frame],
-        valid: Data | None,
+        valid: Data | list[Frame] | None,
         settings: Settings,
-        progress: Progress,
         start: Model | None = None,
     ) -> None:
         placed_on(settings.device)  # A missing GPU is named before the files are read.
@@ -69,40 +83,33 @@ class Trainer:
         preparation.check_labels(frames, settings)
         self._start = start._parameters if start else None
         self._acsf = start.descriptor if start else preparation.choose_descriptor(frames, settings)
-        if set(self._acsf.elements) != set(preparation.elements_of(frames)):
+        if unknown := set(preparation.elements_of(frames)) ^ set(self._acsf.elements):
             raise InputError(
                 f"The frames must hold the starting model's elements and no others: "
-                f"{', '.join(self._acsf.elements)}."
+                f"{', '.join(self._acsf.elements)}. They differ in {', '.join(sorted(unknown))}."
             )
         with_core = settings.zbl or (self._start is not None and self._start.core is not None)
         self._core = (
             repulsion.closest_distances(self._acsf, [*frames, *held_out]) if with_core else None
         )
         self.check_usable(held_out)
+        screen([*frames, *held_out])
+        warn_of_shared(frames, held_out, "validation")
+        simple = preparation.choose_descriptor(frames, Settings(descriptor="fast"))
+        check_consistency(simple, frames, settings.stress_weight > 0)
+        self.fingerprint = fingerprint(
+            fingerprint_of(frames), fingerprint_of(held_out), start and start._content
+        )
         if not held_out and len(frames) >= _FEWEST_TO_HOLD_OUT:
             frames, held_out = next(splits(self._acsf, frames, 10, settings.seed), (frames, []))
-        self._frames, self._held_out, self._progress = frames, held_out, progress
-        progress.say(
+        self.frames, self.held_out = frames, held_out
+        self.summary = (
             f"{', '.join(self._acsf.elements)}: {len(frames)} training frames "
             f"({sum(len(frame.atoms) for frame in frames)} atoms), {len(held_out)} held out. "
             f"Cutoff {self._acsf.cutoff:g} Å, {self._acsf.width} functions per atom."
         )
-        self._fitter = self._fitter_of(frames, held_out, settings, progress)
-
-    def _fitter_of(
-        self,
-        frames: Sequence[Frame],
-        watched: Sequence[Frame],
-        settings: Settings,
-        progress: Progress,
-    ) -> Fitter:
-        frames, watched = (
-            repulsion.without_core(self._acsf, self._core, each) for each in (frames, watched)
-        )
-        return Fitter(TrainingSet(self._acsf, frames, watched, settings), progress, self._start)
-
-    def _fit(self, fitter: Fitter, settings: Settings) -> Parameters:
-        return replace(fitter.fit(settings), core=self._core)
+        self.prepared = self._prepare(frames, held_out, settings)
+        self._fitter: Fitter | None = None
 
     def check_usable(self, frames: Sequence[Frame]) -> None:
         """A fault in frames that are needed later should not wait until the fit is done."""
@@ -110,35 +117,61 @@ class Trainer:
             with blaming(frame.origin):
                 self._acsf.values(frame.atoms)
 
-    def model(self, settings: Settings) -> Model:
-        if self._held_out:
-            parameters = self._fit(self._fitter, settings)
-            raw = Model._of(parameters)
-            errors = collect_errors(raw, self._held_out)
-            healthy = join_errors([errors, collect_errors(raw, self._frames)])
+    def model(self, settings: Settings, course: Course) -> Model:
+        """Methods trained in turn on one ``course`` share their mean fits."""
+        if self._fitter is None or self._fitter.course is not course:
+            self._fitter = Fitter(self.prepared, course, self._start)
+        parameters = replace(self._fitter.fit(settings), core=self._core)
+        folds = [] if self.held_out else self._cross_validate(settings, course)
+        return self.calibrated(parameters, settings, folds)
+
+    def calibrated(
+        self, parameters: Parameters, settings: Settings, folds: Sequence[Errors] = ()
+    ) -> Model:
+        raw = Model._of(parameters)
+        if folds:
+            source = "cross-validation"
+            errors = healthy = join_errors(folds)
+        elif self.held_out:
+            source, errors = "held-out frames", collect_errors(raw, self.held_out)
+            own = collect_errors(raw, sample_of(self.frames, _HEALTHY_ATOMS))
+            healthy = join_errors([errors, own])
         else:
-            errors = healthy = self._cross_validate(settings)
-            parameters = self._fit(self._fitter, settings)
-        record = {
-            "method": settings.method_name,
-            "settings": settings.model_dump(mode="json"),
+            source = "training frames (so σ is too small)"
+            errors = healthy = collect_errors(raw, self.frames)
+        record = parameters.record | {
+            "settings": settings.identity,
             "uqpot_version": metadata.version("uqpot"),
-            "training_frames": group_counts(self._frames),
+            "training_frames": group_counts(self.frames),
         }
-        source = "held-out frames" if self._held_out else "cross-validation"
         parameters = calibrated(replace(parameters, record=record), errors, source)
         model = Model._of(with_tails(parameters, healthy["forces"]))
         repulsion.check_dimers(model)
         return model
 
-    def _cross_validate(self, settings: Settings) -> Errors:
-        chosen = list(splits(self._acsf, self._frames, _CROSS_FOLDS, settings.seed, required=True))
+    def _prepare(
+        self, frames: Sequence[Frame], watched: Sequence[Frame], settings: Settings
+    ) -> TrainingSet:
+        frames, watched = (
+            repulsion.without_core(self._acsf, self._core, each) for each in (frames, watched)
+        )
+        return TrainingSet(self._acsf, frames, watched, settings)
+
+    def _cross_validate(self, settings: Settings, course: Course) -> list[Errors]:
+        """The errors of each fold that was fitted to the end."""
+        chosen = list(splits(self._acsf, self.frames, _CROSS_FOLDS, settings.seed, required=True))
         parts = []
         for number, (kept, left_out) in enumerate(chosen, 1):
-            self._progress.say(f"Cross-validating σ: fold {number} of {len(chosen)}")
-            fitter = self._fitter_of(kept, [], settings, Progress(False))
-            parts.append(collect_errors(Model._of(self._fit(fitter, settings)), left_out))
-        return join_errors(parts)
+            if course.interrupted:
+                break
+            course.say(f"Cross-validating σ: fold {number} of {len(chosen)}")
+            with course.quietly():
+                fitted = Fitter(self._prepare(kept, [], settings), course, self._start).fit(
+                    settings
+                )
+            if not course.interrupted:
+                parts.append(collect_errors(Model._of(replace(fitted, core=self._core)), left_out))
+        return parts
 
 
 def splits(

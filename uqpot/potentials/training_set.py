@@ -1,23 +1,29 @@
 """Training frames made ready for the optimisers."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
 from uqpot.potentials import preparation
-from uqpot.potentials.batches import Batches, Featuriser, InputMap
+from uqpot.potentials.batch_store import Batches
+from uqpot.potentials.batches import Featuriser, InputMap
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
 from uqpot.uq.whitening import novelty_map, whitening, z_scores
 
 _WHITENING_FLOOR = 1e-2
+_SAMPLED_ATOMS = 120_000  # over all elements
 
 
 class TrainingSet:
     """``watched`` frames steer Adam's schedule and pick its best epoch; with none, the training
-    frames do. An ``existing`` model lends its reference energies and its functions' scales."""
+    frames do. An ``existing`` model lends its reference energies and its functions' scales.
+
+    Scalings and posteriors come from ``sample``, which is all the frames unless they are many.
+    """
 
     def __init__(
         self,
@@ -27,10 +33,9 @@ class TrainingSet:
         settings: Settings,
         existing: Parameters | None = None,
     ) -> None:
-        self.frames = frames
-        samples = preparation.descriptor_samples(acsf, frames)
+        self.frames, self.sample = frames, sample_of(frames, _SAMPLED_ATOMS)
         maps, self.novelty_maps = [], []
-        for index, each in enumerate(samples):
+        for index, each in enumerate(preparation.descriptor_samples(acsf, self.sample)):
             # An imported network may read a function of size 1e-100, which would look constant.
             gains = np.ones(each.shape[1])
             if existing is not None:
@@ -43,14 +48,40 @@ class TrainingSet:
             references = preparation.energies_per_element(acsf, frames, [f.energy for f in frames])
         else:
             references = np.array([element.reference_energy for element in existing.elements])
-        self.featuriser = Featuriser(acsf, maps, references, settings.stress_weight > 0)
+        self.featuriser = Featuriser(
+            acsf, maps, references, settings.stress_weight > 0, settings.group_weights
+        )
+        spare = settings.memory_gb * 1e9 - _other_bytes([*frames, *watched])
 
-        def batched(part: Sequence[Frame]) -> Batches:
+        def batched(part: Sequence[Frame], held: bool = True) -> Batches:
             order = np.random.default_rng(settings.seed).permutation(len(part))
-            budget = settings.memory_gb * 1e9 * len(part) / (len(frames) + len(watched))
-            return Batches(self.featuriser, [part[k] for k in order], settings.batch_atoms, budget)
+            budget = held * spare * len(part) / (len(frames) + len(watched))
+            shuffled = [part[k] for k in order]
+            return Batches(self.featuriser, shuffled, settings.batch_atoms, budget, settings.cache)
 
         self.batches = batched(frames)
-        self.watched = batched(watched) if watched else self.batches
+        self.watched = batched(sample_of(watched, _SAMPLED_ATOMS // 4)) if watched else self.batches
+        whole = len(self.sample) == len(frames)
+        self.sample_batches = self.batches if whole else batched(self.sample, held=False)
         forces = np.concatenate([frame.forces for frame in frames if frame.forces is not None])
-        self.force_rms = max(float(np.sqrt(np.mean(forces**2))), 1e-6)
+        self.force_rms, self.n_forces = max(float(np.sqrt(np.mean(forces**2))), 1e-6), forces.size
+
+
+def sample_of(frames: Sequence[Frame], n_atoms: int) -> Sequence[Frame]:
+    """Frames at random, in their order, until each element has its share of about ``n_atoms``
+    with forces. A rare element keeps all of its frames."""
+    if sum(len(frame.atoms) for frame in frames) <= n_atoms:
+        return frames
+    share, chosen = n_atoms / len(preparation.elements_of(frames)), []
+    taken: Counter[int] = Counter()
+    for index in np.random.default_rng(0).permutation(len(frames)):
+        numbers = frames[index].atoms.numbers.tolist()
+        if any(taken[number] < share for number in set(numbers)):
+            chosen.append(index)
+            taken.update(numbers if frames[index].forces is not None else ())
+    return [frames[index] for index in sorted(chosen)]
+
+
+def _other_bytes(frames: Sequence[Frame]) -> float:
+    """What the process needs beside stored derivatives: libraries, work arrays and the frames."""
+    return 1.4e9 + sum(4000 + 200 * len(frame.atoms) for frame in frames)

@@ -12,7 +12,8 @@ from uqpot.potentials.training import Trainer
 from uqpot.report.html import Entry, write_report
 from uqpot.report.tables import print_table
 from uqpot.structures.readers import check_group_key, read_frames
-from uqpot.training.progress import Progress
+from uqpot.structures.screening import warn_of_shared
+from uqpot.training.course import Course
 from uqpot.uq.methods import METHODS
 
 _BOOTSTRAP_DRAWS = 200
@@ -33,15 +34,17 @@ def compare(
     }
     for name in ("report.html", "metrics.json", *(f"{method}.uqpot" for method in chosen)):
         check_output(folder / name, [*data, *test, *(valid or []), *([config] if config else [])])
-    shared, progress = next(iter(chosen.values())), Progress()
+    shared, course = next(iter(chosen.values())), Course()
     frames = read_frames(test, shared.label_keys, shared.units)
     key = check_group_key(frames, by)
-    trainer = Trainer(data, valid, shared, progress)
+    trainer = Trainer(data, valid, shared)
+    course.say(trainer.summary)
+    warn_of_shared(trainer.frames, frames, "test")
     trainer.check_usable(frames)
     entries = []
     for name, settings in chosen.items():
-        progress.say(f"Method {name}")
-        model = trainer.model(settings)
+        course.say(f"Method {name}")
+        model = trainer.model(settings, course)
         model.save(folder / f"{name}.uqpot")
         summary = summarise(collect_errors(model, frames, key), _BOOTSTRAP_DRAWS)
         entries.append(Entry.measure(name, model, frames, key, summary))

@@ -10,6 +10,7 @@ from ase import Atoms
 from ase.io.formats import get_compression, open_with_compression
 
 from uqpot.structures.lammps_dumps import read_dump
+from uqpot.structures.mlearn_data import read_json, read_mlearn
 from uqpot.structures.n2p2_data import is_n2p2_data, read_n2p2_data, units_named
 
 # ASE knows these keys in one letter case only. In another it would drop the cell or the columns.
@@ -24,6 +25,8 @@ def read_file(path: Path, units: str | None, types: Sequence[str] | None) -> Ite
     if is_dump or Path(name).suffix.lower() in (".xyz", ".extxyz"):
         with io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8-sig") as lines:
             yield from read_dump(lines, types) if is_dump else _read_xyz(lines)
+    elif Path(name).suffix.lower() == ".json" and isinstance(entries := read_json(path), list):
+        yield from read_mlearn(entries)
     elif is_n2p2_data(path):
         yield from read_n2p2_data(path, units_named(units))
     else:

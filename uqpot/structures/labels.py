@@ -1,15 +1,20 @@
 """Finds a frame's energy, forces and stress under the names that codes give them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from ase import Atoms
+from ase import Atoms, units
 from ase.stress import full_3x3_to_voigt_6_stress
 
-from uqpot.errors import InputError
+from uqpot.errors import InputError, unknown_name
+from uqpot.files import fingerprint
 
+_TENSIONS = {"ev": 1.0, "gpa": units.GPa, "kbar": 1000 * units.bar, "bar": units.bar}
+# What turns a stress into eV/Å³, tension positive. "-pressure" is for compression positive.
+STRESS_UNITS = _TENSIONS | {f"{name}-pressure": -unit for name, unit in _TENSIONS.items()}
 _NAMES = {
     "free_energy": "free_energy",
     "energy": "energy",
@@ -41,6 +46,24 @@ class LabelKeys:
     energy: str | None = None
     forces: str | None = None
     stress: str | None = None
+    stress_unit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.stress_unit is not None and self.stress_unit.lower() not in STRESS_UNITS:
+            raise unknown_name("stress unit", self.stress_unit, STRESS_UNITS)
+
+
+def fingerprint_of(frames: Iterable[Frame]) -> str:
+    """Changes with any structure, label or group, and with their order."""
+    return fingerprint(
+        *(
+            fingerprint(
+                *(f.atoms.numbers.astype(np.int64), f.atoms.positions, f.atoms.cell.array),
+                *(f.atoms.pbc, f.energy, f.forces, f.stress, f.group()),
+            )
+            for f in frames
+        )
+    )
 
 
 def stored_fields(atoms: Atoms) -> list[tuple[str, Any]]:
@@ -62,25 +85,24 @@ def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
     fields = stored_fields(atoms)
     energy = _agreed(atoms, fields, "energy", keys.energy)
     free = None if keys.energy else _agreed(atoms, fields, "free_energy", None)
-    chosen = (
-        energy if free is None else free
-    )  # With smearing, forces are the free energy's gradient.
+    chosen = energy if free is None else free  # With smearing, forces are the latter's gradient.
+    unit = STRESS_UNITS[(keys.stress_unit or "ev").lower()]
     return Frame(
         atoms,
         origin,
         None if chosen is None else float(chosen[0]),
         _agreed(atoms, fields, "forces", keys.forces),
-        _agreed(atoms, fields, "stress", keys.stress) if atoms.cell.rank == 3 else None,
+        _agreed(atoms, fields, "stress", keys.stress, unit) if atoms.cell.rank == 3 else None,
         uses_free_energy=free is not None and energy is not None and free[0] != energy[0],
     )
 
 
 def _agreed(
-    atoms: Atoms, fields: list[tuple[str, Any]], quantity: str, key: str | None
+    atoms: Atoms, fields: list[tuple[str, Any]], quantity: str, key: str | None, unit: float = 1.0
 ) -> np.ndarray | None:
     pattern = re.escape(key) if key else f"((ref|dft)_)?({_NAMES[quantity]})"
     found = [
-        (name, _convert(atoms, quantity, name, value))
+        (name, _convert(atoms, quantity, name, value, unit))
         for name, value in fields
         if re.fullmatch(pattern, name, re.IGNORECASE)
     ]
@@ -94,7 +116,7 @@ def _agreed(
     return found[0][1] if found else None
 
 
-def _convert(atoms: Atoms, quantity: str, name: str, value: Any) -> np.ndarray:
+def _convert(atoms: Atoms, quantity: str, name: str, value: Any, unit: float) -> np.ndarray:
     try:
         numbers = np.array(value, dtype=float).ravel()
     except (TypeError, ValueError):
@@ -112,5 +134,5 @@ def _convert(atoms: Atoms, quantity: str, name: str, value: Any) -> np.ndarray:
         return numbers.reshape(-1, 3)
     if quantity == "stress":
         voigt = numbers if numbers.size == 6 else full_3x3_to_voigt_6_stress(numbers.reshape(3, 3))
-        return -voigt / atoms.get_volume() if "virial" in name.lower() else voigt
+        return -voigt / atoms.get_volume() if "virial" in name.lower() else voigt * unit
     return numbers

@@ -14,6 +14,7 @@ from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.structures.kliff_data import atoms_of_configuration, is_kliff
 from uqpot.structures.labels import Frame, LabelKeys, label, stored_fields
+from uqpot.structures.paths import expand
 
 Data: TypeAlias = PathLike | Atoms | Iterable[PathLike | Atoms]
 
@@ -41,7 +42,8 @@ def read_structures(
     sources = [data] if isinstance(data, str | os.PathLike | Atoms) else data
     for position, source in enumerate(sources):
         if isinstance(source, str | os.PathLike):
-            yield from _read_file(Path(source), units, types)
+            for path in expand([source]):
+                yield from _read_file(path, units, types)
         elif isinstance(source, Atoms):
             yield f"frame {position}", source
         elif is_kliff(source, "Configuration"):
@@ -65,7 +67,8 @@ def read_frames(
             frames.append(label(atoms, origin, keys))
     if not frames:
         raise InputError("The data holds no frames.")
-    for quantity, key in vars(keys).items():
+    for quantity in ("energy", "forces", "stress"):
+        key = getattr(keys, quantity)
         if (key or quantity != "stress") and all(getattr(f, quantity) is None for f in frames):
             raise InputError(
                 f"No frame has {quantity}{f' under {key!r}' if key else ''}. "
@@ -114,8 +117,6 @@ def _read_file(
 ) -> Iterator[tuple[str, Atoms]]:
     from uqpot.structures.formats import read_file
 
-    if not path.is_file():
-        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a file.")
     count = 0
     try:
         for atoms in read_file(path, units, types):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from uqpot.structures.labels import Frame
+from uqpot.structures.screening import structure_key
 
 _NEAR = 0.05  # Å of RMS displacement, below which two frames are near copies
 _CORRELATED = 0.5  # cosine between two frames' forces, above which they are too
@@ -16,7 +17,7 @@ def folds(frames: Sequence[Frame], n_folds: int, seed: int) -> np.ndarray:
 
     Each ``config_type`` is spread evenly over the folds, in file order. A run of consecutive
     frames that resemble each other stays in one fold; a run longer than a fold is cut into
-    contiguous stretches.
+    contiguous stretches. Copies of a structure go with the first.
     """
     by_group: dict[str | None, list[list[int]]] = defaultdict(list)
     for run in _runs(frames, longest=-(-len(frames) // n_folds)):
@@ -30,7 +31,8 @@ def folds(frames: Sequence[Frame], n_folds: int, seed: int) -> np.ndarray:
             for run, fold in zip(dealt, np.argsort(sizes + rng.random(n_folds)), strict=False):
                 assigned[run] = fold
                 sizes[fold] += len(run)
-    return assigned
+    first: dict[str, int] = {}
+    return assigned[[first.setdefault(structure_key(frame), k) for k, frame in enumerate(frames)]]
 
 
 def _runs(frames: Sequence[Frame], longest: int) -> list[list[int]]:

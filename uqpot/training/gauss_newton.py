@@ -1,11 +1,14 @@
 """Levenberg-Marquardt with a ridge penalty that the data chooses."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
+
+from uqpot.training.checkpoints import State
+from uqpot.training.placement import assign
 
 _PANEL = 256  # rows of the Gram matrix formed at once; only its lower triangle is computed
 _ATTEMPTS = 12  # at growing damping, before a fit counts as converged
@@ -31,12 +34,6 @@ class NormalEquations(NamedTuple):
     n_rows: int
 
 
-class Step(NamedTuple):
-    mean_square: float  # of the residuals
-    ridge: float
-    curvature: float  # the mean of the diagonal of J'J
-
-
 def normal_equations(chunks: Iterable[tuple[Tensor, Tensor]]) -> NormalEquations:
     gram = gradient = torch.zeros(0, dtype=torch.float64)
     squares, n_rows = 0.0, 0
@@ -53,42 +50,64 @@ def normal_equations(chunks: Iterable[tuple[Tensor, Tensor]]) -> NormalEquations
     return NormalEquations(gram.tril() + gram.tril(-1).T, gradient, squares, n_rows)
 
 
-@torch.no_grad()
-def levenberg_marquardt(problem: LeastSquares, iterations: int, l2: float | None) -> Iterator[Step]:
-    """Minimise r'r + l2 w'w in place, yielding after each step.
+class LevenbergMarquardt:
+    """Minimises r'r + l2 w'w in place. ``l2`` None is re-estimated by MacKay's evidence rule."""
 
-    ``l2`` None re-estimates the penalty at each step by MacKay's evidence rule.
-    """
-    weights = parameters_to_vector(problem.parameters).double()
-    ridge = damping = 0.0
-    for iteration in range(iterations):
-        equations = normal_equations(problem.linearised())
-        curvature = float(equations.gram.diagonal().mean())
-        if iteration == 0:
-            damping, ridge = 1e-2 * curvature, 1e-3 * curvature if l2 is None else l2
-        elif l2 is None and iteration >= 2:
+    def __init__(self, problem: LeastSquares, iterations: int, l2: float | None) -> None:
+        self._problem, self._l2 = problem, l2
+        self._weights = parameters_to_vector(problem.parameters).detach().double()
+        self.total, self.converged = iterations, False
+        self._damping, self.n_steps, self.ridge = 0.0, 0, 0.0
+        self.mean_square = self.curvature = 0.0  # of the residuals; of the diagonal of J'J
+
+    @torch.no_grad()
+    def step(self) -> str:
+        equations = normal_equations(self._problem.linearised())
+        self.curvature = curvature = float(equations.gram.diagonal().mean())
+        if self.n_steps == 0:
+            self._damping = 1e-2 * curvature
+            self.ridge = 1e-3 * curvature if self._l2 is None else self._l2
+        elif self._l2 is None and self.n_steps >= 2:
             # Below the floor, the rounding error of a single-precision Jacobian would act as data.
-            ridge = max(_evidence_ridge(equations, weights, ridge), 1e-6 * curvature)
+            found = _evidence_ridge(equations, self._weights, self.ridge)
+            self.ridge = max(found, 1e-6 * curvature)
+        self.converged = not any(self._attempt(equations) for _ in range(_ATTEMPTS))
+        return f"training residual {1e3 * self.mean_square**0.5:.1f} meV/Å"
+
+    def finish(self) -> None:
+        assign(self._problem.parameters, self._weights)
+
+    def state(self) -> State:
+        numbers = [self.n_steps, self._damping, self.ridge, self.mean_square, self.curvature]
+        return {"weights": self._weights, "numbers": torch.tensor(numbers, dtype=torch.float64)}
+
+    def restore(self, state: State) -> None:
+        self._weights = state["weights"].to(self._weights)
+        n_steps, *numbers = state["numbers"].tolist()
+        self._damping, self.ridge, self.mean_square, self.curvature = numbers
+        self.n_steps = int(n_steps)
+        self.finish()
+
+    def _attempt(self, equations: NormalEquations) -> bool:
+        """Take the step at the present damping if it gains, and adjust the damping."""
+        weights, ridge, damping = self._weights, self.ridge, self._damping
+        self._damping *= 4
+        factor, failed = _damped_cholesky(equations.gram, ridge + damping)
+        if failed:
+            return False
         gradient = equations.gradient + ridge * weights
-        before = equations.squares + ridge * float(weights @ weights)
-        for _ in range(_ATTEMPTS):
-            factor, failed = _damped_cholesky(equations.gram, ridge + damping)
-            if not failed:
-                step = -torch.cholesky_solve(gradient[:, None], factor)[:, 0]
-                _assign(problem.parameters, weights + step)
-                squares = sum(float(r.double().square().sum()) for r in problem.residuals())
-                gain = before - squares - ridge * float((weights + step).square().sum())
-                if gain > 0:
-                    break
-            damping *= 4
-        else:
-            _assign(problem.parameters, weights)
-            return
+        step = -torch.cholesky_solve(gradient[:, None], factor)[:, 0]
+        assign(self._problem.parameters, weights + step)
+        squares = sum(float(r.double().square().sum()) for r in self._problem.residuals())
+        gain = equations.squares - squares - ridge * float(step @ (2 * weights + step))
+        if not gain > 0:
+            return False
         # Nielsen's rule: trust the quadratic model as far as it predicted the gain.
         agreement = gain / float(step @ (damping * step - gradient))
-        damping *= max(0.2, 1 - (2 * min(agreement, 1.0) - 1) ** 3)
-        weights = weights + step
-        yield Step(squares / equations.n_rows, ridge, curvature)
+        self._damping = damping * max(0.2, 1 - (2 * min(agreement, 1.0) - 1) ** 3)
+        self._weights, self.mean_square = weights + step, squares / equations.n_rows
+        self.n_steps += 1
+        return True
 
 
 def _damped_cholesky(gram: Tensor, shift: float) -> tuple[Tensor, bool]:
@@ -105,9 +124,3 @@ def _evidence_ridge(equations: NormalEquations, weights: Tensor, ridge: float) -
     determined = len(weights) - ridge * float(torch.cholesky_inverse(factor).trace())
     noise = equations.squares / max(equations.n_rows - determined, 1.0)
     return _REDUNDANCY * max(determined, 1.0) * noise / float(weights @ weights)
-
-
-def _assign(parameters: Sequence[nn.Parameter], weights: Tensor) -> None:
-    pieces = weights.split([parameter.numel() for parameter in parameters])
-    for parameter, piece in zip(parameters, pieces, strict=True):
-        parameter.copy_(piece.view_as(parameter))

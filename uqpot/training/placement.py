@@ -1,8 +1,10 @@
 """Training makes every tensor on torch's default device, which this module sets."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
+from torch import Tensor, nn
 
 from uqpot.devices import gpu_index
 from uqpot.errors import InputError
@@ -26,3 +28,13 @@ def placed_on(device: str) -> AbstractContextManager[object]:
 
 def seeded(seed: int) -> torch.Generator:
     return torch.Generator(torch.empty(0).device).manual_seed(seed)
+
+
+@torch.no_grad()
+def assign(parameters: Sequence[nn.Parameter], weights: Tensor) -> None:
+    """Copy one flat vector into the parameters, which keep their type and device."""
+    sizes = [parameter.numel() for parameter in parameters]
+    if sum(sizes) != len(weights):
+        raise InputError("The checkpoint holds a network of another size. Leave out --resume.")
+    for parameter, piece in zip(parameters, weights.split(sizes), strict=True):
+        parameter.copy_(piece.view_as(parameter))

@@ -19,6 +19,8 @@ def whitening(samples: np.ndarray, floor: float) -> np.ndarray:
     scale = z_scores(samples)
     scaled = (samples - samples.mean(axis=0)) @ scale
     eigenvalues, directions = np.linalg.eigh(scaled.T @ scaled / len(samples))
+    # eigh's signs vary between machines, and a checkpoint's weights depend on them.
+    directions *= np.sign(np.cos(np.arange(len(directions))) @ directions)
     return (directions / np.sqrt(eigenvalues.clip(0) + floor)).T @ scale
 
 

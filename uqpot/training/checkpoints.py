@@ -1,0 +1,93 @@
+"""The state of each stage of a training run, kept in one safetensors file."""
+
+import json
+import time
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from uqpot.errors import InputError, UqpotWarning
+from uqpot.files import PathLike, check_format, check_output, replacing
+
+FORMAT, FORMAT_VERSION = "uqpot-checkpoint", 1
+_SECONDS_BETWEEN_WRITES = 2.0
+State = dict[str, Tensor]
+
+
+class Checkpoint:
+    """``identity`` holds, as plain data, whatever must be the same for a run to go on from here.
+
+    Without a ``path`` the stages are kept in memory alone.
+    """
+
+    def __init__(self, path: Path | None = None, identity: Mapping[str, Any] | None = None) -> None:
+        self._path, self._identity = path, dict(identity or {})
+        self._stages: dict[str, State] = {}
+        self._written = -_SECONDS_BETWEEN_WRITES
+
+    @classmethod
+    def open(cls, file: PathLike | None, identity: Mapping[str, Any], resume: bool) -> "Checkpoint":
+        if file is None:
+            if resume:
+                raise InputError("resume needs the path of a checkpoint.")
+            return cls()
+        check_output(path := Path(file))
+        checkpoint = cls(path, identity)
+        if resume and path.exists():
+            checkpoint._read(path)
+        elif resume:
+            warnings.warn(f"There is no {path}, so training starts afresh.", UqpotWarning, 3)
+        elif path.exists():
+            kept = path.replace(path.with_name(f"{path.name}.old"))
+            message = f"Starting afresh, without --resume. The earlier checkpoint is now {kept}."
+            warnings.warn(message, UqpotWarning, 3)
+        return checkpoint
+
+    def stage(self, number: int) -> State | None:
+        return self._stages.get(str(number))
+
+    def keep(self, number: int, state: State, urgent: bool) -> None:
+        self._stages[str(number)] = {
+            name: each.detach().cpu().clone() for name, each in state.items()
+        }
+        due = urgent or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES
+        if self._path is None or not due:
+            return
+        tensors = {
+            f"{stage}.{name}": each.contiguous()
+            for stage, own in self._stages.items()
+            for name, each in own.items()
+        }
+        metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION)}
+        metadata["identity"] = json.dumps(self._identity)
+        with replacing(self._path) as temporary:
+            temporary.write_bytes(safetensors.torch.save(tensors, metadata))
+        self._written = time.monotonic()
+
+    def _read(self, path: Path) -> None:
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                check_format(str(path), metadata, FORMAT, FORMAT_VERSION)
+                stored = dict(json.loads(metadata["identity"]))
+                for key in file.offset_keys():
+                    stage, _, name = key.partition(".")
+                    self._stages.setdefault(stage, {})[name] = file.get_tensor(key).clone()
+        except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it.") from None
+        check_same(stored, self._identity, f"The checkpoint {path}", "leave out --resume")
+
+
+def check_same(stored: Mapping[str, Any], now: Mapping[str, Any], what: str, remedy: str) -> None:
+    """Only stored names count, so that options added since do not spoil a resume."""
+    now = json.loads(json.dumps(now))
+    if changed := [name for name, value in stored.items() if now.get(name) != value]:
+        named = (n if n == "data" else f"{n} ({stored[n]!r}, now {now.get(n)!r})" for n in changed)
+        raise InputError(
+            f"{what} was made with other {', '.join(named)}. Restore them, or {remedy}."
+        )

@@ -1,0 +1,94 @@
+"""Takes a training run through its stages: progress, checkpoints, and stopping early."""
+
+import math
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import torch
+
+from uqpot.training.checkpoints import Checkpoint, State
+from uqpot.training.progress import Progress
+
+
+class Optimiser(Protocol):
+    total: int  # steps
+    converged: bool
+
+    def step(self) -> str:
+        """Take a step, and describe where it led."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+    def finish(self) -> None:
+        """Leave the best weights in place."""
+
+
+class Course:
+    """A run is the same series of stages every time, so resuming is running it again: each stage
+    picks up its state, and a finished one has no step left. Each stops at ``share`` of its steps.
+    """
+
+    def __init__(
+        self, shown: bool = True, checkpoint: Checkpoint | None = None, share: float = 1.0
+    ) -> None:
+        self._progress, self._checkpoint, self._share = Progress(shown), checkpoint, share
+        self._stages = self._steps = 0
+        self.interrupted = False
+
+    def say(self, message: str) -> None:
+        self._progress.say(message)
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        shown, self._progress = self._progress, Progress(False)
+        try:
+            yield
+        finally:
+            self._progress = shown
+
+    @contextmanager
+    def catching_interrupt(self) -> Iterator[None]:
+        """Inside, a first Ctrl-C ends the stage after its step, and later stages after one."""
+
+        def note(*_: Any) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self.say("Finishing with the best model so far. Ctrl-C again abandons it.")
+
+        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if not usual or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def run(self, title: str, optimiser: Optimiser) -> None:
+        number, done, last = self._stages, 0, math.ceil(self._share * optimiser.total - 1e-9)
+        state = self._checkpoint.stage(number) if self._checkpoint else None
+        # A stage that began before the earlier ones had come this far began from other weights.
+        if state is not None and int(state["steps_before"]) == self._steps:
+            optimiser.restore(state)
+            done, optimiser.converged = int(state["steps"]), bool(state["converged"])
+
+        def steps() -> Iterator[str]:
+            nonlocal done
+            while done < last and not optimiser.converged and not (self.interrupted and done):
+                description, done = optimiser.step(), done + 1
+                if self._checkpoint:
+                    counts = {"steps": done, "steps_before": self._steps}
+                    counts["converged"] = optimiser.converged
+                    kept = optimiser.state() | {k: torch.tensor(v) for k, v in counts.items()}
+                    self._checkpoint.keep(number, kept, done == last or self.interrupted)
+                yield description
+
+        self._progress.follow(title, steps(), last, done)
+        optimiser.finish()
+        self._stages, self._steps = number + 1, self._steps + done

@@ -1,0 +1,99 @@
+"""The training options that every kind of model has."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from uqpot.errors import InputError, unknown_name
+from uqpot.files import PathLike, read_options
+from uqpot.uq.methods import DEFAULT_METHOD, METHODS, Head, Method, Posterior
+
+
+class MethodSettings(BaseModel):
+    """None means that a value is chosen from the data or the method."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
+
+    method: str = DEFAULT_METHOD
+    head: Head | None = None
+    posterior: Posterior | None = None
+    preset: str = "default"
+    seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
+    device: str = "cpu"
+
+    hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = None
+    activation: Literal["softplus", "tanh", "gelu", "leaky-relu", "swish"] = "softplus"
+    skip: bool = True
+    l2: NonNegativeFloat | None = None
+
+    epochs: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+    schedule: Literal["cosine", "plateau", "constant"] = "cosine"
+    patience: PositiveInt = 20
+
+    members: Annotated[int, Field(ge=2, le=256)] | None = None
+    prediction: Literal["mean", "best"] = "mean"
+    components: Annotated[int, Field(ge=2, le=10)] = 3
+    dropout: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    kl_weight: NonNegativeFloat = 1.0
+    prior_std: PositiveFloat = 1.0
+
+    @classmethod
+    def resolve(cls, config: PathLike | None, options: dict[str, Any]) -> Self:
+        """Options win over the config file, and both over the preset. None means unset."""
+        given = (read_options(config) if config else {}) | {
+            name: value for name, value in options.items() if value is not None
+        }
+        for name in {*given, *options}.difference(cls.model_fields):
+            raise unknown_name("option", name, cls.model_fields)
+        for name, known in (("preset", cls.PRESETS), ("method", METHODS)):
+            if name in given and str(given[name]) not in known:
+                raise unknown_name(name, given[name], known)
+        try:
+            settings = cls(**cls.PRESETS[given.get("preset", "default")] | given)
+        except ValidationError as error:
+            faults = (f"{e['loc'][0]} is {e['input']!r}. {e['msg']}." for e in error.errors())
+            raise InputError("Option " + " Option ".join(faults)) from None
+        if not (settings.combination.has("epistemic") or settings.combination.has("aleatoric")):
+            raise InputError("Head 'mean' with posterior 'point' gives no σ. Change one of them.")
+        if settings.combination.posterior == "dropout" and settings.hidden == ():
+            raise InputError("Dropout needs at least one hidden layer.")
+        if settings.combination.head == "mixture" and settings.combination.needs_mean_fit:
+            raise InputError(
+                "A mixture has no single last layer for a Laplace or shallow posterior."
+            )
+        return settings
+
+    @property
+    def combination(self) -> Method:
+        named = METHODS[self.method]
+        return Method(self.head or named.head, self.posterior or named.posterior)
+
+    @property
+    def method_name(self) -> str:
+        names = (name for name, method in METHODS.items() if method == self.combination)
+        return next(names, " + ".join(self.combination))
+
+    @property
+    def n_members(self) -> int:
+        usual = {"ensemble": 4, "dropout": 10, "flipout": 10, "mean-field": 10}
+        return self.members or usual.get(self.combination.posterior, 6)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The options that shape the model, as plain data, without those that place the work."""
+        return self.model_dump(mode="json", exclude={"device", "memory_gb", "cache"})
+
+    def changed(self, **options: Any) -> Self:
+        return self.resolve(None, self.model_dump() | options)
