@@ -14,7 +14,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet "$(TORCH)"
 
 .venv/installed: $(NATIVE) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[lammps,ray,dev]"
+	$(BIN)/pip install --quiet --editable ".[lammps,tune,dev]"
 	touch $@
 
 # KLIFF pins old releases of ASE and NumPy, so this is also the oldest supported environment.

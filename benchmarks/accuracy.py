@@ -1,44 +1,41 @@
-"""Trains with the defaults and scores on the test split. Usage: accuracy.py [ELEMENT...]"""
+"""Trains with `uqpot train`, and scores on the published test split."""
 
-import os
-import subprocess
-import sys
-import time
+import argparse
 
-from common import WORK, data, table
+from common import WORK, data, measured, table
 
 import uqpot
 
+ELEMENTS = ("Si", "Mo", "Cu", "Li")
+FILES = {name: f"mlearn/{name}-{{}}.extxyz" for name in ELEMENTS}
+FILES |= {"C": "carbon/gap17-{}.extxyz.gz", "NbMoTaW": "nbmotaw/{}.extxyz.gz"}
+HEADER = ["", "preset", "seconds", "GB", "meV/atom", "meV/Å", "RMS σ", "forces in 1.96σ, %"]
 
-def row(element: str) -> list[object]:
-    path, start = WORK / f"{element}-laplace.uqpot", time.perf_counter()
-    command = [sys.executable, "-m", "uqpot", "train", data() / f"mlearn/{element}-train.extxyz"]
-    process = subprocess.Popen([*command, "-o", path], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit("Training failed.")
-    cost = [time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9]
-    peer = uqpot.import_n2p2(data() / f"peers/n2p2/{element}-zuo", "bohr-hartree")
-    ours, theirs = (
-        uqpot.evaluate(m, data() / f"mlearn/{element}-test.extxyz")["all"] for m in (path, peer)
-    )
-    errors = [1e3 * each[name]["rmse"] for each in (ours, theirs) for name in ("energy", "forces")]
-    return [element, *cost, *errors[:2], 100 * ours["forces"]["coverage"], *errors[2:]]
+
+def figures(found: dict) -> list[float | None]:
+    energy, forces = found["energy"], found["forces"]
+    errors = [1e3 * energy["rmse"], 1e3 * forces["rmse"]]
+    sigma = [1e3 * forces["rms_sigma"], 100 * forces["coverage"]] if "coverage" in forces else []
+    return errors + (sigma or [None, None])
+
+
+def rows(name: str, preset: str) -> list[list[object]]:
+    train, test = (data() / FILES[name].format(part) for part in ("train", "test"))
+    path = WORK / f"{name}-{preset}.uqpot"
+    cost = measured("train", train, "--preset", preset, "-o", path)
+    summary = uqpot.evaluate(path, test)
+    found = [[name, preset, *cost, *figures(summary["all"])]]
+    if name in ELEMENTS and preset == "default":
+        peer = uqpot.import_n2p2(data() / f"peers/n2p2/{name}-zuo", "bohr-hartree")
+        found.append([name, "n2p2", None, None, *figures(uqpot.evaluate(peer, test)["all"])])
+    if name == "NbMoTaW":
+        found += [[k, preset, None, None, *figures(v)] for k, v in summary["groups"].items()]
+    return found
 
 
 if __name__ == "__main__":
-    header = [
-        "",
-        "seconds",
-        "GB",
-        "meV/atom",
-        "meV/Å",
-        "forces in 1.96σ, %",
-        "n2p2, meV/atom",
-        "n2p2, meV/Å",
-    ]
-    table(
-        "MLEARN test errors",
-        header,
-        [row(name) for name in sys.argv[1:] or ("Si", "Mo", "Cu", "Li")],
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=ELEMENTS, help=", ".join(FILES))
+    parser.add_argument("--preset", default="default")
+    given = parser.parse_args()
+    table("Test errors", HEADER, (row for name in given.sets for row in rows(name, given.preset)))

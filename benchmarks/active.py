@@ -1,8 +1,6 @@
 """Active learning. Usage: active.py [pool|loop|stream]..."""
 
-import os
 import shutil
-import subprocess
 import sys
 import time
 import warnings
@@ -15,7 +13,7 @@ from ase.calculators.emt import EMT
 from ase.io import read, write
 from ase.md.langevin import Langevin
 from ase.neighborlist import neighbor_list
-from common import WORK, data, silicon_model, table
+from common import WORK, data, measured, silicon_model, table
 
 import uqpot
 from uqpot.potentials.fitting import Fitter
@@ -159,26 +157,8 @@ def stream() -> None:
                 file.write(
                     "\n".join(header) + "Si %.8f %.8f %.8f\n" * 64 % tuple(positions.ravel())
                 )
-    start = time.perf_counter()
-    command = [
-        sys.executable,
-        "-m",
-        "uqpot",
-        "select",
-        model,
-        path,
-        "-n",
-        "50",
-        "-o",
-        WORK / "picks.extxyz",
-    ]
-    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
-    if status != 0:
-        sys.exit("Selection failed.")
-    print(
-        f"50 of 100,000 frames: {time.perf_counter() - start:.0f} s, "
-        f"{usage.ru_maxrss / 1e6:.2f} GB."
-    )
+    seconds, peak = measured("select", model, path, "-n", 50, "-o", WORK / "picks.extxyz")
+    print(f"50 of 100,000 frames: {seconds:.0f} s, {peak:.2f} GB.")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,9 @@
 
 import os
 import statistics
+import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from ase.build import bulk
 from ase.io import read
 
 import uqpot
+from uqpot.uq.methods import METHODS
 
 WORK = Path(__file__).parents[1] / "build" / "bench"
 CRYSTALS = {
@@ -28,12 +31,27 @@ def data() -> Path:
     return Path(os.environ["UQPOT_DATA"]).resolve()
 
 
-def silicon_model(method: str = "laplace") -> Path:
-    """The default model of MLEARN silicon, trained once and kept in the work folder."""
-    path = WORK / f"Si-{method}.uqpot"
+def silicon_model(name: str = "default") -> Path:
+    """A preset's or a method's model of MLEARN silicon, trained once and kept."""
+    path = WORK / f"Si-{name}.uqpot"
     if not path.exists():
-        uqpot.train(data() / "mlearn/Si-train.extxyz", method=method).save(path)
+        option = {"method" if name in METHODS else "preset": name}
+        uqpot.train(data() / "mlearn/Si-train.extxyz", **option).save(path)
     return path
+
+
+def measured(*words: object, on_line: Callable[[str], None] | None = None) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of a uqpot command."""
+    start, command = time.perf_counter(), [sys.executable, "-m", "uqpot", *map(str, words)]
+    process = subprocess.Popen(command, stdout=sys.stderr, stderr=subprocess.PIPE, text=True)
+    for line in process.stderr:
+        print(line, end="", file=sys.stderr)
+        if on_line:
+            on_line(line)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"uqpot {words[0]} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
 def system(name: str, repeat: int | None = None) -> Atoms:

@@ -65,6 +65,8 @@ def peers() -> None:
     pair = uqpot_pair(silicon_model(), atoms)
     cases = {"uqpot": Run(atoms, pair, 500)}
     cases["uqpot, double"] = Run(atoms, uqpot_pair(silicon_model(), atoms, "precision double"), 300)
+    for preset in ("fast", "accurate"):
+        cases[f"uqpot, `{preset}`"] = Run(atoms, uqpot_pair(silicon_model(preset), atoms), 300)
     for name in _native.instruction_sets()[1:]:
         cases[f"uqpot, {name} kernels"] = Run(atoms, pair, 300, environment={"UQPOT_SIMD": name})
     others = {
@@ -89,9 +91,9 @@ def uncertainty() -> None:
 
     cases = {
         "forces alone": Run(atoms, uqpot_pair(silicon_model(), atoms), 500),
-        "σ every tenth step": watched("laplace", "force_sigma", 10),
-        "σ every step": watched("laplace", "force_sigma", 1),
-        "novelty every step": watched("laplace", "novelty", 1),
+        "σ every tenth step": watched("default", "force_sigma", 10),
+        "σ every step": watched("default", "force_sigma", 1),
+        "novelty every step": watched("default", "novelty", 1),
         "`mve` σ every step": watched("mve", "force_sigma", 1),
     }
     _relative("The cost of watching the default silicon model with fix halt", cases)

@@ -13,6 +13,9 @@ from uqpot.potentials.settings import Settings
 from uqpot.potentials.training import Trainer
 from uqpot.training.course import Course
 
+# Before Ray is first imported: no usage reports, and no address but the loopback.
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+
 SMALL = {"cutoff": 4.5, "hidden": [4], "iterations": 8, "epochs": 6, "batch_atoms": 64}
 
 

@@ -139,7 +139,7 @@ def test_guard_saves_then_stops_a_hot_run(model, tmp_path):
     start = atoms.calc.get_property("force_sigma", atoms).max()
     path = tmp_path / "uncertain.extxyz"
     off = {"novelty_save": math.inf, "novelty_stop": math.inf}
-    guard = Guard(atoms, save=1.5 * start, stop=8 * start, trajectory=path, **off)
+    guard = Guard(atoms, save=1.5 * start, stop=4 * start, trajectory=path, **off)
     dynamics.attach(guard, interval=2)
     with pytest.raises(UncertaintyStop, match=r"atom \d+ has force_sigma") as raised:
         dynamics.run(500)

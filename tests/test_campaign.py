@@ -154,7 +154,7 @@ def test_two_campaigns_cannot_share_a_folder():
     configure()
     with Store(Path("run")).opened():
         done = subprocess.run(LEARN, capture_output=True, text=True)
-    assert (done.returncode, "Another campaign is running" in done.stderr) == (2, True)
+    assert (done.returncode, "Another campaign or search is running" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

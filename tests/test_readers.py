@@ -192,7 +192,7 @@ def test_a_vasp_run_is_read_once_from_its_folder(tmp_path):
     [
         ("fitsnap-Ta-liquid.xyz", "Ta100", -1105.601723, -0.335192),
         ("kliff-MoS2.xyz", "Mo96S192", -5.302666, -0.425324),
-        ("kliff-SiC.xyz", "C32Si32", -272.98168, 0.15136),
+        ("kliff-SiC.xyz", "C5Si59", -272.98168, 0.15136),
     ],
 )
 def test_other_tools_xyz(data, name, formula, energy, force):

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 from unittest import mock
 
-from uqpot.errors import InputError
+from uqpot.errors import InputError, require
 
 Task = Callable[[], Any]
 # Yields each task's position with its result as it finishes. Where the process that ran a task
@@ -24,43 +25,64 @@ def runner(address: str | None, cpus_per_task: int = 1) -> Iterator[Runner]:
     if address is None:
         yield lambda tasks: enumerate(task() for task in tasks)
         return
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address == "local":  # On any system, this keeps Ray to the loopback address.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    try:
+    with connected(address):
         import ray
-    except ImportError:
-        raise InputError('Ray is not installed. Install it with `pip install ".[ray]"`.') from None
 
-    def run(tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
-        remote = ray.remote(num_cpus=cpus_per_task, max_retries=0)(_call)
-        waiting = {remote.remote(task): index for index, task in enumerate(tasks)}
-        while waiting:
-            (done,), _ = ray.wait(list(waiting))
-            try:
-                result = ray.get(done)
-            except ray.exceptions.RayTaskError as error:
-                raise error.cause from None
-            except ray.exceptions.RayError as error:
-                result = WorkerLost(str(error))
-            yield waiting.pop(done), result
+        if address == "local" and cpus_per_task > (cpus := ray.cluster_resources()["CPU"]):
+            raise InputError(f"cpus_per_task is {cpus_per_task}, and this machine has {cpus:g}.")
+        yield partial(_on_ray, cpus_per_task)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """Starts Ray on this machine if ``address`` is "local", and otherwise joins that cluster."""
+    require("ray", "ray")
+    keep_private(address)
+    import ray
 
     try:
         if address == "local":
-            # Ray's API server asks cloud metadata addresses where it runs, even with usage
-            # reporting and the dashboard off. Tasks do not need it, and no option leaves it out.
-            with mock.patch("ray._private.node.Node.start_api_server"):
-                ray.init("local", log_to_driver=False, include_dashboard=False)
+            with without_api_server():
+                ray.init(
+                    "local", log_to_driver=False, include_dashboard=False, logging_level="warning"
+                )
         else:
-            ray.init(address, log_to_driver=False)
-    except ConnectionError as error:
+            ray.init(address, log_to_driver=False, logging_level="warning")
+    except (ConnectionError, ValueError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
-        if address == "local" and cpus_per_task > (cpus := ray.cluster_resources()["CPU"]):
-            raise InputError(f"cpus_per_task is {cpus_per_task}, and this machine has {cpus:g}.")
-        yield run
+        yield
     finally:
         ray.shutdown()
+
+
+def keep_private(address: str) -> None:
+    """No usage reports, and a local Ray on the loopback address. Ray reads this on import."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+
+
+def without_api_server() -> AbstractContextManager[object]:
+    """Ray's API server asks cloud metadata addresses where it runs, even with usage reporting and
+    the dashboard off. Tasks do not need it, and no option leaves it out."""
+    return mock.patch("ray._private.node.Node.start_api_server")
+
+
+def _on_ray(cpus: int, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+    import ray
+
+    remote = ray.remote(num_cpus=cpus, max_retries=0)(_call)
+    waiting = {remote.remote(task): index for index, task in enumerate(tasks)}
+    while waiting:
+        (done,), _ = ray.wait(list(waiting))
+        try:
+            result = ray.get(done)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except ray.exceptions.RayError as error:
+            result = WorkerLost(str(error))
+        yield waiting.pop(done), result
 
 
 def _call(task: Task) -> Any:

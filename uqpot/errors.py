@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -19,6 +20,14 @@ class TrainingInterrupted(KeyboardInterrupt):
     def __init__(self, model: Any) -> None:
         super().__init__("Training was interrupted.")
         self.model = model
+
+
+def require(extra: str, *modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise InputError(
+                f'{module} is not installed. Run `pip install ".[{extra}]"` in uqpot\'s folder.'
+            )
 
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -28,6 +29,37 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_whole(path: PathLike, content: str | bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(
+            content.encode(errors="replace") if isinstance(content, str) else content
+        )
+
+
+def write_table(path: PathLike, table: Any) -> None:
+    """A DataFrame as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
+
+    def as_text(cell: object) -> object:
+        runs = isinstance(cell, str) and re.match(r"\s*(?![+-]?[\d.]+$)[=+@-]", cell)
+        return f"'{cell}" if runs else cell
+
+    write_whole(path, table.map(as_text).rename(columns=as_text).to_csv(index=False))
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another campaign or search is running in {folder}.") from None
+    with lock:
+        yield
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -57,9 +89,11 @@ def fingerprint(*parts: object) -> str:
     """Of arrays, and of anything else by its repr."""
     digest = hashlib.sha256()
     for part in parts:
-        is_array = isinstance(part, np.ndarray)
-        digest.update(repr((part.dtype.str, part.shape) if is_array else part).encode() + b"\0")
-        digest.update(part.tobytes() if isinstance(part, np.ndarray) else b"")
+        if isinstance(part, np.ndarray):
+            digest.update(repr((part.dtype.str, part.shape)).encode())
+            digest.update(np.ascontiguousarray(part))
+        else:
+            digest.update(repr(part).encode() + b"\0")
     return digest.hexdigest()[:32]
 
 

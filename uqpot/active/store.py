@@ -9,15 +9,14 @@ from typing import Any
 
 from ase import Atoms
 from ase.io import read
-from filelock import FileLock, Timeout
 
 from uqpot.errors import InputError
-from uqpot.files import replacing
+from uqpot.files import check_format, locked, write_whole
 from uqpot.structures.labels import Frame, without_labels
 from uqpot.structures.readers import read_frames
 from uqpot.structures.writers import write_frames
 
-FORMAT_VERSION = 1
+FORMAT, FORMAT_VERSION = "uqpot-campaign", 1
 
 
 @dataclass(frozen=True)
@@ -34,16 +33,12 @@ class Store:
         marker = self.folder / "campaign.json"
         if not marker.exists() and any(each.name[0] != "." for each in self.folder.glob("*")):
             raise InputError(f"{self.folder} holds other files. Name a new or empty folder.")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.folder / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another campaign is running in {self.folder}.") from None
-        with lock:
+        with locked(self.folder):
             if not marker.exists():
-                _write_text(marker, json.dumps({"format_version": FORMAT_VERSION}))
-            if (version := _read_json(marker).get("format_version")) != FORMAT_VERSION:
-                raise InputError(f"{self.folder} has format version {version}. Upgrade uqpot.")
+                write_whole(
+                    marker, json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION})
+                )
+            check_format(str(marker), _read_json(marker), FORMAT, FORMAT_VERSION)
             self.labels.mkdir(exist_ok=True)
             yield
 
@@ -56,7 +51,7 @@ class Store:
 
     def save_exploration(self, number: int, summary: dict[str, Any], picks: list[Atoms]) -> None:
         write_frames(self._round(number) / "picks.extxyz", picks)
-        _write_text(
+        write_whole(
             self._round(number) / "exploration.json",
             json.dumps(summary | {"picks": len(picks)}, indent=2),
         )
@@ -77,7 +72,7 @@ class Store:
     def settle(self, name: str, result: Frame | str) -> None:
         """Keeps a label, or the reason why there is none."""
         if isinstance(result, str):
-            _write_text(self.labels / f"{name}.failed", result)
+            write_whole(self.labels / f"{name}.failed", result)
         else:
             atoms = without_labels(result.atoms)
             atoms.arrays["forces"] = result.forces
@@ -106,11 +101,6 @@ class Store:
 
     def _round(self, number: int) -> Path:
         return self.folder / "rounds" / f"{number:03d}"
-
-
-def _write_text(path: Path, text: str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, "utf-8", "replace")
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import typer
 from uqpot.cli import (
     calibrate,
     compare,
+    data,
     demo,
     evaluate,
     import_n2p2,
@@ -17,7 +18,9 @@ from uqpot.cli import (
     plugin,
     predict,
     select,
+    study,
     train,
+    tune,
 )
 from uqpot.errors import InputError, UqpotWarning
 
@@ -38,10 +41,13 @@ for module in (
     learn,
     calibrate,
     compare,
+    tune,
+    study,
     import_n2p2,
     plugin,
 ):
     app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.run)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:

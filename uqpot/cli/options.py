@@ -28,6 +28,8 @@ Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint besi
 Method = Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")]
 Units = Annotated[str | None, Option(help="Of n2p2 data files: bohr-hartree or angstrom-ev.")]
 Device = Annotated[str | None, Option(help="cpu, the default; cuda; or cuda:N.")]
+Trials = Annotated[int, Option(min=1, help="How many settings to try, earlier runs' included.")]
+Address = Annotated[str, Option(help="Of a Ray cluster to join; local starts Ray here.")]
 Types = Annotated[str | None, Option(help="The element of each atom type in LAMMPS dumps: Si,C.")]
 
 

@@ -56,8 +56,8 @@ class Fitter:
             return self._fit(settings)
 
     def _fit(self, settings: Settings) -> Parameters:
-        generator, fits = seeded(settings.seed), []
-        first = self._start(0, settings)
+        generator, first = seeded(settings.seed), self._start(0, settings)
+        fits: list[TrainablePotential] = []
         for index in range(
             settings.n_members if settings.combination.posterior == "ensemble" else 1
         ):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError
-from uqpot.files import PathLike, replacing
+from uqpot.files import PathLike, write_whole
 from uqpot.potentials import model_file
 from uqpot.potentials.predictor import Predictor, available_results
 from uqpot.uq.calibration import Tail, conformal_factor
@@ -74,8 +74,7 @@ class Model:
         return available_results(self._parameters)
 
     def save(self, path: PathLike) -> None:
-        with replacing(path) as temporary:
-            temporary.write_bytes(self._content)
+        write_whole(path, self._content)
 
     def predict(self, atoms: Atoms, results: Iterable[str] | None = None) -> dict[str, Any]:
         """The named results for one structure in double precision; by default, all there are."""

@@ -68,7 +68,7 @@ def train(
 
 
 class Trainer:
-    """Checks, splits and prepares the data once."""
+    """Checks, splits and prepares the data once. With ``hold_out``, it never cross-validates."""
 
     def __init__(
         self,
@@ -76,6 +76,7 @@ class Trainer:
         valid: Data | list[Frame] | None,
         settings: Settings,
         start: Model | None = None,
+        hold_out: bool = False,
     ) -> None:
         placed_on(settings.device)  # A missing GPU is named before the files are read.
         frames = read_frames(data, settings.label_keys, settings.units)
@@ -102,6 +103,8 @@ class Trainer:
         )
         if not held_out and len(frames) >= _FEWEST_TO_HOLD_OUT:
             frames, held_out = next(splits(self._acsf, frames, 10, settings.seed), (frames, []))
+        elif not held_out and hold_out:
+            frames, held_out = next(splits(self._acsf, frames, 5, settings.seed, required=True))
         self.frames, self.held_out = frames, held_out
         self.summary = (
             f"{', '.join(self._acsf.elements)}: {len(frames)} training frames "

@@ -1,16 +1,18 @@
 """Trains several methods on one split of the data, and reports them side by side."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from uqpot.files import check_output, replacing
+from uqpot.files import check_output, write_whole
 from uqpot.potentials.evaluation import collect_errors, summarise
+from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training import Trainer
 from uqpot.report.html import Entry, write_report
 from uqpot.report.tables import print_table
+from uqpot.structures.labels import Frame
 from uqpot.structures.readers import check_group_key, read_frames
 from uqpot.structures.screening import warn_of_shared
 from uqpot.training.course import Course
@@ -41,15 +43,23 @@ def compare(
     course.say(trainer.summary)
     warn_of_shared(trainer.frames, frames, "test")
     trainer.check_usable(frames)
-    entries = []
+    models = {}
     for name, settings in chosen.items():
         course.say(f"Method {name}")
-        model = trainer.model(settings, course)
-        model.save(folder / f"{name}.uqpot")
+        models[name] = trainer.model(settings, course)
+        models[name].save(folder / f"{name}.uqpot")
+    side_by_side(models, frames, key, folder)
+
+
+def side_by_side(
+    models: Mapping[str, Model], frames: Sequence[Frame], key: str, folder: Path
+) -> list[Entry]:
+    entries = []
+    for name, model in models.items():
         summary = summarise(collect_errors(model, frames, key), _BOOTSTRAP_DRAWS)
         entries.append(Entry.measure(name, model, frames, key, summary))
     figures = {e.name: e.summary | {"microseconds_per_atom": e.microseconds} for e in entries}
-    with replacing(folder / "metrics.json") as temporary:
-        temporary.write_text(json.dumps(figures, indent=2))
+    write_whole(folder / "metrics.json", json.dumps(figures, indent=2))
     write_report(folder / "report.html", entries)
     print_table(f"On {len(frames)} test frames", [(e.name, e.summary["all"]) for e in entries])
+    return entries

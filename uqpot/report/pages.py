@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from uqpot.files import PathLike, replacing
+from uqpot.files import PathLike, write_whole
 
 
 class Picture(NamedTuple):
@@ -24,5 +24,4 @@ def picture(caption: str, figure: Figure) -> Picture:
 def write_page(path: PathLike, template: str, **values: Any) -> None:
     loader = PackageLoader("uqpot.report")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    with replacing(path) as temporary:
-        temporary.write_text(environment.get_template(template).render(values), encoding="utf-8")
+    write_whole(path, environment.get_template(template).render(values))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import ase.db
 import ase.io
 from ase import Atoms
 from ase.io.formats import get_compression, open_with_compression
@@ -27,10 +28,20 @@ def read_file(path: Path, units: str | None, types: Sequence[str] | None) -> Ite
             yield from read_dump(lines, types) if is_dump else _read_xyz(lines)
     elif Path(name).suffix.lower() == ".json" and isinstance(entries := read_json(path), list):
         yield from read_mlearn(entries)
+    elif path.suffix.lower() == ".db":
+        yield from _read_database(path)
     elif is_n2p2_data(path):
         yield from read_n2p2_data(path, units_named(units))
     else:
         yield from ase.io.iread(path, ":", do_not_split_by_at_sign=True, parallel=False)
+
+
+def _read_database(path: Path) -> Iterator[Atoms]:
+    """``ase.io`` drops a row's own keys and data, where groups and labels are often kept."""
+    for row in ase.db.connect(path, "db", serial=True).select():
+        atoms = row.toatoms()
+        atoms.info.update(row.key_value_pairs, **row.data)
+        yield atoms
 
 
 def _read_xyz(lines: Iterator[str]) -> Iterator[Atoms]:

@@ -12,7 +12,7 @@ import safetensors.torch
 from torch import Tensor
 
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.files import PathLike, check_format, check_output, replacing
+from uqpot.files import PathLike, check_format, check_output, write_whole
 
 FORMAT, FORMAT_VERSION = "uqpot-checkpoint", 1
 _SECONDS_BETWEEN_WRITES = 2.0
@@ -65,8 +65,7 @@ class Checkpoint:
         }
         metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION)}
         metadata["identity"] = json.dumps(self._identity)
-        with replacing(self._path) as temporary:
-            temporary.write_bytes(safetensors.torch.save(tensors, metadata))
+        write_whole(self._path, safetensors.torch.save(tensors, metadata))
         self._written = time.monotonic()
 
     def _read(self, path: Path) -> None:

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from uqpot.cli import options
+from uqpot.cluster import connected, keep_private
+from uqpot.errors import require
+from uqpot.files import check_output
+from uqpot.structures.paths import expand
+
+
+def run(
+    data: Annotated[list[Path], Argument(help="Labelled frames, or with --targets, spectra.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the search.")],
+    method: options.Method = None,
+    space: Annotated[str, Option(help="uqpot, wimer (the paper's), or a YAML file.")] = "uqpot",
+    objective: Annotated[
+        str, Option(help="loss, or a calibration score: crps, nll, rmsce.")
+    ] = "loss",
+    trials: options.Trials = 32,
+    top: Annotated[int, Option(min=2, max=25, help="Trials in the ensemble.")] = 10,
+    address: options.Address = "local",
+    cpus_per_trial: Annotated[int, Option(min=1, help="Cores that a trial trains on.")] = 1,
+    preset: options.Preset = None,
+    valid: options.Valid = None,
+    seed: options.Seed = None,
+    config: options.Config = None,
+    device: options.Device = None,
+) -> None:
+    """Search for the best hyperparameters on Ray Tune. Run it again to resume or extend it.
+
+    Example: uqpot tune Si-train.extxyz --method mve --trials 50 -o search
+    """
+    require("tune", "ray", "optuna", "pyarrow")
+    keep_private(address)
+    from uqpot.potentials.settings import Settings
+    from uqpot.tuning.problems import PotentialProblem
+    from uqpot.tuning.search import OUTPUTS, Search
+
+    data, valid = expand(data), expand(valid or [])
+    for name in OUTPUTS:
+        check_output(output / name, [*data, *valid, space, *filter(None, [config])])
+    search = Search(space, objective, trials, top, cpus_per_trial)
+    given = {"method": method, "preset": preset, "seed": seed, "device": device}
+    if space == "wimer" and not preset:
+        given["preset"] = "wimer"
+    settings = Settings.resolve(config, given)
+    search.check(settings)
+    problem = PotentialProblem(data, valid or None, settings)
+    with connected(address):
+        best = search.run(problem, output).ranked(objective)[0]
+    print(f"Trial {best.number} is best, with {objective} {best.rungs[-1][objective]:.4g}.")
+    print(f"Wrote {', '.join(name for name in OUTPUTS if (output / name).exists())} in {output}")

@@ -1,0 +1,1 @@
+"""Hyperparameter search on Ray Tune, for potentials and for spectra."""

@@ -1,0 +1,64 @@
+"""What a search needs to know of the kind of model that it tunes."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from uqpot.potentials.evaluation import collect_errors
+from uqpot.potentials.members import ensemble_of
+from uqpot.potentials.model import Model
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.training import Trainer
+from uqpot.structures.labels import Frame
+from uqpot.structures.readers import Data
+from uqpot.training.course import Course
+
+CALIBRATION_SCORES = ("crps", "nll", "rmsce")
+SCORES = ("loss", *CALIBRATION_SCORES)
+
+
+class Problem(Protocol):
+    """Prepared once, and sent whole to every trial."""
+
+    settings: Any
+    fingerprint: str
+    summary: str
+
+    def attempt(self, settings: Any, course: Course) -> tuple[bytes, dict[str, float]]:
+        """A model's file, and each of its ``SCORES`` on the validation data."""
+
+    def ensemble(self, models: Sequence[bytes]) -> bytes: ...
+
+
+class PotentialProblem:
+    def __init__(
+        self, data: Data | list[Frame], valid: Data | list[Frame] | None, settings: Settings
+    ) -> None:
+        self.settings, self._trainer = settings, Trainer(data, valid, settings, hold_out=True)
+        self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
+        if settings.device == "cpu":
+            self._trainer.prepared.batches.fill()
+            self._trainer.prepared.watched.fill()
+
+    def attempt(self, settings: Settings, course: Course) -> tuple[bytes, dict[str, float]]:
+        model = self._trainer.model(settings, course)
+        forces = model.info["validation"]["all"]["forces"]
+        scores = {name: forces[name] for name in CALIBRATION_SCORES}
+        return model._content, {"loss": self._loss(model), **scores}
+
+    def ensemble(self, models: Sequence[bytes]) -> bytes:
+        members = [Model(content) for content in models]
+        parameters = ensemble_of(members, self.settings.prediction == "best")
+        return self._trainer.calibrated(parameters, self.settings)._content
+
+    def _loss(self, model: Model) -> float:
+        """In eV/Å, with the search's own energy weight, whatever a trial was trained with."""
+        frames, weights = self._trainer.held_out, self.settings.weights
+        errors = collect_errors(model, frames)
+        sizes = np.array([len(frames[index].atoms) for index in errors["energy"].frame])
+        energy = (
+            errors["energy"].error[:, 0] * weights.energy * sizes ** (1 - weights.size_exponent)
+        )
+        forces = errors["forces"].error
+        return float(np.sqrt((energy @ energy + np.sum(forces**2)) / forces.size))
