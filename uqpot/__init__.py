@@ -59,6 +59,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("uqpot")
+    if name in ("descriptors", "spectra"):
+        return import_module(f"uqpot.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'uqpot' has no attribute '{name}'")
     return getattr(import_module(f"uqpot.{_HOMES[name]}"), name)

@@ -4,16 +4,17 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from uqpot.errors import InputError
 
 PathLike = str | os.PathLike[str]
+Parsed = TypeVar("Parsed")
 
 
 @contextmanager
@@ -83,6 +84,15 @@ def check_format(what: str, metadata: Mapping[str, Any], name: str, newest: int)
             f"{what} has format version {version}, and this uqpot reads up to {newest}. "
             "Upgrade uqpot."
         )
+
+
+def read_model(path: PathLike, parse: Callable[[bytes], Parsed]) -> Parsed:
+    try:
+        return parse(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"Cannot load the model {path}: {str(error).rstrip('.')}.") from None
 
 
 def fingerprint(*parts: object) -> str:

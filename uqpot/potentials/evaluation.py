@@ -134,9 +134,7 @@ def summarise(errors: Errors, draws: int = 0) -> dict[str, Any]:
 
 
 def _figures(rows: Rows, large: float, draws: int) -> dict[str, Any]:
-    figures: dict[str, Any] = {
-        k: v if np.isfinite(v) else None for k, v in measure(rows, large).items()
-    }
+    figures = metrics.defined(measure(rows, large))
     figures["frames"] = len(np.unique(rows.frame))
     if draws:
         figures["intervals"] = metrics.bootstrap(

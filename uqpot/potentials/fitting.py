@@ -2,14 +2,13 @@
 
 import copy
 import math
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError
 from uqpot.potentials import readouts
 from uqpot.potentials.deployment import deploy, recentred, thawed
 from uqpot.potentials.least_squares import MeanFit
@@ -202,15 +201,6 @@ class Fitter:
             for batch in self._data.watched.quickly()
         ]
         targets, *predictions = torch.cat(rows, dim=1).numpy(force=True)
-        found = members.faults(predictions, targets)
-        sound = [index for index, fault in enumerate(found) if fault is None]
-        reasons = [f"member {index + 1} {fault}" for index, fault in enumerate(found) if fault]
-        if len(sound) < min(len(fits), 2):
-            raise InputError(
-                f"Training failed: {'; '.join(reasons)}. Check the labels' units, or lower "
-                "learning_rate or l2."
-            )
-        for reason in reasons:
-            warnings.warn(f"Left out of the ensemble: {reason}.", UqpotWarning, stacklevel=2)
+        sound = members.sound(predictions, targets, min(len(fits), 2))
         errors = [float(np.mean((predictions[index] - targets) ** 2)) for index in sound]
         return [fits[index] for index in sound], errors

@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError
-from uqpot.files import PathLike, write_whole
+from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials import model_file
 from uqpot.potentials.predictor import Predictor, available_results
+from uqpot.tensor_files import is_spectral
 from uqpot.uq.calibration import Tail, conformal_factor
 
 if TYPE_CHECKING:
@@ -129,12 +129,11 @@ class Model:
 
 def load(path: PathLike) -> Model:
     """Read a model file. It holds only numbers and text, so reading it runs no code."""
-    try:
-        return Model(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
-    except InputError as error:
-        raise InputError(f"Cannot load the model {path}: {str(error).rstrip('.')}.") from None
+    if is_spectral(path):
+        raise InputError(
+            f"{path} is a model of spectra. Use `uqpot spectra` or uqpot.spectra.load."
+        )
+    return read_model(path, Model)
 
 
 def as_model(model: Model | PathLike) -> Model:

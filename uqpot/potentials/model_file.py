@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from ase.data import atomic_numbers
 
-from uqpot import _native
+from uqpot import _native, tensor_files
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
@@ -51,18 +50,19 @@ def to_bytes(parameters: Parameters) -> bytes:
         "elements": " ".join(parameters.acsf.elements),
         "record": json.dumps(parameters.record, sort_keys=True),
     }
-    engine = _native.Engine(_serialise(arrays, metadata), double_precision=True, threads=1)
-    return _serialise(arrays | _check_structure(engine, parameters.acsf), metadata)
+    engine = _native.Engine(
+        tensor_files.to_bytes(arrays, metadata), double_precision=True, threads=1
+    )
+    return tensor_files.to_bytes(arrays | _check_structure(engine, parameters.acsf), metadata)
 
 
 def from_bytes(content: bytes) -> Parameters:
     """The engine reads the bytes first, so every shape and code used here has been checked."""
     _native.Engine(content, double_precision=True, threads=1).verify()
+    arrays, metadata = tensor_files.from_bytes(content)
     try:
-        arrays = safetensors.numpy.load(content)
-        metadata = _split(content)[0]["__metadata__"]
         record = dict(json.loads(metadata["record"]))
-    except (safetensors.SafetensorError, ValueError, TypeError, KeyError, RecursionError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(f"its header is damaged ({error})") from None
 
     def number(name: str) -> float:
@@ -145,17 +145,3 @@ def _check_structure(engine: _native.Engine, acsf: ACSF) -> dict[str, np.ndarray
     stored = {name: results[name] for name in ("energies", "forces", "spreads", "novelty")}
     stored |= {"positions": positions, "elements": elements}
     return {f"check.{name}": values for name, values in stored.items()}
-
-
-def _serialise(arrays: dict[str, Any], metadata: dict[str, str]) -> bytes:
-    tensors = {name: np.ascontiguousarray(values, np.float64) for name, values in arrays.items()}
-    header, data = _split(safetensors.numpy.save(tensors, metadata))
-    # safetensors writes metadata in a random order; sorting makes equal models equal files.
-    text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    return len(text).to_bytes(8, "little") + text + data
-
-
-def _split(content: bytes) -> tuple[dict[str, Any], bytes]:
-    end = 8 + int.from_bytes(content[:8], "little")
-    return json.loads(content[8:end]), content[end:]

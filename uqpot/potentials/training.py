@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
-from uqpot.errors import InputError, TrainingInterrupted
+from uqpot.errors import InputError
 from uqpot.files import PathLike, fingerprint
 from uqpot.potentials import preparation, repulsion
 from uqpot.potentials.calibration import calibrated, with_tails
@@ -24,8 +24,7 @@ from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data, blaming, read_frames
 from uqpot.structures.screening import screen, warn_of_shared
 from uqpot.structures.splits import folds
-from uqpot.training.checkpoints import Checkpoint
-from uqpot.training.course import Course
+from uqpot.training.course import Course, run_course
 from uqpot.training.placement import placed_on
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
@@ -57,14 +56,7 @@ def train(
     """
     settings = Settings.resolve(config, options)
     trainer = Trainer(data, valid, settings, None if start is None else as_model(start))
-    kept = Checkpoint.open(checkpoint, {"data": trainer.fingerprint, **settings.identity}, resume)
-    course = Course(progress, kept)
-    course.say(trainer.summary)
-    with course.catching_interrupt():
-        model = trainer.model(settings, course)
-    if course.interrupted:
-        raise TrainingInterrupted(model)
-    return model
+    return run_course(trainer, settings, checkpoint, resume, progress)
 
 
 class Trainer:

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 
 import torch
 
+from uqpot.errors import TrainingInterrupted
+from uqpot.files import PathLike
 from uqpot.training.checkpoints import Checkpoint, State
 from uqpot.training.progress import Progress
 
@@ -92,3 +94,17 @@ class Course:
         self._progress.follow(title, steps(), last, done)
         optimiser.finish()
         self._stages, self._steps = number + 1, self._steps + done
+
+
+def run_course(
+    trainer: Any, settings: Any, checkpoint: PathLike | None, resume: bool, shown: bool
+) -> Any:
+    """The model of a trainer of either kind, with checkpoints and an orderly Ctrl-C."""
+    identity = {"data": trainer.fingerprint, **settings.identity}
+    course = Course(shown, Checkpoint.open(checkpoint, identity, resume))
+    course.say(trainer.summary)
+    with course.catching_interrupt():
+        model = trainer.model(settings, course)
+    if course.interrupted:
+        raise TrainingInterrupted(model)
+    return model

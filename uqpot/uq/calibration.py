@@ -12,17 +12,19 @@ _TAIL = 0.02
 _EXPONENTS = (0.1, 0.25)  # A fit outside these comes from too few samples, or from outliers.
 
 
-def coverage_scale(scores: np.ndarray, clusters: np.ndarray) -> float:
+def coverage_scale(scores: np.ndarray, clusters: np.ndarray, clusters_alike: bool = False) -> float:
     """The factor on σ that makes ±1.96σ cover 95% of ``scores``, which are |error| / σ.
 
     Scores of one cluster are correlated, so few clusters fix the factor poorly. It is the upper
     quartile over resamples of the clusters, which errs on the wide side by as much as is unknown.
+    With ``clusters_alike``, each cluster counts once however many scores it has.
     """
     order = np.argsort(scores)
     names, cluster = np.unique(clusters[order], return_inverse=True)
+    weights = 1 / np.bincount(cluster) if clusters_alike else 1
     rng, found = np.random.default_rng(0), []
     for counts in rng.multinomial(len(names), np.full(len(names), 1 / len(names)), size=200):
-        covered = np.cumsum(counts[cluster])
+        covered = np.cumsum((counts * weights)[cluster])
         found.append(scores[order[np.searchsorted(covered, 0.95 * covered[-1])]])
     return max(float(np.quantile(found, 0.75)) / Z95, 1e-12)
 

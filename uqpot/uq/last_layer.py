@@ -6,7 +6,7 @@ from torch import Tensor
 from uqpot.uq.layers import with_bias
 from uqpot.uq.network import bounded_variance
 
-_VARIANCE_RIDGE = 0.1  # A weaker one lets σ swing widely between similar environments.
+VARIANCE_RIDGE = 0.1  # A weaker one lets σ swing widely between similar environments.
 
 
 def laplace_offsets(
@@ -38,9 +38,8 @@ def fit_variance_row(features: Tensor, squares: Tensor, known: Tensor | float = 
     def loss() -> Tensor:
         optimiser.zero_grad()
         variances = bounded_variance(scaled @ row) + known
-        value = (squares / variances + variances.log()).mean() + _VARIANCE_RIDGE * row[
-            :-1
-        ].square().sum()
+        penalty = VARIANCE_RIDGE * row[:-1].square().sum()
+        value = (squares / variances + variances.log()).mean() + penalty
         value.backward()
         return value
 

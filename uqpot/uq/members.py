@@ -1,8 +1,11 @@
 """Finds members that must not be averaged in."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
+
+from uqpot.errors import InputError, UqpotWarning
 
 
 def faults(predictions: Sequence[np.ndarray], targets: np.ndarray) -> list[str | None]:
@@ -20,3 +23,17 @@ def faults(predictions: Sequence[np.ndarray], targets: np.ndarray) -> list[str |
         return None
 
     return [fault(member, error) for member, error in zip(predictions, errors, strict=True)]
+
+
+def sound(predictions: Sequence[np.ndarray], targets: np.ndarray, fewest: int) -> list[int]:
+    """The members without a fault. The others are reported."""
+    found = faults(predictions, targets)
+    reasons = [f"member {index + 1} {fault}" for index, fault in enumerate(found) if fault]
+    if found.count(None) < fewest:
+        raise InputError(
+            f"Training failed: {'; '.join(reasons)}. Check the labels' units, or lower "
+            "learning_rate or l2."
+        )
+    for reason in reasons:
+        warnings.warn(f"Left out of the model: {reason}.", UqpotWarning, stacklevel=3)
+    return [index for index, fault in enumerate(found) if fault is None]

@@ -4,6 +4,7 @@ Every function takes flat arrays. ``errors`` are predictions minus targets.
 """
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -64,6 +65,11 @@ def auroc(signals: np.ndarray, positive: np.ndarray) -> float:
     n_positive = int(positive.sum())
     wins = rankdata(signals)[positive].sum() - n_positive * (n_positive + 1) / 2
     return float(wins / (n_positive * (len(positive) - n_positive) or np.nan))
+
+
+def defined(figures: Mapping[str, float]) -> dict[str, Any]:
+    """With None for those that are not finite, which JSON cannot hold."""
+    return {name: value if np.isfinite(value) else None for name, value in figures.items()}
 
 
 def bootstrap(

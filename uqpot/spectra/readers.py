@@ -1,0 +1,124 @@
+"""Reads spectra from a file of any supported kind, or from a folder of files."""
+
+import csv
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqpot.errors import InputError, unknown_name
+from uqpot.files import PathLike
+from uqpot.spectra import layouts, pds
+from uqpot.spectra.grids import same_grid
+from uqpot.spectra.sheets import EXCEL, open_sheet
+from uqpot.spectra.table import Table, gathered
+from uqpot.training.progress import Progress
+
+_MARKS = {"point": ".", "comma": ","}
+_HDF5 = (".h5", ".hdf5")
+_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".npz", *EXCEL, *_HDF5)  # of the files read from a folder
+_FAULTS = (ValueError, KeyError, EOFError, SyntaxError, csv.Error, zipfile.BadZipFile, zlib.error)
+
+
+def read_table(
+    path: PathLike,
+    *,
+    layout: str | None = None,
+    decimal: str | None = None,
+    drop_shots: int = 5,
+) -> Table:
+    """Spectra from CSV, Excel, npz, HDF5 or ChemCam's CCS files, or from a folder of them.
+
+    ``layout`` ("rows" or "columns") and ``decimal`` ("point" or "comma") are needed only where a
+    file is ambiguous. A CCS file loses its first ``drop_shots`` shots.
+    """
+    for name, value, known in (
+        ("layout", layout, ("rows", "columns")),
+        ("decimal", decimal, _MARKS),
+    ):
+        if value is not None and value not in known:
+            raise unknown_name(name, value, known)
+
+    def read(file: Path) -> Table:
+        with _blaming(file):
+            if file.suffix.lower() in (".npz", *_HDF5):
+                return _read_arrays(file)
+            table = layouts.parse(open_sheet(file), layout, _MARKS.get(decimal or ""))
+            return pds.shots(table, drop_shots)
+
+    place = Path(path)
+    table = _joined(files_in(place), read) if place.is_dir() else read(place)
+    return replace(table, origin=str(path))
+
+
+def files_in(folder: Path) -> dict[Path, dict[str, str]]:
+    """Each file of spectra, with the columns that its place gives it."""
+    found = sorted(
+        file
+        for file in folder.rglob("*")
+        if file.name.lower().endswith(_SUFFIXES) and not file.name.startswith((".", "~$"))
+    )
+    tables = [file for file in found if pds.is_composition_table(file)]
+    files: dict[Path, dict[str, str]] = {file: {} for file in found if file not in tables}
+    if not files:
+        raise InputError(f"The folder {folder} holds no file of spectra: {', '.join(_SUFFIXES)}.")
+    if len(tables) > 1:
+        raise InputError(f"Both {tables[0]} and {tables[1]} are composition tables. Keep one.")
+    for table in tables:
+        with _blaming(table):
+            standards = pds.compositions(table)
+        files = pds.labelled(files, standards)
+    return {file: {"file": str(file.relative_to(folder)), **own} for file, own in files.items()}
+
+
+def _joined(files: Mapping[Path, dict[str, str]], read: Any) -> Table:
+    columns: list[pd.DataFrame] = []
+    firsts: list[Table] = []
+
+    def chunks() -> Iterator[np.ndarray]:
+        for file in Progress(len(files) > 20).over("Reading", list(files)):
+            table = read(file)
+            firsts[:] = firsts or [table]
+            if not same_grid(table.wavelengths, firsts[0].wavelengths):
+                raise InputError(f"{file} has other wavelengths than {next(iter(files))}.")
+            columns.append(table.columns.loc[:, ~table.columns.columns.duplicated()])
+            columns[-1] = columns[-1].assign(**files[file])
+            for start in range(0, len(table), 1000):
+                yield table.values[table.columns.index[start : start + 1000]]
+
+    values = gathered(chunks())
+    joined = pd.concat(columns, ignore_index=True).fillna("").astype(object)
+    return replace(firsts[0], values=values, columns=joined)
+
+
+def _read_arrays(path: Path) -> Table:
+    """``spectra``, ``wavelengths``, and any other array with an entry for each spectrum."""
+    import h5py
+
+    is_hdf5 = path.suffix.lower() in _HDF5
+    with h5py.File(path, "r") if is_hdf5 else np.lib.npyio.NpzFile(str(path)) as file:
+        arrays = {name: file[name] for name in file}
+        arrays = {name: each for name, each in arrays.items() if hasattr(each, "dtype")}
+        spectra, wavelengths = (
+            next((arrays.pop(name) for name in list(arrays) if name.lower() in names), None)
+            for names in (("spectra", "x"), ("wavelengths", "wavelength"))
+        )
+        if spectra is None:
+            raise InputError(f"It has no array named spectra or X, but: {', '.join(arrays)}")
+        columns = {k: each for k, each in arrays.items() if each.shape == spectra.shape[:1]}
+        return Table.of(spectra, wavelengths, columns)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError, *_FAULTS) as error:
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise InputError(f"Cannot read {path}: {cause}.") from None

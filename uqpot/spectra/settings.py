@@ -1,0 +1,63 @@
+"""Every option of spectral regression, and the ChemCam preset."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from uqpot.uq.methods import METHODS, Method
+from uqpot.uq.settings import MethodSettings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    # Klein et al., ITEA Journal 46(3), 2025.
+    "chemcam": {
+        "preprocessing": "chemcam",
+        "network": "chemcam",
+        "linear_share": 0.0,
+        "l2": 1.0,
+        "noise_prior": (-0.5, 0.1),
+        "epochs": 200,
+        "learning_rate": 3e-4,
+        "schedule": "constant",
+        "patience": 50,
+        "members": 30,
+        "kl_weight": 1e-4,
+        "prior_std": 0.01,
+    },
+}
+_KLEIN = {"ensemble": Method("noise", "ensemble"), "laplace": Method("noise", "laplace-diagonal")}
+
+
+class SpectralSettings(MethodSettings):
+    """docs/spectra.md describes each field. None means that it is chosen from the data."""
+
+    PRESETS: ClassVar = PRESETS
+
+    preprocessing: Literal["auto", "none", "chemcam"] = "auto"
+    network: Literal["random-features", "dense", "chemcam"] | None = None
+    scores: Annotated[int, Field(ge=1, le=150)] = 40
+    features: Annotated[int, Field(ge=8, le=4096)] = 512
+    length_scale: PositiveFloat | None = None
+    linear_share: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    noise_prior: tuple[float, PositiveFloat] = (-2.0, 1.0)
+    batch_size: PositiveInt = 64
+    refine_epochs: PositiveInt = 30
+    refine_rate: PositiveFloat = 1e-3
+
+    @property
+    def network_kind(self) -> str:
+        return self.network or ("random-features" if self.hidden is None else "dense")
+
+    @property
+    def combination(self) -> Method:
+        named = (METHODS | _KLEIN if self.preset == "chemcam" else METHODS)[self.method]
+        return Method(self.head or named.head, self.posterior or named.posterior)
+
+    @property
+    def method_name(self) -> str:
+        return super().method_name if self.head or self.posterior else self.method
+
+    @property
+    def n_members(self) -> int:
+        return self.members or (32 if self.combination.posterior == "shallow" else 10)

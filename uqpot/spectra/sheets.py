@@ -1,0 +1,61 @@
+"""The cells of a CSV file or an Excel sheet, as rows of text."""
+
+import csv
+import gzip
+import statistics
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from uqpot.errors import InputError
+from uqpot.spectra.numbers import is_number
+
+EXCEL = (".xlsx", ".xlsm")
+HEAD = 200  # rows, from which a file's form is judged
+_DELIMITERS = "\t;|, "  # A comma may be a decimal mark, and a space part of a name.
+
+
+class Sheet(NamedTuple):
+    rows: Iterator[list[str]]  # stripped, and without the empty ones
+    decimal: str | None  # what its kind of file implies
+
+
+def open_sheet(path: Path) -> Sheet:
+    if path.suffix.lower() in EXCEL:
+        return Sheet(_filled(_excel_rows(path)), ".")
+    lines = _lines(path)
+    head = list(islice((line for line in lines if line.strip()), HEAD))
+    delimiter = next((each for each in _DELIMITERS if _splits(head, each)), ",")
+    rows = csv.reader(chain(head, lines), delimiter=delimiter, skipinitialspace=True)
+    return Sheet(_filled(rows), "." if delimiter == "," else None)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+            yield from file
+    except UnicodeDecodeError:
+        raise InputError("It is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx") from None
+
+
+def _splits(lines: list[str], delimiter: str) -> bool:
+    """Whether it sets numbers apart in most of the last lines, which are data and not titles."""
+    rows = csv.reader(lines[len(lines) // 2 :][-9:], delimiter=delimiter, skipinitialspace=True)
+    counts = [sum(is_number(cell.strip()) for cell in row[-500:]) for row in rows]
+    return statistics.median_high(counts or [0]) >= 2
+
+
+def _excel_rows(path: Path) -> Iterator[list[str]]:
+    import openpyxl
+
+    with path.open("rb") as file:
+        sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
+        sheet.reset_dimensions()  # Some writers state them wrongly.
+        for row in sheet.iter_rows(values_only=True):
+            yield ["" if cell is None else str(cell) for cell in row]
+
+
+def _filled(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    return filter(any, ([cell.strip() for cell in row] for row in rows))
