@@ -10,6 +10,8 @@ import pytest
 from ase.io import read
 from lammps_tools import BIN
 
+import uqpot
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -59,7 +61,11 @@ def test_the_readmes_examples_run(run):
     (python,), (lammps,) = (
         re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL) for kind in ("python", "lammps")
     )
-    assert 0 < float(run(sys.executable, "-c", python)) < 0.1
-    crystal = (run.folder / "in.thresholds").read_text().partition("pair_style")[0]
-    (run.folder / "in.readme").write_text(crystal + lammps + "run 10\n")
-    assert "for 10 steps" in run(BIN / "lmp", "-in", "in.readme")
+    assert 0.01 < float(run(sys.executable, "-c", python)) < 0.3
+    (run.folder / "in.readme").write_text(lammps)
+    assert "for 1000 steps" in run(BIN / "lmp", "-in", "in.readme")
+
+
+def test_the_pretrained_model_has_its_published_error(data):
+    forces = uqpot.evaluate(uqpot.pretrained("Si"), data / "mlearn/Si-test.extxyz")["all"]["forces"]
+    assert forces["rmse"] < 0.1 and 0.92 < forces["coverage"] < 0.98

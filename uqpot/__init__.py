@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from uqpot.errors import InputError, TrainingInterrupted, UqpotWarning
     from uqpot.interop.n2p2 import import_n2p2
     from uqpot.potentials.evaluation import evaluate
-    from uqpot.potentials.model import Model, load
+    from uqpot.potentials.model import Model, load, pretrained
     from uqpot.potentials.recalibration import calibrate
     from uqpot.potentials.training import train
 
@@ -32,6 +32,7 @@ __all__ = [
     "import_n2p2",
     "learn",
     "load",
+    "pretrained",
     "run_lammps",
     "select",
     "train",
@@ -49,6 +50,7 @@ _HOMES = {
     "import_n2p2": "interop.n2p2",
     "evaluate": "potentials.evaluation",
     "load": "potentials.model",
+    "pretrained": "potentials.model",
     "select": "active.selection",
     "learn": "active.campaign",
     "run_lammps": "engines.lammps_driver",

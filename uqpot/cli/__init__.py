@@ -18,6 +18,7 @@ from uqpot.cli import (
     plugin,
     predict,
     select,
+    spectra,
     study,
     train,
     tune,
@@ -25,7 +26,8 @@ from uqpot.cli import (
 from uqpot.errors import InputError, UqpotWarning
 
 app = typer.Typer(
-    help="Neural-network interatomic potentials that know when they are wrong.",
+    help="Neural-network interatomic potentials that know when they are wrong.\n\n"
+    "Example: uqpot demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -48,6 +50,7 @@ for module in (
 ):
     app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.run)
 app.add_typer(data.app, name="data")
+app.add_typer(spectra.app, name="spectra")
 
 
 def main() -> None:

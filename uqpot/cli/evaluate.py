@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -13,9 +12,9 @@ def run(
     model_file: options.ModelFile,
     data: options.DataFiles,
     by: Annotated[str | None, Option(help="Add a row for each value of this info key.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print every metric as JSON.")] = False,
-    report: Annotated[Path | None, Option(help="Write an HTML report with plots.")] = None,
-    bootstrap: Annotated[int, Option(min=0, help="Resamples for the 95% intervals.")] = 200,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    bootstrap: options.Bootstrap = 200,
     units: options.Units = None,
     energy_key: options.EnergyKey = None,
     forces_key: options.ForcesKey = None,

@@ -1,4 +1,5 @@
 from uqpot.cli import options
+from uqpot.tensor_files import is_spectral
 
 
 def run(model_file: options.ModelFile) -> None:
@@ -6,7 +7,13 @@ def run(model_file: options.ModelFile) -> None:
 
     Example: uqpot info si.uqpot
     """
-    from uqpot.potentials.model import load
-    from uqpot.report.description import print_description
+    if is_spectral(model_file):
+        from uqpot import spectra
+        from uqpot.report.spectra import describe
 
-    print_description(load(model_file), model_file)
+        describe(spectra.load(model_file))
+    else:
+        from uqpot.potentials.model import load
+        from uqpot.report.description import print_description
+
+        print_description(load(model_file), model_file)

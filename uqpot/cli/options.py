@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from uqpot.errors import InputError
 from uqpot.uq.methods import METHODS
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A .uqpot file.")]
@@ -32,6 +33,33 @@ Trials = Annotated[int, Option(min=1, help="How many settings to try, earlier ru
 Address = Annotated[str, Option(help="Of a Ray cluster to join; local starts Ray here.")]
 Types = Annotated[str | None, Option(help="The element of each atom type in LAMMPS dumps: Si,C.")]
 
+Json = Annotated[bool, Option("--json", help="Print every metric as JSON.")]
+Report = Annotated[Path | None, Option(help="Write an HTML report with plots.")]
+Bootstrap = Annotated[int, Option(min=0, help="Resamples for the 95% intervals.")]
+
+_SPECTRA = "Spectra: "
+Targets = Annotated[str | None, Option(help=_SPECTRA + "the columns to predict, as A,B.")]
+Group = Annotated[str | None, Option(help=_SPECTRA + "the column that names each shot's sample.")]
+Where = Annotated[
+    list[str] | None, Option(help=_SPECTRA + "keep rows with COLUMN=VALUE. May be repeated.")
+]
+Layout = Annotated[str | None, Option(help=_SPECTRA + "in rows or columns, if that is unclear.")]
+Decimal = Annotated[str | None, Option(help=_SPECTRA + "point or comma, if that is unclear.")]
+Resample = Annotated[
+    bool, Option("--resample", help=_SPECTRA + "interpolate onto the model's wavelengths.")
+]
+
 
 def listed(text: str | None) -> list[str] | None:
     return text.replace(",", " ").split() if text else None
+
+
+def column_names(text: str | None) -> list[str] | None:
+    """Unlike elements and methods, these may hold spaces."""
+    return [name.strip() for name in text.split(",") if name.strip()] if text else None
+
+
+def refuse(kind: str, **given: object) -> None:
+    """For commands that serve both kinds of model: an option is never ignored in silence."""
+    for name in (name for name, value in given.items() if value):
+        raise InputError(f"--{name.replace('_', '-')} does not apply to {kind}.")

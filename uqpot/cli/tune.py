@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from uqpot.cli import options
+from uqpot.cli import options, spectra
 from uqpot.cluster import connected, keep_private
 from uqpot.errors import require
 from uqpot.files import check_output
@@ -27,6 +27,11 @@ def run(
     seed: options.Seed = None,
     config: options.Config = None,
     device: options.Device = None,
+    targets: options.Targets = None,
+    group: options.Group = None,
+    where: options.Where = None,
+    layout: options.Layout = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Search for the best hyperparameters on Ray Tune. Run it again to resume or extend it.
 
@@ -35,19 +40,33 @@ def run(
     require("tune", "ray", "optuna", "pyarrow")
     keep_private(address)
     from uqpot.potentials.settings import Settings
-    from uqpot.tuning.problems import PotentialProblem
+    from uqpot.spectra.settings import SpectralSettings
+    from uqpot.tuning.problems import PotentialProblem, Problem, SpectraProblem
     from uqpot.tuning.search import OUTPUTS, Search
 
-    data, valid = expand(data), expand(valid or [])
-    for name in OUTPUTS:
-        check_output(output / name, [*data, *valid, space, *filter(None, [config])])
+    def check_outputs(inputs: list[Path]) -> None:
+        for name in OUTPUTS:
+            check_output(output / name, [*inputs, space, *filter(None, [config])])
+
     search = Search(space, objective, trials, top, cpus_per_trial)
     given = {"method": method, "preset": preset, "seed": seed, "device": device}
-    if space == "wimer" and not preset:
-        given["preset"] = "wimer"
-    settings = Settings.resolve(config, given)
-    search.check(settings)
-    problem = PotentialProblem(data, valid or None, settings)
+    problem: Problem
+    if targets:
+        check_outputs(spectra.inputs(*data, *valid or []))
+        search.check(spectral := SpectralSettings.resolve(config, given))
+        reading = spectra.Reading(where, layout, decimal)
+        held_out = reading.whole(spectra.only(valid)) if valid else None
+        table, names = reading.chosen(spectra.only(data)), options.column_names(targets)
+        problem = SpectraProblem(table, names, group, held_out, spectral)
+    else:
+        unused = {"group": group, "where": where, "layout": layout, "decimal": decimal}
+        options.refuse("potentials; name the --targets of spectra", **unused)
+        data, valid = expand(data), expand(valid or [])
+        check_outputs([*data, *valid])
+        if space == "wimer" and not preset:
+            given["preset"] = "wimer"
+        search.check(settings := Settings.resolve(config, given))
+        problem = PotentialProblem(data, valid or None, settings)
     with connected(address):
         best = search.run(problem, output).ranked(objective)[0]
     print(f"Trial {best.number} is best, with {objective} {best.rungs[-1][objective]:.4g}.")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from uqpot.descriptors.acsf import ACSF
-from uqpot.errors import InputError
+from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials import model_file
 from uqpot.potentials.predictor import Predictor, available_results
@@ -134,6 +135,14 @@ def load(path: PathLike) -> Model:
             f"{path} is a model of spectra. Use `uqpot spectra` or uqpot.spectra.load."
         )
     return read_model(path, Model)
+
+
+def pretrained(name: str) -> Model:
+    """A model that ships with uqpot. "Si" is trained on the MLEARN data of Zuo et al. (2020)."""
+    shipped = {path.stem: path for path in (Path(__file__).parents[1] / "models").glob("*.uqpot")}
+    if name not in shipped:
+        raise unknown_name("pretrained model", name, shipped)
+    return load(shipped[name])
 
 
 def as_model(model: Model | PathLike) -> Model:

@@ -55,7 +55,7 @@ class Settings(MethodSettings):
     neighbours: Annotated[int, Field(ge=1, le=500)] = 44
     scaling: Literal["whiten", "z-score"] = "whiten"
 
-    size: Annotated[int, Field(ge=1, le=10**6)] = 1800
+    size: Annotated[int, Field(ge=1, le=10**6)] = 1500
     zbl: bool = False
 
     energy_weight: PositiveFloat = 12.0

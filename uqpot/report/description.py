@@ -6,7 +6,7 @@ from pathlib import Path
 from uqpot.engines.lammps import pair_lines
 from uqpot.potentials.model import Model
 from uqpot.potentials.predictor import count_members
-from uqpot.report.tables import print_validation, printable
+from uqpot.report.tables import print_facts, print_validation
 
 _SIZES = (100, 1_000, 100_000, 10_000_000)
 _THRESHOLDS = """
@@ -32,8 +32,7 @@ def print_description(model: Model, path: Path) -> None:
         "Method": model.method or "none; add σ with `uqpot calibrate`",
         "Members": count_members(parameters),
     }
-    for name, value in facts.items():
-        print(f"{name:15}{printable(str(value))}")
+    print_facts(facts)
 
     lines = pair_lines(path, model.elements)
     if model.method is not None:

@@ -27,7 +27,7 @@ def parity(errors: Errors) -> Figure:
     grid = figure.subplots(2, 2, sharex="col", height_ratios=[2, 1])
     for (top, bottom), (name, label) in zip(grid.T, _LABELS.items(), strict=True):
         rows = errors[name]
-        target, error, sigma = _sampled(rows.target, rows.error, rows.sigma)
+        target, error, sigma = sampled(rows.target, rows.error, rows.sigma)
         bars = Z95 * sigma if rows.has_sigma else None
         style: dict[str, Any] = {
             "fmt": ".",
@@ -46,16 +46,12 @@ def parity(errors: Errors) -> Figure:
 
 def calibration(errors: Errors) -> Figure:
     figure, (curve, scatter, density) = panels(3)
-    for (name, label), colour in zip(_LABELS.items(), COLOURS, strict=False):
-        rows = errors[name]
-        shares = metrics.calibration_curve(rows.error.ravel(), rows.sigma.ravel())
-        curve.plot(metrics.LEVELS, shares, color=colour, label=label.partition(" ")[0])
-    curve.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
-    curve.set(xlabel="Promised coverage", ylabel="Observed coverage")
-    curve.legend(frameon=False)
+    calibration_curves(
+        curve, {name.title(): (errors[name].error, errors[name].sigma) for name in _LABELS}
+    )
 
     forces = errors["forces"]
-    sigma, error = _sampled(forces.sigma_lengths, forces.error_lengths)
+    sigma, error = sampled(forces.sigma_lengths, forces.error_lengths)
     floor = 1e-3 * max(metrics.rms(error), 1e-12)
     scatter.loglog(
         sigma.clip(floor), error.clip(floor), ".", markersize=3, color=COLOURS[1], alpha=0.5
@@ -64,6 +60,17 @@ def calibration(errors: Errors) -> Figure:
     scatter.set(xlabel="Atom's force σ (eV/Å)", ylabel="Atom's force error (eV/Å)")
     _densities(density, forces)
     return figure
+
+
+def calibration_curves(axes: Axes, sets: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
+    """A curve for each pair of errors and σ."""
+    lines = []
+    for (errors, sigmas), colour in zip(sets.values(), COLOURS, strict=False):
+        shares = metrics.calibration_curve(errors.ravel(), sigmas.ravel())
+        lines += axes.plot(metrics.LEVELS, shares, color=colour)
+    axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
+    axes.set(xlabel="Promised coverage", ylabel="Observed coverage")
+    axes.legend(lines, [f" {short(name)}" for name in sets], frameon=False)
 
 
 def by_training_share(groups: Mapping[str, Any], training: Mapping[str, int]) -> Figure:
@@ -122,7 +129,7 @@ def _densities(axes: Axes, forces: Rows) -> None:
         lines.append(axes.stairs(heights, bins, color=colour))
     axes.axvline(0, color="grey", linewidth=0.8)
     axes.set(xlabel="Force calibration error, (σ − |error|) / RMSE", ylabel="Density")
-    axes.legend(lines, [f" {_short(name)}" for name in largest], frameon=False, fontsize="small")
+    axes.legend(lines, [f" {short(name)}" for name in largest], frameon=False, fontsize="small")
 
 
 def _labelled_points(
@@ -132,16 +139,16 @@ def _labelled_points(
         if y is not None:
             axes.plot(x, y, "o", color=COLOURS[index % len(COLOURS)])
             axes.annotate(
-                _short(name), (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8
+                short(name), (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8
             )
     axes.margins(0.2)
 
 
-def _short(name: str) -> str:
+def short(name: str) -> str:
     """A user's name as a label. Dollar signs in it are not mathematics."""
     return (name if len(name) <= 24 else name[:23] + "…").replace("$", r"\$")
 
 
-def _sampled(*arrays: np.ndarray) -> list[np.ndarray]:
+def sampled(*arrays: np.ndarray) -> list[np.ndarray]:
     chosen = np.random.default_rng(0).permutation(arrays[0].size)[:_MOST_POINTS]
     return [array.ravel()[chosen] for array in arrays]

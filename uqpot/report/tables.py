@@ -17,10 +17,11 @@ class Column(NamedTuple):
     quantity: str
     metric: str
     factor: float = 1.0
-    digits: int = 2
+    digits: int | None = 2  # None for three significant ones
 
     def text(self, value: float | None) -> str:
-        return "–" if value is None else f"{value * self.factor:.{self.digits}f}"
+        form = ".3g" if self.digits is None else f".{self.digits}f"
+        return "–" if value is None else format(value * self.factor, form)
 
     def cell(self, figures: Mapping[str, Any]) -> str:
         return self.text(figures.get(self.quantity, {}).get(self.metric))
@@ -54,12 +55,12 @@ def shown_columns(columns: Iterable[Column], rows: NamedRows) -> list[Column]:
     return [c for c in columns if any(c.metric in row.get(c.quantity, ()) for _, row in rows)]
 
 
-def print_table(title: str, rows: NamedRows) -> None:
-    shown = shown_columns(COLUMNS, rows)
+def print_table(title: str, rows: NamedRows, columns: Iterable[Column] = COLUMNS) -> None:
+    shown = shown_columns(columns, rows)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     table.add_column("", overflow="fold")
     for column in shown:
-        table.add_column(column.title, justify="right", no_wrap=True)
+        table.add_column(Text(column.title), justify="right", no_wrap=True)
     for name, figures in rows:
         table.add_row(Text(printable(name)), *(column.cell(figures) for column in shown))
     print(f"\n{printable(title)}\n")
@@ -81,3 +82,8 @@ def print_validation(model: Model) -> None:
 def printable(text: str) -> str:
     """Names from users' files must not carry terminal control codes."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    for name, value in facts.items():
+        print(printable(f"{name:14} {value}"))

@@ -44,7 +44,7 @@ class SpectralRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         cells = dict(zip(names, columns, strict=True))
         group = None if groups is None else "sample" + "_" * ("sample" in names)
         table = table.with_columns(cells | ({group: np.asarray(groups)} if group else {}))
-        options = {"method": self.method, "preset": self.preset, "seed": self.seed}
+        options: dict[str, Any] = {"method": self.method, "preset": self.preset, "seed": self.seed}
         options = {"progress": False} | options | (self.options or {})
         self.model_ = train(table, names, group=group, **options)
         self.n_features_in_, self._grid = len(table.wavelengths), table.wavelengths

@@ -78,6 +78,10 @@ class Errors:
         return figures
 
 
+def errors_on(model: SpectralModel, data: Data, group: str | None, resample: bool) -> Errors:
+    return Errors.of(model._parameters, model._labelled(data, group, resample))
+
+
 def calibrated(parameters: Parameters, errors: Errors, source: str) -> Parameters:
     """``errors`` come from these parameters, or from fits like them. Each sample counts once."""
     factors = np.ones(len(parameters.targets))
@@ -120,7 +124,7 @@ def evaluate(
     ``bootstrap`` resamples of the samples add 95% "intervals".
     """
     loaded = as_model(model)
-    errors = Errors.of(loaded._parameters, loaded._labelled(data, group, resample))
+    errors = errors_on(loaded, data, group, resample)
     return errors.summary(loaded.targets, bootstrap)
 
 
@@ -129,5 +133,5 @@ def calibrate(
 ) -> SpectralModel:
     """The model with its σ rescaled on spectra that it was not trained on. Nothing else changes."""
     loaded = as_model(model)
-    errors = Errors.of(loaded._parameters, loaded._labelled(data, group, resample))
+    errors = errors_on(loaded, data, group, resample)
     return SpectralModel(calibrated(loaded._parameters, errors, "calibration spectra"))

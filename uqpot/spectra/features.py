@@ -1,6 +1,6 @@
 """The default network: a wide layer of random cosines on principal components, read by ridge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from uqpot.spectra.linear import LinearFit
 from uqpot.spectra.parameters import Expansion, affine
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.training.gauss_newton import normal_equations
+from uqpot.uq.metrics import rms
 
 _LENGTH_SCALES = (0.7, 1.4, 2.8, 5.6)  # in units of the RMS distance from the mean
 _RIDGES = np.logspace(-5, 2, 22)
@@ -45,13 +46,31 @@ def choose(
     inputs: np.ndarray, labels: np.ndarray, linear: LinearFit, settings: SpectralSettings
 ) -> Design:
     """By cross-validation on the folds that chose PLS, so that the two can be compared."""
-    inputs, labels = inputs[linear.design], labels[linear.design]
+    scales = [settings.length_scale] if settings.length_scale else _LENGTH_SCALES
+    return _best(inputs[linear.design], labels[linear.design], linear.fold, scales, settings)
+
+
+def judge(
+    scores: np.ndarray, labels: np.ndarray, fold: np.ndarray, settings: SpectralSettings
+) -> float:
+    """The cross-validated RMSE of a middling design, by which preprocessings are compared."""
+    inputs = affine(half_whitening(scores, settings.scores), scores)
+    return rms(_best(inputs, labels, fold, _LENGTH_SCALES[2:3], settings).held_out - labels)
+
+
+def _best(
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    fold: np.ndarray,
+    length_scales: Sequence[float],
+    settings: SpectralSettings,
+) -> Design:
     ridges = _RIDGES if settings.l2 is None else np.array([max(settings.l2, 1e-9)])
     found = []
-    for scale in [settings.length_scale] if settings.length_scale else _LENGTH_SCALES:
+    for scale in length_scales:
         waves = _waves(inputs.shape[1], settings.features, scale, settings.seed)
         features, held_out = _features(waves, inputs), np.empty((len(labels), len(ridges)))
-        for left_out in (linear.fold == k for k in np.unique(linear.fold)):
+        for left_out in (fold == k for k in np.unique(fold)):
             centred, level = features - features[~left_out].mean(0), labels[~left_out].mean()
             kept = centred[~left_out]
             dual = len(kept) < kept.shape[1]
@@ -60,7 +79,7 @@ def choose(
             pull = (labels[~left_out] - level) @ (axes if dual else kept @ axes)
             held_out[left_out] = level + reading @ (pull[:, None] / (sizes[:, None] + ridges))
         found += [Design(scale, *pair) for pair in zip(ridges, held_out.T, strict=True)]
-    return min(found, key=lambda design: np.mean((design.held_out - labels) ** 2))
+    return min(found, key=lambda design: rms(design.held_out - labels))
 
 
 def fit_ridge(

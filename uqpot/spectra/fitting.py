@@ -71,10 +71,7 @@ class Fitter:
         with placed_on(settings.device):
             starts, generator = self._sound_starts(settings), seeded(settings.seed)
             fits = [self._finished(start, settings, generator) for start in starts]
-        shares = np.full(len(fits), 1 / len(fits))
-        if settings.prediction == "best":
-            shares = np.eye(len(fits))[0]
-        return self._data.parameters(weighted(fits, shares))
+        return self._data.parameters(weighted(fits, settings))
 
     def _sound_starts(self, settings: SpectralSettings) -> list[_Start]:
         """Those that neither diverged nor collapsed, the best first."""
@@ -209,10 +206,10 @@ class Fitter:
         variational = settings.combination.posterior in ("flipout", "mean-field")
 
         def penalty() -> Tensor:
-            total = settings.kl_weight * sum(each.divergence(settings.prior_std) for each in layers)
-            for (
-                head
-            ) in network.heads:  # Logits and variances must not learn the residuals by heart.
+            divergences = (each.divergence(settings.prior_std) for each in layers)
+            total = settings.kl_weight * sum(divergences, torch.zeros(()))
+            for head in network.heads:
+                # Logits and variances must not learn the residuals by heart.
                 rows = head.readout.weight[head.layout.components : head.layout.first_offset, :-1]
                 total = total + VARIANCE_RIDGE * n_rows * rows.square().sum()
             return total + (self._prior(start) if start.expansions or not variational else 0)
@@ -277,7 +274,10 @@ class Fitter:
         return np.array(shares)
 
 
-def weighted(fits: Sequence[Fit], shares: Sequence[float] | np.ndarray) -> tuple[Fit, ...]:
+def weighted(fits: Sequence[Fit], settings: SpectralSettings) -> tuple[Fit, ...]:
+    """``fits`` come best first."""
+    count = len(fits)
+    shares = np.eye(count)[0] if settings.prediction == "best" else np.full(count, 1 / count)
     return tuple(
         replace(fit, members=tuple(replace(m, weight=m.weight * share) for m in fit.members))
         for fit, share in zip(fits, shares, strict=True)

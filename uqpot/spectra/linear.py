@@ -1,6 +1,7 @@
-"""Principal components of each preprocessing of the spectra, and the PLS that chooses among them."""
+"""Principal components of each preprocessing of the spectra, the choice among them, and PLS."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -38,6 +39,7 @@ class LinearFit:
     view: View
     basis: Projection  # from a spectrum to its principal components
     scores: np.ndarray  # of every training row
+    pls_view: View
     n_latent: int
     pls: Projection
     design: np.ndarray  # the rows on which it was chosen,
@@ -45,8 +47,11 @@ class LinearFit:
     held_out: np.ndarray  # and PLS's prediction for each when its fold was left out
 
 
-def fit_linear(data: Labelled, choose_view: bool, seed: int) -> list[LinearFit]:
-    """For each target, the view and the latent variables with the least cross-validated error."""
+Judge = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # RMSE of scores, labels and folds
+
+
+def fit_linear(data: Labelled, choose_view: bool, seed: int, judge: Judge) -> list[LinearFit]:
+    """For each target, PLS and the network each take the view that cross-validates best for it."""
     designs = [np.flatnonzero(known) for known in data.known.T]
     designs = [rows[spread_rows(data.samples[rows], MOST_DESIGN_ROWS)] for rows in designs]
     assigned = [folds(data.samples[rows], FOLDS, seed) for rows in designs]
@@ -54,20 +59,25 @@ def fit_linear(data: Labelled, choose_view: bool, seed: int) -> list[LinearFit]:
     views = [View(*steps) for steps in product((False, True), repeat=3)]
     if not choose_view or sample.shape[1] < _FEWEST_FOR_SLOPES:
         views = [View(), View(scaled=True)][: 1 + choose_view]
-    fits: dict[int, tuple[float, LinearFit]] = {}
+    least = np.full((2, len(designs)), np.inf)
+    for_network: dict[int, tuple] = {}
+    for_pls: dict[int, tuple] = {}
     for view in sorted(views, key=sum):
         basis = principal_components(sample, view, _MOST_COMPONENTS)
         scores = np.concatenate([basis(chunk) for chunk in data.chunks()])
-        for target, (rows, fold) in enumerate(zip(designs, assigned, strict=True)):
-            labels, known = data.labels[:, target], data.known[:, target]
+        for k, (rows, fold) in enumerate(zip(designs, assigned, strict=True)):
+            labels, known = data.labels[:, k], data.known[:, k]
+            error = judge(scores[rows], labels[rows], fold) if len(views) > 1 else 0.0
+            if error < _WORTHWHILE * least[0, k]:
+                least[0, k], for_network[k] = error, (view, basis, scores)
             paths = _cross_validated(scores[rows], labels[rows], fold)
             errors = np.sqrt(np.mean((paths - labels[rows, None]) ** 2, axis=0))
             count = 1 + int(np.argmax(errors <= 1.01 * errors.min()))
-            if target not in fits or errors[count - 1] < _WORTHWHILE * fits[target][0]:
+            if errors[count - 1] < _WORTHWHILE * least[1, k]:
+                least[1, k] = errors[count - 1]
                 pls = basis.then(_pls(scores[known], labels[known], count)[-1:])
-                fit = LinearFit(view, basis, scores, count, pls, rows, fold, paths[:, count - 1])
-                fits[target] = errors[count - 1], fit
-    return [fit for _, fit in fits.values()]
+                for_pls[k] = view, count, pls, rows, fold, paths[:, count - 1]
+    return [LinearFit(*for_network[k] + for_pls[k]) for k in range(len(designs))]
 
 
 def principal_components(sample: np.ndarray, view: View, most: int) -> Projection:

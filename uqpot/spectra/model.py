@@ -50,7 +50,8 @@ class SpectralModel:
 
     def predict(self, data: Data, *, resample: bool = False) -> pd.DataFrame:
         """A row for each spectrum, in order: every target with its σ and 95% interval."""
-        found, columns = self._predict(as_table(data), resample), {}
+        found = self._predict(as_table(data), resample)
+        columns: dict[str, np.ndarray] = {}
         for k, name in enumerate(self.targets):
             mean, sigma = found.mean[:, k], found.sigma[:, k]
             columns |= {
@@ -62,6 +63,13 @@ class SpectralModel:
                 f"{name}_pls": found.pls[:, k],
             }
         return pd.DataFrame(columns | {"novelty": found.novelty})
+
+    def _annotated(self, table: Table, resample: bool) -> pd.DataFrame:
+        """The table's other columns, then the results. A label is kept as REF_ and its name."""
+        found, kept = self.predict(table, resample=resample), table.columns.reset_index(drop=True)
+        taken = {name.casefold() for name in found}
+        kept = kept.rename(columns=lambda name: f"REF_{name}" if name.casefold() in taken else name)
+        return pd.concat([kept, found], axis=1)
 
     def _predict(self, table: Table, resample: bool = False) -> Prediction:
         return predict(

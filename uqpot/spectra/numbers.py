@@ -33,6 +33,10 @@ def is_number(cell: str) -> bool:
     return any(not math.isnan(number(cell, mark)) for mark in _OTHER)
 
 
+def with_other_mark(cell: str) -> str:
+    return cell.translate(str.maketrans(_OTHER)) if is_number(cell) else cell
+
+
 def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
     """The mark that the first telling cell has. 1,234 does not tell, and leaves it to ``usual``."""
     doubtful = None

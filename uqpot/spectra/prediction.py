@@ -23,6 +23,10 @@ class Prediction:
     pls: np.ndarray
     novelty: np.ndarray  # (spectra,)
 
+    @property
+    def epistemic_fraction(self) -> np.ndarray:
+        return (self.epistemic / self.sigma.clip(1e-300)) ** 2
+
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
         found = list(parts)

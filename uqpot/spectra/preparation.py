@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from uqpot.spectra import features
 from uqpot.spectra.linear import MOST_DESIGN_ROWS, View, fit_linear, principal_components
 from uqpot.spectra.parameters import Fit, Novelty, Parameters, Projection
 from uqpot.spectra.samples import Labelled, spread_rows
@@ -31,7 +33,8 @@ class Prepared:
         self.centres = np.nanmean(train.labels, axis=0) * (settings.network_kind != "chemcam")
         spreads = np.nanstd(train.labels, axis=0)
         self.units = np.where(spreads > 0, spreads, 1.0)
-        self.linear = fit_linear(train, settings.preprocessing == "auto", settings.seed)
+        judge = partial(features.judge, settings=settings)
+        self.linear = fit_linear(train, settings.preprocessing == "auto", settings.seed, judge)
         self._novelty = _fit_novelty(train)
 
     def standardised(self, data: Labelled) -> np.ndarray:
@@ -39,7 +42,11 @@ class Prepared:
 
     def parameters(self, fits: tuple[Fit, ...]) -> Parameters:
         chosen = {
-            name: {"preprocessing": str(fit.view), "pls_components": fit.n_latent}
+            name: {
+                "preprocessing": str(fit.view),
+                "pls_preprocessing": str(fit.pls_view),
+                "pls_components": fit.n_latent,
+            }
             for name, fit in zip(self._targets, self.linear, strict=True)
         }
         return Parameters(
@@ -57,7 +64,7 @@ class Prepared:
 
 
 class Inputs:
-    """What networks read: each target's projection, which is kept, or the spectra, which are not."""
+    """What networks read: each target's projection, held in memory, or the spectra, streamed."""
 
     def __init__(
         self, data: Labelled, projections: Sequence[Projection], labels: np.ndarray

@@ -14,7 +14,7 @@ import pandas as pd
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike
-from uqpot.spectra import layouts, pds
+from uqpot.spectra import layouts, numbers, pds
 from uqpot.spectra.grids import same_grid
 from uqpot.spectra.sheets import EXCEL, open_sheet
 from uqpot.spectra.table import Table, gathered
@@ -53,17 +53,23 @@ def read_table(
             return pds.shots(table, drop_shots)
 
     place = Path(path)
-    table = _joined(files_in(place), read) if place.is_dir() else read(place)
+    table = _joined(_spectra_in(place), read) if place.is_dir() else read(place)
     return replace(table, origin=str(path))
 
 
-def files_in(folder: Path) -> dict[Path, dict[str, str]]:
-    """Each file of spectra, with the columns that its place gives it."""
-    found = sorted(
+def files_read(place: Path) -> list[Path]:
+    if not place.is_dir():
+        return [place]
+    return sorted(
         file
-        for file in folder.rglob("*")
+        for file in place.rglob("*")
         if file.name.lower().endswith(_SUFFIXES) and not file.name.startswith((".", "~$"))
     )
+
+
+def _spectra_in(folder: Path) -> dict[Path, dict[str, str]]:
+    """Each file of spectra, with the columns that its place gives it."""
+    found = files_read(folder)
     tables = [file for file in found if pds.is_composition_table(file)]
     files: dict[Path, dict[str, str]] = {file: {} for file in found if file not in tables}
     if not files:
@@ -87,8 +93,10 @@ def _joined(files: Mapping[Path, dict[str, str]], read: Any) -> Table:
             firsts[:] = firsts or [table]
             if not same_grid(table.wavelengths, firsts[0].wavelengths):
                 raise InputError(f"{file} has other wavelengths than {next(iter(files))}.")
-            columns.append(table.columns.loc[:, ~table.columns.columns.duplicated()])
-            columns[-1] = columns[-1].assign(**files[file])
+            own = table.columns.loc[:, ~table.columns.columns.duplicated()]
+            if table.decimal != firsts[0].decimal:
+                own = own.map(numbers.with_other_mark)
+            columns.append(own.assign(**files[file]))
             for start in range(0, len(table), 1000):
                 yield table.values[table.columns.index[start : start + 1000]]
 
@@ -101,8 +109,8 @@ def _read_arrays(path: Path) -> Table:
     """``spectra``, ``wavelengths``, and any other array with an entry for each spectrum."""
     import h5py
 
-    is_hdf5 = path.suffix.lower() in _HDF5
-    with h5py.File(path, "r") if is_hdf5 else np.lib.npyio.NpzFile(str(path)) as file:
+    reader: Any = h5py.File if path.suffix.lower() in _HDF5 else np.lib.npyio.NpzFile
+    with path.open("rb") as stream, reader(stream) as file:
         arrays = {name: file[name] for name in file}
         arrays = {name: each for name, each in arrays.items() if hasattr(each, "dtype")}
         spectra, wavelengths = (

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -94,14 +95,18 @@ class Table:
         table = self
         for name, value in conditions.items():
             cells, wanted = table.column(name), str(value)
-            equal = cells.map(lambda c: numbers.number(c, self.decimal)) == numbers.number(
+            equal = cells.map(partial(numbers.number, mark=self.decimal)) == numbers.number(
                 wanted, "."
             )
             kept = equal | (cells.str.casefold() == wanted.casefold())
             if not kept.any():
                 raise unknown_name(f"value of {name}", wanted, cells.unique()[:20])
-            table = replace(table, columns=table.columns[kept])
+            table = table.take(np.flatnonzero(kept))
         return table
+
+    def take(self, rows: Any) -> Self:
+        """The spectra at these positions."""
+        return replace(self, columns=self.columns.iloc[rows])
 
 
 def gathered(chunks: Iterable[np.ndarray]) -> np.ndarray:

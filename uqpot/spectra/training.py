@@ -12,7 +12,7 @@ from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike, fingerprint
 from uqpot.spectra import pds
 from uqpot.spectra.evaluation import Errors, calibrated
-from uqpot.spectra.fitting import Fitter
+from uqpot.spectra.fitting import Fitter, weighted
 from uqpot.spectra.grids import Spectra, used_wavelengths
 from uqpot.spectra.model import Data, SpectralModel, as_table
 from uqpot.spectra.parameters import Parameters
@@ -114,9 +114,14 @@ class Trainer:
                 self._fitters.append(Fitter(Prepared(kept, None, *self._common), settings, course))
             with course.quietly():
                 parts.append(Errors.of(self._fitters[number].fit(settings), left_out))
-        return self.calibrated(parameters, settings, parts)
+        return self._calibrated(parameters, settings, parts)
 
-    def calibrated(
+    def ensemble(self, models: Sequence[Parameters], settings: SpectralSettings) -> SpectralModel:
+        """Of models that this trainer made, the best first."""
+        fits = [fit for model in models for fit in model.fits]
+        return self._calibrated(self._prepared.parameters(weighted(fits, settings)), settings)
+
+    def _calibrated(
         self, parameters: Parameters, settings: SpectralSettings, folds: Sequence[Errors] = ()
     ) -> SpectralModel:
         errors = Errors.of(parameters, self.held_out) if self.held_out else Errors.join(folds)

@@ -10,6 +10,9 @@ from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training import Trainer
+from uqpot.spectra import model_file, training
+from uqpot.spectra.settings import SpectralSettings
+from uqpot.spectra.table import Table
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
 from uqpot.training.course import Course
@@ -62,3 +65,30 @@ class PotentialProblem:
         )
         forces = errors["forces"].error
         return float(np.sqrt((energy @ energy + np.sum(forces**2)) / forces.size))
+
+
+class SpectraProblem:
+    def __init__(
+        self,
+        table: Table,
+        targets: Sequence[str] | None,
+        group: str | None,
+        valid: Table | None,
+        settings: SpectralSettings,
+    ) -> None:
+        self.settings = settings
+        self._trainer = training.Trainer.of(table, targets, group, valid, settings, hold_out=True)
+        self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
+
+    def attempt(self, settings: SpectralSettings, course: Course) -> tuple[bytes, dict[str, float]]:
+        """Each score is the mean over the targets, in units of their standard deviations."""
+        parameters = self._trainer.model(settings, course)._parameters
+        figures, units = parameters.record["validation"]["targets"].values(), parameters.units
+        own = {name: np.array([f[name] for f in figures]) for name in ("rmse", *CALIBRATION_SCORES)}
+        scaled = {name: values / units for name, values in own.items()}
+        scaled |= {"loss": scaled["rmse"], "nll": own["nll"] - np.log(units)}
+        return model_file.to_bytes(parameters), {k: float(scaled[k].mean()) for k in SCORES}
+
+    def ensemble(self, models: Sequence[bytes]) -> bytes:
+        members = [model_file.from_bytes(content) for content in models]
+        return model_file.to_bytes(self._trainer.ensemble(members, self.settings)._parameters)

@@ -13,6 +13,7 @@ from optuna.distributions import (
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import read_options
+from uqpot.spectra.settings import SpectralSettings
 from uqpot.uq.settings import MethodSettings
 
 Settings = TypeVar("Settings", bound=MethodSettings)
@@ -23,6 +24,7 @@ Point = dict[str, Any]  # a choice is held as its JSON, since Optuna takes no li
 _TUNABLE = {
     *("hidden", "activation", "skip", "l2", "learning_rate", "schedule", "patience", "members"),
     *("components", "dropout", "kl_weight", "prior_std", "energy_weight", "huber", "optimiser"),
+    *("scores", "features", "length_scale", "linear_share", "refine_rate"),
 }
 _BLOCKS = ("first_block", "second_block")  # each the width of two layers, or 0 for none
 _WIDTHS = [2, 4, 8, 16, 32, 64, 128, 256]
@@ -63,7 +65,7 @@ def _distribution(name: str, given: Any) -> BaseDistribution:
     try:
         if isinstance(given, list):
             return CategoricalDistribution([json.dumps(choice) for choice in given])
-        if name in ("patience", "members", "components"):
+        if name in ("patience", "members", "components", "scores", "features"):
             return IntDistribution(**given)
         # YAML reads 1e-6, without a decimal point, as text.
         return FloatDistribution(**given | {end: float(given[end]) for end in ("low", "high")})
@@ -85,17 +87,32 @@ def _wimer(settings: MethodSettings) -> Space:
 
 
 def _own(settings: MethodSettings) -> Space:
-    space: Space = {
-        "hidden": [[4], [8], [12], [16], [24], [8, 8], [12, 12]],
-        "activation": ["softplus", "tanh", "gelu", "swish"],
-    }
-    if "energy_weight" in type(settings).model_fields:
-        space["energy_weight"] = _logarithmic(4, 36)
+    space = _for_spectra(settings) if isinstance(settings, SpectralSettings) else _for_potentials()
     if settings.combination.has_own_loss:
-        space["learning_rate"] = _logarithmic(2e-4, 5e-3)
+        rate = "refine_rate" if isinstance(settings, SpectralSettings) else "learning_rate"
+        space[rate] = _logarithmic(2e-4, 5e-3)
     if settings.combination.posterior in ("flipout", "mean-field"):
         space["kl_weight"] = _logarithmic(1e-3, 1)
     return space | _of_method(settings, _logarithmic(0.01, 0.3))
+
+
+def _for_potentials() -> Space:
+    return {
+        "hidden": [[4], [8], [12], [16], [24], [8, 8], [12, 12]],
+        "activation": ["softplus", "tanh", "gelu", "swish"],
+        "energy_weight": _logarithmic(4, 36),
+    }
+
+
+def _for_spectra(settings: SpectralSettings) -> Space:
+    scores = {"scores": [10, 20, 40, 80, 150]}
+    if settings.network_kind == "random-features":
+        shape = {"length_scale": _logarithmic(0.5, 8), "linear_share": {"low": 0, "high": 1}}
+        return scores | shape | {"l2": _logarithmic(1e-4, 10)}
+    space: Space = {"l2": _logarithmic(0.01, 30), "learning_rate": _logarithmic(1e-4, 3e-2)}
+    if settings.network_kind == "dense":
+        space |= scores | {"hidden": [[16], [32], [64], [32, 32]]}
+    return space
 
 
 def _of_method(settings: MethodSettings, dropout: dict[str, Any]) -> Space:

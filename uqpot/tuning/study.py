@@ -27,7 +27,7 @@ METHODS = ("ensemble", "dropout", "mve", "mdn", "bnn")
 
 def read_sets(sources: Sequence[Path], settings: Settings) -> dict[str, list[Frame]]:
     """Sources with the same elements are one data set."""
-    sets = defaultdict(list)
+    sets: dict[str, list[Frame]] = defaultdict(list)
     for source in sources:
         frames = read_frames(source, settings.label_keys, settings.units)
         sets["".join(elements_of(frames))] += frames
