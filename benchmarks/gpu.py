@@ -30,7 +30,7 @@ def stand_in() -> uqpot.Model:
 
 def plain_torch(model: uqpot.Model, atoms: Atoms, device: str) -> Callable[[], torch.Tensor]:
     """Forces of a one-element model of G2 and Legendre functions, by autograd on padded lists."""
-    found, element = model.descriptor.neighbours(atoms), model._parameters.elements[0]
+    found, element = model.descriptor._neighbours(atoms), model._parameters.elements[0]
     sites = atoms.positions[found.owners] + found.shifts @ atoms.cell.array
     distances, index = KDTree(sites).query(
         sites[: len(atoms)], 64, distance_upper_bound=model.cutoff

@@ -33,7 +33,7 @@ def torch_prediction(model, atoms):
     parameters, acsf = model._parameters, model.descriptor
     positions = torch.tensor(atoms.positions, requires_grad=True)
     values = acsf.torch(atoms.numbers, positions, torch.tensor(atoms.cell.array), atoms.pbc)
-    indices = acsf.element_indices(atoms.numbers)
+    indices = acsf._element_indices(atoms.numbers)
 
     def run(member):
         rows = []

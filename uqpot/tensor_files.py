@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel, ValidationError
 
 from uqpot.errors import InputError
 from uqpot.files import PathLike
@@ -27,6 +28,22 @@ def from_bytes(content: bytes) -> tuple[dict[str, np.ndarray], dict[str, str]]:
         return safetensors.numpy.load(content), _split(content)[0]["__metadata__"] or {}
     except (safetensors.SafetensorError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(f"it is damaged, or is not a model ({error})") from None
+
+
+def read_record(metadata: Mapping[str, str]) -> dict[str, Any]:
+    try:
+        return dict(json.loads(metadata["record"], parse_int=lambda text: int(np.int64(text))))
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise InputError(f"its header is damaged ({error})") from None
+
+
+def check_record(record: Mapping[str, Any], schema: type[BaseModel]) -> None:
+    try:
+        schema.model_validate_json(json.dumps(record), strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(["record", *map(str, fault["loc"])])
+        raise InputError(f"its header is damaged ({place}: {fault['msg']})") from None
 
 
 def is_spectral(path: PathLike) -> bool:

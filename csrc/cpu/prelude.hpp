@@ -9,6 +9,7 @@
 #include <new>
 #include <type_traits>
 #include <utility>
+#include <stdexcept>
 #include <vector>
 
 #if defined(__x86_64__)

@@ -25,6 +25,10 @@ class Scratch {
 
   T* reserve(std::size_t count) {
     if (count > capacity_ || !data_) {
+      if (count > kMaxBytes / sizeof(T)) {
+        throw std::invalid_argument(
+            "this many functions and neighbours need over 2 GB of working memory on each thread");
+      }
       void* larger = ::operator new((count + count / 4) * sizeof(T), kAlignment);
       ::operator delete(data_, kAlignment);
       data_ = static_cast<T*>(larger);
@@ -43,6 +47,7 @@ class Scratch {
 
  private:
   static constexpr std::align_val_t kAlignment{64};
+  static constexpr std::size_t kMaxBytes = 2'000'000'000;
   T* data_ = nullptr;
   std::size_t capacity_ = 0;
 };

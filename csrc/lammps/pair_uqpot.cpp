@@ -235,7 +235,7 @@ void PairUqpot::evaluate(uqpot::Outputs outputs, Signals signals) {
     const std::string other = fault.other < 0 ? "" : fmt::format(" and {}", atom->tag[fault.other]);
     error->one(FLERR, "uqpot: atom ID {}{} at step {}: {}", atom->tag[fault.site], other,
                update->ntimestep, fault.what());
-  } catch (const uqpot::DeviceError& failure) {
+  } catch (const std::exception& failure) {
     error->one(FLERR, "uqpot: {}", failure.what());
   }
   computed_.sigma |= signals.sigma;

@@ -1,5 +1,5 @@
 // Drives the engine without Python, so that sanitizers see all of it.
-// Usage: driver agree|damage MODEL. It prints how many cases it checked.
+// Usage: driver agree|damage MODEL ROUNDS. It prints how many cases it checked.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -125,15 +125,23 @@ int agree(const std::string& bytes) {
 }
 
 // A damaged file is refused, or it runs. Returns how many were refused.
-int damage(const std::string& bytes) {
+int damage(const std::string& bytes, int n_rounds) {
   std::uint64_t header;
   bytes.copy(reinterpret_cast<char*>(&header), sizeof header);
   int n_refused = 0;
-  for (int round = 0; round < 1500; ++round) {
+  for (int round = 0; round < n_rounds; ++round) {
     std::string spoiled = bytes;
     const std::size_t at = generator() % (round % 3 ? header : bytes.size());
     if (round % 10 == 0) {
       spoiled.resize(at);
+    } else if (round % 3 == 0) {  // Counts, codes and cutoffs are numbers in the arrays.
+      const double values[] = {0, -1, 0.5, 1, 2, 3, 7, 9, 50, 1024, 3e9, 1e-300, 1e300, -1e300};
+      const std::size_t first = sizeof header + header, count = (bytes.size() - first) / 8;
+      for (int k = 0; k < 3; ++k) {
+        const double* value = values + generator() % std::size(values);
+        spoiled.replace(first + 8 * (generator() % count), 8, reinterpret_cast<const char*>(value),
+                        8);
+      }
     } else {
       spoiled[at] = round % 2 ? "0123456789"[generator() % 10] : char(generator());
     }
@@ -151,8 +159,9 @@ int damage(const std::string& bytes) {
 }  // namespace
 
 int main(int n_words, char** words) {
-  if (n_words != 3) return 2;
+  if (n_words != 4) return 2;
   std::ifstream file(words[2], std::ios::binary);
   const std::string bytes(std::istreambuf_iterator<char>(file), {});
-  std::printf("%d\n", std::string(words[1]) == "agree" ? agree(bytes) : damage(bytes));
+  std::printf("%d\n",
+              std::string(words[1]) == "agree" ? agree(bytes) : damage(bytes, std::atoi(words[3])));
 }

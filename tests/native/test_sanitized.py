@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from test_fuzz import ROUNDS
 from test_n2p2 import write_potential
 
 import uqpot
@@ -21,7 +22,7 @@ def driver():
 
     def run(mode, model, folder):
         model.save(folder / "m.uqpot")
-        command = [BUILD / "driver", mode, folder / "m.uqpot"]
+        command = [BUILD / "driver", mode, folder / "m.uqpot", str(10 * ROUNDS)]
         environment = os.environ | {"UQPOT_CUDA_LIBRARY": str(BUILD / "emulator.so")}
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert (done.returncode, done.stderr) == (0, "")
@@ -41,5 +42,6 @@ def test_every_back_end_agrees_on_triplets(driver, tmp_path):
 
 
 def test_damaged_files_are_refused_or_run(driver, tmp_path):
-    model = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
-    assert driver("damage", model, tmp_path) > 1000
+    imported = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
+    for model in imported, uqpot.load(HERE.parent / "archive/1/potentials/mdn.uqpot"):
+        assert driver("damage", model, tmp_path) > 6 * ROUNDS

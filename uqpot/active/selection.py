@@ -126,7 +126,7 @@ def _scored(
     n_exploded, first = 0, ""
     for position, (origin, atoms) in enumerate(structures):
         with blaming(origin):
-            if not model.descriptor.element_indices(atoms.numbers).size:
+            if not model.descriptor._element_indices(atoms.numbers).size:
                 raise InputError("it has no atoms.")
         try:
             out = predictor.predict(atoms, ("force_sigma", "novelty"))
@@ -157,7 +157,7 @@ def _features(
     if len(atoms) > max_atoms:  # Only this atom's surroundings will be labelled.
         order = np.argsort(atoms.get_distances(order[0], range(len(atoms)), mic=True))
     chosen = order[:_FEATURED_ATOMS]
-    values, indices = acsf.values(atoms)[chosen], acsf.element_indices(atoms.numbers[chosen])
+    values, indices = acsf.values(atoms)[chosen], acsf._element_indices(atoms.numbers[chosen])
     blocks = []
     for index, element in enumerate(model._parameters.elements):
         assert element.novelty is not None

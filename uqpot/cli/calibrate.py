@@ -1,7 +1,6 @@
 from uqpot.cli import options, spectra
 from uqpot.files import check_output
 from uqpot.structures.paths import expand
-from uqpot.tensor_files import is_spectral
 
 
 def run(
@@ -27,6 +26,8 @@ def run(
 
     Example: uqpot calibrate water.uqpot input.data --valid test.data -o water-sigma.uqpot
     """
+    from uqpot.tensor_files import is_spectral
+
     keys = {"energy_key": energy_key, "forces_key": forces_key, "stress_key": stress_key}
     if is_spectral(model_file):
         options.refuse("spectra", valid=valid, units=units, stress_unit=stress_unit, **keys)

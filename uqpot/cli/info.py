@@ -1,5 +1,4 @@
 from uqpot.cli import options
-from uqpot.tensor_files import is_spectral
 
 
 def run(model_file: options.ModelFile) -> None:
@@ -7,6 +6,8 @@ def run(model_file: options.ModelFile) -> None:
 
     Example: uqpot info si.uqpot
     """
+    from uqpot.tensor_files import is_spectral
+
     if is_spectral(model_file):
         from uqpot import spectra
         from uqpot.report.spectra import describe

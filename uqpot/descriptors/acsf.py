@@ -113,7 +113,7 @@ class ACSF:
             raise unknown_name("cutoff shape", self.cutoff_shape, CUTOFF_SHAPES)
         if any(len(row) != len(self.elements) for row in self.weights):
             raise InputError("Each row of weights needs one number for each element.")
-        self.kernel()
+        self._kernel()
 
     @classmethod
     def preset(
@@ -136,7 +136,7 @@ class ACSF:
         return build_preset(name, tuple(elements), span, element_blind)
 
     @classmethod
-    def from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> ACSF:
+    def _from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> ACSF:
         """The inverse of ``arrays``."""
         functions, weights = [], tuple(map(tuple, np.asarray(arrays.get("weights", ())).tolist()))
         for row in arrays["functions"].tolist():
@@ -149,10 +149,10 @@ class ACSF:
         return cls(tuple(elements), tuple(functions), CUTOFF_SHAPES[int(shape)], alpha, weights)
 
     @cached_property
-    def arrays(self) -> dict[str, np.ndarray]:
+    def _arrays(self) -> dict[str, np.ndarray]:
         """The set as a model file holds it."""
         arrays = {
-            "functions": self.table,
+            "functions": self._table,
             "element_blind": self.element_blind,
             "cutoff_shape": CUTOFF_SHAPES.index(self.cutoff_shape),
             "cutoff_alpha": self.cutoff_alpha,
@@ -170,7 +170,7 @@ class ACSF:
         return max(function.cutoff for function in self.functions)
 
     @cached_property
-    def reaches(self) -> tuple[float, ...]:
+    def _reaches(self) -> tuple[float, ...]:
         """The longest cutoff of each element."""
         return tuple(
             max(f.cutoff for f in self.functions if f.centre == each) for each in self.elements
@@ -186,11 +186,11 @@ class ACSF:
         return max(self.sizes)
 
     @cached_property
-    def table(self) -> np.ndarray:
+    def _table(self) -> np.ndarray:
         """The functions as the engine and the model file hold them: (functions, 11)."""
         return np.array([self._row(function) for function in self.functions]).reshape(-1, 11)
 
-    def element_indices(self, numbers: np.ndarray) -> np.ndarray:
+    def _element_indices(self, numbers: np.ndarray) -> np.ndarray:
         """The position in ``elements`` of each atomic number."""
         indices = self._index_of_number.take(numbers, mode="clip")
         if indices.min(initial=0) < 0:
@@ -202,25 +202,25 @@ class ACSF:
             )
         return indices
 
-    def kernel(self, double_precision: bool = True, threads: int = 0) -> _native.Descriptor:
+    def _kernel(self, double_precision: bool = True, threads: int = 0) -> _native.Descriptor:
         return _native.Descriptor(*self._definition, double_precision, threads)
 
-    def neighbours(
+    def _neighbours(
         self, atoms: Atoms, reused: _native.Neighbours | None = None
     ) -> _native.Neighbours:
         found = reused or _native.Neighbours(self.cutoff, skin=0.0)
-        elements = self.element_indices(atoms.numbers)
+        elements = self._element_indices(atoms.numbers)
         found.update(atoms.positions, elements, atoms.cell.array, atoms.pbc.tolist())
         return found
 
     def values(self, atoms: Atoms, *, threads: int = 0) -> np.ndarray:
         """(atoms, width), in double precision. ``threads`` 0 uses every core."""
-        return self.kernel(threads=threads).values(self.neighbours(atoms))
+        return self._kernel(threads=threads).values(self._neighbours(atoms))
 
     def jacobian(self, atoms: Atoms, *, threads: int = 0) -> PairJacobian:
         """Values and derivatives, in double precision. ``threads`` 0 uses every core."""
-        found = self.neighbours(atoms)
-        values, centres, sites, derivatives = self.kernel(threads=threads).jacobian(found)
+        found = self._neighbours(atoms)
+        values, centres, sites, derivatives = self._kernel(threads=threads).jacobian(found)
         owners = found.owners
         positions = atoms.positions[owners] + found.shifts @ atoms.cell.array
         vectors = positions[sites] - positions[centres]
@@ -241,7 +241,14 @@ class ACSF:
     @cached_property
     def _definition(self) -> tuple[np.ndarray, int, bool, int, float, list[float]]:
         shape, weights = CUTOFF_SHAPES.index(self.cutoff_shape), np.ravel(self.weights).tolist()
-        return self.table, len(self.elements), self.element_blind, shape, self.cutoff_alpha, weights
+        return (
+            self._table,
+            len(self.elements),
+            self.element_blind,
+            shape,
+            self.cutoff_alpha,
+            weights,
+        )
 
     @cached_property
     def _index_of_number(self) -> np.ndarray:

@@ -19,7 +19,7 @@ class HostOperator:
     """The descriptor of one structure, and its products with vectors."""
 
     def __init__(self, acsf: ACSF, neighbours: _native.Neighbours, sites: Tensor) -> None:
-        self._kernel, self._neighbours = acsf.kernel(sites.dtype == torch.float64), neighbours
+        self._kernel, self._neighbours = acsf._kernel(sites.dtype == torch.float64), neighbours
 
     def __call__(self, operation: str, sites: Tensor, *vector: Tensor) -> Tensor:
         arrays = (each.numpy(force=True) for each in vector)
@@ -51,7 +51,7 @@ def describe(
     acsf: ACSF, numbers: np.ndarray, positions: Tensor, cell: Tensor, pbc: Sequence[bool]
 ) -> Tensor:
     neighbours = _native.Neighbours(acsf.cutoff, skin=0.0)
-    elements = acsf.element_indices(np.asarray(numbers))
+    elements = acsf._element_indices(np.asarray(numbers))
     periodic = [bool(flag) for flag in pbc]
     neighbours.update(positions.numpy(force=True), elements, cell.numpy(force=True), periodic)
     sites = positions[neighbours.owners] + cell.new_tensor(neighbours.shifts) @ cell

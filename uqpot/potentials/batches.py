@@ -75,7 +75,7 @@ class Featuriser:
         """Without ``slopes``, the engine forms each product with the derivatives when it is due."""
         structures = [frame.atoms for frame in frames]
         counts = np.array([len(atoms) for atoms in structures])
-        elements = [self.acsf.element_indices(atoms.numbers) for atoms in structures]
+        elements = [self.acsf._element_indices(atoms.numbers) for atoms in structures]
         element_of_atom = np.concatenate(elements)
         frame_of_atom = np.repeat(np.arange(len(frames)), counts)
         stresses = [frame.stress if self.use_stress else None for frame in frames]

@@ -84,7 +84,10 @@ def _scores(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("The model's predictions on the held-out frames are not finite.")
     informative = rows.sigma > 1e-5 * np.sqrt(np.mean(rows.sigma**2))
     if not informative.any():
-        raise InputError("σ is zero on every held-out frame. Use frames with displaced atoms.")
+        raise InputError(
+            "σ is zero on every held-out frame. Use frames with displaced atoms, or for dropout, "
+            "more members or a higher rate."
+        )
     frames = rows.frame[np.nonzero(informative)[0]]
     return np.abs(rows.error[informative]) / rows.sigma[informative], frames
 

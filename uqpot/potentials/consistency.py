@@ -47,7 +47,7 @@ def _from_forces(acsf: ACSF, frames: Sequence[Frame]) -> tuple[np.ndarray, np.nd
     for frame in frames:
         with blaming(frame.origin):
             pairs = acsf.jacobian(frame.atoms)
-        element = acsf.element_indices(frame.atoms.numbers)
+        element = acsf._element_indices(frame.atoms.numbers)
         rows = np.zeros((len(element), len(acsf.elements), 3, acsf.width))
         np.add.at(rows, (pairs.centres, element[pairs.centres]), pairs.derivatives)
         np.subtract.at(rows, (pairs.neighbours, element[pairs.centres]), pairs.derivatives)
@@ -71,7 +71,7 @@ def _check_energies(acsf: ACSF, frames: Sequence[Frame], predicted: np.ndarray) 
     rows = []
     for frame, energy in zip(frames, predicted, strict=True):
         if frame.energy is not None:
-            size, indices = len(frame.atoms), acsf.element_indices(frame.atoms.numbers)
+            size, indices = len(frame.atoms), acsf._element_indices(frame.atoms.numbers)
             counts = np.bincount(indices, minlength=len(acsf.elements))
             rows.append(np.array([energy, frame.energy, frame.atoms.cell.volume, *counts]) / size)
     if len(rows) < len(acsf.elements) + 10:

@@ -27,7 +27,7 @@ from uqpot.uq.network import Network
 # Gauss-Newton's memory grows with the square of the weights, and a step's work with that times the
 # labels. Beyond either limit, Adam takes over, and can afford a larger network.
 _MOST_WEIGHTS, _MOST_WORK = 6000, 2.5e12
-_ATOM_PASSES = 2e7  # that Adam's default epochs add up to, on large data
+_ATOM_PASSES = 1e7  # that Adam's default epochs add up to, on large data
 
 
 class _Start(NamedTuple):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_model, write_whole
-from uqpot.potentials import model_file
+from uqpot.potentials import model_file, record
 from uqpot.potentials.predictor import Predictor, available_results
 from uqpot.tensor_files import is_spectral
 from uqpot.uq.calibration import Tail, conformal_factor
@@ -110,8 +110,8 @@ class Model:
     @property
     def _data_units(self) -> str | None:
         """Those that n2p2 data files had when this model was imported or trained."""
-        record = self._parameters.record
-        return record.get("imported", record.get("settings", {})).get("units")
+        stored = self._parameters.record
+        return stored.get("imported", stored.get("settings", {})).get("units")
 
     def _dump_types(self, given: Sequence[str] | None) -> Sequence[str] | None:
         """With one element, every atom type of a LAMMPS dump can only be that."""
@@ -134,7 +134,13 @@ def load(path: PathLike) -> Model:
         raise InputError(
             f"{path} is a model of spectra. Use `uqpot spectra` or uqpot.spectra.load."
         )
-    return read_model(path, Model)
+
+    def checked(content: bytes) -> Model:
+        model = Model(content)
+        record.check(model._parameters.record, model.elements)
+        return model
+
+    return read_model(path, checked)
 
 
 def pretrained(name: str) -> Model:

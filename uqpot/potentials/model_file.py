@@ -9,7 +9,6 @@ from ase.data import atomic_numbers
 
 from uqpot import _native, tensor_files
 from uqpot.descriptors.acsf import ACSF
-from uqpot.errors import InputError
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
 FORMAT_VERSION = 1
@@ -60,17 +59,14 @@ def from_bytes(content: bytes) -> Parameters:
     """The engine reads the bytes first, so every shape and code used here has been checked."""
     _native.Engine(content, double_precision=True, threads=1).verify()
     arrays, metadata = tensor_files.from_bytes(content)
-    try:
-        record = dict(json.loads(metadata["record"]))
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise InputError(f"its header is damaged ({error})") from None
+    record = tensor_files.read_record(metadata)
 
     def number(name: str) -> float:
         return float(arrays[name][0])
 
     symbols, weights = metadata["elements"].split(), tuple(arrays["network_weights"].tolist())
     named = (name.partition("descriptor.") for name in arrays)
-    acsf = ACSF.from_arrays(
+    acsf = ACSF._from_arrays(
         symbols, {end: arrays[mid + end] for start, mid, end in named if not start}
     )
     elements = tuple(
@@ -104,7 +100,7 @@ def from_bytes(content: bytes) -> Parameters:
 def _arrays(parameters: Parameters) -> dict[str, Any]:
     acsf = parameters.acsf
     arrays: dict[str, Any] = {
-        **{f"descriptor.{name}": values for name, values in acsf.arrays.items()},
+        **{f"descriptor.{name}": values for name, values in acsf._arrays.items()},
         "network_weights": parameters.network_weights,
         "readout.components": parameters.readout.components,
         "readout.has_variance": parameters.readout.variances > 0,

@@ -84,7 +84,7 @@ class Predictor:
         wanted = {names} if isinstance(names, str) else set(names)
         for name in wanted.difference(self._available):
             raise self.lacks(name)
-        self._parameters.acsf.neighbours(atoms, self.neighbours)
+        self._parameters.acsf._neighbours(atoms, self.neighbours)
         if not volume and wanted & {"stress", "stresses"}:
             raise InputError("Stress needs a cell with three lattice vectors.")
         raw = self.engine.evaluate(
@@ -126,7 +126,7 @@ class Predictor:
             "energy_sigma": float(np.sqrt(energies.sum())),
             "member_energies": energy + departures * parameters.energy_scale * n_members**0.5,
         }
-        scales = self._force_scales[parameters.acsf.element_indices(atoms.numbers)]
+        scales = self._force_scales[parameters.acsf._element_indices(atoms.numbers)]
         results["force_sigma_raw"] = results["force_sigma"] / scales
         results["energy_sigma_raw"] = results["energy_sigma"] / parameters.energy_scale
         for index, part in enumerate(_PARTS):

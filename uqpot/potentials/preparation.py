@@ -46,7 +46,7 @@ def descriptor_samples(acsf: ACSF, frames: Sequence[Frame]) -> list[np.ndarray]:
     blocks: list[list[np.ndarray]] = [[] for _ in acsf.elements]
     for frame in frames:
         with blaming(frame.origin):
-            values, elements = acsf.values(frame.atoms), acsf.element_indices(frame.atoms.numbers)
+            values, elements = acsf.values(frame.atoms), acsf._element_indices(frame.atoms.numbers)
         for index, size in enumerate(acsf.sizes):
             blocks[index].append(values[elements == index, :size])
     return [np.concatenate(own) for own in blocks]
@@ -58,7 +58,7 @@ def energies_per_element(
     """The energy of an atom of each element that best adds up to each frame's, where given."""
     rows = [
         np.append(
-            np.bincount(acsf.element_indices(frame.atoms.numbers), minlength=len(acsf.elements)),
+            np.bincount(acsf._element_indices(frame.atoms.numbers), minlength=len(acsf.elements)),
             energy,
         )
         / len(frame.atoms)

@@ -20,7 +20,7 @@ class Products:
     """Of the structures of one batch. ``values`` is their descriptor, atom after atom."""
 
     def __init__(self, acsf: ACSF, structures: Sequence[Atoms], matrices: Sequence[Tensor]) -> None:
-        exact, quick = acsf.kernel(True, threads=1), acsf.kernel(False, threads=1)
+        exact, quick = acsf._kernel(True, threads=1), acsf._kernel(False, threads=1)
         self._each = _threaded(lambda atoms: _Structure(acsf, atoms, exact, quick), structures)
         self._matrices, self._width = matrices, acsf.width
         self._ends = np.cumsum([len(atoms) for atoms in structures])[:-1]
@@ -48,7 +48,7 @@ class _Structure:
     def __init__(
         self, acsf: ACSF, atoms: Atoms, exact: _native.Descriptor, quick: _native.Descriptor
     ) -> None:
-        self._kernel, self._neighbours = quick, acsf.neighbours(atoms)
+        self._kernel, self._neighbours = quick, acsf._neighbours(atoms)
         self.values = exact.values(self._neighbours)
         self._owners = self._neighbours.owners
         self._sites = atoms.positions[self._owners] + self._neighbours.shifts @ atoms.cell.array

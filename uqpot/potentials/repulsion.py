@@ -21,10 +21,10 @@ from uqpot.uq.frozen import FrozenNetwork
 def closest_distances(acsf: ACSF, frames: Sequence[Frame]) -> np.ndarray:
     """(elements, elements). A pair that the frames never show bonded gets a bond's length."""
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in acsf.elements]]
-    closest = np.minimum(radii + radii[:, None], 0.9 * min(acsf.reaches))
+    closest = np.minimum(radii + radii[:, None], 0.9 * min(acsf._reaches))
     for frame in frames:
         with blaming(frame.origin):
-            closest = np.minimum(closest, acsf.neighbours(frame.atoms).closest(len(radii)))
+            closest = np.minimum(closest, acsf._neighbours(frame.atoms).closest(len(radii)))
     return closest
 
 

@@ -6,6 +6,7 @@ from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from uqpot import tensor_files
 from uqpot.errors import InputError
@@ -18,6 +19,33 @@ from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 FORMAT, FORMAT_VERSION = tensor_files.SPECTRAL_FORMAT, 1
 _PLAIN = ("wavelengths", "centres", "units", "scales")
 _DAMAGE = (KeyError, ValueError, TypeError, IndexError, RuntimeError, OverflowError)
+
+
+class _Choice(BaseModel):
+    preprocessing: str
+    pls_preprocessing: str
+    pls_components: int
+
+
+class _Settings(BaseModel):
+    preset: str
+
+
+class _Calibration(BaseModel):
+    source: str
+
+
+class _Validation(BaseModel):
+    targets: dict[str, dict[str, float | None]]
+
+
+class _Record(BaseModel):
+    method: str
+    group: str | None
+    settings: _Settings
+    chosen: dict[str, _Choice]
+    calibration: _Calibration
+    validation: _Validation
 
 
 def to_bytes(parameters: Parameters) -> bytes:
@@ -42,6 +70,7 @@ def from_bytes(content: bytes) -> Parameters:
     if metadata.get("format") == "uqpot-potential":
         raise InputError("It is a potential, not a model of spectra")
     check_format("It", metadata, FORMAT, FORMAT_VERSION)
+    tensor_files.check_record(record := tensor_files.read_record(metadata), _Record)
     try:
         if not all(each.size and np.isfinite(each).all() for each in arrays.values()):
             raise ValueError("an array is empty or not finite")
@@ -60,7 +89,7 @@ def from_bytes(content: bytes) -> Parameters:
             pls=_projections(arrays, "pls"),
             fits=tuple(_fit(arrays, name) for name in _series(arrays, "fit", ".noise")),
             novelty=Novelty(*(arrays[f"novelty.{name}"] for name in ("basis", "mean", "metric"))),
-            record=dict(json.loads(metadata["record"])),
+            record=record,
         )
         with np.errstate(all="ignore"):
             found, stored = _check(parameters), arrays["check"]

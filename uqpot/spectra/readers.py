@@ -1,10 +1,9 @@
 """Reads spectra from a file of any supported kind, or from a folder of files."""
 
 import csv
-import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,14 +15,14 @@ from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike
 from uqpot.spectra import layouts, numbers, pds
 from uqpot.spectra.grids import same_grid
-from uqpot.spectra.sheets import EXCEL, open_sheet
+from uqpot.spectra.sheets import EXCEL, foreign_faults, open_sheet
 from uqpot.spectra.table import Table, gathered
 from uqpot.training.progress import Progress
 
 _MARKS = {"point": ".", "comma": ","}
 _HDF5 = (".h5", ".hdf5")
 _SUFFIXES = (".csv", ".csv.gz", ".tsv", ".npz", *EXCEL, *_HDF5)  # of the files read from a folder
-_FAULTS = (ValueError, KeyError, EOFError, SyntaxError, csv.Error, zipfile.BadZipFile, zlib.error)
+_FAULTS = (OSError, ValueError, EOFError, csv.Error, zlib.error)
 
 
 def read_table(
@@ -110,9 +109,10 @@ def _read_arrays(path: Path) -> Table:
     import h5py
 
     reader: Any = h5py.File if path.suffix.lower() in _HDF5 else np.lib.npyio.NpzFile
-    with path.open("rb") as stream, reader(stream) as file:
-        arrays = {name: file[name] for name in file}
-        arrays = {name: each for name, each in arrays.items() if hasattr(each, "dtype")}
+    with path.open("rb") as stream, ExitStack() as stack:
+        with foreign_faults(f"an {path.suffix} file"):
+            file = stack.enter_context(reader(stream))
+            arrays = {name: each for name, each in file.items() if hasattr(each, "dtype")}
         spectra, wavelengths = (
             next((arrays.pop(name) for name in list(arrays) if name.lower() in names), None)
             for names in (("spectra", "x"), ("wavelengths", "wavelength"))
@@ -127,6 +127,6 @@ def _read_arrays(path: Path) -> Table:
 def _blaming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, MemoryError, *_FAULTS) as error:
+    except _FAULTS as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise InputError(f"Cannot read {path}: {cause}.") from None

@@ -4,6 +4,7 @@ import csv
 import gzip
 import statistics
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,15 @@ def open_sheet(path: Path) -> Sheet:
     return Sheet(_filled(rows), "." if delimiter == "," else None)
 
 
+@contextmanager
+def foreign_faults(kind: str) -> Iterator[None]:
+    """Around another library's reader, which a damaged file can make raise anything."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"It is damaged, or is not {kind} ({error})") from None
+
+
 def _lines(path: Path) -> Iterator[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
@@ -50,7 +60,7 @@ def _splits(lines: list[str], delimiter: str) -> bool:
 def _excel_rows(path: Path) -> Iterator[list[str]]:
     import openpyxl
 
-    with path.open("rb") as file:
+    with path.open("rb") as file, foreign_faults("an Excel workbook"):
         sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
         sheet.reset_dimensions()  # Some writers state them wrongly.
         for row in sheet.iter_rows(values_only=True):

@@ -39,7 +39,7 @@ class Table:
         if len(spectra.shape) != 2 or np.dtype(spectra.dtype).kind not in "fiu":
             raise InputError("The spectra must be numbers in two dimensions, a spectrum a row")
         count, width = spectra.shape
-        if not 0 < width <= MOST_CHANNELS or not 0 < count * width <= 10**11:
+        if not 0 < width <= MOST_CHANNELS or not 0 < count * width <= 10**10:
             raise InputError(f"The spectra have an unusable shape, {count:,} by {width:,}")
         if wavelengths is not None and wavelengths.shape != (width,):
             raise InputError(
