@@ -5,7 +5,7 @@ BIN := .venv/bin
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
-.PHONY: install demo test test-native test-kliff gpu-wheels gpu-check lint bench clean
+.PHONY: install demo test test-native test-kliff test-install dist gpu-wheels gpu-check lint bench clean
 
 install: .venv/installed
 
@@ -17,12 +17,21 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable ".[lammps,tune,dev]"
 	touch $@
 
+dist: dist/built
+
+# The wheel is built from the sdist, so it proves both.
+dist/built: $(NATIVE) $(shell find uqpot -name '*.py') | .venv/installed
+	rm -rf dist
+	$(BIN)/python -m build >/dev/null
+	touch $@
+
 # KLIFF pins old releases of ASE and NumPy, so this is also the oldest supported environment.
 # kimpy, which KLIFF's calculators import, builds against the KIM API (Debian: libkim-api-dev).
-.venv-kliff/installed: $(NATIVE) $(shell find uqpot -name '*.py')
+.venv-kliff/installed: dist/built
 	$(PYTHON) -m venv .venv-kliff
 	.venv-kliff/bin/pip install --quiet "$(TORCH)"
-	UQPOT_CUDA=0 .venv-kliff/bin/pip install --quiet ".[kliff]" kimpy dscribe pytest
+	.venv-kliff/bin/pip uninstall --quiet --yes uqpot
+	.venv-kliff/bin/pip install --quiet "$$(ls dist/*.whl)[kliff]" kimpy dscribe pytest
 	touch $@
 
 demo: install
@@ -36,6 +45,9 @@ test-native: install
 
 test-kliff: .venv-kliff/installed
 	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/test_readers.py tests/test_calculator.py
+
+test-install: dist/built
+	PYTHON=$(PYTHON) TORCH="$(TORCH)" tests/install_check.sh "$$(ls "$$PWD"/dist/*.whl)[lammps]"
 
 lint: install
 	$(BIN)/ruff check .

@@ -51,9 +51,14 @@ def torch_prediction(model, atoms):
     energies = np.array([out.mean.sum().item() for out in outputs])
     member_forces = np.array([forces(out.mean) for out in outputs])
     energy_variance, force_variance = energies.var(), member_forces.var(axis=0)
+    elements = [parameters.elements[index] for index in indices]
+    pairs = zip(elements, values.detach().numpy(), strict=True)
+    novelty = np.array([np.linalg.norm(e.novelty @ [*(row - e.shift), 1]) for e, row in pairs])
+    assert novelty.min() < 1 < novelty.max()
+    widened = np.maximum(novelty, 1)[:, None] if model.method.endswith("laplace") else 1
     for out in outputs:
         energy_variance += out.offsets.sum(0).square().sum().item()
-        force_variance += sum(forces(offset) ** 2 for offset in out.offsets.T)
+        force_variance += sum((widened * forces(offset)) ** 2 for offset in out.offsets.T)
         if parameters.readout.variances:
             weights, variances = (
                 out.log_weights.exp().detach().numpy(),
@@ -66,12 +71,13 @@ def torch_prediction(model, atoms):
             centred = parts - np.einsum("ic,ica->ia", weights, parts)[:, None]
             each = variances[..., 1:] * parameters.variance_units[1] + centred**2
             force_variance += np.einsum("ic,ica->ia", weights, each) / len(outputs)
-    scales = np.array([parameters.elements[index].force_scale for index in indices])
-    references = sum(parameters.elements[index].reference_energy for index in indices)
+    scales = np.array([element.force_scale for element in elements])
+    references = sum(element.reference_energy for element in elements)
     return {
         "energy": references + energies @ parameters.network_weights,
         "forces": np.tensordot(parameters.network_weights, member_forces, 1),
         "energy_sigma": np.sqrt(energy_variance) * parameters.energy_scale,
+        "novelty": novelty,
         "force_sigma_xyz": np.sqrt(force_variance) * scales[:, None],
     }
 

@@ -31,6 +31,7 @@ SAVED = {
     "empty rows and columns": text([["", *row, ""] for row in [*ROWS[:3], [""] * 63, *ROWS[3:]]]),
     "a repeated header": text([*ROWS[:3], ROWS[0], *ROWS[3:]]),
     "units": text([[*ROWS[0][:3], *(f"{cell} nm" for cell in ROWS[0][3:])], *ROWS[1:]]),
+    "full-width digits": text(ROWS).replace("1004,", "\uff11\uff10\uff10\uff14,", 1),
     "PyHAT": text([["meta", "comp", "comp", *["wvl"] * 60], *ROWS]),
     "in columns": text(zip(*ROWS, strict=True)),
     "in columns, with decimal commas": text(zip(*COMMAS, strict=True), ";"),
@@ -114,6 +115,11 @@ def test_thousands_or_decimals_must_be_told():
 def test_a_faulty_file_names_the_cause(content, cause):
     with pytest.raises(InputError, match=rf"t\.csv.*{cause}"):
         read(content)
+
+
+def test_a_spoiled_wavelength_is_reported():
+    with pytest.warns(UqpotWarning, match="'#REF!' lies between channels"):
+        assert len(read(text(ROWS).replace("1004,", "#REF!,", 1)).wavelengths) == 59
 
 
 def test_an_npz_cannot_run_code():

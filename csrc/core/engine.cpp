@@ -104,9 +104,10 @@ void Engine::evaluate(const Sites& sites, const Outputs& outputs) {
 }
 
 void Engine::force_variances(int element, const double* record, const double* channel_forces,
-                             Variance* axes) const {
+                             double novelty, Variance* axes) const {
   const SpreadLayout& layout = state_->model.spread;
   const double scale = state_->model.elements[element].force_scale;
+  const double widened = novelty_widens() ? scale * std::max(novelty, 1.0) : scale;
   for (int axis = 0; axis < 3; ++axis) {
     const double* forces = channel_forces + axis;
     double epistemic = 0, aleatoric = record[SpreadLayout::kForceVariance + axis];
@@ -120,7 +121,7 @@ void Engine::force_variances(int element, const double* record, const double* ch
         aleatoric += weights[k] * (forces[3 * k] - mean) * (forces[3 * k] - mean) / layout.mixtures;
       }
     }
-    axes[axis] = {epistemic * scale * scale, aleatoric * scale * scale};
+    axes[axis] = {epistemic * widened * widened, aleatoric * scale * scale};
   }
 }
 
@@ -138,6 +139,7 @@ const char* Engine::symbol(int element) const {
 }
 double Engine::cutoff() const { return state_->model.descriptor.reach; }
 bool Engine::has_novelty() const { return state_->model.elements[0].novelty.n_outputs > 0; }
+bool Engine::novelty_widens() const { return state_->model.novelty_widens && has_novelty(); }
 bool Engine::has_kinks() const {
   const std::vector<Activation>& used = state_->model.elements[0].networks[0].activations;
   return std::any_of(used.begin(), used.end(), [](Activation activation) {

@@ -35,8 +35,9 @@ class Engine {
   void evaluate(const Sites& sites, const Outputs& outputs);
 
   // For each axis, from an atom's spread record and its channel forces, ghosts included.
+  // `novelty` is the atom's if novelty_widens(), and is otherwise ignored.
   void force_variances(int element, const double* spread, const double* channel_forces,
-                       Variance* axes) const;
+                       double novelty, Variance* axes) const;
 
   // From spread records summed over the atoms.
   Variance energy_variance(const double* summed_spread) const;
@@ -45,6 +46,7 @@ class Engine {
   const char* symbol(int element) const;
   double cutoff() const;
   bool has_novelty() const;
+  bool novelty_widens() const;
   bool has_kinks() const;  // an activation whose slope jumps
   const SpreadLayout& spread() const;
   const char* instruction_set() const;

@@ -127,6 +127,7 @@ Model::Model(const TensorFile& file)
       core(read_core(file, descriptor)),
       variance_units{read_positive(file, "energy_variance_unit"),
                      read_positive(file, "force_variance_unit")},
+      novelty_widens(file.number("novelty_widens") != 0),
       energy_scale(read_positive(file, "energy_scale")) {
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
   readout.components =

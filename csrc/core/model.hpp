@@ -62,6 +62,7 @@ struct Model {
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs
+  bool novelty_widens;                   // epistemic force sigma is multiplied by a novelty above 1
   double energy_scale;                   // calibration: multiplies the raw sigma
 };
 

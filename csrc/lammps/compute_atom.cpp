@@ -123,7 +123,8 @@ void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) co
   uqpot::Variance axes[3];
   if (signals_.sigma) {
     const double* forces = &pair.channel_forces[std::size_t(site) * 3 * layout.channels()];
-    pair.engine().force_variances(pair.element(site), record, forces, axes);
+    const double novelty = pair.engine().novelty_widens() ? pair.novelty[site] : 0;
+    pair.engine().force_variances(pair.element(site), record, forces, novelty, axes);
   }
   const auto put_sigma = [&](double variance) {
     *row++ = SigmaPart::reportable(std::sqrt(variance) * pair.energy_unit);

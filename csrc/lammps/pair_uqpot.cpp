@@ -221,6 +221,7 @@ Signals PairUqpot::due_this_step() const {
 
 void PairUqpot::evaluate(uqpot::Outputs outputs, Signals signals) {
   const std::size_t n_sites = elements_.size();
+  signals.novelty |= signals.sigma && engine_->novelty_widens();
   if (signals.novelty) outputs.novelty = zeroed(novelty, n_owned_);
   if (signals.sigma) {
     outputs.spreads = zeroed(spreads, std::size_t(n_owned_) * engine_->spread().size());

@@ -23,7 +23,7 @@ class EngineBinding {
     };
     Results out;
     out.atoms.energies = add(true, "energies", {n});
-    out.atoms.novelty = add(novelty, "novelty", {n});
+    out.atoms.novelty = add(novelty || (sigma && engine.novelty_widens()), "novelty", {n});
     out.atoms.spreads = add(sigma, "spreads", {n, engine.spread().size()});
     out.atoms.forces = add(forces || virials, "forces", {n, 3});
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
@@ -89,6 +89,7 @@ class EngineBinding {
     for (int atom = 0; atom < sites.n_centres; ++atom) {
       const double* record = out.atoms.spreads + atom * size;
       engine.force_variances(sites.elements[atom], record, &channel_forces_[atom * width],
+                             out.atoms.novelty ? out.atoms.novelty[atom] : 0,
                              variances + 3 * std::size_t(atom));
       for (std::size_t k = 0; k < size; ++k) summed[k] += record[k];
     }

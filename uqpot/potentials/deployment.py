@@ -12,6 +12,7 @@ from uqpot.potentials.trainable import TrainablePotential
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
+from uqpot.uq.methods import Method
 from uqpot.uq.network import Network
 
 
@@ -20,12 +21,12 @@ def deploy(
     potential: TrainablePotential,
     networks: Sequence[Sequence[FrozenNetwork]],
     units: tuple[float, float],
-    constant_noise: bool,
+    method: Method,
 ) -> Parameters:
     """``networks`` holds each element's members, all shaped like ``potential``'s networks."""
     featuriser, trained = data.featuriser, potential.networks[0].layout
     layout = replace(
-        trained, variances=VARIANCE_OUTPUTS * bool(trained.variances or constant_noise)
+        trained, variances=VARIANCE_OUTPUTS * bool(trained.variances or method.head == "noise")
     )
     elements = []
     for index, (shift, matrix) in enumerate(featuriser.input_maps):
@@ -38,7 +39,11 @@ def deploy(
         reference = float(featuriser.reference_energies[index])
         elements.append(ElementParameters(reference, shift, members, data.novelty_maps[index]))
     weights = (1 / len(networks[0]),) * len(networks[0])
-    return Parameters(featuriser.acsf, tuple(elements), weights, layout, units)
+    # A last layer's spread grows in proportion to its features, and the error grows faster.
+    widens = method.posterior == "laplace"
+    return Parameters(
+        featuriser.acsf, tuple(elements), weights, layout, units, novelty_widens=widens
+    )
 
 
 def thawed(

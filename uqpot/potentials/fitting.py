@@ -66,7 +66,7 @@ class Fitter:
         if settings.combination.posterior == "ensemble" and len(fits) == 1:
             self.course.say("One member is no ensemble, so this model takes a Laplace posterior.")
             return self._fit(settings.changed(head="noise", posterior="laplace"))
-        (head, posterior), count, units = settings.combination, settings.n_members, first.units
+        posterior, count, units = settings.combination.posterior, settings.n_members, first.units
         fits, errors = self._sound(fits)
 
         by_element = list(zip(*(fit.networks for fit in fits), strict=True))
@@ -75,7 +75,7 @@ class Fitter:
         else:
             frozen = [[network.freeze() for network in own] for own in by_element]
         units = readouts.variance_units(settings, units)
-        parameters = deploy(self._data, fits[0], frozen, units, constant_noise=head == "noise")
+        parameters = deploy(self._data, fits[0], frozen, units, settings.combination)
         parameters = replace(parameters, record={"method": settings.method_name})
         if settings.prediction == "best" and posterior == "ensemble":
             best = np.arange(len(fits)) == np.argmin(errors)

@@ -39,6 +39,7 @@ class Parameters:
     energy_scale: float = 1.0
     record: dict[str, Any] = field(default_factory=dict)  # what the engine does not need
     core: np.ndarray | None = None  # (elements, elements): distances that place a ZBL core
+    novelty_widens: bool = False  # whether a novelty above 1 multiplies the epistemic force σ
 
 
 def to_bytes(parameters: Parameters) -> bytes:
@@ -94,6 +95,7 @@ def from_bytes(content: bytes) -> Parameters:
         number("energy_scale"),
         record,
         arrays.get("core.closest"),
+        bool(number("novelty_widens")),
     )
 
 
@@ -107,6 +109,7 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         "readout.offsets": parameters.readout.offsets,
         "energy_variance_unit": parameters.variance_units[0],
         "force_variance_unit": parameters.variance_units[1],
+        "novelty_widens": parameters.novelty_widens,
         "energy_scale": parameters.energy_scale,
     }
     if parameters.core is not None:

@@ -104,7 +104,7 @@ def _with_uncertainty(
         [[each.freeze()] for each in potential.networks],
         readouts.variance_units(settings, units),
     )
-    fitted = deploy(data, potential, frozen, units, settings.combination.head == "noise")
+    fitted = deploy(data, potential, frozen, units, settings.combination)
 
     elements = []
     for old, new in zip(parameters.elements, fitted.elements, strict=True):

@@ -1,6 +1,7 @@
 """Finds the spectra among a sheet's cells, in rows or in columns, below any title."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
@@ -8,7 +9,7 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 import pandas as pd
 
-from uqpot.errors import InputError
+from uqpot.errors import InputError, UqpotWarning
 from uqpot.spectra.numbers import decimal_mark, is_number, number
 from uqpot.spectra.sheets import HEAD, Sheet
 from uqpot.spectra.table import Table, gathered
@@ -69,6 +70,10 @@ def _by_rows(
             "No row or column of it names the channels. Their names must be numbers: wavelengths"
         )
     others = [k for k in range(len(header)) if k not in channels]
+    for k in others:
+        if k - 1 in channels and k + 1 in channels:
+            message = f"'{header[k][:40]}' lies between channels, but is no number. It is left out."
+            warnings.warn(message, UqpotWarning, stacklevel=2)
     rows = (row + [""] * (len(header) - len(row)) for row in rows if row != header)
     head = list(islice(rows, HEAD))
     mark = decimal or decimal_mark((row[k] for row in head for k in channels), usual)

@@ -8,6 +8,7 @@ from uqpot.errors import InputError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?", "."})
 _OTHER = {".": ",", ",": "."}
+_PLAIN = {ord("−"): "-"} | {0xFEE0 + ord(each): each for each in "0123456789+-.,"}  # full-width
 _SPACES = "[ '’\u00a0\u202f]"  # noqa: RUF001
 _NUMBER = {
     mark: re.compile(
@@ -22,7 +23,7 @@ _GROUPING = {mark: re.compile(f"[{other}]|{_SPACES}") for mark, other in _OTHER.
 
 def number(cell: str, mark: str) -> float:
     """NaN unless ``cell`` is a finite number whose decimal mark is ``mark``."""
-    cell = cell.replace("−", "-")
+    cell = cell.translate(_PLAIN)
     if not _NUMBER[mark].fullmatch(cell):
         return math.nan
     value = float(_GROUPING[mark].sub("", cell).replace(",", "."))

@@ -60,4 +60,5 @@ class SpectralSettings(MethodSettings):
 
     @property
     def n_members(self) -> int:
-        return self.members or (32 if self.combination.posterior == "shallow" else 10)
+        # A few whitened features carry the prediction, and ten masks may never drop one.
+        return self.members or {"shallow": 32, "dropout": 100}.get(self.combination.posterior, 10)
