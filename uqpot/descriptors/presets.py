@@ -29,7 +29,7 @@ class _Size(NamedTuple):
 _SIZES = {
     "fast": (_Size(8, 3, 4, 2), _Size(6, 2, 4, 2), _Size(6, 2, 3, 1)),
     "default": (_Size(12, 6, 6, 3), _Size(8, 3, 5, 3), _Size(8, 2, 4, 4)),
-    "accurate": (_Size(14, 7, 7, 3), _Size(12, 4, 6, 3), _Size(10, 3, 5, 2)),
+    "accurate": (_Size(14, 7, 6, 2), _Size(12, 4, 6, 3), _Size(10, 3, 5, 2)),
 }
 _CONTRASTS = 3  # weightings besides the uniform one that enter angular functions
 

@@ -12,7 +12,13 @@ from uqpot.uq.settings import MethodSettings
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"descriptor": "fast", "neighbours": 26, "size": 400},
-    "accurate": {"descriptor": "accurate", "neighbours": 54, "size": 3200, "iterations": 50},
+    # One larger network overfits a few hundred frames, where a mean of several does not.
+    "accurate": {
+        "descriptor": "accurate",
+        "neighbours": 50,
+        "iterations": 24,
+        "method": "ensemble",
+    },
     # Wimer et al., J. Cheminform. 2026, with one architecture from the middle of its search space.
     "wimer": {
         "descriptor": "set51",
