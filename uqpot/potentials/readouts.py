@@ -13,7 +13,7 @@ from uqpot.training.gauss_newton import normal_equations
 from uqpot.uq.last_layer import fit_variance_row, laplace_offsets
 from uqpot.uq.posteriors import add_offsets, add_variances
 
-# Of the training error, the share that a Laplace posterior leaves to each kind of head.
+# Of the training error, the share that a Laplace posterior or an ensemble leaves to each kind of head.
 _ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.05, "mean-variance": 0.2}
 _PRIOR_PRECISION = 1e-6  # of the mean curvature
 
@@ -77,7 +77,8 @@ def add_uncertainty(
 def variance_units(settings: Settings, units: tuple[float, float]) -> tuple[float, float]:
     """What a variance output of 1 stands for, given the training errors' mean squares."""
     head, posterior = settings.combination
-    share = _ALEATORIC_SHARES[head] if head == "noise" and posterior.startswith("laplace") else 1
+    spreads = posterior in ("laplace", "laplace-diagonal", "ensemble")
+    share = _ALEATORIC_SHARES[head] if head == "noise" and spreads else 1
     return share * units[0], share * units[1]
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from uqpot.potentials.least_squares import Weights
 from uqpot.structures.labels import LabelKeys
+from uqpot.uq.methods import Method
 from uqpot.uq.settings import MethodSettings
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -77,6 +78,14 @@ class Settings(MethodSettings):
     cache: Path | None = None
 
     isotropic: bool = True
+
+    @property
+    def combination(self) -> Method:
+        """Members agree in a strained crystal, where their errors remain. A little noise keeps
+        such frames from setting the scale of σ for the accurate preset."""
+        if (self.preset, self.method, self.head) == ("accurate", "ensemble", None):
+            return super().combination._replace(head="noise")
+        return super().combination
 
     @property
     def weights(self) -> Weights:
