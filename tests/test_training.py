@@ -184,7 +184,6 @@ def test_an_unseen_pairing_of_elements_is_novel_and_finite(quick_train):
     assert out["novelty"].min() > 5
 
 
-@pytest.mark.parametrize("method", ["ensemble", "mdn", "variational"])
 def test_the_accurate_preset_has_members_and_a_floor_under_sigma(quick_train):
     options = {"preset": "accurate", "descriptor": "fast", "members": 2}
     found = quick_train(TRAIN, valid=VALID, **options).predict(VALID[0])
@@ -192,6 +191,7 @@ def test_the_accurate_preset_has_members_and_a_floor_under_sigma(quick_train):
     assert 0 < found["force_sigma_aleatoric"].mean() < found["force_sigma"].mean()
 
 
+@pytest.mark.parametrize("method", ["ensemble", "mdn", "variational"])
 def test_the_first_papers_recipe_learns(method):
     options = {"epochs": 25, "members": 2, "batch_atoms": 16, "hidden": [16, 16], "progress": False}
     model = uqpot.train(TRAIN, valid=VALID, preset="wimer", method=method, **options)

@@ -13,7 +13,7 @@ from uqpot.training.gauss_newton import normal_equations
 from uqpot.uq.last_layer import fit_variance_row, laplace_offsets
 from uqpot.uq.posteriors import add_offsets, add_variances
 
-# Of the training error, the share that a Laplace posterior or an ensemble leaves to each kind of head.
+# The share of the training error that a Laplace posterior or an ensemble leaves to each head.
 _ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.05, "mean-variance": 0.2}
 _PRIOR_PRECISION = 1e-6  # of the mean curvature
 
