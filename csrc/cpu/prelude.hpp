@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <cstring>
 #include <new>
+#include <stdexcept>
 #include <type_traits>
 #include <utility>
-#include <stdexcept>
 #include <vector>
 
 #if defined(__x86_64__)
