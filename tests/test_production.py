@@ -210,3 +210,11 @@ def test_a_source_tree_lends_its_own_headers(other_lmp, cli):
     Path("tree/build/lmp").chmod(0o755)
     assert plugin.inspect_host("tree/build/lmp").headers == Path("tree/src").resolve()
     assert Path(cli("plugin", "--lmp", "tree/build/lmp")[1].strip()).is_file()
+
+
+def test_a_lammps_that_cannot_start_says_why(cli):
+    Path("lmp").write_text("#!/bin/sh\necho 'libmpi.so is missing' >&2\nexit 127\n")
+    Path("lmp").chmod(0o755)
+    status, _, err = cli("plugin", "--lmp", Path("lmp").resolve())
+    assert status == 2
+    assert "libmpi.so is missing" in err

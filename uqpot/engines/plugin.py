@@ -66,10 +66,11 @@ def inspect_host(lmp: PathLike, headers: PathLike | None = None) -> Host:
     if found is None:
         raise InputError(f"{lmp} is not an executable.")
     program = Path(found).resolve()
-    text = subprocess.run([found, "-h"], capture_output=True, text=True, errors="replace").stdout
+    answer = subprocess.run([found, "-h"], capture_output=True, text=True, errors="replace")
+    text = answer.stdout
     stated = re.search(r"Large-scale Atomic.* - (\d+ \w{3} \d{4})", text)
     if stated is None:
-        raise InputError(f"`{lmp} -h` does not print a LAMMPS version.")
+        raise InputError(f"`{lmp} -h` prints no LAMMPS version.\n{answer.stderr}".strip())
     if not re.search(r"\bPLUGIN\b", text):
         raise InputError(f"{lmp} cannot load plugins. Build it with -D PKG_PLUGIN=yes.")
     date = int(time.strftime("%Y%m%d", time.strptime(stated[1], "%d %b %Y")))
