@@ -92,6 +92,18 @@ def test_every_degree_matches_the_reference(degree):
     assert_matches_reference(ACSF(("Cu",), (function,)), atoms)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_many_shells_of_unequal_degree_match_the_reference(step, instruction_set):
+    degrees = [8, 7, 7, 5, 4, 4, 3, 2, 1, 1, 1, 0][::step]
+    functions = [
+        Function("legendre", "Cu", (), 4.0, 0.5, 0.3 * k, degree, 0, 0.4, 0.3 * k)
+        for k, degree in enumerate(degrees)
+    ]
+    atoms = alloy(5, (1, 1, 1))
+    atoms.numbers[:] = 29
+    assert_matches_reference(ACSF(("Cu",), tuple(functions)), atoms)
+
+
 @pytest.mark.parametrize("frame", [0, 8, 12, 24])
 @pytest.mark.parametrize("blind", [True, False])
 def test_presets_equal_kliff(data, frame, blind, instruction_set):

@@ -171,6 +171,25 @@ void list_factors(ElementPlan& plan) {
   for (const auto& [key, own] : partners) plan.factors.push_back({key.first, key.second, own});
 }
 
+void list_bands(ElementPlan& plan) {
+  for (int degree = 1; degree <= plan.degree; ++degree) {
+    std::vector<int> counts(plan.channels.size());
+    for (const ProductTerm& term : plan.products) {
+      if (term.degree < degree) continue;
+      counts[term.channel_a] = std::max(counts[term.channel_a], term.radial_a + 1);
+      counts[term.channel_b] = std::max(counts[term.channel_b], term.radial_b + 1);
+    }
+    for (std::size_t c = 0; c < counts.size(); ++c) {
+      std::vector<Band>& bands = plan.channels[c].bands;
+      if (!bands.empty() && bands.back().n_densities == counts[c]) {
+        bands.back().end = padded_harmonics(degree);
+      } else if (counts[c] > 0) {
+        bands.push_back({padded_harmonics(degree - 1), padded_harmonics(degree), counts[c]});
+      }
+    }
+  }
+}
+
 ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
   require(!rows.empty(), "every element needs at least one function");
   ElementPlan plan;
@@ -207,6 +226,7 @@ ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
     plan.widest_channel = std::max(plan.widest_channel, int(channel.radials.size()));
   }
   list_factors(plan);
+  list_bands(plan);
   plan.reach = *std::max_element(plan.cutoffs.begin(), plan.cutoffs.end());
   return plan;
 }

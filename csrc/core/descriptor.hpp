@@ -33,8 +33,20 @@ struct Radial {
   double eta, shift, boost;
 };
 
+// Harmonics of degree 1 and up, rounded up to a whole number of the kernels' steps.
+constexpr int kHarmonicStep = 4;
+constexpr int padded_harmonics(int degree) {
+  return (degree * (degree + 2) + kHarmonicStep - 1) / kHarmonicStep * kHarmonicStep;
+}
+
+// A range of harmonics that only a channel's first n_densities are expanded in.
+struct Band {
+  int begin, end, n_densities;
+};
+
 struct Channel {
   std::vector<Radial> radials;  // the first n_densities are expanded in harmonics
+  std::vector<Band> bands;
   int n_densities = 0;
   int first_radial = 0;  // of this channel, when all channels' radials are numbered in a row
   int first_density = 0;

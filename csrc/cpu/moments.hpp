@@ -21,7 +21,7 @@ class Moments {
   // Adds the plan's sums and products to `values`.
   void add_values(V* values) {
     const ElementPlan& plan = *block_.plan;
-    width_ = ((plan.degree + 1) * (plan.degree + 1) - 1 + kStep - 1) / kStep * kStep;
+    width_ = padded_harmonics(plan.degree);
     moments_.zeroed(size());
     if (width_ > 0) accumulate();
     for (const SumTerm& term : plan.sums) {
@@ -45,13 +45,18 @@ class Moments {
       weigh(seeds + set * plan.size, sum_weights, moment_weights + set * size());
       radials_.start_pulls(sum_weights, pulls + set * block_.stride());
     }
-    for_each_chunk(kGradientChunk, [&](const Channel& channel, int first, int count) {
+    const int chunk = n_sets == 1 ? 1 : kSharedChunk;
+    for_each_chunk(chunk, [&](const Channel& channel, int first, int count) {
       const Harmonic* table = tabulate_gradients(first, count);
       for (int set = 0; set < n_sets; ++set) {
         const V* weights = moment_weights + set * size() + channel.first_density * width_;
         for (int k = 0; k < count; ++k) {
-          contract(weights, channel.n_densities, radials_.row(first + k), table + k * width_,
-                   pulls[set * block_.stride() + first + k]);
+          Pull<V>& out = pulls[set * block_.stride() + first + k];
+          Pull<V> pull = out;
+          for (const Band& band : channel.bands) {
+            contract(weights, band, radials_.row(first + k), table + k * width_, pull);
+          }
+          out = pull;
         }
       }
     });
@@ -74,8 +79,11 @@ class Moments {
   }
 
  private:
-  static constexpr int kStep = 4;  // harmonics that the inner loops hold in registers at once
-  static constexpr int kValueChunk = 16, kGradientChunk = 3;  // slots tabulated at once
+  // What the inner loops hold in registers at once: harmonics, and densities in each direction.
+  static constexpr int kStep = kHarmonicStep;
+  static constexpr int kValueRows = sizeof(V) == 64 ? 6 : 3, kPullRows = sizeof(V) == 64 ? 8 : 5;
+  // Slots tabulated at once. Several sets' weights outgrow the first cache, so slots share them.
+  static constexpr int kValueChunk = 8, kSharedChunk = 2;
 
   struct Harmonic {
     V value, x, y, z;
@@ -105,7 +113,7 @@ class Moments {
   void for_each_chunk(int chunk, Visit visit) const {
     const std::vector<Channel>& channels = block_.plan->channels;
     for (std::size_t c = 0; c < channels.size(); ++c) {
-      if (channels[c].n_densities == 0 || width_ == 0) continue;
+      if (channels[c].bands.empty()) continue;
       const int end = block_.first_slot[c + 1];
       for (int first = block_.first_slot[c]; first < end; first += chunk) {
         visit(channels[c], first, std::min(chunk, end - first));
@@ -119,7 +127,7 @@ class Moments {
     if constexpr (L < kMaxDegree) {
       if (block_.plan->degree > L) return tabulate<Entry, L + 1>(first, count, table);
     }
-    constexpr int used = (L + 1) * (L + 1) - 1, width = (used + kStep - 1) / kStep * kStep;
+    constexpr int used = (L + 1) * (L + 1) - 1, width = padded_harmonics(L);
     for (int k = 0; k < count; ++k) {
       const Slot<V> u = block_.slots[first + k];
       Entry* row = table + k * width;
@@ -143,32 +151,38 @@ class Moments {
     V* table = values_.reserve(kValueChunk * width_);
     for_each_chunk(kValueChunk, [&](const Channel& channel, int first, int count) {
       tabulate(first, count, table);
-      int n = 0;
-      for (; n + 3 <= channel.n_densities; n += 3) accumulate_rows<3>(channel, n, first, count);
-      if (n + 2 == channel.n_densities) accumulate_rows<2>(channel, n, first, count);
-      if (n + 1 == channel.n_densities) accumulate_rows<1>(channel, n, first, count);
+      for (const Band& band : channel.bands) {
+        accumulate_rows(&moments_[std::size_t(channel.first_density) * width_], band, 0, first,
+                        count);
+      }
     });
   }
 
-  template <int Rows>
-  void accumulate_rows(const Channel& channel, int first_row, int first, int count) {
+  // Adds `count` slots to a band's moments from density `row` on.
+  template <int Rows = kValueRows>
+  void accumulate_rows(V* moments, Band band, int row, int first, int count) {
     const int width = width_;
-    V* out = &moments_[std::size_t(channel.first_density + first_row) * width];
-    for (int m = 0; m < width; m += kStep) {
-      V total[Rows][kStep];
-      for (int n = 0; n < Rows; ++n) {
-        for (int i = 0; i < kStep; ++i) total[n][i] = out[n * width + m + i];
-      }
-      for (int k = 0; k < count; ++k) {
-        const Sloped* h = radials_.row(first + k) + first_row;
-        const V* y = &values_[k * width + m];
-        for (int i = 0; i < kStep; ++i) {
-          for (int n = 0; n < Rows; ++n) total[n][i] += h[n].value * y[i];
+    for (; row + Rows <= band.n_densities; row += Rows) {
+      V* out = moments + row * width;
+      for (int m = band.begin; m < band.end; m += kStep) {
+        V total[Rows][kStep];
+        for (int n = 0; n < Rows; ++n) {
+          for (int i = 0; i < kStep; ++i) total[n][i] = out[n * width + m + i];
+        }
+        for (int k = 0; k < count; ++k) {
+          const Sloped* h = radials_.row(first + k) + row;
+          const V* y = &values_[k * width + m];
+          for (int i = 0; i < kStep; ++i) {
+            for (int n = 0; n < Rows; ++n) total[n][i] += h[n].value * y[i];
+          }
+        }
+        for (int n = 0; n < Rows; ++n) {
+          for (int i = 0; i < kStep; ++i) out[n * width + m + i] = total[n][i];
         }
       }
-      for (int n = 0; n < Rows; ++n) {
-        for (int i = 0; i < kStep; ++i) out[n * width + m + i] = total[n][i];
-      }
+    }
+    if constexpr (Rows > 1) {
+      if (row < band.n_densities) accumulate_rows<Rows - 1>(moments, band, row, first, count);
     }
   }
 
@@ -198,16 +212,15 @@ class Moments {
     for (int m = 0; m <= 2 * L; ++m) weights[m] = total[m];
   }
 
-  // Adds the pulls of the first `count` densities, as many at a time as the registers hold.
-  template <int Rows = 5>
-  void contract(const V* weights, int count, const Sloped* h, const Harmonic* y,
-                Pull<V>& out) const {
+  // Adds the pulls of a band's densities, as many at a time as the registers hold.
+  template <int Rows = kPullRows>
+  UQPOT_MEMBER void contract(const V* weights, Band band, const Sloped* h, const Harmonic* y,
+                             Pull<V>& pull) const {
     const int width = width_;
-    for (; count >= Rows; count -= Rows, weights += Rows * width, h += Rows) {
+    for (; band.n_densities >= Rows; band.n_densities -= Rows, weights += Rows * width, h += Rows) {
       V value[Rows], projection[Rows] = {};
       for (int n = 0; n < Rows; ++n) value[n] = h[n].value;
-      Pull<V> pull = out;
-      for (int m = 0; m < width; ++m) {
+      for (int m = band.begin; m < band.end; ++m) {
         const V harmonic = y[m].value;
         V total;
         for (int n = 0; n < Rows; ++n) {
@@ -221,10 +234,9 @@ class Moments {
         pull.z += total * y[m].z;
       }
       for (int n = 0; n < Rows; ++n) pull.r += projection[n] * h[n].slope;
-      out = pull;
     }
     if constexpr (Rows > 1) {
-      if (count > 0) contract<Rows - 1>(weights, count, h, y, out);
+      if (band.n_densities > 0) contract<Rows - 1>(weights, band, h, y, pull);
     }
   }
 

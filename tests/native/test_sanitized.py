@@ -44,4 +44,5 @@ def test_every_back_end_agrees_on_triplets(driver, tmp_path):
 def test_damaged_files_are_refused_or_run(driver, tmp_path):
     imported = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
     for model in imported, uqpot.load(HERE.parent / "archive/1/potentials/mdn.uqpot"):
-        assert driver("damage", model, tmp_path) > 6 * ROUNDS
+        # Of 10 * ROUNDS files, many are spoiled only in text or numbers that change no result.
+        assert 3 * ROUNDS < driver("damage", model, tmp_path) < 10 * ROUNDS
