@@ -19,10 +19,12 @@ def figures(found: dict) -> list[float | None]:
     return errors + (sigma or [None, None])
 
 
-def rows(name: str, preset: str) -> list[list[object]]:
+def rows(name: str, preset: str, config: str | None) -> list[list[object]]:
     train, test = (data() / FILES[name].format(part) for part in ("train", "test"))
     path = WORK / f"{name}-{preset}.uqpot"
-    cost = measured("train", train, "--preset", preset, "-o", path)
+    cost = measured(
+        "train", train, "--preset", preset, "-o", path, *(["--config", config] if config else [])
+    )
     summary = uqpot.evaluate(path, test)
     found = [[name, preset, *cost, *figures(summary["all"])]]
     if name in ELEMENTS and preset == "default":
@@ -37,5 +39,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=ELEMENTS, help=", ".join(FILES))
     parser.add_argument("--preset", default="default")
+    parser.add_argument("--config", help="a YAML file of further options")
     given = parser.parse_args()
-    table("Test errors", HEADER, (row for name in given.sets for row in rows(name, given.preset)))
+    table(
+        "Test errors",
+        HEADER,
+        (row for name in given.sets for row in rows(name, given.preset, given.config)),
+    )

@@ -79,13 +79,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["Si", "Mo", "C"], help="Si, Mo, Cu, Li or C")
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
+    parser.add_argument("--preset", default="default")
     arguments, rows = parser.parse_args(), []
     for name in arguments.sets:
         training, inside, outside = split(name)
         start, shared = time.perf_counter(), 0.0
-        trainer, course = Trainer(training, None, Settings()), Course()
+        settings = Settings.resolve(None, {"preset": arguments.preset})
+        trainer, course = Trainer(training, None, settings), Course()
         for method in arguments.methods:
-            model = trainer.model(Settings(method=method), course)
+            model = trainer.model(settings.changed(method=method), course)
             # Later methods reuse the first one's fit, and are charged for it.
             seconds = shared + time.perf_counter() - start
             shared = shared or seconds

@@ -46,12 +46,17 @@ def assert_matches_reference(acsf, atoms, device="cpu"):
     pairs = acsf.jacobian(atoms)
     assert_allclose(pairs.values, expected.detach(), atol=1e-10)
     assert_allclose(np.einsum("id,idja->ja", seeds, pairs.by_position()), gradient, atol=1e-9)
+    step = np.random.default_rng(1).normal(size=positions.shape)
+    change = np.einsum("idja,ja->id", pairs.by_position(), step)
     for dtype, tolerance in ((torch.float64, 1e-9), (torch.float32, 2e-3)):
         moved = positions.detach().to(device, dtype).requires_grad_()
         values = acsf.torch(atoms.numbers, moved, moved.new_tensor(atoms.cell.array), atoms.pbc)
-        values.backward(moved.new_tensor(seeds))
+        weights = moved.new_tensor(seeds).requires_grad_()
+        (pulled,) = torch.autograd.grad(values, moved, weights, create_graph=True)
+        (pushed,) = torch.autograd.grad(pulled, weights, moved.new_tensor(step))
         assert_allclose(values.detach().cpu(), expected.detach(), atol=tolerance)
-        assert_allclose(moved.grad.cpu(), gradient, atol=tolerance)
+        assert_allclose(pulled.detach().cpu(), gradient, atol=tolerance)
+        assert_allclose(pushed.cpu(), change, atol=tolerance)
 
 
 @pytest.mark.parametrize("name", CELLS)

@@ -15,7 +15,7 @@ struct Slot {
   V r;
 };
 
-// A quantity's derivatives with respect to a slot's distance and unit vector.
+// A quantity's derivatives with respect to a slot's distance and unit vector, or a step in those.
 template <class V>
 struct Pull {
   V x, y, z, r;

@@ -45,8 +45,7 @@ class VectorDescriptorKernel final : public DescriptorKernel {
   }
 
   void push_forward(const DescriptorTask& task) {
-    const Pull<V>* jacobian = functions_.jacobian();
-    V* changes = columns_.zeroed(block_.plan->size);
+    Pull<V>* steps = steps_.reserve(block_.stride());
     for (int slot = 0; slot < block_.n_slots; ++slot) {
       V step[3] = {};
       for (int lane = 0; lane < block_.n_centres; ++lane) {
@@ -54,11 +53,13 @@ class VectorDescriptorKernel final : public DescriptorKernel {
         const double* site = task.site_tangents + 3 * std::size_t(block_.site(slot, lane));
         for (int axis = 0; axis < 3; ++axis) step[axis][lane] = Real(site[axis] - centre[axis]);
       }
-      for (int column = 0; column < block_.plan->size; ++column) {
-        const Pull<V>& pull = jacobian[column * block_.stride() + slot];
-        changes[column] += pull.x * step[0] + pull.y * step[1] + pull.z * step[2];
-      }
+      const Slot<V> u = block_.slots[slot];
+      const V along = u.x * step[0] + u.y * step[1] + u.z * step[2], inverse = Real(1) / u.r;
+      steps[slot] = {(step[0] - along * u.x) * inverse, (step[1] - along * u.y) * inverse,
+                     (step[2] - along * u.z) * inverse, along};
     }
+    V* changes = columns_.zeroed(block_.plan->size);
+    functions_.add_changes(steps, changes);
     store_values(changes, task.value_tangents);
   }
 
@@ -93,6 +94,7 @@ class VectorDescriptorKernel final : public DescriptorKernel {
   Block<V> block_;
   Functions<V> functions_;
   Scratch<V> columns_;
+  Scratch<Pull<V>> steps_;
   Scratch<double> discarded_;
 };
 

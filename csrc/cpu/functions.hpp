@@ -34,6 +34,20 @@ class Functions {
     return pulls;
   }
 
+  // Adds the values' derivatives along `steps`: each slot's change of unit vector and distance.
+  void add_changes(const Pull<V>* steps, V* changes) {
+    moments_.add_changes(steps, changes);
+    if (block_.plan->triplets.empty()) return;
+    Pull<V>* pulls = pulls_.zeroed(block_.plan->size * block_.stride());
+    triplets_.add_jacobian(pulls);
+    for (int column = 0; column < block_.plan->size; ++column) {
+      for (int slot = 0; slot < block_.n_slots; ++slot) {
+        const Pull<V>&pull = pulls[column * block_.stride() + slot], &step = steps[slot];
+        changes[column] += pull.x * step.x + pull.y * step.y + pull.z * step.z + pull.r * step.r;
+      }
+    }
+  }
+
   // The gradient of every value: (size, block.stride()).
   const Pull<V>* jacobian() {
     Pull<V>* pulls = pulls_.zeroed(block_.plan->size * block_.stride());

@@ -78,6 +78,42 @@ class Moments {
     }
   }
 
+  // Adds to `changes` the values' derivatives along `steps`, one for each slot.
+  void add_changes(const Pull<V>* steps, V* changes) {
+    const ElementPlan& plan = *block_.plan;
+    V* sum_changes = sum_weights_.zeroed(plan.n_radials);
+    V* moment_changes = moment_weights_.zeroed(size());
+    radials_.add_changes(steps, sum_changes);
+    for_each_chunk(1, [&](const Channel& channel, int slot, int) {
+      const Harmonic* y = tabulate_gradients(slot, 1);
+      const Sloped* h = radials_.row(slot);
+      const Pull<V> step = steps[slot];
+      V* out = moment_changes + std::size_t(channel.first_density) * width_;
+      for (const Band& band : channel.bands) {
+        for (int m = band.begin; m < band.end; ++m) {
+          const V stretched = y[m].value * step.r;
+          const V turned = y[m].x * step.x + y[m].y * step.y + y[m].z * step.z;
+          for (int n = 0; n < band.n_densities; ++n) {
+            out[n * width_ + m] += h[n].slope * stretched + h[n].value * turned;
+          }
+        }
+      }
+    });
+    for (const SumTerm& term : plan.sums) {
+      changes[term.column] += sum_changes[sum(term.channel, term.radial)] * Real(term.coefficient);
+    }
+    for (const ProductTerm& term : plan.products) {
+      const Factors f = factors(term);
+      const V* source = term.degree == 0 ? radials_.sums.data() : moments_.data();
+      const V* change = term.degree == 0 ? sum_changes : moment_changes;
+      V total{};
+      for (int m = 0; m <= 2 * term.degree; ++m) {
+        total += change[f.a + m] * source[f.b + m] + source[f.a + m] * change[f.b + m];
+      }
+      changes[term.column] += total * Real(term.coefficient);
+    }
+  }
+
  private:
   // What the inner loops hold in registers at once: harmonics, and densities in each direction.
   static constexpr int kStep = kHarmonicStep;

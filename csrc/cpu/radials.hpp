@@ -64,6 +64,18 @@ class Radials {
     }
   }
 
+  // Adds the derivatives of `sums` along `steps`, one for each slot.
+  void add_changes(const Pull<V>* steps, V* changes) const {
+    for (std::size_t c = 0; c < block_.plan->channels.size(); ++c) {
+      const Channel& channel = block_.plan->channels[c];
+      for (int slot = block_.first_slot[c]; slot < block_.first_slot[c + 1]; ++slot) {
+        for (std::size_t n = 0; n < channel.radials.size(); ++n) {
+          changes[channel.first_radial + n] += row(slot)[n].slope * steps[slot].r;
+        }
+      }
+    }
+  }
+
   math::Cutoff<Real> cutoff(int index) const {
     return {descriptor_.cutoff_shape, block_.plan->cutoffs[index], descriptor_.cutoff_alpha};
   }
