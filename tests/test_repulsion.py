@@ -62,10 +62,11 @@ def test_the_gpu_has_the_same_core(cored, gpu):
         )
 
 
-def test_the_core_costs_little_accuracy(cored, model):
-    for name in ("energy", "forces"):
-        found, plain = (each.info["validation"]["all"][name]["mae"] for each in (cored, model))
-        assert found < 1.5 * plain
+def test_the_core_leaves_the_datas_contacts_to_the_network(cored, model):
+    for atoms in VALID:
+        squeezed = atoms.copy()
+        squeezed.set_cell(0.98 * atoms.cell, scale_atoms=True)
+        assert_allclose(*(each.predict(squeezed)["forces"] for each in (cored, model)), atol=1e-8)
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "ensemble", "members": 2}])

@@ -9,7 +9,7 @@
 
 namespace uqpot::math {
 
-// In units of the pair's shortest training distance.
+// In units of CorePair::closest, which lies just inside the pair's shortest training distance.
 constexpr double kCoreStart = 0.5, kFadeEnd = 0.97, kCoreEnd = 1.02;
 
 // From 0 at kCoreStart to 1 at `end`, with two continuous derivatives.

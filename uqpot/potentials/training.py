@@ -82,9 +82,7 @@ class Trainer:
                 f"{', '.join(self._acsf.elements)}. They differ in {', '.join(sorted(unknown))}."
             )
         with_core = settings.zbl or (self._start is not None and self._start.core is not None)
-        self._core = (
-            repulsion.closest_distances(self._acsf, [*frames, *held_out]) if with_core else None
-        )
+        self._core = repulsion.core_radii(self._acsf, [*frames, *held_out]) if with_core else None
         self.check_usable(held_out)
         screen([*frames, *held_out])
         warn_of_shared(frames, held_out, "validation")
@@ -103,7 +101,7 @@ class Trainer:
             f"({sum(len(frame.atoms) for frame in frames)} atoms), {len(held_out)} held out. "
             f"Cutoff {self._acsf.cutoff:g} Å, {self._acsf.width} functions per atom."
         )
-        self.prepared = self._prepare(frames, held_out, settings)
+        self.prepared = TrainingSet(self._acsf, frames, held_out, settings)
         self._fitter: Fitter | None = None
 
     def check_usable(self, frames: Sequence[Frame]) -> None:
@@ -144,14 +142,6 @@ class Trainer:
         repulsion.check_dimers(model)
         return model
 
-    def _prepare(
-        self, frames: Sequence[Frame], watched: Sequence[Frame], settings: Settings
-    ) -> TrainingSet:
-        frames, watched = (
-            repulsion.without_core(self._acsf, self._core, each) for each in (frames, watched)
-        )
-        return TrainingSet(self._acsf, frames, watched, settings)
-
     def _cross_validate(self, settings: Settings, course: Course) -> list[Errors]:
         """The errors of each fold that was fitted to the end."""
         chosen = list(splits(self._acsf, self.frames, _CROSS_FOLDS, settings.seed, required=True))
@@ -161,9 +151,9 @@ class Trainer:
                 break
             course.say(f"Cross-validating σ: fold {number} of {len(chosen)}")
             with course.quietly():
-                fitted = Fitter(self._prepare(kept, [], settings), course, self._start).fit(
-                    settings
-                )
+                fitted = Fitter(
+                    TrainingSet(self._acsf, kept, [], settings), course, self._start
+                ).fit(settings)
             if not course.interrupted:
                 parts.append(collect_errors(Model._of(replace(fitted, core=self._core)), left_out))
         return parts
