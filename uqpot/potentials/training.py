@@ -151,9 +151,8 @@ class Trainer:
                 break
             course.say(f"Cross-validating σ: fold {number} of {len(chosen)}")
             with course.quietly():
-                fitted = Fitter(
-                    TrainingSet(self._acsf, kept, [], settings), course, self._start
-                ).fit(settings)
+                data = TrainingSet(self._acsf, kept, [], settings)
+                fitted = Fitter(data, course, self._start).fit(settings)
             if not course.interrupted:
                 parts.append(collect_errors(Model._of(replace(fitted, core=self._core)), left_out))
         return parts
