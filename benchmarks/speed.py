@@ -125,7 +125,7 @@ def scaling() -> None:
         bare = Run(atoms, empty, 1, replicate=n)
         bare()
         size, cost = len(atoms) * n**3, timings[str(n)]
-        extra = (run.peak_bytes - bare.peak_bytes) / size if n > 2 else None
+        extra = (run.peak_bytes - bare.peak_bytes) / size if n == max(sizes) else None
         rows.append([f"{size:,}", cost, cost / timings["1"], extra])
     table(
         "Size",
