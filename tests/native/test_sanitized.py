@@ -45,4 +45,4 @@ def test_damaged_files_are_refused_or_run(driver, tmp_path):
     imported = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
     for model in imported, uqpot.load(HERE.parent / "archive/1/potentials/mdn.uqpot"):
         # Of 10 * ROUNDS files, many are spoiled only in text or numbers that change no result.
-        assert 3 * ROUNDS < driver("damage", model, tmp_path) < 10 * ROUNDS
+        assert 5 * ROUNDS < driver("damage", model, tmp_path) < 10 * ROUNDS
