@@ -49,6 +49,12 @@ def test_every_method_is_calibrated_and_survives_its_file(method, tmp_path):
     pd.testing.assert_frame_equal(spectra.load(tmp_path / "m").predict(TEST), model.predict(TEST))
 
 
+@pytest.mark.parametrize("seed", [1, 4, 7])
+def test_the_folds_scale_carries_over_to_a_sigma_with_no_noise_part(seed):
+    found = spectra.evaluate(train(method="dropout", seed=seed), TEST)["targets"]
+    assert min(own["coverage"] for own in found.values()) > 0.85
+
+
 @pytest.mark.parametrize("options", [{"preprocessing": "auto"}, {"hidden": (16,), "epochs": 60}])
 def test_other_networks_and_preprocessings_learn(options):
     found = spectra.evaluate(fitted(**options), TEST)["targets"]

@@ -17,11 +17,12 @@ from uqpot.spectra.grids import Spectra, used_wavelengths
 from uqpot.spectra.model import Data, SpectralModel, as_table
 from uqpot.spectra.parameters import Parameters
 from uqpot.spectra.preparation import Prepared
-from uqpot.spectra.samples import FEWEST_SAMPLES, Labelled
+from uqpot.spectra.samples import FEWEST_SAMPLES, Labelled, spread_rows
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
 from uqpot.training.course import Course, run_course
 
+_COMPARED_ROWS = 1000
 _FOLDS = 5
 _MOST_TO_CROSS_VALIDATE = 2e7  # values in the spectra
 
@@ -113,7 +114,12 @@ class Trainer:
             if len(self._fitters) == number:
                 self._fitters.append(Fitter(Prepared(kept, None, *self._common), settings, course))
             with course.quietly():
-                parts.append(Errors.of(self._fitters[number].fit(settings), left_out))
+                fitted = self._fitters[number].fit(settings)
+            if not settings.combination.has("aleatoric"):
+                # Members' spread differs by chance between fits, and no noise anchors it.
+                ratios = _usual_sigma(parameters, kept) / _usual_sigma(fitted, kept)
+                fitted = replace(fitted, scales=fitted.scales * ratios)
+            parts.append(Errors.of(fitted, left_out))
         return self._calibrated(parameters, settings, parts)
 
     def ensemble(self, models: Sequence[Parameters], settings: SpectralSettings) -> SpectralModel:
@@ -166,6 +172,12 @@ def labelled(
     if not any((chunk != first).any() for chunk in data.chunks()):
         raise InputError(f"Every spectrum of {table.origin} is the same.")
     return data, wavelengths, names, group
+
+
+def _usual_sigma(parameters: Parameters, data: Labelled) -> np.ndarray:
+    """Each target's median σ."""
+    sigmas = Errors.of(parameters, data[spread_rows(data.samples, _COMPARED_ROWS)]).found.sigma
+    return np.median(sigmas, axis=0).clip(1e-300)
 
 
 def _warn_of_shared(table: Table, valid: Table, group: str | None) -> None:
