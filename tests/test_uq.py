@@ -116,6 +116,16 @@ def test_laplace_offsets_give_the_inverse_precision(diagonal):
     assert_allclose(few.T @ few / 2000, expected, atol=0.05 * expected.max())
 
 
+def test_laplace_offsets_do_not_jump_with_rounding():
+    nudges = 1e-12 * torch.tensor(np.random.default_rng(0).normal(size=(2, 6, 6)))
+    grams = torch.eye(6) + nudges + nudges.mT  # The nudge alone decides the eigenvectors.
+    first, second = (
+        last_layer.laplace_offsets(gram, 0.5, 2, False, torch.Generator().manual_seed(0))
+        for gram in grams
+    )
+    assert_allclose(first, second, atol=1e-9)
+
+
 def test_a_variance_row_finds_the_noise_and_stays_bounded():
     features = torch.tensor(np.column_stack([np.log(SIGMAS), RNG.normal(size=4000)]))
     row = last_layer.fit_variance_row(features, torch.tensor(ERRORS / 1.4) ** 2)

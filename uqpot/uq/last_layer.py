@@ -15,14 +15,15 @@ def laplace_offsets(
     """(count, weights): a low-rank square root of the covariance (gram + ridge)^-1.
 
     The rows are orthogonal in the posterior's own metric, which gives a steadier variance than
-    independent samples do. With as many rows as weights it is exact.
+    independent samples do. With as many rows as weights it is exact. The root is the symmetric
+    one, because rounding decides the signs of eigenvectors and would otherwise change the draw.
     """
     size = len(gram)
     precision = (gram.diag().diag() if diagonal else gram) + ridge * torch.eye(size)
     eigenvalues, axes = torch.linalg.eigh(precision)
     count = min(count, size)
     directions = torch.linalg.qr(torch.randn(size, count, generator=generator).double()).Q.T
-    return (directions * (size / count / eigenvalues.clip(ridge)).sqrt()) @ axes.T
+    return (directions @ axes * (size / count / eigenvalues.clip(ridge)).sqrt()) @ axes.T
 
 
 def fit_variance_row(features: Tensor, squares: Tensor, known: Tensor | float = 0.0) -> Tensor:
