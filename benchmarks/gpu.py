@@ -1,7 +1,6 @@
 """The default silicon model on a GPU: the kernel, the whole ASE call, and plain PyTorch.
 
-Usage: gpu.py [MODEL]. Without one it trains a model of the default shape on rattled crystals
-labelled by a pair potential, since speed does not depend on the weights.
+Usage: gpu.py [MODEL], which is the pretrained model by default.
 """
 
 import sys
@@ -11,21 +10,11 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from ase import Atoms
-from ase.calculators.morse import MorsePotential
 from common import interleaved, system, table
 from scipy.spatial import KDTree
 
 import uqpot
 from uqpot.uq.network import Network
-
-
-def stand_in() -> uqpot.Model:
-    frames = [system("Si", 2) for _ in range(24)]
-    for seed, atoms in enumerate(frames):
-        atoms.rattle(0.08, seed=seed)
-        atoms.calc = MorsePotential(r0=2.4, rho0=4)
-        atoms.get_forces()
-    return uqpot.train(frames[:12], valid=frames[12:], cutoff=5.76, iterations=3, progress=False)
 
 
 def plain_torch(model: uqpot.Model, atoms: Atoms, device: str) -> Callable[[], torch.Tensor]:
@@ -48,9 +37,9 @@ def plain_torch(model: uqpot.Model, atoms: Atoms, device: str) -> Callable[[], t
         taper = (torch.cos(torch.pi * (r / model.cutoff).clip(max=1)) + 1) / 2
         cos = (vectors / r[..., None]) @ (vectors / r[..., None]).mT
         legendre = [torch.ones_like(cos), cos]
-        for n in range(1, 4):
-            legendre.append(((2 * n + 1) * cos * legendre[n] - n * legendre[n - 1]) / (n + 1))
         functions = model.descriptor.functions
+        for n in range(1, int(max(f.zeta for f in functions))):
+            legendre.append(((2 * n + 1) * cos * legendre[n] - n * legendre[n - 1]) / (n + 1))
         shells = sorted({(f.eta, f.shift) for f in functions})
         h = torch.stack([torch.exp(-eta * (r - at) ** 2) * taper for eta, at in shells], dim=1)
         products = [h @ each @ h.mT for each in legendre]
@@ -69,7 +58,8 @@ def plain_torch(model: uqpot.Model, atoms: Atoms, device: str) -> Callable[[], t
 
 
 def main(repeat: int = 26, tensors: str = "cuda") -> None:
-    model, atoms = uqpot.load(sys.argv[1]) if sys.argv[1:] else stand_in(), system("Si", repeat)
+    model = uqpot.load(sys.argv[1]) if sys.argv[1:] else uqpot.pretrained("Si")
+    atoms = system("Si", repeat)
     expected, in_torch = (
         model.predict(atoms, ["forces"])["forces"],
         plain_torch(model, atoms, tensors),

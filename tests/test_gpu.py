@@ -136,3 +136,11 @@ def test_training_where_the_tensors_are(gpu, quick_train, method):
     frames, valid = alloy_frames(30), alloy_frames(12, 100)
     model = quick_train(frames, valid=valid, method=method, device=gpu, iterations=8)
     assert model.info["validation"]["all"]["forces"]["mae"] < 0.02
+
+
+def test_the_gpu_benchmark_agrees_with_plain_torch(gpu, monkeypatch, capsys):
+    from gpu import main
+
+    monkeypatch.setattr("sys.argv", ["gpu.py"])
+    main(repeat=2, tensors=gpu)  # It compares the forces before it times them.
+    assert "plain PyTorch" in capsys.readouterr().out
