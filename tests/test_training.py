@@ -1,4 +1,5 @@
 import dataclasses
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -261,3 +262,20 @@ def test_conformal_factors_cover_new_frames(model):
 def test_a_bad_option_is_named(quick_train, options, cause):
     with pytest.raises(uqpot.InputError, match=cause):
         quick_train(TRAIN, **options)
+
+
+def test_hot_metals_and_cold_binaries_carry_over_to_a_hot_alloy(quick_train):
+    metals, rng = ["Ag", "Au", "Pd", "Pt"], np.random.default_rng(0)
+
+    def frame(elements, rattle):
+        atoms = bulk("Ag", a=rng.uniform(3.9, 4.05), cubic=True).repeat((2, 1, 1))
+        atoms.symbols = rng.choice(elements, 8)
+        atoms.rattle(rattle, rng=rng)
+        return labelled(atoms)
+
+    frames = [frame([metal], 0.1) for metal in metals * 14]
+    frames += [frame(pair, 0) for pair in list(combinations(metals, 2)) * 10]
+    model = quick_train(frames, descriptor="fast", hidden=[], iterations=5)
+    alloys = [frame(metals, 0.1) for _ in range(8)]
+    size = np.sqrt(np.mean([atoms.get_forces() ** 2 for atoms in alloys]))
+    assert uqpot.evaluate(model, alloys)["all"]["forces"]["rmse"] < 0.4 * size

@@ -15,6 +15,7 @@ from uqpot.structures.labels import Frame
 from uqpot.uq.whitening import novelty_map, whitening, z_scores
 
 _WHITENING_FLOOR = 1e-2
+_CONTRAST_PRIOR = 0.1
 _SAMPLED_ATOMS = 120_000  # over all elements
 
 
@@ -41,7 +42,8 @@ class TrainingSet:
             if existing is not None:
                 gains = np.maximum(existing.elements[index].networks[0].input_gains(), gains)
             scaled, whiten = each * gains, settings.scaling == "whiten"
-            matrix = whitening(scaled, _WHITENING_FLOOR) if whiten else z_scores(scaled)
+            priors = _priors(acsf, acsf.elements[index])
+            matrix = whitening(scaled, _WHITENING_FLOOR, priors) if whiten else z_scores(scaled)
             maps.append(InputMap(each.mean(0), matrix * gains))
             self.novelty_maps.append(novelty_map(scaled - scaled.mean(0)) * np.append(gains, 1))
         if existing is None:
@@ -80,6 +82,14 @@ def sample_of(frames: Sequence[Frame], n_atoms: int) -> Sequence[Frame]:
             chosen.append(index)
             taken.update(numbers if frames[index].forces is not None else ())
     return [frames[index] for index in sorted(chosen)]
+
+
+def _priors(acsf: ACSF, centre: str) -> np.ndarray:
+    """Small for functions that contrast the neighbours' elements. Where the data cannot tell those
+    from the uniform ones, as in a pure metal, what is learned then holds for any neighbour."""
+    contrasts = [len(set(row)) > 1 for row in acsf.weights]
+    orders = [sum(contrasts[k] for k in f.weightings) for f in acsf.functions if f.centre == centre]
+    return _CONTRAST_PRIOR ** np.array(orders)
 
 
 def _other_bytes(frames: Sequence[Frame]) -> float:

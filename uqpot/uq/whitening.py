@@ -10,13 +10,14 @@ def z_scores(samples: np.ndarray) -> np.ndarray:
     return np.diag(1 / np.where(varies, std, np.median(std[varies]) if varies.any() else 1.0))
 
 
-def whitening(samples: np.ndarray, floor: float) -> np.ndarray:
+def whitening(samples: np.ndarray, floor: float, priors: np.ndarray | float = 1.0) -> np.ndarray:
     """The map to uncorrelated unit variances, for centred samples.
 
     ``floor`` is added to each eigenvalue of the correlation matrix, which limits how far a
-    direction that the samples hardly explore is magnified.
+    direction that the samples hardly explore is magnified. ``priors`` multiply the columns'
+    z-scores, so that of columns which vary together, the map reads those with the larger ones.
     """
-    scale = z_scores(samples)
+    scale = z_scores(samples) * priors
     scaled = (samples - samples.mean(axis=0)) @ scale
     eigenvalues, directions = np.linalg.eigh(scaled.T @ scaled / len(samples))
     # eigh's signs vary between machines, and a checkpoint's weights depend on them.
