@@ -1,10 +1,17 @@
 """Trains with `uqpot train`, and scores on the published test split."""
 
 import argparse
+from collections import defaultdict
+from pathlib import Path
 
+import numpy as np
+from ase.calculators.lammpslib import LAMMPSlib
+from ase.io import read
 from common import WORK, data, measured, table
 
 import uqpot
+from uqpot.engines.lammps import quoted
+from uqpot.uq.metrics import rms
 
 ELEMENTS = ("Si", "Mo", "Cu", "Li")
 FILES = {name: f"mlearn/{name}-{{}}.extxyz" for name in ELEMENTS}
@@ -19,7 +26,21 @@ def figures(found: dict) -> list[float | None]:
     return errors + (sigma or [None, None])
 
 
-def rows(name: str, preset: str, config: str | None) -> list[list[object]]:
+def snap_rows(stem: str, test: Path) -> list[list[object]]:
+    """The force errors of the published NbMoTaW SNAP, by group. Its energies have another zero."""
+    types = {"Ta": 1, "Nb": 2, "Mo": 3, "W": 4}
+    files = " ".join(quoted(f"{stem}.snap{kind}") for kind in ("coeff", "param"))
+    lines = ["pair_style snap", f"pair_coeff * * {files} {' '.join(types)}"]
+    snap, errors = LAMMPSlib(lmpcmds=lines, atom_types=types), defaultdict(list)
+    for atoms in read(test, ":"):
+        errors[atoms.info["config_type"]].append(snap.get_forces(atoms) - atoms.get_forces())
+    return [
+        [group, "SNAP", None, None, None, 1e3 * rms(np.concatenate(own)), None, None]
+        for group, own in sorted(errors.items())
+    ]
+
+
+def rows(name: str, preset: str, config: str | None, snap: str | None) -> list[list[object]]:
     train, test = (data() / FILES[name].format(part) for part in ("train", "test"))
     path = WORK / f"{name}-{preset}.uqpot"
     cost = measured(
@@ -32,6 +53,7 @@ def rows(name: str, preset: str, config: str | None) -> list[list[object]]:
         found.append([name, "n2p2", None, None, *figures(uqpot.evaluate(peer, test)["all"])])
     if name == "NbMoTaW":
         found += [[k, preset, None, None, *figures(v)] for k, v in summary["groups"].items()]
+        found += snap_rows(snap, test) if snap else []
     return found
 
 
@@ -40,9 +62,10 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="*", default=ELEMENTS, help=", ".join(FILES))
     parser.add_argument("--preset", default="default")
     parser.add_argument("--config", help="a YAML file of further options")
+    parser.add_argument("--snap", help="the NbMoTaW SNAP's .snapcoeff file, less that ending")
     given = parser.parse_args()
     table(
         "Test errors",
         HEADER,
-        (row for name in given.sets for row in rows(name, given.preset, given.config)),
+        (row for name in given.sets for row in rows(name, given.preset, given.config, given.snap)),
     )
