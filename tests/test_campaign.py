@@ -19,6 +19,7 @@ from structures import alloy, alloy_frames, labelled
 
 import uqpot
 from uqpot import cluster
+from uqpot.active.campaign import warn_if_loosened
 from uqpot.active.exploration import BiasedCalculator
 from uqpot.active.store import Store
 
@@ -185,3 +186,14 @@ def test_the_bias_climbs_the_energys_sigma(model):
         atoms, lambda moved: model.predict(moved)["energy_sigma_epistemic"]
     )
     assert_allclose(push, 0.2 * np.linalg.norm(plain) * slope / np.linalg.norm(slope), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_ending_on_a_much_worse_model_is_a_warning(model):
+    noisy, rng = alloy_frames(12, 100), np.random.default_rng(0)
+    for atoms in noisy:
+        atoms.calc.results["forces"] += rng.normal(0, 0.5, (len(atoms), 3))
+    worse = uqpot.calibrate(model, noisy)
+    warn_if_loosened(worse, model)
+    with pytest.warns(uqpot.UqpotWarning, match="raised the validation RMSE"):
+        warn_if_loosened(model, worse)

@@ -26,6 +26,7 @@ from uqpot.training.course import Course
 from uqpot.training.progress import Progress
 
 Status = Literal["converged", "budget spent", "waiting for labels", "stuck"]
+_SUSPECT_RISE = 3
 
 
 class Outcome(NamedTuple):
@@ -45,6 +46,22 @@ def learn(config: PathLike, *, progress: bool = True) -> Outcome:
         outcome = campaign.run(run)
         write_record(campaign.store, outcome.status)
     return outcome
+
+
+def warn_if_loosened(previous: Model, model: Model) -> None:
+    """The suggested limits follow the validation error, so a worse model can stop less."""
+    before, after = _validation_error(previous), _validation_error(model)
+    if after > _SUSPECT_RISE * before:
+        message = (
+            f"No walker stopped, but the last round raised the validation RMSE from {before:.3g} "
+            f"to {after:.3g} meV/Å, and the limit on σ with it. Check that round's labels. To hold "
+            "the walkers to a fixed limit, set `stop` and start a new folder from these labels."
+        )
+        warnings.warn(message, UqpotWarning, stacklevel=4)
+
+
+def _validation_error(model: Model) -> float:
+    return 1e3 * model.info["validation"]["all"]["forces"]["rmse"]
 
 
 class _Campaign:
@@ -75,7 +92,7 @@ class _Campaign:
     def run(self, run: cluster.Runner) -> Outcome:
         config, store, model, spent = self.config, self.store, None, 0
         for number in itertools.count():
-            model = self._model(number, model)
+            previous, model = model, self._model(number, model)
             model.save(store.folder / "model.uqpot")
             summary = store.exploration(number)
             # A round that could not pick is explored again once the budget has been raised.
@@ -84,6 +101,8 @@ class _Campaign:
             summary, picks = store.exploration(number) or {}, store.picks(number)
             spent += len(picks)
             if not any(each["stop"] for each in summary["walks"]):
+                if previous and config.stop is None:
+                    warn_if_loosened(previous, model)
                 return Outcome("converged", model, spent, store.folder)
             if not picks:
                 return Outcome(
@@ -110,7 +129,7 @@ class _Campaign:
             trainer = Trainer(self._frames, None, self._settings, previous)
             trainer.model(self._settings, Course(False)).save(path)
         model = load(path)
-        error = 1e3 * model.info["validation"]["all"]["forces"]["rmse"]
+        error = _validation_error(model)
         self._progress.say(
             f"Round {number}: {len(self._frames)} frames, validation RMSE {error:.3g} meV/Å."
         )
