@@ -50,7 +50,7 @@ class Heads {
     matrix.apply(inputs, whitened);
     V square{};
     for (int k = 0; k < matrix.n_outputs(); ++k) square += whitened[k] * whitened[k];
-    return math::sqrt(square);
+    return math::sqrt(math::smaller(math::constant<V>(1e36), square));
   }
 
   V energy;

@@ -88,11 +88,21 @@ UQPOT_INLINE V nearest(V x) {
 template <class V>
 UQPOT_INLINE V sqrt(V x) {
 #if defined(UQPOT_X86_INTRINSICS) && UQPOT_VECTOR_BYTES == 64
+  // For finite x. Newton's steps from a 14-bit estimate take a fraction of the divider's time.
+  using S = Scalar<V>;
+  V estimate;
   if constexpr (kSingle<V>) {
-    return _mm512_maskz_sqrt_ps(0xffff, x);
+    estimate = _mm512_maskz_rsqrt14_ps(0xffff, larger(x, constant<V>(1e-37)));
   } else {
-    return _mm512_maskz_sqrt_pd(0xff, x);
+    estimate = _mm512_maskz_rsqrt14_pd(0xff, larger(x, constant<V>(1e-300)));
   }
+  V root = x * estimate, half_inverse = estimate * S(0.5);
+  if constexpr (!kSingle<V>) {
+    const V excess = S(0.5) - root * half_inverse;
+    root += root * excess;
+    half_inverse += half_inverse * excess;
+  }
+  return root + (x - root * root) * half_inverse;
 #elif defined(UQPOT_X86_INTRINSICS)
   if constexpr (kSingle<V>) {
     return _mm256_sqrt_ps(x);
@@ -109,13 +119,41 @@ struct PowerOfTwo {
   static constexpr double coefficient(int n) { return n == 0 ? 1 : coefficient(n - 1) * kLog2 / n; }
 };
 
+#if defined(UQPOT_X86_INTRINSICS) && UQPOT_VECTOR_BYTES == 64
+// 2^(n / 16) for n from `first`.
+template <class V, int... N>
+constexpr V sixteenth_octaves(int first, std::integer_sequence<int, N...>) {
+  return V{Scalar<V>(__builtin_exp2((first + N) / 16.0))...};
+}
+
+// 2^x. A table held in registers gives 2^(n / 16), which leaves a short series.
+template <class V>
+UQPOT_INLINE V power_of_two(V x) {
+  constexpr auto lanes = std::make_integer_sequence<int, cpu::kLanes<V>>();
+  constexpr V low = sixteenth_octaves<V>(0, lanes), high = sixteenth_octaves<V>(8, lanes);
+  const V shifted = x + kRounder<V> / 16, rounded = shifted - kRounder<V> / 16;
+  const V series = horner<PowerOfTwo, 0, kSingle<V> ? 3 : 6>(x - rounded);
+  if constexpr (kSingle<V>) {
+    const V entry = __builtin_shuffle(low, Bits<V>(shifted));
+    return _mm512_maskz_scalef_ps(0xffff, series * entry, rounded);
+  } else {
+    const V entry = __builtin_shuffle(low, high, Bits<V>(shifted));
+    return _mm512_maskz_scalef_pd(0xff, series * entry, rounded);
+  }
+}
+#else
+template <class V>
+UQPOT_INLINE V power_of_two(V x) {
+  const V rounded = x + kRounder<V>;
+  const V fraction = horner<PowerOfTwo, 0, kSingle<V> ? 6 : 12>(x - (rounded - kRounder<V>));
+  return V(Bits<V>(fraction) + (Bits<V>(rounded) << kMantissaBits<V>));
+}
+#endif
+
 // The caller keeps x from overflowing. Very negative x gives a tiny positive number.
 template <class V>
 UQPOT_INLINE V exp(V x) {
-  const V exponent = larger(constant<V>(kSingle<V> ? -125 : -1021), x * Scalar<V>(1 / kLog2));
-  const V rounded = exponent + kRounder<V>;
-  const V fraction = horner<PowerOfTwo, 0, kSingle<V> ? 6 : 12>(exponent - (rounded - kRounder<V>));
-  return V(Bits<V>(fraction) + (Bits<V>(rounded) << kMantissaBits<V>));
+  return power_of_two(larger(constant<V>(kSingle<V> ? -125 : -1021), x * Scalar<V>(1 / kLog2)));
 }
 
 struct TwiceAtanh {

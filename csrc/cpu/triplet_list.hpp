@@ -160,7 +160,7 @@ class TripletList {
 
   // The table has a row per field: the long side, then `ring` entries that go round the short.
   std::size_t lay_out(const Run& run, int ring) {
-    const std::size_t pitch = long_.count + ring + W;
+    const std::size_t pitch = (long_.count + ring + 2 * W - 1) / W * W;  // Rows start aligned.
     Real* out = table_.reserve(kFields * pitch);
     const math::Sloped<V>* const tapers = radials_.tapers(run.group->cutoff);
     const Slot<V>* const slots = block_.slots.data();

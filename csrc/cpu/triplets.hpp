@@ -180,7 +180,9 @@ class Triplets {
   void contract(const Run& run, int first, const Real* weights, Slopes* out) const {
     constexpr int kStep = UQPOT_VECTOR_BYTES == 64 ? N : 2;  // only AVX-512 has 32 registers
     for (int start = 0; start < N; start += kStep) {
-      math::TermSums<V> sums[kStep] = {};
+      math::TermSums<V> sums[kStep];
+      UQPOT_UNROLL  // Zeroed as a whole, the array would stay in memory.
+          for (int t = 0; t < kStep; ++t) sums[t] = {V{}, V{}, V{}, V{}};
       const Tile* tile = envelopes_.data();
       const Real* weight = weights;
       for (const TripletGroup::Envelope& envelope : run.group->envelopes) {

@@ -30,7 +30,7 @@ UQPOT_INLINE Sloped<T> taper(CutoffShape shape, T x) {
     case CutoffShape::kTanhNormalised: {
       constexpr double tanh_1 = 0.76159415595576488812;
       const S norm = S(shape == CutoffShape::kTanh ? 1 : 1 / (tanh_1 * tanh_1 * tanh_1));
-      const Sloped<T> t = tanh(S(1) - x);
+      const Sloped<T> t = small_tanh(S(1) - x);
       const T square = t.value * t.value * norm;
       return {square * t.value, square * t.slope * S(-3)};
     }

@@ -1,4 +1,4 @@
-// Cosines as polynomials, and tanh through exp.
+// Cosines as polynomials, and tanh.
 #pragma once
 
 #include "math/common.hpp"
@@ -36,6 +36,22 @@ template <class T>
 UQPOT_INLINE Sloped<T> tanh(T x) {
   using S = Scalar<T>;
   const T value = S(1) - S(2) / (exp(smaller(constant<T>(40), x + x)) + S(1));
+  return {value, S(1) - value * value};
+}
+
+// tanh(x) for |x| <= 1, from six or nine levels of Lambert's continued fraction.
+template <class T>
+UQPOT_INLINE Sloped<T> small_tanh(T x) {
+  using S = Scalar<T>;
+  const T s = x * x;
+  T value;
+  if constexpr (kSingle<T>) {
+    value =
+        x * ((s * S(21) + S(1260)) * s + S(10395)) / (((s + S(210)) * s + S(4725)) * s + S(10395));
+  } else {
+    value = x * ((((s + S(990)) * s + S(135135)) * s + S(4729725)) * s + S(34459425)) /
+            ((((s * S(45) + S(13860)) * s + S(945945)) * s + S(16216200)) * s + S(34459425));
+  }
   return {value, S(1) - value * value};
 }
 
