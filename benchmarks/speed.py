@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
@@ -138,6 +139,7 @@ def scaling() -> None:
         "one core": Run(atoms, pair, 100, replicate=2),
         "two threads": Run(atoms, two_threads, 100, replicate=2),
         "two ranks": Run(atoms, pair, 100, ranks=2, replicate=2),
+        "two separate runs": lambda: _side_by_side(Run(atoms, pair, 100, replicate=2)),
     }
     _relative("Two cores, 8,000 atoms", cases)
 
@@ -182,6 +184,12 @@ def descriptors() -> None:
         [shutil.which(python) or sys.executable, Path(__file__).with_name("descriptors.py")],
         check=True,
     )
+
+
+def _side_by_side(run: Run) -> float:
+    """What two cores give when nothing passes between them, and the slower sets the pace."""
+    with ThreadPoolExecutor(2) as pool:
+        return max(pool.map(Run.__call__, [run, run])) / 2
 
 
 def _relative(title: str, cases: dict) -> None:
