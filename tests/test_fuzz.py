@@ -152,6 +152,14 @@ def test_spectral_models(name):
     survives("m", spoil_model, use)
 
 
+def test_a_spectral_layer_must_be_a_matrix():
+    arrays, metadata = tensor_files.from_bytes((ARCHIVE / "spectra/dense.uqpot").read_bytes())
+    name = "fit0.member0.head0.layer0"
+    Path("m").write_bytes(tensor_files.to_bytes(arrays | {name: arrays[name][None]}, metadata))
+    with pytest.raises(uqpot.InputError, match="not a matrix"):
+        spectra.load("m")
+
+
 @pytest.mark.parametrize("name", ["input.nn", "scaling.data", "weights.029.data"])
 def test_n2p2_potentials(name):
     write_potential(Path(), {SCALED: "", "atom_energy": "Cu -4"})

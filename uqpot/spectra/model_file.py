@@ -144,6 +144,8 @@ def _fit(arrays: dict[str, np.ndarray], prefix: str) -> Fit:
 
     def head(name: str) -> FrozenNetwork:
         layers, readout = _series(arrays, f"{name}.layer"), arrays[f"{name}.readout"]
+        if any(own.ndim != 2 for own in (readout, *map(arrays.__getitem__, layers))):
+            raise ValueError("a layer's weights are not a matrix")
         if len(readout) != layout.first_offset + layout.offsets:
             raise ValueError("a readout has the wrong number of rows")
         activations = tuple(ACTIVATIONS[int(arrays[f"{k}.activation"][0])] for k in layers)
