@@ -152,12 +152,26 @@ def test_spectral_models(name):
     survives("m", spoil_model, use)
 
 
-def test_a_spectral_layer_must_be_a_matrix():
-    arrays, metadata = tensor_files.from_bytes((ARCHIVE / "spectra/dense.uqpot").read_bytes())
-    name = "fit0.member0.head0.layer0"
-    Path("m").write_bytes(tensor_files.to_bytes(arrays | {name: arrays[name][None]}, metadata))
-    with pytest.raises(uqpot.InputError, match="not a matrix"):
-        spectra.load("m")
+@pytest.mark.parametrize(
+    ("file", "name", "change", "message"),
+    [
+        ("spectra/dense", "fit0.member0.head0.layer0", lambda own: own[None], "not a matrix"),
+        ("spectra/dense", "fit0.layout", lambda own: own - [1e9, 0, 0], "negative number"),
+        ("potentials/mdn", "check.positions", lambda own: own + 1e300 * (own > 1), "structure"),
+        ("potentials/mdn", "check.positions", lambda own: 0 * own, "structure"),
+    ],
+)
+def test_a_damaged_array_is_named(file, name, change, message):
+    arrays, metadata = tensor_files.from_bytes((ARCHIVE / f"{file}.uqpot").read_bytes())
+    Path("m").write_bytes(tensor_files.to_bytes(arrays | {name: change(arrays[name])}, metadata))
+    with pytest.raises(uqpot.InputError, match=message):
+        (spectra if file.startswith("spectra") else uqpot).load("m")
+
+
+def test_text_that_is_not_unicode_is_refused():
+    np.savez("t.npz", spectra=np.eye(2), name=np.array([2**31 - 1, 65], "<u4").view("<U1"))
+    with pytest.raises(uqpot.InputError, match="npz"):
+        spectra.read_table("t.npz")
 
 
 @pytest.mark.parametrize("name", ["input.nn", "scaling.data", "weights.029.data"])

@@ -9,6 +9,7 @@ from ase.data import atomic_numbers
 
 from uqpot import _native, tensor_files
 from uqpot.descriptors.acsf import ACSF
+from uqpot.errors import InputError
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
 FORMAT_VERSION = 1
@@ -58,7 +59,10 @@ def to_bytes(parameters: Parameters) -> bytes:
 
 def from_bytes(content: bytes) -> Parameters:
     """The engine reads the bytes first, so every shape and code used here has been checked."""
-    _native.Engine(content, double_precision=True, threads=1).verify()
+    try:
+        _native.Engine(content, double_precision=True, threads=1).verify()
+    except RuntimeError as error:
+        raise InputError(f"it is damaged: in its built-in test structure, {error}") from None
     arrays, metadata = tensor_files.from_bytes(content)
     record = tensor_files.read_record(metadata)
 

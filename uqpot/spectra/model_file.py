@@ -141,6 +141,8 @@ def _projections(arrays: dict[str, np.ndarray], start: str) -> tuple[Projection,
 
 def _fit(arrays: dict[str, np.ndarray], prefix: str) -> Fit:
     layout = Readout(*map(int, arrays[f"{prefix}.layout"]))
+    if min(layout.components - 1, layout.variances, layout.offsets) < 0:
+        raise ValueError("a readout has a negative number of rows")
 
     def head(name: str) -> FrozenNetwork:
         layers, readout = _series(arrays, f"{name}.layer"), arrays[f"{name}.readout"]

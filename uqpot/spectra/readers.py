@@ -113,6 +113,10 @@ def _read_arrays(path: Path) -> Table:
         with foreign_faults(f"an {path.suffix} file"):
             file = stack.enter_context(reader(stream))
             arrays = {name: each for name, each in file.items() if hasattr(each, "dtype")}
+            # NumPy does not check that text is Unicode until it is taken out.
+            arrays |= {
+                k: each.astype(object) for k, each in arrays.items() if each.dtype.kind == "U"
+            }
         spectra, wavelengths = (
             next((arrays.pop(name) for name in list(arrays) if name.lower() in names), None)
             for names in (("spectra", "x"), ("wavelengths", "wavelength"))
