@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from ase import Atoms
 from ase.build import bulk
 from ase.io import read
+from peak import with_peak
 
 import uqpot
 from uqpot.uq.methods import METHODS
@@ -42,16 +44,17 @@ def silicon_model(name: str = "default") -> Path:
 
 def measured(*words: object, on_line: Callable[[str], None] | None = None) -> tuple[float, float]:
     """The seconds and the peak gigabytes of a uqpot command."""
-    start, command = time.perf_counter(), [sys.executable, "-m", "uqpot", *map(str, words)]
-    process = subprocess.Popen(command, stdout=sys.stderr, stderr=subprocess.PIPE, text=True)
-    for line in process.stderr:
-        print(line, end="", file=sys.stderr)
-        if on_line:
-            on_line(line)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"uqpot {words[0]} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    with tempfile.TemporaryDirectory() as folder:
+        start, report = time.perf_counter(), Path(folder, "peak")
+        command = with_peak(report, sys.executable, "-m", "uqpot", *words)
+        process = subprocess.Popen(command, stdout=sys.stderr, stderr=subprocess.PIPE, text=True)
+        for line in process.stderr:
+            print(line, end="", file=sys.stderr)
+            if on_line:
+                on_line(line)
+        if process.wait() != 0:
+            sys.exit(f"uqpot {words[0]} failed.")
+        return time.perf_counter() - start, int(report.read_text()) / 1e9
 
 
 def system(name: str, repeat: int | None = None) -> Atoms:

@@ -12,6 +12,7 @@ from pathlib import Path
 from ase import Atoms
 from ase.data import atomic_masses, atomic_numbers
 from ase.io import write
+from peak import with_peak
 
 from uqpot.engines.plugin import build_plugin, inspect_host
 
@@ -73,11 +74,10 @@ class Run:
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder, "atoms.data"), self.atoms, format="lammps-data", specorder=types)
             Path(folder, "in").write_text(script)
-            command = [*launcher, LMP, "-in", "in", "-screen", "none"]
-            process = subprocess.Popen(
-                command, cwd=folder, env=environment, stdout=subprocess.DEVNULL
-            )
-            self.peak_bytes = 1024 * os.wait4(process.pid, 0)[2].ru_maxrss
+            report = Path(folder, "peak")
+            command = with_peak(report, *launcher, LMP, "-in", "in", "-screen", "none")
+            subprocess.call(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+            self.peak_bytes = int(report.read_text())
             log = Path(folder, "log.lammps").read_text()
         found = re.search(r"Loop time of (\S+) on \d+ procs for (\d+) steps with (\d+) atoms", log)
         if found is None or int(found[2]) != self.steps:
