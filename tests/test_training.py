@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames, labelled
 
 import uqpot
+from uqpot.potentials import readouts
 from uqpot.potentials.fitting import Fitter
 from uqpot.potentials.least_squares import MeanFit, Weights
 from uqpot.potentials.preparation import choose_descriptor
@@ -53,6 +54,23 @@ def test_gauss_newton_rows_equal_autograd(hidden, activation, skip, huber):
     for row, residual in zip(jacobian, residuals, strict=True):
         expected = torch.autograd.grad(residual, problem.parameters, retain_graph=True)
         assert_allclose(row, torch.cat([part.flatten() for part in expected]), atol=1e-11)
+
+
+@pytest.mark.parametrize("n_frames", [1, 2, 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_laplace_members_carry_the_training_error_even_with_fewer_labels_than_weights(
+    n_frames, seed
+):
+    data, settings = training_set(TRAIN[:n_frames])
+    generator = torch.Generator().manual_seed(seed)
+    sizes = data.featuriser.acsf.sizes
+    networks = [Network.random([size, 4], "softplus", True, generator) for size in sizes]
+    potential = TrainablePotential(networks, 0.3)
+    rows = list(MeanFit(potential, data.batches, settings.weights).linearised(readout_only=True))
+    offsets = torch.cat(readouts._laplace_rows(potential, data.batches, settings, generator), 1)
+    carried = sum((jacobian.double() @ offsets.T).square().sum() for _, jacobian in rows)
+    error = sum(residuals.double().square().sum() for residuals, _ in rows)
+    assert float(carried / error) == pytest.approx(0.95, rel=1e-6)
 
 
 def test_the_trained_torch_model_and_the_engine_agree():

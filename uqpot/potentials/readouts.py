@@ -93,8 +93,9 @@ def _laplace_rows(
     A potential's error comes from its form, not from noise in the labels, so the posterior as it
     stands is far too narrow. It is widened until it carries ``share`` of the training error.
     """
-    problem = MeanFit(potential, batches, settings.weights)
-    equations = normal_equations(problem.linearised(readout_only=True))
+    chunks = MeanFit(potential, batches, settings.weights).linearised(readout_only=True)
+    # The posterior is widest where the curvature is least, which single precision rounds below 0.
+    equations = normal_equations((errors.double(), rows.double()) for errors, rows in chunks)
     head, posterior = settings.combination
     share = 1 - _ALEATORIC_SHARES[head]
     ridge = _PRIOR_PRECISION * float(equations.gram.diagonal().mean())

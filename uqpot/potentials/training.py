@@ -96,6 +96,8 @@ class Trainer:
         elif not held_out and hold_out:
             frames, held_out = next(splits(self._acsf, frames, 5, settings.seed, required=True))
         self.frames, self.held_out = frames, held_out
+        folded = splits(self._acsf, frames, _CROSS_FOLDS, settings.seed, required=True)
+        self._folds = [] if held_out else list(folded)
         self.summary = (
             f"{', '.join(self._acsf.elements)}: {len(frames)} training frames "
             f"({sum(len(frame.atoms) for frame in frames)} atoms), {len(held_out)} held out. "
@@ -115,8 +117,7 @@ class Trainer:
         if self._fitter is None or self._fitter.course is not course:
             self._fitter = Fitter(self.prepared, course, self._start)
         parameters = replace(self._fitter.fit(settings), core=self._core)
-        folds = [] if self.held_out else self._cross_validate(settings, course)
-        return self.calibrated(parameters, settings, folds)
+        return self.calibrated(parameters, settings, self._cross_validate(settings, course))
 
     def calibrated(
         self, parameters: Parameters, settings: Settings, folds: Sequence[Errors] = ()
@@ -144,12 +145,11 @@ class Trainer:
 
     def _cross_validate(self, settings: Settings, course: Course) -> list[Errors]:
         """The errors of each fold that was fitted to the end."""
-        chosen = list(splits(self._acsf, self.frames, _CROSS_FOLDS, settings.seed, required=True))
         parts = []
-        for number, (kept, left_out) in enumerate(chosen, 1):
+        for number, (kept, left_out) in enumerate(self._folds, 1):
             if course.interrupted:
                 break
-            course.say(f"Cross-validating σ: fold {number} of {len(chosen)}")
+            course.say(f"Cross-validating σ: fold {number} of {len(self._folds)}")
             with course.quietly():
                 data = TrainingSet(self._acsf, kept, [], settings)
                 fitted = Fitter(data, course, self._start).fit(settings)
