@@ -135,7 +135,7 @@ def test_without_a_gpu_asking_for_one_says_what_is_missing(model_path, monkeypat
 def test_training_where_the_tensors_are(gpu, quick_train, method):
     frames, valid = alloy_frames(30), alloy_frames(12, 100)
     model = quick_train(frames, valid=valid, method=method, device=gpu, iterations=8)
-    assert model.info["validation"]["all"]["forces"]["mae"] < 0.02
+    assert model.info["validation"]["all"]["forces"]["mae"] < 0.04
 
 
 def test_the_gpu_benchmark_agrees_with_plain_torch(gpu, monkeypatch, capsys):

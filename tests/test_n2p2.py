@@ -135,15 +135,17 @@ def test_calibrate_adds_sigma_and_changes_no_force(data, cli, tmp_path, monkeypa
 
     frames = read(data / "mlearn/Cu-train.extxyz", ":")
     model = uqpot.calibrate(plain, frames[::3], valid=frames[1::9])
-    before, after = plain.predict(test[0]), model.predict(test[0])
-    for name in ("energy", "forces", "stress"):
+    wanted = ["energy", "forces", "stress"]  # The same on both sides, so that one kernel runs.
+    before, after = plain.predict(test[0], wanted), model.predict(test[0], wanted)
+    for name in wanted:
         assert np.array_equal(after[name], before[name])
     forces = uqpot.evaluate(model, test)["all"]["forces"]
     assert 0.92 < forces["coverage"] < 0.98
     assert forces["spearman"] > 0.6
     squeezed = test[0].copy()
     squeezed.set_cell(0.8 * squeezed.cell.array, scale_atoms=True)
-    assert model.predict(squeezed)["novelty"].min() > 2 > np.median(after["novelty"])
+    usual = np.median(model.predict(test[0])["novelty"])
+    assert model.predict(squeezed)["novelty"].min() > 2 > usual
 
     model.save("m.uqpot")
     atoms = alloy(31, (2, 2, 2), strain=0)
