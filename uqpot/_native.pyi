@@ -12,6 +12,7 @@ class Neighbours:
     shifts: np.ndarray
     def __init__(self, cutoff: float, skin: float) -> None: ...
     def closest(self, n_elements: int) -> np.ndarray: ...
+    def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
     def update(
         self, positions: np.ndarray, elements: np.ndarray, cell: np.ndarray, pbc: Sequence[bool]
     ) -> None: ...
@@ -57,6 +58,40 @@ class DeviceDescriptor:
         result: int,
         stream: int,
     ) -> None: ...
+
+class LearnedShape:
+    width: int
+    def __init__(
+        self,
+        n_elements: int,
+        n_intervals: int,
+        n_radial: int,
+        n_angular: int,
+        n_cubic: int,
+        degree: int,
+        cutoff: float,
+    ) -> None: ...
+
+class SingleBatch:
+    def __init__(
+        self,
+        shape: LearnedShape,
+        counts: np.ndarray,
+        neighbours: np.ndarray,
+        kinds: np.ndarray,
+        vectors: np.ndarray,
+        table: np.ndarray,
+        mix: np.ndarray,
+    ) -> None: ...
+    def values(self) -> np.ndarray: ...
+    def pull(self, seeds: np.ndarray, with_virials: bool) -> tuple[np.ndarray, np.ndarray]: ...
+    def pair_gradients(self, seeds: np.ndarray) -> np.ndarray: ...
+    def push(self, moves: np.ndarray, strains: np.ndarray | None) -> np.ndarray: ...
+    def weight_gradients(
+        self, seeds: np.ndarray, change_seeds: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+class DoubleBatch(SingleBatch): ...
 
 class Engine:
     gpu_seconds: float

@@ -241,6 +241,16 @@ int checked_index(double value, int count, const char* what) {
   return int(value);
 }
 
+Descriptor::Descriptor(int n_elements, int size, double cutoff)
+    : cutoff_shape(CutoffShape::kHard),
+      cutoff_alpha(0),
+      channel_of_element(n_elements),
+      plans(n_elements),
+      reach(cutoff),
+      width(size) {
+  for (ElementPlan& plan : plans) plan.size = size, plan.reach = cutoff, plan.channels.resize(1);
+}
+
 Descriptor::Descriptor(const double* table, int n_rows, int n_elements, bool element_blind,
                        int shape, double alpha, std::vector<double> element_weights)
     : cutoff_shape(CutoffShape(checked_index(shape, int(CutoffShape::kCount), "cutoff shape"))),

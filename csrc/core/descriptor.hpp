@@ -116,6 +116,9 @@ struct Descriptor {
   Descriptor(const double* table, int n_rows, int n_elements, bool element_blind, int cutoff_shape,
              double cutoff_alpha, std::vector<double> element_weights);
 
+  // No functions: only the neighbourhood and the size of a descriptor that is computed elsewhere.
+  Descriptor(int n_elements, int size, double cutoff);
+
   // Plans an element again, with each G2, G4 and G5 that is read with a huge weight multiplied by
   // about that weight. Returns the factors. `gains` holds the largest weight on each function.
   std::vector<double> boost(int element, const std::vector<double>& gains);

@@ -11,6 +11,32 @@
 
 namespace uqpot {
 
+namespace {
+
+// Turns the networks' own energies and forces into departures from their mean, whose squares add
+// up to their variance.
+void centre_members(const Model& model, const Sites& sites, const Outputs& outputs) {
+  const int n = int(model.network_weights.size());
+  if (n == 1 || !outputs.spreads) return;
+  const double scale = 1 / std::sqrt(n);
+  const auto centre = [=](double* first, int step) {
+    double mean = 0;
+    for (int k = 0; k < n; ++k) mean += first[k * step] / n;
+    for (int k = 0; k < n; ++k) first[k * step] = (first[k * step] - mean) * scale;
+  };
+  for (int index = 0; index < sites.n_centres; ++index) {
+    const std::size_t site = sites.centres[index];
+    centre(outputs.spreads + site * model.spread.size() + SpreadLayout::kChannels, 1);
+  }
+  for (std::size_t site = 0; outputs.channel_forces && site < std::size_t(sites.n_sites); ++site) {
+    for (int axis = 0; axis < 3; ++axis) {
+      centre(outputs.channel_forces + 3 * site * model.spread.channels() + axis, 3);
+    }
+  }
+}
+
+}  // namespace
+
 struct Engine::State {
   State(std::string_view bytes, bool double_precision, int threads)
       : file(bytes), model(file), double_precision(double_precision), threads(threads) {}
@@ -50,6 +76,7 @@ void Engine::verify() {
   const std::unique_ptr<cpu::PotentialKernel> kernel(
       state_->backend.potential(state_->model, true));
   kernel->run(list.sites(), {0, n}, outputs);
+  centre_members(state_->model, list.sites(), outputs);
 
   const auto compare = [&](const char* name, std::vector<int> shape, const auto& found) {
     const std::vector<double>& stored = file.tensor(name, shape).values;
@@ -81,7 +108,7 @@ void Engine::evaluate(const Sites& sites, const Outputs& outputs) {
   State& state = *state_;
   if (state.gpu) {
     state.gpu_seconds = state.gpu->run(sites, outputs);
-    return;
+    return centre_members(state.model, sites, outputs);
   }
   const int n_threads = thread_count(state.threads, sites.n_centres);
   while (int(state.kernels.size()) < n_threads) {
@@ -101,6 +128,7 @@ void Engine::evaluate(const Sites& sites, const Outputs& outputs) {
                        part.channel_forces = own[3];
                        state.kernels[thread]->run(sites, range, part);
                      });
+  centre_members(state.model, sites, outputs);
 }
 
 void Engine::force_variances(int element, const double* record, const double* channel_forces,

@@ -15,9 +15,9 @@ std::vector<ElementModel> read_symbols(const TensorFile& file) {
   if (file.metadata("format") != "uqpot-potential") {
     throw std::invalid_argument("it is not a uqpot potential");
   }
-  if (file.metadata("format_version") != "1") {
+  if (file.metadata("format_version") != "1" && file.metadata("format_version") != "2") {
     throw std::invalid_argument("it has format version " + file.metadata("format_version") +
-                                ", and this uqpot reads version 1; upgrade uqpot");
+                                ", and this uqpot reads up to version 2; upgrade uqpot");
   }
   std::vector<ElementModel> elements;
   std::istringstream symbols(file.metadata("elements"));
@@ -28,6 +28,40 @@ std::vector<ElementModel> read_symbols(const TensorFile& file) {
     elements.emplace_back().symbol = symbol;
   }
   return elements;
+}
+
+std::optional<Learned> read_learned(const TensorFile& file, int n_elements) {
+  if (!file.has("descriptor.tables")) return {};
+  const Tensor& tables = file.tensor("descriptor.tables", {kAny, n_elements, n_elements, kAny, kAny});
+  const Tensor& mixes = file.tensor("descriptor.mixes", {kAny, kAny, kAny, kAny});
+  const auto length = [](std::size_t value) {
+    return checked_index(double(value), kMaxFunctions, "a length of the descriptor's arrays");
+  };
+  const int n_fits = 1 + checked_index(tables.shape[0] - 1.0, kMaxNetworks, "fits");
+  const int n_angular = length(mixes.shape[3]);
+  const int degree = checked_index(file.number("descriptor.degree"), kMaxDegree, "degree");
+  const LearnedShape shape{n_elements, length(tables.shape[3]) - 3, length(tables.shape[4]) - n_angular,
+                   n_angular, length(mixes.shape[2]), degree, file.number("descriptor.cutoff")};
+  shape.check();
+  Learned learned{shape, Gaunt(shape), {}};
+  file.tensor("descriptor.mixes", {n_fits, shape.cubic_degree(), kAny, kAny});
+  const auto part = [&](const Tensor& whole, int fit) {
+    const std::size_t size = whole.values.size() / n_fits;
+    return std::vector<double>(whole.values.begin() + fit * size,
+                               whole.values.begin() + (fit + 1) * size);
+  };
+  for (int fit = 0; fit < n_fits; ++fit) learned.fits.push_back({part(tables, fit), part(mixes, fit)});
+  return learned;
+}
+
+std::vector<int> read_first_networks(const TensorFile& file, int n_fits, int n_networks) {
+  if (n_fits == 1) return {0, n_networks};
+  std::vector<int> firsts{0};
+  for (double count : file.tensor("networks_per_fit", {n_fits}).values) {
+    firsts.push_back(firsts.back() + 1 + checked_index(count - 1, n_networks, "a fit's networks"));
+  }
+  if (firsts.back() != n_networks) throw std::invalid_argument("its fits lack some networks");
+  return firsts;
 }
 
 Descriptor read_descriptor(const TensorFile& file, int n_elements) {
@@ -122,7 +156,9 @@ void balance(Descriptor& descriptor, int index, ElementModel& element) {
 
 Model::Model(const TensorFile& file)
     : elements(read_symbols(file)),
-      descriptor(read_descriptor(file, int(elements.size()))),
+      learned(read_learned(file, int(elements.size()))),
+      descriptor(learned ? Descriptor(int(elements.size()), learned->shape.width(), learned->shape.cutoff)
+                         : read_descriptor(file, int(elements.size()))),
       network_weights(file.tensor("network_weights", {kAny}).values),
       core(read_core(file, descriptor)),
       variance_units{read_positive(file, "energy_variance_unit"),
@@ -130,6 +166,7 @@ Model::Model(const TensorFile& file)
       novelty_widens(file.number("novelty_widens") != 0),
       energy_scale(read_positive(file, "energy_scale")) {
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
+  first_networks = read_first_networks(file, learned ? int(learned->fits.size()) : 1, n_networks);
   readout.components =
       1 + checked_index(file.number("readout.components") - 1, kMaxChannels, "components");
   readout.offsets = checked_index(file.number("readout.offsets"), kMaxChannels, "offsets");
@@ -155,7 +192,7 @@ Model::Model(const TensorFile& file)
       element.networks.push_back(
           read_network(file, name + ".network" + std::to_string(network), size, readout.size()));
     }
-    balance(descriptor, int(index), element);
+    if (!learned) balance(descriptor, int(index), element);
   }
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/descriptor.hpp"
+#include "core/learned.hpp"
 #include "core/sites.hpp"
 #include "core/tensor_file.hpp"
 
@@ -43,7 +45,7 @@ struct ElementModel {
   double reference_energy;
   std::vector<double> shift;  // subtracted from the descriptor to give every network's input
   std::vector<Network> networks;
-  Affine novelty;      // novelty is the length of its output; empty when absent
+  Affine novelty;      // on the first fit: novelty is the length of its output; empty when absent
   double force_scale;  // calibration: multiplies the raw sigma
 };
 
@@ -56,7 +58,9 @@ struct Model {
   explicit Model(const TensorFile& file);  // Throws std::invalid_argument.
 
   std::vector<ElementModel> elements;
-  Descriptor descriptor;
+  std::optional<Learned> learned;
+  Descriptor descriptor;  // with no functions if the descriptor is learned
+  std::vector<int> first_networks;  // of each fit, whose values they read, and one past the last
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
   std::vector<CorePair> core;           // (elements, elements), or empty
   ReadoutLayout readout;

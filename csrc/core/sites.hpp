@@ -7,6 +7,7 @@ namespace uqpot {
 
 // An atom with more neighbours than this inside the cutoff is refused.
 constexpr int kMaxNeighbours = 20000;
+constexpr double kCoincidence = 1e-5;  // Atoms closer than this, in Angstrom, are refused too.
 
 // A site is an atom or a ghost copy of one. Centres are the sites whose energy is wanted.
 struct Sites {

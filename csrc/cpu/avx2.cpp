@@ -6,5 +6,5 @@
 #define UQPOT_X86_INTRINSICS
 #include "cpu/backend.hpp"
 
-const uqpot::cpu::Backend uqpot::cpu::kAvx2{"avx2", make_descriptor, make_potential};
+const uqpot::cpu::Backend uqpot::cpu::kAvx2 = backend_named("avx2");
 #endif

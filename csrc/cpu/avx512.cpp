@@ -6,5 +6,5 @@
 #define UQPOT_X86_INTRINSICS
 #include "cpu/backend.hpp"
 
-const uqpot::cpu::Backend uqpot::cpu::kAvx512{"avx512", make_descriptor, make_potential};
+const uqpot::cpu::Backend uqpot::cpu::kAvx512 = backend_named("avx512");
 #endif

@@ -1,7 +1,9 @@
 // Instantiates the kernels in both precisions, for the translation unit's instruction set.
 #pragma once
 
+#include "cpu/batch_kernel.hpp"
 #include "cpu/descriptor_kernel.hpp"
+#include "cpu/learned_functions.hpp"
 #include "cpu/potential_kernel.hpp"
 
 namespace uqpot::cpu {
@@ -12,9 +14,25 @@ DescriptorKernel* make_descriptor(const Descriptor& descriptor, bool double_prec
   return new VectorDescriptorKernel<Floats>(descriptor);
 }
 
+template <template <class> class Kind>
+PotentialKernel* potential_of(const Model& model, bool double_precision) {
+  if (double_precision) return new VectorPotentialKernel<Doubles, Kind<Doubles>>(model);
+  return new VectorPotentialKernel<Floats, Kind<Floats>>(model);
+}
+
 PotentialKernel* make_potential(const Model& model, bool double_precision) {
-  if (double_precision) return new VectorPotentialKernel<Doubles>(model);
-  return new VectorPotentialKernel<Floats>(model);
+  return model.learned ? potential_of<LearnedFunctions>(model, double_precision)
+                       : potential_of<Functions>(model, double_precision);
+}
+
+template <class V, class Real = math::Scalar<V>>
+BatchKernel<Real>* make_batch(const LearnedShape& shape, const Pairs<Real>& pairs,
+                              const Real* table, const Real* mix) {
+  return new VectorBatchKernel<V>(shape, pairs, table, mix);
+}
+
+constexpr Backend backend_named(const char* name) {
+  return {name, make_descriptor, make_potential, make_batch<Floats>, make_batch<Doubles>};
 }
 
 }  // namespace

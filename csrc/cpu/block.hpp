@@ -21,6 +21,29 @@ struct Pull {
   V x, y, z, r;
 };
 
+// From a slot that holds a pair vector in x, y and z.
+template <class V>
+UQPOT_INLINE Slot<V> normalised(const Slot<V>& d) {
+  const V r = math::sqrt(d.x * d.x + d.y * d.y + d.z * d.z), inverse = math::Scalar<V>(1) / r;
+  return {d.x * inverse, d.y * inverse, d.z * inverse, r};
+}
+
+// The gradient with respect to the pair vector, in x, y and z. `inverse` is 1 / u.r.
+template <class V>
+UQPOT_INLINE Pull<V> cartesian(const Slot<V>& u, V inverse, const Pull<V>& pull) {
+  const V along = pull.r - (pull.x * u.x + pull.y * u.y + pull.z * u.z) * inverse;
+  return {pull.x * inverse + along * u.x, pull.y * inverse + along * u.y,
+          pull.z * inverse + along * u.z, pull.r};
+}
+
+// The transpose: the change of a slot when its pair vector takes a step.
+template <class V>
+UQPOT_INLINE Pull<V> polar_step(const Slot<V>& u, const V (&step)[3]) {
+  const V along = u.x * step[0] + u.y * step[1] + u.z * step[2], inverse = math::Scalar<V>(1) / u.r;
+  return {(step[0] - along * u.x) * inverse, (step[1] - along * u.y) * inverse,
+          (step[2] - along * u.z) * inverse, along};
+}
+
 template <class V>
 class Block {
  public:
@@ -63,10 +86,7 @@ class Block {
       const V inverse = Real(1) / u.r;
       for (int set = 0; set < n_sets; ++set) {
         Pull<V>& pull = pulls[set * stride() + slot];
-        const V along = pull.r - (pull.x * u.x + pull.y * u.y + pull.z * u.z) * inverse;
-        pull.x = pull.x * inverse + along * u.x;
-        pull.y = pull.y * inverse + along * u.y;
-        pull.z = pull.z * inverse + along * u.z;
+        pull = cartesian(u, inverse, pull);
       }
     }
   }
@@ -179,14 +199,11 @@ class Block {
   }
 
   void normalise() {
-    constexpr Real closest = Real(1e-5);
+    constexpr Real closest = Real(kCoincidence);
     V faults{};
     for (int index = 0; index <= n_slots; ++index) {
-      Slot<V>& slot = slots[index];
-      const V r = math::sqrt(slot.x * slot.x + slot.y * slot.y + slot.z * slot.z);
-      const V inverse = Real(1) / r;
-      slot = {slot.x * inverse, slot.y * inverse, slot.z * inverse, r};
-      faults = r >= closest ? faults : math::constant<V>(1);
+      slots[index] = normalised(slots[index]);
+      faults = slots[index].r >= closest ? faults : math::constant<V>(1);
     }
     if (lanes_less(V{}, faults) == 0) return;
     for (int slot = 0; slot < n_slots; ++slot) {

@@ -41,7 +41,9 @@ class VectorDescriptorKernel final : public DescriptorKernel {
         seeds[column][lane] = Real(-row[column]);  // add_forces negates again
       }
     }
-    add_forces(block_, functions_.gradients(seeds, 1), task.site_gradients);
+    Pull<V>* gradients = steps_.reserve(block_.stride());
+    functions_.gradients(seeds, 1, gradients);
+    add_forces(block_, gradients, task.site_gradients);
   }
 
   void push_forward(const DescriptorTask& task) {
@@ -53,10 +55,7 @@ class VectorDescriptorKernel final : public DescriptorKernel {
         const double* site = task.site_tangents + 3 * std::size_t(block_.site(slot, lane));
         for (int axis = 0; axis < 3; ++axis) step[axis][lane] = Real(site[axis] - centre[axis]);
       }
-      const Slot<V> u = block_.slots[slot];
-      const V along = u.x * step[0] + u.y * step[1] + u.z * step[2], inverse = Real(1) / u.r;
-      steps[slot] = {(step[0] - along * u.x) * inverse, (step[1] - along * u.y) * inverse,
-                     (step[2] - along * u.z) * inverse, along};
+      steps[slot] = polar_step(block_.slots[slot], step);
     }
     V* changes = columns_.zeroed(block_.plan->size);
     functions_.add_changes(steps, changes);

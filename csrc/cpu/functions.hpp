@@ -16,8 +16,10 @@ class Functions {
         moments_(block, radials_),
         triplets_(block, radials_) {}
 
-  // Comes first for each block: the derivatives reuse its tables.
-  V* values() {
+  Functions(const Model& model, const Block<V>& block) : Functions(model.descriptor, block) {}
+
+  // Comes first for each block: the derivatives reuse its tables. Fixed functions are one fit.
+  V* values([[maybe_unused]] int fit = 0) {
     V* values = values_.zeroed(block_.plan->size);
     radials_.compute();
     moments_.add_values(values);
@@ -26,12 +28,10 @@ class Functions {
   }
 
   // For each set of seeds, the gradient of seeds . values: (n_sets, block.stride()).
-  Pull<V>* gradients(const V* seeds, int n_sets) {
-    Pull<V>* pulls = pulls_.reserve(n_sets * block_.stride());
+  void gradients(const V* seeds, int n_sets, Pull<V>* pulls) {
     moments_.start_pulls(seeds, n_sets, pulls);
     triplets_.add_pulls(seeds, n_sets, pulls);
     block_.to_cartesian(pulls, n_sets);
-    return pulls;
   }
 
   // Adds the values' derivatives along `steps`: each slot's change of unit vector and distance.

@@ -18,7 +18,7 @@ class Heads {
   }
 
   // Sets `energy`, and as asked `spread` and `seeds`: see math::Heads.
-  void run(int element, const V* inputs, bool with_spread, bool with_seeds) {
+  void run(int element, int fit, const V* inputs, bool with_spread, bool with_seeds) {
     struct {
       NetworkRunner<V>& runner;
       const std::vector<PackedNetwork<V>>& networks;
@@ -41,7 +41,7 @@ class Heads {
                                 seeds.reserve(n_sets * size),
                                 gradient_.reserve(size),
                                 mixing_.reserve(layout_.mixing_size())}
-                 .run(runner);
+                 .run(runner, model_.first_networks[fit], model_.first_networks[fit + 1]);
   }
 
   V novelty(int element, const V* inputs) {

@@ -41,10 +41,44 @@ struct PotentialKernel {
   virtual void run(const Sites& sites, Range range, const Outputs& outputs) = 0;
 };
 
+// Each atom's neighbours, atom after atom.
+template <class Real>
+struct Pairs {
+  int n_atoms;
+  const int* counts;
+  const int* neighbours;
+  const int* kinds;     // the centre's element times the number of elements, plus the neighbour's
+  const Real* vectors;  // (pairs, 3)
+};
+
+// The learned descriptor of some pairs. Values, seeds and changes are (atoms, width).
+template <class Real>
+struct BatchKernel {
+  virtual ~BatchKernel() = default;
+  virtual void values(Real* out) = 0;
+
+  // Of the energy seeds . values: adds to the forces (atoms, 3), and sets the gradients in strain
+  // (atoms, 6) and in the pair vectors (pairs, 3). Null arrays are skipped.
+  virtual void pull(const Real* seeds, Real* forces, Real* virials, Real* pair_gradients) = 0;
+
+  // The transpose of pull. `strains` may be null.
+  virtual void push(const Real* moves, const Real* strains, Real* changes) = 0;
+
+  // The gradients of seeds . values + change_seeds . changes, with the last push's changes.
+  virtual void weight_gradients(const Real* seeds, const Real* change_seeds, Real* table,
+                                Real* mix) = 0;
+};
+
+template <class Real>
+using MakeBatch = BatchKernel<Real>* (*)(const LearnedShape&, const Pairs<Real>&, const Real* table,
+                                         const Real* mix);
+
 struct Backend {
   const char* name;
   DescriptorKernel* (*descriptor)(const Descriptor&, bool double_precision);
   PotentialKernel* (*potential)(const Model&, bool double_precision);
+  MakeBatch<float> single_batch;
+  MakeBatch<double> double_batch;
 };
 
 extern const Backend kPortable, kAvx2, kAvx512;

@@ -107,6 +107,53 @@ UQPOT_INLINE void interleave(V* rows) {
   }
 }
 
+// One lane of a vector that lies in memory, from where a broadcast costs no shuffle.
+template <class V>
+UQPOT_INLINE math::Scalar<V> in_lane(const V& vector, int lane) {
+  return reinterpret_cast<const volatile math::Scalar<V>*>(&vector)[lane];
+}
+
+// Swaps the off-diagonal blocks of side D in a square of vectors, and then those of twice the side.
+template <int D, class V>
+UQPOT_INLINE void swap_blocks(V* rows) {
+  constexpr int W = kLanes<V>;
+  math::Bits<V> low{};
+  for (int lane = 0; lane < W; ++lane) low[lane] = lane & D ? W + lane - D : lane;
+  UQPOT_UNROLL
+  for (int k = 0; k < W; ++k) {
+    if (k & D) continue;
+    const V a = rows[k], b = rows[k + D];
+    rows[k] = __builtin_shuffle(a, b, low);
+    rows[k + D] = __builtin_shuffle(a, b, low + D);
+  }
+  if constexpr (2 * D < W) swap_blocks<2 * D>(rows);
+}
+
+// Of a square of vectors. Every step is a shuffle that x86 does in one instruction.
+template <class V>
+UQPOT_INLINE void transpose(const V* in, V* out) {
+  constexpr int W = kLanes<V>;
+  V rows[W];
+  if constexpr (math::kSingle<V>) {
+    math::Bits<V> low{};
+    for (int lane = 0; lane < W; ++lane) low[lane] = lane / 4 * 4 + lane % 4 / 2 + lane % 2 * W;
+    UQPOT_UNROLL
+    for (int k = 0; k < W; k += 2) {
+      rows[k] = __builtin_shuffle(in[k], in[k + 1], low);
+      rows[k + 1] = __builtin_shuffle(in[k], in[k + 1], low + 2);
+    }
+    swap_blocks<2>(rows);
+    UQPOT_UNROLL
+    for (int k = 0; k < W; ++k) out[k / 4 * 4 + k % 2 * 2 + k % 4 / 2] = rows[k];
+  } else {
+    UQPOT_UNROLL
+    for (int k = 0; k < W; ++k) rows[k] = in[k];
+    swap_blocks<1>(rows);
+    UQPOT_UNROLL
+    for (int k = 0; k < W; ++k) out[k] = rows[k];
+  }
+}
+
 template <class Real, int R>
 struct Short {
   typedef Real type __attribute__((vector_size(R * sizeof(Real))));

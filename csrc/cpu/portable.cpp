@@ -3,4 +3,4 @@
 #define UQPOT_VECTOR_BYTES 16
 #include "cpu/backend.hpp"
 
-const uqpot::cpu::Backend uqpot::cpu::kPortable{"portable", make_descriptor, make_potential};
+const uqpot::cpu::Backend uqpot::cpu::kPortable = backend_named("portable");

@@ -10,37 +10,82 @@
 namespace uqpot::cpu {
 namespace {
 
-template <class V>
+// Described is Functions or LearnedFunctions.
+template <class V, class Described>
 class VectorPotentialKernel final : public PotentialKernel {
  public:
   explicit VectorPotentialKernel(const Model& model)
       : model_(model),
+        layout_(math::HeadsLayout::of(model)),
         block_(model.descriptor),
-        functions_(model.descriptor, block_),
+        functions_(model, block_),
         heads_(model),
         repulsion_(model, block_) {}
 
   void run(const Sites& sites, Range range, const Outputs& outputs) override {
+    n_channels_ = outputs.channel_forces ? model_.spread.channels() : 0;
     block_.sweep(sites, range, [&] {
-      const ElementModel& element = model_.elements[block_.element];
-      V* inputs = functions_.values();
-      for (int k = 0; k < block_.plan->size; ++k) inputs[k] -= math::Scalar<V>(element.shift[k]);
-
-      const int n_channels = outputs.channel_forces ? model_.spread.channels() : 0;
-      const bool with_seeds = outputs.forces || n_channels > 0;
-      heads_.run(block_.element, inputs, outputs.spreads, with_seeds);
-      repulsion_.apply(sites, heads_.energy, with_seeds ? heads_.seeds.data() : nullptr);
-      if (outputs.energies) store(&heads_.energy, 1, outputs.energies, element.reference_energy);
-      if (outputs.spreads) store(heads_.spread.data(), model_.spread.size(), outputs.spreads);
-      if (outputs.novelty) {
-        const V novelty = heads_.novelty(block_.element, inputs);
-        store(&novelty, 1, outputs.novelty);
+      repulsion_.find(sites);
+      gradients_.reserve((1 + n_channels_) * block_.stride());
+      V energy{};
+      started_ = false;
+      for (int fit = 0; fit + 1 < int(model_.first_networks.size()); ++fit) {
+        const bool for_novelty = fit == 0 && outputs.novelty;
+        if (outputs.spreads || for_novelty || layout_.moves_atoms(first(fit), first(fit + 1))) {
+          energy += run_fit(fit, outputs);
+        }
       }
-      if (with_seeds) add_derivatives(sites, n_channels, outputs);
+      energy = repulsion_.energies(energy);
+      const double reference = model_.elements[block_.element].reference_energy;
+      if (outputs.energies) store(&energy, 1, outputs.energies, reference);
+      if (outputs.spreads) store(heads_.spread.data(), model_.spread.size(), outputs.spreads);
+      scatter(sites, outputs);
     });
   }
 
  private:
+  int first(int fit) const { return model_.first_networks[fit]; }
+
+  V run_fit(int fit, const Outputs& outputs) {
+    const std::vector<double>& shift = model_.elements[block_.element].shift;
+    V* inputs = functions_.values(fit);
+    for (int k = 0; k < block_.plan->size; ++k) inputs[k] -= math::Scalar<V>(shift[k]);
+    const bool with_seeds = outputs.forces || n_channels_ > 0;
+    heads_.run(block_.element, fit, inputs, outputs.spreads, with_seeds);
+    if (fit == 0 && outputs.novelty) {
+      const V novelty = heads_.novelty(block_.element, inputs);
+      store(&novelty, 1, outputs.novelty);
+    }
+    if (with_seeds) add_gradients(fit, outputs.forces);
+    return heads_.energy;
+  }
+
+  // Set 0 is the energy's, to which every fit adds. Each channel's set comes from one fit.
+  void add_gradients(int fit, bool with_forces) {
+    V* const seeds = heads_.seeds.data();
+    repulsion_.fade(seeds);
+    if (with_forces && started_) {
+      Pull<V>* own = added_.reserve(block_.stride());
+      functions_.gradients(seeds, 1, own);
+      for (int slot = 0; slot < block_.n_slots; ++slot) {
+        Pull<V>& total = gradients_[slot];
+        total.x += own[slot].x, total.y += own[slot].y, total.z += own[slot].z;
+      }
+    }
+    const auto is_due = [&](int set) {
+      if (set == 0) return with_forces && !started_;
+      const int network = layout_.network_of(set - 1);
+      return first(fit) <= network && network < first(fit + 1);
+    };
+    for (int begin = 0, end = 0; begin <= n_channels_; begin = ++end) {
+      while (end <= n_channels_ && is_due(end)) ++end;
+      if (end == begin) continue;
+      functions_.gradients(seeds + begin * block_.plan->size, end - begin,
+                           &gradients_[begin * block_.stride()]);
+    }
+    started_ = true;
+  }
+
   void store(const V* columns, std::size_t width, double* out, double offset = 0) const {
     for (int lane = 0; lane < block_.n_centres; ++lane) {
       double* row = out + block_.centres[lane] * width;
@@ -48,29 +93,31 @@ class VectorPotentialKernel final : public PotentialKernel {
     }
   }
 
-  void add_derivatives(const Sites& sites, int n_channels, const Outputs& outputs) {
-    const int skipped = outputs.forces ? 0 : 1;
-    Pull<V>* gradients = functions_.gradients(heads_.seeds.data() + skipped * block_.plan->size,
-                                              1 + n_channels - skipped);
+  void scatter(const Sites& sites, const Outputs& outputs) {
+    Pull<V>* const gradients = gradients_.data();
     if (outputs.forces) {
+      if (!started_) std::fill_n(gradients, block_.stride(), Pull<V>{});
       repulsion_.add_gradients(gradients);
       add_forces(block_, gradients, outputs.forces);
       if (outputs.virials) add_virials(block_, sites, gradients, 0.5, outputs.virials);
       if (outputs.centroid_virials) {
         add_virials(block_, sites, gradients, 1.0, outputs.centroid_virials);
       }
-      gradients += block_.stride();
     }
-    if (n_channels == 0) return;
-    V* totals = totals_.reserve(3 * n_channels);
-    add_set_forces(block_, gradients, n_channels, totals, outputs.channel_forces);
+    if (n_channels_ == 0) return;
+    V* totals = totals_.reserve(3 * n_channels_);
+    add_set_forces(block_, gradients + block_.stride(), n_channels_, totals, outputs.channel_forces);
   }
 
   const Model& model_;
+  const math::HeadsLayout layout_;
   Block<V> block_;
-  Functions<V> functions_;
+  Described functions_;
   Heads<V> heads_;
   Repulsion<V> repulsion_;
+  int n_channels_ = 0;
+  bool started_ = false;  // whether a fit has set the energy's gradients for this block
+  Scratch<Pull<V>> gradients_, added_;
   Scratch<V> totals_;
 };
 

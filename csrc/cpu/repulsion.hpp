@@ -17,12 +17,12 @@ class Repulsion {
       reach_ = std::max(reach_, math::kCoreEnd * pair.closest);
   }
 
-  // Turns the networks' energies into the atoms', and scales their derivatives to match.
-  void apply(const Sites& sites, V& energies, V* seeds) {
+  // Comes first for each block.
+  void find(const Sites& sites) {
     close_.clear();
     if (model_.core.empty()) return;
     const CorePair* row = &model_.core[block_.element * model_.elements.size()];
-    for (int lane = 0; lane < kLanes<V>; ++lane) cores_[lane] = {energies[lane]};
+    for (int lane = 0; lane < kLanes<V>; ++lane) cores_[lane] = {};
     for (int slot = 0; slot < block_.n_slots; ++slot) {
       const V r = block_.slots[slot].r;
       for (unsigned lanes = lanes_less(r, math::constant<V>(reach_)); lanes; lanes &= lanes - 1) {
@@ -32,13 +32,23 @@ class Repulsion {
         cores_[lane].include(*close_.back().pair, r[lane]);
       }
     }
+  }
+
+  // Scales the derivatives of the networks' energies.
+  void fade(V* seeds) const {
     if (close_.empty()) return;
     V fades{};
-    for (int lane = 0; lane < kLanes<V>; ++lane) {
-      energies[lane] = Real(cores_[lane].energy());
-      fades[lane] = Real(cores_[lane].fade);
+    for (int lane = 0; lane < kLanes<V>; ++lane) fades[lane] = Real(cores_[lane].fade);
+    for (int k = 0; k < block_.plan->size; ++k) seeds[k] *= fades;
+  }
+
+  // The atoms' energies, from the networks'. Comes before add_gradients.
+  V energies(V networks) {
+    for (int lane = 0; !close_.empty() && lane < kLanes<V>; ++lane) {
+      cores_[lane].network = networks[lane];
+      networks[lane] = Real(cores_[lane].energy());
     }
-    for (int k = 0; seeds && k < block_.plan->size; ++k) seeds[k] *= fades;
+    return networks;
   }
 
   void add_gradients(Pull<V>* gradients) const {

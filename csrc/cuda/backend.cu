@@ -100,6 +100,8 @@ class Potential final : public DevicePotential {
         networks_{launcher_.uploader.elements(model), math::HeadsLayout::of(model),
                   std::max(model.descriptor.width, model.readout.size()), 0} {
     networks_.core = launcher_.uploader.upload(model.core);
+    networks_.first_networks = launcher_.uploader.upload(model.first_networks);
+    if (model.learned) launcher_.common.learned = launcher_.uploader.learned(*model.learned);
     networks_.layout.network_weights = launcher_.uploader.upload(model.network_weights).items;
     for (const ElementModel& element : model.elements) {
       for (const Network& network : element.networks) {
@@ -136,11 +138,12 @@ class Potential final : public DevicePotential {
         results.*arrays[k].first = results_[k].zeroed(arrays[k].second, stream);
     }
     const auto start = std::chrono::steady_clock::now();
-    if (launcher_.degree <= kUsualDegree) {
-      launcher_.run(PotentialBody<Real, kUsualDegree>{launcher_.common, networks_, results},
-                    stream);
+    if (launcher_.common.learned.fits.size > 0) {
+      run_with<LearnedFunctions<Real>>(results, stream);
+    } else if (launcher_.degree <= kUsualDegree) {
+      run_with<Functions<Real, kUsualDegree>>(results, stream);
     } else {
-      launcher_.run(PotentialBody<Real, kMaxDegree>{launcher_.common, networks_, results}, stream);
+      run_with<Functions<Real, kMaxDegree>>(results, stream);
     }
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
     for (const auto& array : arrays) {
@@ -151,6 +154,11 @@ class Potential final : public DevicePotential {
   }
 
  private:
+  template <class Described>
+  void run_with(const Outputs& results, Stream stream) {
+    launcher_.run(PotentialBody<Real, Described>{launcher_.common, networks_, results}, stream);
+  }
+
   static constexpr int kArrays = 7;
   int device_;
   Launcher<Real> launcher_;

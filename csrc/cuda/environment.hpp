@@ -47,6 +47,17 @@ struct Extents {
   int slots = 0, cutoffs = 0, radials = 0, densities = 0, angulars = 0, functions = 0;
 };
 
+// What every kernel is given.
+template <class Real>
+struct Common {
+  Span<typename Tables<Real>::Plan> plans;
+  typename Tables<Real>::Learned learned;
+  DeviceSites sites;
+  Extents most;
+  Real* reals;
+  int* ints;
+};
+
 template <class Real>
 struct Vector {
   Real x, y, z;
@@ -104,7 +115,7 @@ struct Environment {
       if (d.dot(d) >= reach * reach) continue;
       const Real r = math::sqrt(Real(d.dot(d))), inverse = 1 / r;
       if (r != r) return report(all, GeometryError::kNotFinite, site);
-      if (r < Real(1e-5)) return report(all, GeometryError::kCoincident, centre, site);
+      if (r < Real(kCoincidence)) return report(all, GeometryError::kCoincident, centre, site);
       if (n_slots == kMaxNeighbours) return report(all, GeometryError::kCrowded, centre);
       slots.set(n_slots, {Real(d.x) * inverse, Real(d.y) * inverse, Real(d.z) * inverse}, r);
       channels[n_slots] = all.channel_of_element[all.elements[site]];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/device.hpp"
+#include "cuda/learned.hpp"
 #include "cuda/moments.hpp"
 #include "cuda/network.hpp"
 #include "cuda/triplets.hpp"
@@ -10,31 +11,20 @@
 
 namespace uqpot::cuda {
 
-// What both kernels are given.
-template <class Real>
-struct Common {
-  Span<typename Tables<Real>::Plan> plans;
-  DeviceSites sites;
-  Extents most;
-  Real* reals;
-  int* ints;
-};
-
 // One centre's symmetry functions.
 template <class Real, int L>
 struct Functions {
-  UQPOT_MEMBER Functions(const Extents& most, Dealer<Real>& reals, Dealer<int>& ints)
-      : around(most, reals, ints),
-        moments(most, reals),
-        triplets(most, reals),
-        values(reals.take(most.functions)) {}
+  UQPOT_MEMBER Functions(const Common<Real>& common, Dealer<Real>& reals, Dealer<int>& ints)
+      : around(common.most, reals, ints),
+        moments(common.most, reals),
+        triplets(common.most, reals),
+        values(reals.take(common.most.functions)) {}
 
-  UQPOT_MEMBER bool compute(const Common<Real>& common, int index) {
-    if (!around.gather(common.sites, index, common.plans)) return false;
+  // Fixed functions are one fit.
+  UQPOT_MEMBER void set_values(int) {
     clear_values();
     moments.add_values(around, values);
     triplets.add_values(around, values);
-    return true;
   }
 
   UQPOT_MEMBER void set_pulls(Strided<Real> seeds) const {
@@ -67,7 +57,7 @@ struct DescriptorBody {
   DeviceDescriptorTask task;
 
   UQPOT_MEMBER Functions<Real, L> deal(Dealer<Real>& reals, Dealer<int>& ints) const {
-    return {common.most, reals, ints};
+    return {common, reals, ints};
   }
 
   UQPOT_MEMBER void operator()(int thread, int n_threads) const {
@@ -75,7 +65,8 @@ struct DescriptorBody {
     Dealer<int> ints{common.ints + thread, std::size_t(n_threads)};
     Functions<Real, L> functions = deal(reals, ints);
     for (int index = thread; index < common.sites.n_centres; index += n_threads) {
-      if (!functions.compute(common, index)) return;
+      if (!functions.around.gather(common.sites, index, common.plans)) return;
+      functions.set_values(0);
       const std::size_t row = std::size_t(functions.around.centre) * common.most.functions;
       const int size = functions.around.plan->size;
       if (task.operation == DeviceDescriptorTask::kVjp) {
@@ -96,16 +87,18 @@ struct Networks {
   math::HeadsLayout layout;
   int widest, n_units;
   Span<CorePair> core{};
+  Span<int> first_networks{};
 };
 
-template <class Real, int L>
+// Described is Functions or LearnedFunctions.
+template <class Real, class Described>
 struct PotentialBody {
   Common<Real> common;
   Networks<Real> networks;
   Outputs outputs;
 
   struct Scratch {
-    Functions<Real, L> functions;
+    Described functions;
     NetworkRunner<Real> runner;
     Strided<Real> spread, seeds, gradient, mixing;
   };
@@ -113,7 +106,7 @@ struct PotentialBody {
   UQPOT_MEMBER Scratch deal(Dealer<Real>& reals, Dealer<int>& ints) const {
     const std::size_t size = common.most.functions;
     const SpreadLayout& spread = networks.layout.spread;
-    return {{common.most, reals, ints},
+    return {{common, reals, ints},
             {networks.widest, networks.n_units, reals},
             reals.take(spread.size()),
             reals.take(size * (1 + (outputs.spreads ? spread.channels() : 0))),
@@ -126,8 +119,8 @@ struct PotentialBody {
     Dealer<int> ints{common.ints + thread, std::size_t(n_threads)};
     Scratch own = deal(reals, ints);
     for (int index = thread; index < common.sites.n_centres; index += n_threads) {
-      if (!own.functions.compute(common, index)) return;
-      add_derivatives(own, run_networks(own));
+      if (!own.functions.around.gather(common.sites, index, common.plans)) return;
+      run_centre(own);
     }
   }
 
@@ -136,53 +129,72 @@ struct PotentialBody {
         .core[around.element * networks.elements.size + common.sites.elements[around.sites[slot]]];
   }
 
-  UQPOT_MEMBER math::Core run_networks(Scratch& own) const {
+  UQPOT_MEMBER void run_centre(Scratch& own) const {
     const Environment<Real>& around = own.functions.around;
-    const std::size_t centre = around.centre;
-    const int size = around.plan->size, n_spreads = networks.layout.spread.size();
+    const std::size_t centre = around.centre, n_spreads = networks.layout.spread.size();
     own.runner.element = &networks.elements[around.element];
-    own.runner.inputs = own.functions.values;
-    for (int k = 0; k < size; ++k) own.runner.inputs[k] -= own.runner.element->shift[k];
-    const Real energy = math::Heads<Real, Strided<Real>>{networks.layout,
-                                                         size,
-                                                         outputs.spreads != nullptr,
-                                                         outputs.forces || outputs.channel_forces,
-                                                         own.spread,
-                                                         own.seeds,
-                                                         own.gradient,
-                                                         own.mixing}
-                            .run(own.runner);
-    math::Core core{energy};
+    math::Core core;
     for (int slot = 0; networks.core.size > 0 && slot < around.n_slots; ++slot) {
       core.include(pair_of(around, slot), around.slots.r(slot));
     }
-    for (int k = 0; outputs.forces && core.fade < 1 && k < size; ++k)
-      own.seeds[k] *= Real(core.fade);
+    for (int fit = 0; fit + 1 < networks.first_networks.size; ++fit) {
+      const int first = networks.first_networks[fit], end = networks.first_networks[fit + 1];
+      const bool for_novelty = fit == 0 && outputs.novelty;
+      if (!outputs.spreads && !for_novelty && !networks.layout.moves_atoms(first, end)) continue;
+      own.functions.set_values(fit);
+      core.network += run_networks(own, first, end);
+      if (for_novelty) outputs.novelty[centre] = own.runner.novelty();
+      add_derivatives(own, first, end, Real(core.fade));
+    }
+    if (outputs.forces && (core.fade < 1 || core.repelled > 0)) {
+      for (int slot = 0; slot < around.n_slots; ++slot) {
+        around.pulls.set(slot, {}, Real(core.slope(pair_of(around, slot), around.slots.r(slot))));
+      }
+      add_forces(around);
+    }
     if (outputs.energies)
       outputs.energies[centre] = own.runner.element->reference_energy + core.energy();
-    if (outputs.novelty) outputs.novelty[centre] = own.runner.novelty();
-    for (int k = 0; outputs.spreads && k < n_spreads; ++k)
-      outputs.spreads[centre * n_spreads + k] = own.spread[k];
-    return core;
+    for (std::size_t k = 0; outputs.spreads && k < n_spreads; ++k)
+      outputs.spreads[centre * n_spreads + k] = own.spread[int(k)];
   }
 
-  UQPOT_MEMBER void add_derivatives(const Scratch& own, const math::Core& core) const {
+  UQPOT_MEMBER Real run_networks(Scratch& own, int first, int end) const {
+    const int size = own.functions.around.plan->size;
+    own.runner.inputs = own.functions.values;
+    for (int k = 0; k < size; ++k) own.runner.inputs[k] -= own.runner.element->shift[k];
+    return math::Heads<Real, Strided<Real>>{networks.layout,
+                                            size,
+                                            outputs.spreads != nullptr,
+                                            outputs.forces || outputs.channel_forces,
+                                            own.spread,
+                                            own.seeds,
+                                            own.gradient,
+                                            own.mixing}
+        .run(own.runner, first, end);
+  }
+
+  // Of the networks from `first` to `end`: their share of the forces, and their own channels.
+  UQPOT_MEMBER void add_derivatives(const Scratch& own, int first, int end, Real fade) const {
     const Environment<Real>& around = own.functions.around;
     const int n_channels = outputs.channel_forces ? networks.layout.spread.channels() : 0;
+    for (int k = 0; outputs.forces && fade < 1 && k < around.plan->size; ++k) own.seeds[k] *= fade;
     for (int set = outputs.forces ? 0 : 1; set <= n_channels; ++set) {
+      const int network = set == 0 ? first : networks.layout.network_of(set - 1);
+      if (network < first || network >= end) continue;
       own.functions.set_pulls(own.seeds + set * around.plan->size);
-      if (set > 0) {
+      if (set == 0) {
+        add_forces(around);
+      } else {
         around.scatter(-1, outputs.channel_forces + 3 * (set - 1), 3 * n_channels);
-        continue;
       }
-      for (int slot = 0; networks.core.size > 0 && slot < around.n_slots; ++slot) {
-        around.pulls.r(slot) += Real(core.slope(pair_of(around, slot), around.slots.r(slot)));
-      }
-      around.scatter(-1, outputs.forces, 3);
-      if (outputs.virials) around.scatter_virials(common.sites.positions, 0.5, outputs.virials);
-      if (outputs.centroid_virials)
-        around.scatter_virials(common.sites.positions, 1.0, outputs.centroid_virials);
     }
+  }
+
+  UQPOT_MEMBER void add_forces(const Environment<Real>& around) const {
+    around.scatter(-1, outputs.forces, 3);
+    if (outputs.virials) around.scatter_virials(common.sites.positions, 0.5, outputs.virials);
+    if (outputs.centroid_virials)
+      around.scatter_virials(common.sites.positions, 1.0, outputs.centroid_virials);
   }
 };
 

@@ -57,6 +57,15 @@ struct Tables {
     Span<Product> products;
     Span<Group> groups;
   };
+  struct Fit {
+    const Real *table, *mix;
+  };
+  struct Learned {
+    LearnedShape shape;
+    const CubicTerm<Real>* terms;
+    const int* ends;
+    Span<Fit> fits;
+  };
   struct Matrix {
     int n_outputs, n_inputs;
     const Real* rows;
@@ -98,6 +107,13 @@ class Uploader {
     const Real* weights = reals(descriptor.weights).items;
     return upload(descriptor.plans,
                   [&](const ElementPlan& own) { return plan(descriptor, own, weights); });
+  }
+
+  typename T::Learned learned(const Learned& own) {
+    const auto fits = upload(own.fits, [&](const LearnedFit& fit) {
+      return typename T::Fit{reals(fit.table).items, reals(fit.mix).items};
+    });
+    return {own.shape, upload(own.gaunt.terms_as<Real>()).items, upload(own.gaunt.ends).items, fits};
   }
 
   Span<typename T::Element> elements(const Model& model) {

@@ -12,6 +12,7 @@
 #define UQPOT_MEMBER inline __attribute__((always_inline))
 #define UQPOT_UNROLL _Pragma("GCC unroll 16")
 #endif
+#define UQPOT_LAMBDA __attribute__((always_inline))
 // Internal linkage keeps code built for one instruction set out of the others at link time.
 #define UQPOT_INLINE static UQPOT_MEMBER
 

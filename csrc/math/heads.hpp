@@ -21,6 +21,19 @@ struct HeadsLayout {
             {model.variance_units[0], model.variance_units[1]}};
   }
   constexpr int mixing_size() const { return 2 * readout.components + 1; }
+
+  // The network that a channel belongs to.
+  constexpr int network_of(int channel) const {
+    const int first_offset = spread.members - n_networks * readout.offsets;
+    if (channel < first_offset) return channel;
+    if (channel < spread.members) return (channel - first_offset) / readout.offsets;
+    return (channel - spread.members) / readout.components;
+  }
+
+  constexpr bool moves_atoms(int first, int end) const {
+    while (first < end && network_weights[first] == 0) ++first;
+    return first < end;
+  }
 };
 
 // Array is a pointer to T, or acts like one. A Runner has forward(network, n_outputs), which
@@ -37,14 +50,15 @@ struct Heads {
   Array seeds;   // derivatives with respect to the input: of the energy, then of each channel
   Array gradient, mixing;  // scratch
 
-  // Returns the energy.
+  // Runs the networks of one fit, and returns their share of the energy. The fits come in order.
+  // Each network's channel holds its own energy, which the engine turns into a departure.
   template <class Runner>
-  UQPOT_MEMBER T run(Runner& runner) {
+  UQPOT_MEMBER T run(Runner& runner, int first, int end) {
     const ReadoutLayout& readout = layout.readout;
-    for (int k = 0; with_spread && k < layout.spread.size(); ++k) spread[k] = T{};
+    for (int k = 0; with_spread && first == 0 && k < layout.spread.size(); ++k) spread[k] = T{};
     for (int k = 0; with_seeds && k < size; ++k) seeds[k] = T{};
     T energy{};
-    for (int index = 0; index < layout.n_networks; ++index) {
+    for (int index = first; index < end; ++index) {
       const S weight = S(layout.network_weights[index]);
       if (weight == 0 && !with_spread) continue;
       const Array outputs =
@@ -56,10 +70,6 @@ struct Heads {
         for (int k = 0; k < size; ++k) seeds[k] += gradient[k] * weight;
       }
       if (with_spread) add_spread(runner, index, outputs, mean);
-    }
-    if (with_spread && layout.n_networks > 1) {
-      centre(spread + SpreadLayout::kChannels, 1);
-      if (with_seeds) centre(seeds + size, size);
     }
     return energy;
   }
@@ -107,20 +117,6 @@ struct Heads {
       for (int k = 0; readout.has_variance && k < 4; ++k) {
         spread[k] += weight * S(layout.variance_units[k > 0]) *
                      bounded_variance<T>(outputs[readout.first_variance() + 4 * c + k]);
-      }
-    }
-  }
-
-  // Turns one row per network into departures whose squares add up to the rows' variance.
-  UQPOT_MEMBER void centre(Array rows, int width) const {
-    const int n = layout.n_networks;
-    const T scale = S(1) / sqrt(constant<T>(n));
-    for (int column = 0; column < width; ++column) {
-      T mean{};
-      for (int row = 0; row < n; ++row) mean += rows[row * width + column];
-      mean /= S(n);
-      for (int row = 0; row < n; ++row) {
-        rows[row * width + column] = (rows[row * width + column] - mean) * scale;
       }
     }
   }

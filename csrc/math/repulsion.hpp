@@ -36,7 +36,7 @@ UQPOT_INLINE Sloped<double> repulsion(const CorePair& pair, double r) {
 
 // An atom's energy is fade * network + repulsion, where the fade is a product over its neighbours.
 struct Core {
-  double network, fade = 1, repelled = 0;
+  double network = 0, fade = 1, repelled = 0;
 
   UQPOT_MEMBER void include(const CorePair& pair, double r) {
     if (r >= kCoreEnd * pair.closest) return;

@@ -71,5 +71,6 @@ struct Neighbours {
 void bind_descriptor(py::module_& module);
 void bind_device(py::module_& module);
 void bind_engine(py::module_& module);
+void bind_learned(py::module_& module);
 
 }  // namespace uqpot::python

@@ -46,6 +46,29 @@ Array<double> closest(const Neighbours& self, int n) {
   return result;
 }
 
+// Atom after atom: the counts of listed neighbours, their owners, and the vectors to them.
+py::tuple pairs(const Neighbours& self) {
+  const Sites& all = self.list.sites();
+  const py::ssize_t n_pairs = all.n_centres > 0 ? self.list.n_pairs() : 0;
+  Array<int> counts(Shape{all.n_centres}, all.counts), owners(Shape{n_pairs});
+  Array<double> vectors(Shape{n_pairs, 3});
+  int* owner = owners.mutable_data();
+  double* d = vectors.mutable_data();
+  self.run([&](const Sites& sites) {
+    for (std::size_t atom = 0; atom < std::size_t(sites.n_centres); ++atom) {
+      for (int k = 0; k < sites.counts[atom]; ++k, d += 3) {
+        const std::size_t site = sites.candidates[atom][k];
+        *owner++ = self.list.owners()[site];
+        for (int a = 0; a < 3; ++a) d[a] = sites.positions[3 * site + a] - sites.positions[3 * atom + a];
+        if (d[0] * d[0] + d[1] * d[1] + d[2] * d[2] < kCoincidence * kCoincidence) {
+          throw GeometryError(GeometryError::kCoincident, int(atom), int(site));
+        }
+      }
+    }
+  });
+  return py::make_tuple(counts, owners, vectors);
+}
+
 void bind_neighbours(py::module_& module) {
   const auto n_sites = [](const Neighbours& self) {
     return py::ssize_t(self.list.sites().n_sites);
@@ -55,6 +78,7 @@ void bind_neighbours(py::module_& module) {
       .def("update", update, py::arg("positions"), py::arg("elements"), py::arg("cell"),
            py::arg("pbc"))
       .def("closest", closest)
+      .def("pairs", pairs)
       .def_property_readonly("searches",
                              [](const Neighbours& self) { return self.list.searches(); })
       .def_property_readonly("n_atoms",
@@ -97,6 +121,7 @@ PYBIND11_MODULE(_native, module) {
   bind_descriptor(module);
   bind_device(module);
   bind_engine(module);
+  bind_learned(module);
 }
 
 }  // namespace uqpot::python

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
-from ase.data import atomic_numbers, chemical_symbols
+from ase.data import atomic_numbers
 
 from uqpot import _native
+from uqpot.descriptors.base import Descriptor, PairJacobian
 from uqpot.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -23,7 +25,6 @@ CUTOFF_SHAPES = (
     *("hard", "cosine", "tanh", "tanh-normalised", "exponential"),
     *("poly1", "poly2", "poly3", "poly4"),
 )
-VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])  # the axes of xx, yy, zz, yz, xz and xy
 
 
 @dataclass(frozen=True)
@@ -48,51 +49,8 @@ class Function:
     weightings: tuple[int, ...] = ()
 
 
-class PairJacobian(NamedTuple):
-    """Descriptor values, and their derivatives for each pair of a centre and a neighbour.
-
-    A periodic image is a neighbour of its own. The derivative with respect to the centre's
-    position is minus the sum over its pairs.
-    """
-
-    values: np.ndarray  # (atoms, width)
-    centres: np.ndarray  # (pairs,)
-    neighbours: np.ndarray  # (pairs,)
-    vectors: np.ndarray  # (pairs, 3), from the centre to the neighbour
-    derivatives: np.ndarray  # (pairs, 3, width), of the centre's values along the vector
-
-    def by_position(self) -> np.ndarray:
-        """(atoms, width, atoms, 3): dense, so its size grows with the square of the atoms."""
-        n_atoms, width = self.values.shape
-        ends = np.concatenate([self.neighbours, self.centres])
-        sums = self._summed(
-            np.tile(self.centres, 2) * np.int64(n_atoms) + ends,
-            n_atoms**2,
-            np.repeat([1.0, -1.0], len(self.centres)),
-        )
-        return sums.reshape(n_atoms, n_atoms, 3, width).transpose(0, 3, 1, 2)
-
-    def by_strain(self) -> np.ndarray:
-        """(atoms, width, 6), in Voigt order."""
-        n_atoms, width = self.values.shape
-        sums = [self._summed(self.centres, n_atoms, self.vectors[:, axis]) for axis in range(3)]
-        return (
-            np.stack(sums).reshape(3, n_atoms, 3, width)[VOIGT[0], :, VOIGT[1]].transpose(1, 2, 0)
-        )
-
-    def _summed(self, rows: np.ndarray, n_rows: int, weights: np.ndarray) -> np.ndarray:
-        """Adds pair k % pairs, times weights[k], to row rows[k]."""
-        from scipy.sparse import csr_array
-
-        n_pairs = len(self.centres)
-        matrix = csr_array(
-            (weights, (rows, np.arange(len(rows)) % max(n_pairs, 1))), (n_rows, n_pairs)
-        )
-        return matrix @ self.derivatives.reshape(n_pairs, 3 * self.values.shape[1])
-
-
 @dataclass(frozen=True)
-class ACSF:
+class ACSF(Descriptor):
     """Symmetry functions for some elements.
 
     An atom's values are its element's functions in the order given, padded with zeros to ``width``.
@@ -185,33 +143,19 @@ class ACSF:
     def width(self) -> int:
         return max(self.sizes)
 
+    @property
+    def _summary(self) -> str:
+        kinds = Counter(f.kind for f in self.functions if f.centre == self.elements[0])
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        return f"{counts}, with a {self.cutoff_shape} cutoff"
+
     @cached_property
     def _table(self) -> np.ndarray:
         """The functions as the engine and the model file hold them: (functions, 11)."""
         return np.array([self._row(function) for function in self.functions]).reshape(-1, 11)
 
-    def _element_indices(self, numbers: np.ndarray) -> np.ndarray:
-        """The position in ``elements`` of each atomic number."""
-        indices = self._index_of_number.take(numbers, mode="clip")
-        if indices.min(initial=0) < 0:
-            atom = int(indices.argmin())
-            symbol = chemical_symbols[min(max(numbers[atom], 0), len(chemical_symbols) - 1)]
-            raise InputError(
-                f"Atom {atom} is {symbol}, an element that the model does not know. "
-                f"It knows {', '.join(self.elements)}; train on data that holds {symbol}."
-            )
-        return indices
-
     def _kernel(self, double_precision: bool = True, threads: int = 0) -> _native.Descriptor:
         return _native.Descriptor(*self._definition, double_precision, threads)
-
-    def _neighbours(
-        self, atoms: Atoms, reused: _native.Neighbours | None = None
-    ) -> _native.Neighbours:
-        found = reused or _native.Neighbours(self.cutoff, skin=0.0)
-        elements = self._element_indices(atoms.numbers)
-        found.update(atoms.positions, elements, atoms.cell.array, atoms.pbc.tolist())
-        return found
 
     def values(self, atoms: Atoms, *, threads: int = 0) -> np.ndarray:
         """(atoms, width), in double precision. ``threads`` 0 uses every core."""
@@ -249,12 +193,6 @@ class ACSF:
             self.cutoff_alpha,
             weights,
         )
-
-    @cached_property
-    def _index_of_number(self) -> np.ndarray:
-        lookup = np.full(len(chemical_symbols) + 1, -1, dtype=np.int32)
-        lookup[[atomic_numbers[element] for element in self.elements]] = range(len(self.elements))
-        return lookup
 
     def _row(self, f: Function) -> list[float]:
         if f.kind not in KINDS:

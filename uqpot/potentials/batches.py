@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqpot.descriptors.acsf import ACSF, VOIGT, PairJacobian
+from uqpot.descriptors.acsf import ACSF
+from uqpot.descriptors.base import VOIGT, PairJacobian
 from uqpot.files import fingerprint
 from uqpot.potentials.products import Products
 from uqpot.structures.labels import Frame

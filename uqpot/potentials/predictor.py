@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from uqpot import _native
-from uqpot.descriptors.acsf import VOIGT
+from uqpot.descriptors.base import VOIGT
 from uqpot.devices import CUDA_LIBRARY, gpu_index
 from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model_file import VARIANCE_OUTPUTS, Parameters

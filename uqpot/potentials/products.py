@@ -11,7 +11,8 @@ from ase import Atoms
 from torch import Tensor
 
 from uqpot import _native
-from uqpot.descriptors.acsf import ACSF, VOIGT
+from uqpot.descriptors.acsf import ACSF
+from uqpot.descriptors.base import VOIGT
 
 Result = TypeVar("Result")
 
