@@ -75,7 +75,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"Cannot write {path}: {folder} is not a writable folder.")
 
 
-def check_format(what: str, metadata: Mapping[str, Any], name: str, newest: int) -> None:
+def check_format(what: str, metadata: Mapping[str, Any], name: str, newest: int) -> int:
+    """Gives the version."""
     version = str(metadata.get("format_version"))
     if metadata.get("format") != name or not (version.isdecimal() and len(version) < 9):
         raise InputError(f"{what} is not in the {name} format.")
@@ -84,6 +85,7 @@ def check_format(what: str, metadata: Mapping[str, Any], name: str, newest: int)
             f"{what} has format version {version}, and this uqpot reads up to {newest}. "
             "Upgrade uqpot."
         )
+    return int(version)
 
 
 def read_model(path: PathLike, parse: Callable[[bytes], Parsed]) -> Parsed:

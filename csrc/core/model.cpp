@@ -55,7 +55,6 @@ std::optional<Learned> read_learned(const TensorFile& file, int n_elements) {
 }
 
 std::vector<int> read_first_networks(const TensorFile& file, int n_fits, int n_networks) {
-  if (n_fits == 1) return {0, n_networks};
   std::vector<int> firsts{0};
   for (double count : file.tensor("networks_per_fit", {n_fits}).values) {
     firsts.push_back(firsts.back() + 1 + checked_index(count - 1, n_networks, "a fit's networks"));
@@ -166,7 +165,7 @@ Model::Model(const TensorFile& file)
       novelty_widens(file.number("novelty_widens") != 0),
       energy_scale(read_positive(file, "energy_scale")) {
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
-  first_networks = read_first_networks(file, learned ? int(learned->fits.size()) : 1, n_networks);
+  first_networks = learned ? read_first_networks(file, int(learned->fits.size()), n_networks) : std::vector<int>{0, n_networks};
   readout.components =
       1 + checked_index(file.number("readout.components") - 1, kMaxChannels, "components");
   readout.offsets = checked_index(file.number("readout.offsets"), kMaxChannels, "offsets");

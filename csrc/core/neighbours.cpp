@@ -118,12 +118,54 @@ void NeighbourList::update(int n_atoms, const double* coordinates, const int* el
   }
   searched_positions_.clear();
   sites_ = {};
+  first_atoms_ = {0, 0};
   periodic_ = periodic;
   searched_inverse_ = inverted(cell);
   add_images(n_atoms, positions, cell);
   place_sites(positions, elements, cell);
   search(n_atoms);
   searched_positions_.assign(positions, positions + n_atoms);
+  first_atoms_ = {0, n_atoms};
+  publish(n_atoms);
+}
+
+void NeighbourList::join(const std::vector<const NeighbourList*>& parts) {
+  searched_positions_.clear();
+  first_atoms_ = {0};
+  std::size_t n_sites = 0;
+  for (const NeighbourList* part : parts) {
+    n_sites += part->sites_.n_sites;
+    if (n_sites > kMaxSites) throw std::invalid_argument("too many atoms for one batch");
+    first_atoms_.push_back(first_atoms_.back() + part->sites_.n_centres);
+  }
+  const int n_atoms = first_atoms_.back();
+  shifts_.resize(n_sites), positions_.resize(n_sites);
+  owners_.resize(n_sites), elements_.resize(n_sites);
+  centres_.clear(), counts_.clear(), entries_.clear(), first_entry_.clear();
+  int first_atom = 0, first_ghost = n_atoms;
+  for (const NeighbourList* part : parts) {
+    const Sites& own = part->sites_;
+    const auto moved = [&](int site) {
+      return site + (site < own.n_centres ? first_atom : first_ghost - own.n_centres);
+    };
+    for (int site = 0; site < own.n_sites; ++site) {
+      shifts_[moved(site)] = part->shifts_[site], positions_[moved(site)] = part->positions_[site];
+      owners_[moved(site)] = moved(part->owners_[site]), elements_[moved(site)] = own.elements[site];
+    }
+    for (int atom = 0; atom < own.n_centres; ++atom) {
+      centres_.push_back(moved(own.centres[atom]));
+      counts_.push_back(own.counts[atom]);
+      first_entry_.push_back(entries_.size());
+      for (int k = 0; k < own.counts[atom]; ++k) entries_.push_back(moved(own.candidates[atom][k]));
+    }
+    first_atom += own.n_centres, first_ghost += own.n_sites - own.n_centres;
+  }
+  publish(n_atoms);
+}
+
+void NeighbourList::publish(int n_atoms) {
+  rows_.resize(n_atoms);
+  for (int atom = 0; atom < n_atoms; ++atom) rows_[atom] = entries_.data() + first_entry_[atom];
   sites_ = {int(owners_.size()), reinterpret_cast<const double*>(positions_.data()),
             elements_.data(),    n_atoms,
             centres_.data(),     counts_.data(),
@@ -238,8 +280,6 @@ void NeighbourList::search(int n_atoms) {
     first_entry_[atom] = entries_.size();
     entries_.insert(entries_.end(), found.begin(), found.begin() + count);
   }
-  rows_.resize(n_atoms);
-  for (int atom = 0; atom < n_atoms; ++atom) rows_[atom] = entries_.data() + first_entry_[atom];
 }
 
 void NeighbourList::fold(double* rows, int width) const {

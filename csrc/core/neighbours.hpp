@@ -23,6 +23,12 @@ class NeighbourList {
   void update(int n_atoms, const double* positions, const int* elements, const Mat3& cell,
               const std::array<bool, 3>& periodic);
 
+  // Becomes several structures side by side, which do not see one another.
+  void join(const std::vector<const NeighbourList*>& parts);
+
+  // Of each structure, and one past the last. Its ghosts are those that its atoms own.
+  const std::vector<int>& first_atoms() const { return first_atoms_; }
+
   // The first n_centres sites are the atoms, wrapped into the cell.
   const Sites& sites() const { return sites_; }
   const std::vector<int>& owners() const { return owners_; }
@@ -40,6 +46,7 @@ class NeighbourList {
   void add_images(int n_atoms, const Vec3* positions, const Mat3& cell);
   void place_sites(const Vec3* positions, const int* elements, const Mat3& cell);
   void search(int n_atoms);
+  void publish(int n_atoms);
 
   double cutoff_, skin_;
   long searches_ = 0;
@@ -47,7 +54,7 @@ class NeighbourList {
   Mat3 searched_inverse_{};
   std::vector<Vec3> searched_positions_;  // empty while there is no usable list
   std::vector<Vec3> shifts_, positions_;
-  std::vector<int> owners_, elements_, centres_, counts_, entries_;
+  std::vector<int> owners_, elements_, centres_, counts_, entries_, first_atoms_{0, 0};
   std::vector<std::size_t> first_entry_;
   std::vector<const int*> rows_;
   Sites sites_;

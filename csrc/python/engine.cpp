@@ -14,6 +14,7 @@ class EngineBinding {
                     bool novelty, bool channels) {
     neighbours.check_serves(engine.cutoff(), engine.n_elements());
     const py::ssize_t n = neighbours.list.sites().n_centres;
+    const py::ssize_t n_frames = neighbours.list.first_atoms().size() - 1;
     py::dict results;
     const auto add = [&](bool wanted, const char* name, const Shape& shape) -> double* {
       if (!wanted) return nullptr;
@@ -29,9 +30,9 @@ class EngineBinding {
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
     out.atoms.channel_forces =
         add(sigma && channels, "channel_forces", {n, engine.spread().channels(), 3});
-    out.virial = add(forces || virials, "virial", {3, 3});
+    out.virial = add(forces || virials, "virial", {n_frames, 3, 3});
     out.force_variances = add(sigma, "force_variances", {n, 3, 2});
-    out.energy_variances = add(sigma, "energy_variances", {2});
+    out.energy_variances = add(sigma, "energy_variances", {n_frames, 2});
     neighbours.run([&](const Sites&) {
       const std::lock_guard<std::mutex> lock(mutex_);
       compute(neighbours.list, out);
@@ -60,7 +61,7 @@ class EngineBinding {
     outputs.channel_forces = on_sites(out.atoms.spreads, channel_forces_, channel_width);
     engine.evaluate(sites, outputs);
 
-    if (outputs.forces) add_total_virial(sites, out.virial);
+    if (outputs.forces) add_total_virials(list, out.virial);
     const auto collect = [&](double* rows, int width, double* atoms) {
       if (!rows) return;
       list.fold(rows, width);
@@ -69,31 +70,41 @@ class EngineBinding {
     collect(outputs.forces, 3, out.atoms.forces);
     collect(outputs.virials, 9, out.atoms.virials);
     collect(outputs.channel_forces, channel_width, out.atoms.channel_forces);
-    if (outputs.spreads) form_variances(sites, out);
+    if (outputs.spreads) form_variances(list, out);
   }
 
-  void add_total_virial(const Sites& sites, double* virial) const {
-    double total[9] = {};
-    for (std::size_t site = 0; site < std::size_t(sites.n_sites); ++site) {
-      for (int k = 0; k < 9; ++k) {
-        total[k] += sites.positions[3 * site + k / 3] * forces_[3 * site + k % 3];
-      }
+  // A structure's atoms are one run of the sites, and its ghosts are another.
+  void add_total_virials(const NeighbourList& list, double* virials) const {
+    const Sites& sites = list.sites();
+    const std::vector<int>& firsts = list.first_atoms();
+    for (std::size_t frame = 0, ghost = sites.n_centres; frame + 1 < firsts.size(); ++frame) {
+      double total[9] = {};
+      const auto add = [&](std::size_t site) {
+        for (int k = 0; k < 9; ++k) {
+          total[k] += sites.positions[3 * site + k / 3] * forces_[3 * site + k % 3];
+        }
+      };
+      for (int atom = firsts[frame]; atom < firsts[frame + 1]; ++atom) add(atom);
+      while (int(ghost) < sites.n_sites && list.owners()[ghost] < firsts[frame + 1]) add(ghost++);
+      std::copy_n(total, 9, virials + 9 * frame);
     }
-    std::copy_n(total, 9, virial);
   }
 
-  void form_variances(const Sites& sites, const Results& out) const {
+  void form_variances(const NeighbourList& list, const Results& out) const {
     const std::size_t size = engine.spread().size(), width = 3 * engine.spread().channels();
-    std::vector<double> summed(size);
+    const std::vector<int>& firsts = list.first_atoms();
     auto* variances = reinterpret_cast<Variance*>(out.force_variances);
-    for (int atom = 0; atom < sites.n_centres; ++atom) {
-      const double* record = out.atoms.spreads + atom * size;
-      engine.force_variances(sites.elements[atom], record, &channel_forces_[atom * width],
-                             out.atoms.novelty ? out.atoms.novelty[atom] : 0,
-                             variances + 3 * std::size_t(atom));
-      for (std::size_t k = 0; k < size; ++k) summed[k] += record[k];
+    for (std::size_t frame = 0; frame + 1 < firsts.size(); ++frame) {
+      std::vector<double> summed(size);
+      for (int atom = firsts[frame]; atom < firsts[frame + 1]; ++atom) {
+        const double* record = out.atoms.spreads + atom * size;
+        engine.force_variances(list.sites().elements[atom], record, &channel_forces_[atom * width],
+                               out.atoms.novelty ? out.atoms.novelty[atom] : 0,
+                               variances + 3 * std::size_t(atom));
+        for (std::size_t k = 0; k < size; ++k) summed[k] += record[k];
+      }
+      reinterpret_cast<Variance*>(out.energy_variances)[frame] = engine.energy_variance(summed.data());
     }
-    *reinterpret_cast<Variance*>(out.energy_variances) = engine.energy_variance(summed.data());
   }
 
   std::mutex mutex_;

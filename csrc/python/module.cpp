@@ -26,6 +26,19 @@ void update(Neighbours& self, const Array<double>& positions, const Array<int>& 
   }
 }
 
+void join(Neighbours& self, const std::vector<const Neighbours*>& parts) {
+  std::vector<const NeighbourList*> lists;
+  self.n_elements = 0;
+  for (const Neighbours* part : parts) {
+    if (!part || part == &self || part->list.cutoff() < self.list.cutoff()) {
+      throw std::invalid_argument("only other lists of at least this cutoff can be joined");
+    }
+    lists.push_back(&part->list);
+    self.n_elements = std::max(self.n_elements, part->n_elements);
+  }
+  self.list.join(lists);
+}
+
 // (n, n): the shortest distance among the listed pairs of each two elements, or infinity.
 Array<double> closest(const Neighbours& self, int n) {
   if (n < self.n_elements) throw std::invalid_argument("the list holds more elements than that");
@@ -77,6 +90,7 @@ void bind_neighbours(py::module_& module) {
       .def(py::init<double, double>(), py::arg("cutoff"), py::arg("skin"))
       .def("update", update, py::arg("positions"), py::arg("elements"), py::arg("cell"),
            py::arg("pbc"))
+      .def("join", join)
       .def("closest", closest)
       .def("pairs", pairs)
       .def_property_readonly("searches",

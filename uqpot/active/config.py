@@ -14,12 +14,13 @@ from pydantic import (
     ValidationError,
 )
 
+from uqpot.active.store import Store
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
 from uqpot.potentials.settings import Settings
 
-# Each round goes on from the last one's weights, so it needs few iterations.
-_TRAINING = {"zbl": True, "hidden": [8], "iterations": 8}
+# With fixed functions each round goes on from the last one's weights, so it needs few iterations.
+_FIXED_TRAINING = {"zbl": True, "hidden": [8], "iterations": 8}
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 _Paths = Annotated[list[Path], _ONE_OR_MORE, Field(min_length=1)]
 
@@ -67,17 +68,22 @@ class Config(BaseModel):
             raise InputError(f"In {path}, " + " ".join(faults)) from None
         if config.bias and config.engine != "ase":
             raise InputError("Uncertainty-biased exploration needs `engine: ase`.")
-        if config.bias and not config.settings.combination.has("epistemic"):
-            raise InputError("Uncertainty-biased exploration needs a method with members.")
         places = {
             "folder": home / config.folder.expanduser(),
             "data": [home / each.expanduser() for each in config.data],
             "structures": config.structures
             and [home / each.expanduser() for each in config.structures],
         }
-        return config.model_copy(update=places)
+        config = config.model_copy(update=places)
+        if config.bias and not config.settings.combination.has("epistemic"):
+            raise InputError("Uncertainty-biased exploration needs a method with members.")
+        return config
 
     @property
     def settings(self) -> Settings:
         given = {name.replace("-", "_"): value for name, value in self.train.items()}
-        return Settings.resolve(None, {"seed": self.seed} | _TRAINING | given)
+        given, version = {"seed": self.seed} | given, Store(self.folder).version
+        settings = Settings.resolve(None, given, version=version)
+        if settings.is_learned:
+            return settings
+        return Settings.resolve(None, _FIXED_TRAINING | given, version=version)

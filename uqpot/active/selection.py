@@ -124,13 +124,15 @@ def _scored(
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in model.elements]]
     too_close = _EXPLODED * np.maximum(radii + radii[:, None], 1.0)
     n_exploded, first = 0, ""
-    for position, (origin, atoms) in enumerate(structures):
+    predictions = predictor.predict_many(structures, ("force_sigma", "novelty"))
+    for position, (origin, atoms, neighbours, out, refusal) in enumerate(predictions):
         with blaming(origin):
             if not model.descriptor._element_indices(atoms.numbers).size:
                 raise InputError("it has no atoms.")
         try:
-            out = predictor.predict(atoms, ("force_sigma", "novelty"))
-            closest = predictor.neighbours.closest(len(radii))
+            if refusal is not None:
+                raise refusal
+            closest = neighbours.closest(len(radii))
             if (closest < too_close).any():
                 raise InputError(f"two atoms are {closest[closest < too_close].min():.2f} Å apart")
             if not np.isfinite(out["force_sigma"].sum() + out["novelty"].sum()):
@@ -153,11 +155,14 @@ def _features(
     model: Model, candidate: Candidate, typical_sigma: float, max_atoms: int
 ) -> np.ndarray:
     """The doubtful atoms' whitened descriptors, each element in columns of its own."""
-    acsf, atoms, order = model.descriptor, candidate.atoms, _concern(candidate)
+    descriptor, atoms, order = model.descriptor, candidate.atoms, _concern(candidate)
     if len(atoms) > max_atoms:  # Only this atom's surroundings will be labelled.
         order = np.argsort(atoms.get_distances(order[0], range(len(atoms)), mic=True))
     chosen = order[:_FEATURED_ATOMS]
-    values, indices = acsf.values(atoms)[chosen], acsf._element_indices(atoms.numbers[chosen])
+    values, indices = (
+        descriptor.values(atoms)[chosen],
+        descriptor._element_indices(atoms.numbers[chosen]),
+    )
     blocks = []
     for index, element in enumerate(model._parameters.elements):
         assert element.novelty is not None

@@ -16,7 +16,7 @@ from uqpot.structures.labels import Frame, without_labels
 from uqpot.structures.readers import read_frames
 from uqpot.structures.writers import write_frames
 
-FORMAT, FORMAT_VERSION = "uqpot-campaign", 1
+FORMAT, FORMAT_VERSION = "uqpot-campaign", 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,14 @@ class Store:
     @property
     def labels(self) -> Path:
         return self.folder / "labels"
+
+    @property
+    def version(self) -> int:
+        """The format version that the campaign began in, whose defaults it keeps."""
+        marker = self.folder / "campaign.json"
+        if not marker.exists():
+            return FORMAT_VERSION
+        return check_format(str(marker), _read_json(marker), FORMAT, FORMAT_VERSION)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -38,7 +46,6 @@ class Store:
                 write_whole(
                     marker, json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION})
                 )
-            check_format(str(marker), _read_json(marker), FORMAT, FORMAT_VERSION)
             self.labels.mkdir(exist_ok=True)
             yield
 

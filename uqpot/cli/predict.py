@@ -1,15 +1,11 @@
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from uqpot.cli import options
 from uqpot.files import check_output
 from uqpot.structures.paths import expand
-
-if TYPE_CHECKING:
-    from ase import Atoms
 
 
 def run(
@@ -28,20 +24,17 @@ def run(
     frames = expand(frames)
     check_output(output, [model_file, *frames])
     from uqpot.potentials.model import load
-    from uqpot.structures.readers import blaming, read_structures
+    from uqpot.structures.readers import read_structures
     from uqpot.structures.writers import annotated, check_xyz_name, write_frames
 
     check_xyz_name(output)
     model = load(model_file)
     predictor = model._predictor(precision, device=device or "cpu")
-
-    def predicted() -> Iterator["Atoms"]:
-        for origin, atoms in read_structures(
-            frames, units or model._data_units, model._dump_types(options.listed(types))
-        ):
-            with blaming(origin):
-                results = predictor.predict(atoms)
-            yield annotated(atoms, results, keep_labels=True)
-
-    write_frames(output, predicted())
+    structures = read_structures(
+        frames, units or model._data_units, model._dump_types(options.listed(types))
+    )
+    predictions = predictor.predict_many(structures)
+    write_frames(
+        output, (annotated(each.atoms, each.checked(), keep_labels=True) for each in predictions)
+    )
     print(f"Wrote {output}")

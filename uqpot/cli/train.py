@@ -15,11 +15,15 @@ def run(
     output: options.ModelOutput,
     method: options.Method = None,
     preset: options.Preset = None,
-    descriptor: Annotated[str | None, Option(help="default, weighted, set51 or set30.")] = None,
+    descriptor: Annotated[
+        str | None, Option(help="learned, or fixed functions: default, weighted, set51 or set30.")
+    ] = None,
     cutoff: Annotated[float | None, Option(help="In Å; chosen from the data by default.")] = None,
     valid: options.Valid = None,
     start: Annotated[Path | None, Option(help="A model whose weights to go on from.")] = None,
-    zbl: Annotated[bool, Option("--zbl", help="Add a repulsive core at short range.")] = False,
+    zbl: Annotated[
+        bool | None, Option(help="The repulsive core at short range; on by default.")
+    ] = None,
     seed: options.Seed = None,
     config: options.Config = None,
     resume: options.Resume = False,
@@ -46,7 +50,7 @@ def run(
         stress_unit=stress_unit,
         valid=valid or None,
         start=start,
-        zbl=zbl or None,
+        zbl=zbl,
         config=config,
         method=method,
         preset=preset,

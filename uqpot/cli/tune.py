@@ -42,6 +42,7 @@ def run(
     from uqpot.potentials.settings import Settings
     from uqpot.spectra.settings import SpectralSettings
     from uqpot.tuning.problems import PotentialProblem, Problem, SpectraProblem
+    from uqpot.tuning.record import version_of
     from uqpot.tuning.search import OUTPUTS, Search
 
     def check_outputs(inputs: list[Path]) -> None:
@@ -65,7 +66,7 @@ def run(
         check_outputs([*data, *valid])
         if space == "wimer" and not preset:
             given["preset"] = "wimer"
-        search.check(settings := Settings.resolve(config, given))
+        search.check(settings := Settings.resolve(config, given, version=version_of(output)))
         problem = PotentialProblem(data, valid or None, settings)
     with connected(address):
         best = search.run(problem, output).ranked(objective)[0]

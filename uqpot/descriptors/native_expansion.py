@@ -77,5 +77,7 @@ class _Pull(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, moves: Tensor, strains: Tensor) -> tuple[Tensor, None, None, None]:
-        changes = ctx.passes.push(ctx.seeds, moves.numpy(), strains.numpy() if len(strains) else None)
+        changes = ctx.passes.push(
+            ctx.seeds, moves.numpy(), strains.numpy() if len(strains) else None
+        )
         return torch.from_numpy(changes), None, None, None

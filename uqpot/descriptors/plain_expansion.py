@@ -48,10 +48,9 @@ def describe(
     images = vectors - points[neighbours] + points[centres]
     shifts = np.rint(images @ np.linalg.pinv(lattice * np.array(pbc, bool)[:, None]))
     kinds = elements[centres] * len(learned.elements) + elements[neighbours]
-    pairs = Pairs(
-        *(torch.as_tensor(each, device=positions.device) for each in (counts, neighbours, kinds)),
-        positions[neighbours] - positions[centres] + cell.new_tensor(shifts) @ cell,
-    )
+    indices = [torch.as_tensor(each, device=cell.device) for each in (counts, neighbours, kinds)]
+    moving = positions[neighbours] - positions[centres] + cell.new_tensor(shifts) @ cell
+    pairs = Pairs(indices[0], indices[1], indices[2], moving)
     table, mix = (positions.new_tensor(each[0]) for each in (learned.tables, learned.mixes))
     return _values(learned.shape, pairs, table, mix)
 
@@ -73,7 +72,9 @@ def _values(shape: Shape, pairs: Pairs[Tensor], table: Tensor, mix: Tensor) -> T
     spectrum = [(own @ own.mT)[:, first, second] for own in by_degree]
 
     weights, on_sphere = _sphere(shape.cubic_degree, table.dtype, table.device)
-    densities = [own @ rows @ y for own, rows, y in zip(mix, by_degree[1:], on_sphere, strict=False)]
+    densities = [
+        own @ rows @ y for own, rows, y in zip(mix, by_degree[1:], on_sphere, strict=False)
+    ]
     cubic = [
         (densities[a - 1] * densities[b - 1] * densities[c - 1]) @ weights
         for a, b, c in combinations_with_replacement(range(1, shape.cubic_degree + 1), 3)

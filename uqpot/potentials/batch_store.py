@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from uqpot.files import fingerprint, replacing
-from uqpot.potentials.batches import Batch, Featuriser, Label, Part, Slopes
+from uqpot.potentials.batches import Batch, Batcher, Label, Part, Slopes
 from uqpot.structures.labels import Frame, fingerprint_of
 
 _CACHE_VERSION = 1  # part of every cache's name, so another layout is never opened
@@ -24,7 +24,7 @@ class Batches(Sequence[Batch]):
 
     def __init__(
         self,
-        featuriser: Featuriser,
+        featuriser: Batcher,
         frames: Sequence[Frame],
         batch_atoms: int,
         budget: float,
@@ -95,6 +95,8 @@ def _tensors(batch: Batch) -> dict[str, Tensor]:
     tensors = {name: getattr(batch, name) for name in _PLAIN}
     for name in _LABELS:
         tensors[name], tensors[f"{name}.known"] = getattr(batch, name)
+    if batch.geometry is not None:
+        tensors |= batch.geometry.pairs._asdict() | {"elements": batch.geometry.elements}
     for element, part in batch.parts.items():
         flat = (*part[:4], *(part.forces or ()), *(part.stress or ()))
         tensors |= {f"part.{element}.{position}": each for position, each in enumerate(flat)}
@@ -109,4 +111,4 @@ def _assembled(tensors: dict[str, Tensor]) -> Batch:
         parts[element] = Part(own[0], own[1], own[2], own[3], Slopes(*own[4:6]), stress)
     labels = {name: Label(tensors[name], tensors[f"{name}.known"]) for name in _LABELS}
     fields: dict = {name: tensors[name] for name in _PLAIN} | labels
-    return Batch(parts, **fields)
+    return Batch(**fields, parts=parts)

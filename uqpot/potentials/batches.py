@@ -1,5 +1,6 @@
 """Frames as tensors: network inputs, their derivatives, and labels."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from uqpot.descriptors.acsf import ACSF
-from uqpot.descriptors.base import VOIGT, PairJacobian
+from uqpot.descriptors.base import VOIGT, Neighbourhood, PairJacobian
+from uqpot.descriptors.learned import Pairs
 from uqpot.files import fingerprint
 from uqpot.potentials.products import Products
 from uqpot.structures.labels import Frame
@@ -49,69 +51,65 @@ class Label(NamedTuple):
     known: Tensor  # the square root of each value's weight: 0 where the label is missing
 
 
+class Geometry(NamedTuple):
+    """What a learned descriptor is computed from."""
+
+    pairs: Pairs[Tensor]
+    elements: Tensor  # (atoms, elements), one-hot
+    stressed: bool  # whether any frame has a stress to fit
+
+
 @dataclass
 class Batch:
-    parts: dict[int, Part]  # by element index
+    """Labels, with ``parts`` for fixed functions or ``geometry`` for a learned descriptor."""
+
     frame_of_atom: Tensor
     n_atoms: Tensor  # (frames,)
     volumes: Tensor  # (frames,)
     energy: Label  # (frames,), less the reference energies
     forces: Label  # (atoms, 3)
     stress: Label  # (frames, 6)
+    parts: dict[int, Part] = field(default_factory=dict)  # by element index
     products: Products | None = None  # in place of the parts' slopes
+    geometry: Geometry | None = None
 
 
-@dataclass(frozen=True)
-class Featuriser:
-    """Everything that turns a frame into tensors."""
+@dataclass(frozen=True, kw_only=True)
+class Batcher(ABC):
+    """Turns frames into batches."""
 
-    acsf: ACSF
-    input_maps: Sequence[InputMap]
+    descriptor: Neighbourhood
     reference_energies: np.ndarray
     use_stress: bool = True
     group_weights: Mapping[str, float] = field(default_factory=dict)
     dtype: torch.dtype = torch.float32
 
+    @abstractmethod
     def batch(self, frames: Sequence[Frame], slopes: bool = True) -> Batch:
-        """Without ``slopes``, the engine forms each product with the derivatives when it is due."""
-        structures = [frame.atoms for frame in frames]
-        counts = np.array([len(atoms) for atoms in structures])
-        elements = [self.acsf._element_indices(atoms.numbers) for atoms in structures]
-        element_of_atom = np.concatenate(elements)
-        frame_of_atom = np.repeat(np.arange(len(frames)), counts)
-        stresses = [frame.stress if self.use_stress else None for frame in frames]
-        volumes = np.array([atoms.cell.volume or 1.0 for atoms in structures])
-        stressed = volumes if any(stress is not None for stress in stresses) else None
+        """Without ``slopes``, it need serve only for losses and their gradients."""
+
+    def labelled(self, frames: Sequence[Frame]) -> Batch:
+        counts = np.array([len(frame.atoms) for frame in frames])
+        elements = [self.descriptor._element_indices(frame.atoms.numbers) for frame in frames]
         energies = [
             None if frame.energy is None else [frame.energy - self.reference_energies[own].sum()]
             for frame, own in zip(frames, elements, strict=True)
         ]
-        source: PairJacobian | Products
-        if slopes:
-            source = _joined([self.acsf.jacobian(atoms) for atoms in structures])
-        else:
-            matrices = [torch.tensor(each.matrix, dtype=self.dtype) for each in self.input_maps]
-            source = Products(self.acsf, structures, matrices)
+        stresses = [frame.stress if self.use_stress else None for frame in frames]
         roots = np.sqrt(self._weights(frames))
         return Batch(
-            {
-                int(index): self._part(index, element_of_atom, frame_of_atom, source, stressed)
-                for index in np.unique(element_of_atom)
-            },
-            torch.as_tensor(frame_of_atom),
+            torch.as_tensor(np.repeat(np.arange(len(frames)), counts)),
             torch.tensor(counts, dtype=self.dtype),
-            torch.tensor(volumes, dtype=self.dtype),
+            torch.tensor(_volumes(frames), dtype=self.dtype),
             self._label(energies, [(1,)] * len(frames), roots),
             self._label([frame.forces for frame in frames], [(n, 3) for n in counts], roots),
             self._label(stresses, [(1, 6)] * len(frames), roots),
-            source if isinstance(source, Products) else None,
         )
 
     def fingerprint(self, frames: Sequence[Frame]) -> str:
         """Of all that shapes the frames' batches besides their own numbers."""
-        maps = (array for each in self.input_maps for array in each)
-        options = self.acsf, self.use_stress, self.dtype, self._weights(frames)
-        return fingerprint(*options, self.reference_energies, *maps)
+        options = self.descriptor, self.use_stress, self.dtype, self._weights(frames)
+        return fingerprint(*options, self.reference_energies)
 
     def _weights(self, frames: Sequence[Frame]) -> np.ndarray:
         return np.array([self.group_weights.get(frame.group() or "", 1.0) for frame in frames])
@@ -123,6 +121,35 @@ class Featuriser:
         values = [np.zeros(size) if v is None else np.reshape(v, size) for v, size, _ in labelled]
         known = [np.full(size, root * (v is not None)) for v, size, root in labelled]
         return Label(*(torch.tensor(np.concatenate(x), dtype=self.dtype) for x in (values, known)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Featuriser(Batcher):
+    """For fixed functions."""
+
+    descriptor: ACSF
+    input_maps: Sequence[InputMap]
+
+    def batch(self, frames: Sequence[Frame], slopes: bool = True) -> Batch:
+        """Without ``slopes``, the engine forms each product with the derivatives when it is due."""
+        acsf, structures = self.descriptor, [frame.atoms for frame in frames]
+        elements = np.concatenate([acsf._element_indices(atoms.numbers) for atoms in structures])
+        frame_of_atom = np.repeat(np.arange(len(frames)), [len(atoms) for atoms in structures])
+        stressed = self.use_stress and any(frame.stress is not None for frame in frames)
+        batch, volumes = self.labelled(frames), _volumes(frames) if stressed else None
+        source: PairJacobian | Products
+        if slopes:
+            source = _joined([acsf.jacobian(atoms) for atoms in structures])
+        else:
+            matrices = [torch.tensor(each.matrix, dtype=self.dtype) for each in self.input_maps]
+            source = batch.products = Products(acsf, structures, matrices)
+        for index in np.unique(elements).tolist():
+            batch.parts[index] = self._part(index, elements, frame_of_atom, source, volumes)
+        return batch
+
+    def fingerprint(self, frames: Sequence[Frame]) -> str:
+        maps = (array for each in self.input_maps for array in each)
+        return fingerprint(super().fingerprint(frames), *maps)
 
     def _part(
         self,
@@ -175,6 +202,10 @@ class Featuriser:
                 in_frame, directions.unflatten(0, in_frame.shape).transpose(1, 2).contiguous()
             )
         return part._replace(forces=forces, stress=stress)
+
+
+def _volumes(frames: Sequence[Frame]) -> np.ndarray:
+    return np.array([frame.atoms.cell.volume or 1.0 for frame in frames])
 
 
 def _joined(frames: Sequence[PairJacobian]) -> PairJacobian:

@@ -35,7 +35,7 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
         )
 
     scales, scores = {}, {}
-    for symbol in parameters.acsf.elements:
+    for symbol in parameters.descriptor.elements:
         own = forces[forces.element == symbol]
         if len(own) == 0:
             _warn(
@@ -70,7 +70,7 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
 def with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
     """``healthy`` holds the uncalibrated model's signals on atoms like those it was trained on."""
     tails: dict[str, Any] = {"force_sigma": {}, "novelty": {}}
-    for symbol in parameters.acsf.elements:
+    for symbol in parameters.descriptor.elements:
         own = healthy[healthy.element == symbol] if symbol in healthy.element else healthy
         tails["force_sigma"][symbol] = Tail.fit(own.sigma_lengths)
         tails["novelty"][symbol] = Tail.fit(own.novelty)

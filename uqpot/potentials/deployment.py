@@ -9,7 +9,7 @@ from uqpot.potentials import preparation
 from uqpot.potentials.model import Model
 from uqpot.potentials.model_file import VARIANCE_OUTPUTS, ElementParameters, Parameters
 from uqpot.potentials.trainable import TrainablePotential
-from uqpot.potentials.training_set import TrainingSet
+from uqpot.potentials.training_set import FixedSet
 from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
 from uqpot.uq.methods import Method
@@ -17,37 +17,44 @@ from uqpot.uq.network import Network
 
 
 def deploy(
-    data: TrainingSet,
+    data: FixedSet,
     potential: TrainablePotential,
     networks: Sequence[Sequence[FrozenNetwork]],
     units: tuple[float, float],
     method: Method,
 ) -> Parameters:
     """``networks`` holds each element's members, all shaped like ``potential``'s networks."""
-    featuriser, trained = data.featuriser, potential.networks[0].layout
-    layout = replace(
-        trained, variances=VARIANCE_OUTPUTS * bool(trained.variances or method.head == "noise")
-    )
-    elements = []
+    featuriser, layout, elements = data.featuriser, stored_layout(potential, method), []
     for index, (shift, matrix) in enumerate(featuriser.input_maps):
-        members = tuple(
-            replace(
-                each, readout=_readout(each.readout, trained, layout, potential.energy_unit)
-            ).after(matrix)
-            for each in networks[index]
+        members = (
+            stored_network(each, potential, layout).after(matrix) for each in networks[index]
         )
         reference = float(featuriser.reference_energies[index])
-        elements.append(ElementParameters(reference, shift, members, data.novelty_maps[index]))
+        elements.append(ElementParameters(reference, shift, (*members,), data.novelty_maps[index]))
     weights = (1 / len(networks[0]),) * len(networks[0])
     # A last layer's spread grows in proportion to its features, and the error grows faster.
     widens = method.posterior == "laplace"
     return Parameters(
-        featuriser.acsf, tuple(elements), weights, layout, units, novelty_widens=widens
+        featuriser.descriptor, tuple(elements), weights, layout, units, novelty_widens=widens
     )
 
 
+def stored_layout(potential: TrainablePotential, method: Method) -> Readout:
+    trained = potential.networks[0].layout
+    has_variance = bool(trained.variances or method.head == "noise")
+    return replace(trained, variances=VARIANCE_OUTPUTS * has_variance)
+
+
+def stored_network(
+    network: FrozenNetwork, potential: TrainablePotential, layout: Readout
+) -> FrozenNetwork:
+    trained = potential.networks[0].layout
+    rows = _readout(network.readout, trained, layout, potential.energy_unit)
+    return replace(network, readout=rows)
+
+
 def thawed(
-    parameters: Parameters, member: int, data: TrainingSet, energy_unit: float
+    parameters: Parameters, member: int, data: FixedSet, energy_unit: float
 ) -> TrainablePotential:
     """One member's mean output, in terms of the inputs and reference energies of ``data``."""
     networks, featuriser = [], data.featuriser
@@ -64,14 +71,13 @@ def thawed(
 
 def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:
     """A few sampled members miss the mean energy by a constant per atom, which this removes."""
-    predictor = Model._of(parameters)._predictor("double")
+    structures = ((frame.origin, frame.atoms) for frame in frames)
+    predictions = Model._of(parameters)._predictor("double").predict_many(structures, "energy")
     errors = [
-        None
-        if frame.energy is None
-        else predictor.predict(frame.atoms, "energy")["energy"] - frame.energy
-        for frame in frames
+        None if frame.energy is None else each.checked()["energy"] - frame.energy
+        for frame, each in zip(frames, predictions, strict=True)
     ]
-    biases = preparation.energies_per_element(parameters.acsf, frames, errors)
+    biases = preparation.energies_per_element(parameters.descriptor, frames, errors)
     elements = (
         replace(element, reference_energy=element.reference_energy - bias)
         for element, bias in zip(parameters.elements, biases, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 from uqpot.files import PathLike
 from uqpot.potentials.model import Model, as_model
 from uqpot.structures.labels import Frame, LabelKeys
-from uqpot.structures.readers import Data, blaming, read_frames
+from uqpot.structures.readers import Data, read_frames
 from uqpot.uq import metrics
 
 NO_GROUP = "(none)"
@@ -55,12 +55,12 @@ Errors = dict[str, Rows]  # "energy" in eV/atom, "forces" in eV/Å, "stress" in 
 
 
 def collect_errors(model: Model, frames: Sequence[Frame], by: str = "config_type") -> Errors:
-    predictor = model._predictor("double")
     wanted = {"forces", "force_sigma", "novelty"}.intersection(model.results)
+    structures = ((frame.origin, frame.atoms) for frame in frames)
+    predictions = model._predictor("double").predict_many(structures, wanted)
     found: dict[str, list[Rows]] = {}
-    for index, frame in enumerate(frames):
-        with blaming(frame.origin):
-            out = predictor.predict(frame.atoms, wanted)
+    for index, (frame, predicted) in enumerate(zip(frames, predictions, strict=True)):
+        out = predicted.checked()
         size, no_element = len(frame.atoms), np.array([""])
         quantities = {
             "energy": (frame.energy, no_element, size, "energy_sigma", "energy_sigma_epistemic"),

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from uqpot.potentials.batches import Batch
 from uqpot.potentials.trainable import Prediction, TrainablePotential
-from uqpot.uq.sensitivity import Sensitivity
 
 
 @dataclass(frozen=True)
@@ -83,22 +82,5 @@ class MeanFit:
 
     def _jacobian(self, batch: Batch, readout_only: bool) -> Tensor:
         weights = self._row_weights(batch)
-        columns = []
-        for element, network in enumerate(self._potential.networks):
-            fitted = [network.readout.weight[0]] if readout_only else network.parameters()
-            width = sum(weight.numel() for weight in fitted)
-            if element not in batch.parts:
-                columns.append(weights.new_zeros(len(weights), width))
-                continue
-            part = batch.parts[element]
-            assert part.forces is not None
-            sensitivity = Sensitivity(network, part.inputs, readout_only)
-            no_stress = weights.new_zeros(batch.stress.values.numel(), width)
-            rows = [
-                sensitivity.of_values(part.in_frame, part.present),
-                sensitivity.of_slopes(*part.forces).flatten(0, 1),
-                sensitivity.of_slopes(*part.stress).flatten(0, 1) if part.stress else no_stress,
-            ]
-            columns.append(torch.cat(rows))
-        jacobian = torch.cat(columns, dim=1) if len(columns) > 1 else columns[0]
+        jacobian = self._potential.jacobian(batch, readout_only)
         return jacobian.mul_(weights[:, None] * self._potential.energy_unit)[weights != 0]

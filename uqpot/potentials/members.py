@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from uqpot.descriptors.learned import Learned
 from uqpot.potentials.model import Model
 from uqpot.potentials.model_file import ElementParameters, Parameters
 from uqpot.uq.frozen import FrozenNetwork, Readout
@@ -26,21 +27,28 @@ def member_models(model: Model) -> Iterator[Model]:
 
     for index in range(n_networks if n_networks > 1 else layout.offsets):
         elements = tuple(member(element, index) for element in parameters.elements)
-        yield Model._of(
-            Parameters(
-                parameters.acsf, elements, readout=Readout(layout.components), core=parameters.core
-            )
+        own = Parameters(
+            parameters.descriptor,
+            elements,
+            readout=Readout(layout.components),
+            core=parameters.core,
         )
+        if isinstance(own.descriptor, Learned):
+            fits = np.repeat(range(len(parameters.networks_per_fit)), parameters.networks_per_fit)
+            descriptor = own.descriptor._fit(fits[index if n_networks > 1 else 0])
+            own = replace(own, descriptor=descriptor, networks_per_fit=(1,))
+        yield Model._of(own)
 
 
 def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
-    """Uncalibrated, from the mean outputs of models that share their inputs, the best first."""
+    """Uncalibrated, from the mean outputs of models of the same frames, the best first."""
     parts = [model._parameters for model in models]
     layout = Readout(max(part.readout.components for part in parts))
 
     def mean_rows(part: Parameters, index: int) -> Iterator[FrozenNetwork]:
         element, count = part.elements[index], part.readout.components
-        for network in element.networks:
+        moved = np.eye(len(element.shift)), parts[0].elements[index].shift - element.shift
+        for network in (each.after(*moved) for each in element.networks):
             means, logits = np.zeros((2, layout.components, network.readout.shape[1]))
             means[:count] = network.readout[:count]
             means[:, -1] += element.reference_energy - parts[0].elements[index].reference_energy
@@ -55,7 +63,18 @@ def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
     )
     shares = np.eye(len(parts))[0] if best_predicts else np.full(len(parts), 1 / len(parts))
     weights = (s * w for s, part in zip(shares, parts, strict=True) for w in part.network_weights)
-    record = {"method": "ensemble"}
+    descriptor = parts[0].descriptor
+    if isinstance(descriptor, Learned):
+        arrays = [part.descriptor._arrays for part in parts]
+        tables, mixes = (np.concatenate([own[k] for own in arrays]) for k in ("tables", "mixes"))
+        descriptor = replace(descriptor, tables=tables, mixes=mixes)
     return Parameters(
-        parts[0].acsf, elements, tuple(weights), layout, record=record, core=parts[0].core
+        descriptor,
+        elements,
+        tuple(weights),
+        layout,
+        record={"method": "ensemble"},
+        core=parts[0].core,
+        networks_per_fit=tuple(count for part in parts for count in part.networks_per_fit),
+        factors=tuple(own for part in parts for own in part.factors),
     )

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from uqpot.descriptors.acsf import ACSF
+from uqpot.descriptors.base import Descriptor
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials import model_file, record
@@ -48,8 +48,8 @@ class Model:
         return f"<uqpot.Model of {', '.join(self.elements)}, method {self.method}>"
 
     @property
-    def descriptor(self) -> ACSF:
-        return self._parameters.acsf
+    def descriptor(self) -> Descriptor:
+        return self._parameters.descriptor
 
     @property
     def elements(self) -> tuple[str, ...]:
@@ -80,6 +80,13 @@ class Model:
     def predict(self, atoms: Atoms, results: Iterable[str] | None = None) -> dict[str, Any]:
         """The named results for one structure in double precision; by default, all there are."""
         return self._predictor("double").predict(atoms, results)
+
+    def predict_many(
+        self, frames: Iterable[Atoms], results: Iterable[str] | None = None
+    ) -> list[dict[str, Any]]:
+        """What ``predict`` gives for each frame. Many frames share each call of the engine."""
+        named = ((f"Frame {index}", atoms) for index, atoms in enumerate(frames))
+        return [each.checked() for each in self._predictor("double").predict_many(named, results)]
 
     def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
         """Suggested limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""

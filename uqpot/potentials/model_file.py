@@ -9,10 +9,12 @@ from ase.data import atomic_numbers
 
 from uqpot import _native, tensor_files
 from uqpot.descriptors.acsf import ACSF
+from uqpot.descriptors.base import Descriptor
+from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VARIANCE_OUTPUTS = 4  # per component, when there are any: the energy's, then force x, y and z
 
 
@@ -29,11 +31,12 @@ class ElementParameters:
 class Parameters:
     """The energy is the sum over atoms of a reference energy and the networks' weighted outputs.
 
-    Several networks are the members of an ensemble.
+    Several networks are the members of an ensemble. With a learned descriptor, each reads the
+    values of one fit, and novelty those of the first.
     """
 
-    acsf: ACSF
-    elements: tuple[ElementParameters, ...]  # in the order of acsf.elements
+    descriptor: Descriptor
+    elements: tuple[ElementParameters, ...]  # in the order of descriptor.elements
     network_weights: tuple[float, ...] = (1.0,)
     readout: Readout = field(default_factory=Readout)
     variance_units: tuple[float, float] = (1.0, 1.0)  # of an atom's energy, and of a force
@@ -41,6 +44,8 @@ class Parameters:
     record: dict[str, Any] = field(default_factory=dict)  # what the engine does not need
     core: np.ndarray | None = None  # (elements, elements): distances that place a ZBL core
     novelty_widens: bool = False  # whether a novelty above 1 multiplies the epistemic force σ
+    networks_per_fit: tuple[int, ...] = ()  # of a learned descriptor; networks go fit by fit
+    factors: tuple[dict[str, np.ndarray], ...] = ()  # what each fit was trained as, to go on from
 
 
 def to_bytes(parameters: Parameters) -> bytes:
@@ -48,13 +53,13 @@ def to_bytes(parameters: Parameters) -> bytes:
     metadata = {
         "format": "uqpot-potential",
         "format_version": str(FORMAT_VERSION),
-        "elements": " ".join(parameters.acsf.elements),
+        "elements": " ".join(parameters.descriptor.elements),
         "record": json.dumps(parameters.record, sort_keys=True),
     }
     engine = _native.Engine(
         tensor_files.to_bytes(arrays, metadata), double_precision=True, threads=1
     )
-    return tensor_files.to_bytes(arrays | _check_structure(engine, parameters.acsf), metadata)
+    return tensor_files.to_bytes(arrays | _check_structure(engine, parameters.descriptor), metadata)
 
 
 def from_bytes(content: bytes) -> Parameters:
@@ -70,10 +75,13 @@ def from_bytes(content: bytes) -> Parameters:
         return float(arrays[name][0])
 
     symbols, weights = metadata["elements"].split(), tuple(arrays["network_weights"].tolist())
-    named = (name.partition("descriptor.") for name in arrays)
-    acsf = ACSF._from_arrays(
-        symbols, {end: arrays[mid + end] for start, mid, end in named if not start}
-    )
+
+    def under(prefix: str) -> dict[str, np.ndarray]:
+        return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+    kind = Learned if "descriptor.tables" in arrays else ACSF
+    descriptor = kind._from_arrays(symbols, under("descriptor."))
+    per_fit = tuple(map(int, arrays["networks_per_fit"])) if kind is Learned else ()
     elements = tuple(
         ElementParameters(
             number(f"{symbol}.reference_energy"),
@@ -91,7 +99,7 @@ def from_bytes(content: bytes) -> Parameters:
     )
     units = number("energy_variance_unit"), number("force_variance_unit")
     return Parameters(
-        acsf,
+        descriptor,
         elements,
         weights,
         readout,
@@ -100,13 +108,15 @@ def from_bytes(content: bytes) -> Parameters:
         record,
         arrays.get("core.closest"),
         bool(number("novelty_widens")),
+        per_fit,
+        tuple(under(f"factors{fit}.") for fit in range(len(per_fit))),
     )
 
 
 def _arrays(parameters: Parameters) -> dict[str, Any]:
-    acsf = parameters.acsf
+    descriptor = parameters.descriptor
     arrays: dict[str, Any] = {
-        **{f"descriptor.{name}": values for name, values in acsf._arrays.items()},
+        **{f"descriptor.{name}": values for name, values in descriptor._arrays.items()},
         "network_weights": parameters.network_weights,
         "readout.components": parameters.readout.components,
         "readout.has_variance": parameters.readout.variances > 0,
@@ -115,11 +125,14 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         "force_variance_unit": parameters.variance_units[1],
         "novelty_widens": parameters.novelty_widens,
         "energy_scale": parameters.energy_scale,
+        "networks_per_fit": parameters.networks_per_fit or None,
     }
+    for fit, factors in enumerate(parameters.factors):
+        arrays |= {f"factors{fit}.{name}": values for name, values in factors.items()}
     if parameters.core is not None:
         arrays["core.closest"] = parameters.core
-        arrays["core.atomic_numbers"] = [atomic_numbers[symbol] for symbol in acsf.elements]
-    for symbol, element in zip(acsf.elements, parameters.elements, strict=True):
+        arrays["core.atomic_numbers"] = [atomic_numbers[symbol] for symbol in descriptor.elements]
+    for symbol, element in zip(descriptor.elements, parameters.elements, strict=True):
         for name in ("reference_energy", "shift", "novelty", "force_scale"):
             arrays[f"{symbol}.{name}"] = getattr(element, name)
         for index, network in enumerate(element.networks):
@@ -136,13 +149,13 @@ def _network(arrays: dict[str, np.ndarray], prefix: str) -> FrozenNetwork:
     return FrozenNetwork(layers, activations, arrays[f"{prefix}.readout"])
 
 
-def _check_structure(engine: _native.Engine, acsf: ACSF) -> dict[str, np.ndarray]:
+def _check_structure(engine: _native.Engine, descriptor: Descriptor) -> dict[str, np.ndarray]:
     """A small irregular cluster of every element, with its results, for readers to reproduce."""
-    index = np.arange(max(6, 2 * len(acsf.elements)))
+    index = np.arange(max(6, 2 * len(descriptor.elements)))
     lattice = np.column_stack([index % 2, index // 2 % 2, index // 4])
-    positions = (lattice + 0.1 * np.sin(np.outer(index + 1, [1, 2, 3]))) * 0.45 * acsf.cutoff
-    elements = index % len(acsf.elements)
-    neighbours = _native.Neighbours(acsf.cutoff, skin=0.0)
+    positions = (lattice + 0.1 * np.sin(np.outer(index + 1, [1, 2, 3]))) * 0.45 * descriptor.cutoff
+    elements = index % len(descriptor.elements)
+    neighbours = _native.Neighbours(descriptor.cutoff, skin=0.0)
     neighbours.update(positions, elements, np.zeros((3, 3)), [False] * 3)
     results = engine.evaluate(neighbours, forces=True, virials=False, sigma=True, novelty=True)
     stored = {name: results[name] for name in ("energies", "forces", "spreads", "novelty")}

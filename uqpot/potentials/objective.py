@@ -1,4 +1,4 @@
-"""The losses that Adam minimises, for every head and posterior."""
+"""The losses that descent minimises, for every head and posterior, and a watch on them."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from torch import Tensor
 from uqpot.potentials.batches import Batch
 from uqpot.potentials.least_squares import Weights
 from uqpot.potentials.trainable import Prediction, TrainablePotential
+from uqpot.potentials.training_set import TrainingSet
+from uqpot.training.placement import seeded
 from uqpot.uq.losses import gaussian_nll, mixture_nll, mixture_variance
 
 _VARIANCE_FLOOR = 1e-3  # of the typical variance, where members' spread vanishes by symmetry
@@ -28,7 +30,9 @@ class Objective:
     units: tuple[float, float]  # of the energy and force variance outputs
 
     def __call__(self, batch: Batch, generator: torch.Generator | None) -> Tensor:
-        prediction = self.potential(batch, generator)
+        return self.of(batch, self.potential(batch, generator))
+
+    def of(self, batch: Batch, prediction: Prediction) -> Tensor:
         energy, forces, stress = self.weights.residuals(batch, prediction)
         squares = (energy.square().sum() + stress.square().sum()) / self.noise
         atoms = prediction.atoms
@@ -66,3 +70,37 @@ class Objective:
             variances = variances + prediction.energies[:, -n_offsets:].square().sum(-1)
         errors = prediction.energies[:, 0] - batch.energy.values
         return gaussian_nll(errors, variances) @ batch.energy.known**2
+
+
+class Watcher:
+    """An objective on the watched frames, and their errors in words."""
+
+    def __init__(self, objective: Objective, data: TrainingSet) -> None:
+        self._objective, self._batches, self._errors = objective, data.watched, ""
+        self._kind = "training" if data.watched is data.batches else "validation"
+
+    @torch.no_grad()
+    def loss(self) -> float:
+        same_draws, rows = seeded(0), []
+        for batch in self._batches.quickly():
+            prediction = self._objective.potential(batch, same_draws)
+            energy = (prediction.energies[:, 0] - batch.energy.values) / batch.n_atoms
+            forces = prediction.forces[..., 0] - batch.forces.values
+            sums = [self._objective.of(batch, prediction), batch.n_atoms.sum()]
+            for errors, known in (
+                (forces, batch.forces.known > 0),
+                (energy, batch.energy.known > 0),
+            ):
+                sums += [(errors.square() * known).sum(), known.sum()]
+            rows.append(torch.stack(sums))
+        totals = torch.stack(rows).double().sum(0)
+        loss, forces, energy = (totals[::2] / totals[1::2]).tolist()
+        self._errors = f"{1e3 * forces**0.5:.1f} meV/Å, {1e3 * energy**0.5:.2f} meV/atom"
+        return loss
+
+    def latest(self) -> str:
+        return f"{self._kind} error {self._errors}"
+
+    def measured(self) -> str:
+        self.loss()
+        return self.latest()

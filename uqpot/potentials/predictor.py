@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,23 @@ _SIGMAS = {
 }
 _ANY_SIGMA = frozenset(name for names in _SIGMAS.values() for name in names)
 RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty")
+_BATCH_ATOMS = 8192
+_BY_FRAME = ("virial", "energy_variances")  # The engine's other results go by atom.
+
+
+class Predicted(NamedTuple):
+    """One structure of many, with its results or the reason why it has none."""
+
+    origin: str
+    atoms: Atoms
+    neighbours: _native.Neighbours
+    results: dict[str, Any]
+    fault: InputError | None = None
+
+    def checked(self) -> dict[str, Any]:
+        if self.fault is not None:
+            raise InputError(f"{self.origin}: {self.fault}")
+        return self.results
 
 
 def count_members(parameters: Parameters) -> int:
@@ -74,32 +91,92 @@ class Predictor:
         self.engine = _native.Engine(content, precision == "double", threads or 0)
         if (index := gpu_index(device)) is not None:
             self.engine.use_gpu(str(CUDA_LIBRARY), index)
-        self.neighbours = _native.Neighbours(parameters.acsf.cutoff, skin)
+        self.neighbours = _native.Neighbours(parameters.descriptor.cutoff, skin)
 
     def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
         """The named results, and any that come with them at no cost."""
-        volume = abs(np.linalg.det(atoms.cell.array)) if np.isfinite(atoms.cell.array).all() else 0
+        wanted = self._wanted(names)
+        self._search(atoms, wanted, self.neighbours)
+        return self._results([atoms], wanted, self.neighbours)[0]
+
+    def predict_many(
+        self, structures: Iterable[tuple[str, Atoms]], names: Iterable[str] | None = None
+    ) -> Iterator[Predicted]:
+        """Each structure comes after a phrase that says where it is from. They are read and
+        evaluated a batch at a time, so there may be any number."""
+        wanted, n_atoms = self._wanted(names), 0
+        batch: list[Predicted] = []
+        for origin, atoms in structures:
+            if n_atoms + len(atoms) > _BATCH_ATOMS:
+                yield from self._batch(batch, wanted)
+                batch, n_atoms = [], 0
+            # A generator may go on to change the structure that it has just given.
+            each = Predicted(origin, _snapshot(atoms), self._new_list(), {})
+            try:
+                self._search(each.atoms, wanted, each.neighbours)
+            except InputError as fault:
+                each = each._replace(fault=fault)
+            batch.append(each)
+            n_atoms += len(atoms) + 1
+        yield from self._batch(batch, wanted)
+
+    def _new_list(self) -> _native.Neighbours:
+        return _native.Neighbours(self._parameters.descriptor.cutoff, skin=0.0)
+
+    def _batch(self, batch: list[Predicted], wanted: set[str] | None) -> list[Predicted]:
+        sound = [each for each in batch if each.fault is None]
+        joined = sound[0].neighbours if len(sound) == 1 else self._new_list()
+        try:
+            if len(sound) > 1:
+                joined.join([each.neighbours for each in sound])
+            found = self._results([each.atoms for each in sound], wanted, joined)
+        except InputError as fault:
+            if len(batch) == 1:
+                return [batch[0]._replace(fault=fault)]
+            return [each for one in batch for each in self._batch([one], wanted)]
+        for each, results in zip(sound, found, strict=True):
+            each.results.update(results)
+        return batch
+
+    def _wanted(self, names: Iterable[str] | None) -> set[str] | None:
         if names is None:
-            names = (name for name in self._available if volume or "stress" not in name)
+            return None
         wanted = {names} if isinstance(names, str) else set(names)
         for name in wanted.difference(self._available):
             raise self.lacks(name)
-        self._parameters.acsf._neighbours(atoms, self.neighbours)
-        if not volume and wanted & {"stress", "stresses"}:
+        return wanted
+
+    def _search(self, atoms: Atoms, wanted: set[str] | None, found: _native.Neighbours) -> None:
+        self._parameters.descriptor._neighbours(atoms, found)
+        if wanted and wanted & {"stress", "stresses"} and not _volume(atoms):
             raise InputError("Stress needs a cell with three lattice vectors.")
+
+    def _results(
+        self, structures: list[Atoms], names: set[str] | None, found: _native.Neighbours
+    ) -> list[dict[str, Any]]:
+        wanted = set(self._available) if names is None else names
         raw = self.engine.evaluate(
-            self.neighbours,
+            found,
             forces=not wanted.isdisjoint(("forces", "stress")),
             virials="stresses" in wanted,
             sigma=not wanted.isdisjoint(_ANY_SIGMA),
             novelty="novelty" in wanted,
         )
+        named, end = [], 0
+        for frame, atoms in enumerate(structures):
+            rows = slice(end, end := end + len(atoms))
+            own = {name: each[frame if name in _BY_FRAME else rows] for name, each in raw.items()}
+            named.append(self._named(atoms, own))
+        return named
+
+    def _named(self, atoms: Atoms, raw: dict[str, np.ndarray]) -> dict[str, Any]:
         energy = float(raw["energies"].sum())
         results: dict[str, Any] = {"energy": energy, "free_energy": energy}
         results |= {name: raw[name] for name in ("energies", "forces", "novelty") if name in raw}
-        for name, virial in (("stress", "virial"), ("stresses", "virials")):
-            if volume and virial in raw:
-                results[name] = raw[virial][..., *VOIGT] / -volume
+        if "virial" in raw and (volume := _volume(atoms)):
+            for name, virial in (("stress", "virial"), ("stresses", "virials")):
+                if virial in raw:
+                    results[name] = raw[virial][..., *VOIGT] / -volume
         if "spreads" in raw:
             results |= self._sigmas(atoms, energy, raw)
         return results
@@ -126,7 +203,7 @@ class Predictor:
             "energy_sigma": float(np.sqrt(energies.sum())),
             "member_energies": energy + departures * parameters.energy_scale * n_members**0.5,
         }
-        scales = self._force_scales[parameters.acsf._element_indices(atoms.numbers)]
+        scales = self._force_scales[parameters.descriptor._element_indices(atoms.numbers)]
         results["force_sigma_raw"] = results["force_sigma"] / scales
         results["energy_sigma_raw"] = results["energy_sigma"] / parameters.energy_scale
         for index, part in enumerate(_PARTS):
@@ -145,3 +222,13 @@ class Predictor:
             f"This model's method, {self._parameters.record.get('method')}, has no {part} part, "
             f"so it cannot give {name}. These methods have one: {others}."
         )
+
+
+def _volume(atoms: Atoms) -> float:
+    return abs(np.linalg.det(atoms.cell.array)) if np.isfinite(atoms.cell.array).all() else 0.0
+
+
+def _snapshot(atoms: Atoms) -> Atoms:
+    copy = atoms.copy()
+    copy.calc = atoms.calc
+    return copy

@@ -6,6 +6,7 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from uqpot.descriptors.acsf import ACSF
+from uqpot.descriptors.base import Descriptor, Neighbourhood
 from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.settings import WIMER_CUTOFFS, Settings
 from uqpot.structures.labels import Frame
@@ -21,17 +22,25 @@ def elements_of(frames: Sequence[Frame]) -> tuple[str, ...]:
     return tuple(chemical_symbols[number] for number in numbers)
 
 
+def distances_to(frames: Sequence[Frame], rank: int, reach: float) -> np.ndarray:
+    """(2, atoms): to the nearest neighbour and to that of ``rank``, for a sample of the frames."""
+    sample = frames[:: -(-len(frames) // _SAMPLED_FRAMES)]
+    return np.concatenate([neighbour_distances(frame, [1, rank], reach) for frame in sample]).T
+
+
+def shortest_common(nearest: np.ndarray, cutoff: float, reach: float) -> float:
+    if nearest.min() >= min(cutoff, reach):
+        raise InputError(f"No two atoms lie within the cutoff of {cutoff} Å. Are lengths in Å?")
+    return round(min(float(np.quantile(nearest, 0.01)), 0.6 * cutoff), 2)
+
+
 def choose_descriptor(frames: Sequence[Frame], settings: Settings) -> ACSF:
     elements = elements_of(frames)
-    sample = frames[:: -(-len(frames) // _SAMPLED_FRAMES)]
-    ranks, reach = [1, settings.neighbours], _CUTOFF_RANGE[1]
-    nearest, enclosing = np.concatenate([neighbour_distances(f, ranks, reach) for f in sample]).T
+    nearest, enclosing = distances_to(frames, settings.neighbours or 44, _CUTOFF_RANGE[1])
     cutoff = settings.cutoff or round(float(np.clip(np.median(enclosing), *_CUTOFF_RANGE)), 2)
     if settings.preset == "wimer" and not settings.cutoff:
         cutoff = max(WIMER_CUTOFFS.get(element, cutoff) for element in elements)
-    if nearest.min() >= min(cutoff, _CUTOFF_RANGE[1]):
-        raise InputError(f"No two atoms lie within the cutoff of {cutoff} Å. Are lengths in Å?")
-    shortest = round(min(float(np.quantile(nearest, 0.01)), 0.6 * cutoff), 2)
+    shortest = shortest_common(nearest, cutoff, _CUTOFF_RANGE[1])
     return ACSF.preset(
         settings.descriptor,
         elements,
@@ -41,24 +50,29 @@ def choose_descriptor(frames: Sequence[Frame], settings: Settings) -> ACSF:
     )
 
 
-def descriptor_samples(acsf: ACSF, frames: Sequence[Frame]) -> list[np.ndarray]:
+def descriptor_samples(descriptor: Descriptor, frames: Sequence[Frame]) -> list[np.ndarray]:
     """For each element, the descriptors of all its atoms."""
-    blocks: list[list[np.ndarray]] = [[] for _ in acsf.elements]
+    blocks: list[list[np.ndarray]] = [[] for _ in descriptor.elements]
     for frame in frames:
         with blaming(frame.origin):
-            values, elements = acsf.values(frame.atoms), acsf._element_indices(frame.atoms.numbers)
-        for index, size in enumerate(acsf.sizes):
+            values, elements = (
+                descriptor.values(frame.atoms),
+                descriptor._element_indices(frame.atoms.numbers),
+            )
+        for index, size in enumerate(descriptor.sizes):
             blocks[index].append(values[elements == index, :size])
     return [np.concatenate(own) for own in blocks]
 
 
 def energies_per_element(
-    acsf: ACSF, frames: Sequence[Frame], energies: Sequence[float | None]
+    descriptor: Neighbourhood, frames: Sequence[Frame], energies: Sequence[float | None]
 ) -> np.ndarray:
     """The energy of an atom of each element that best adds up to each frame's, where given."""
     rows = [
         np.append(
-            np.bincount(acsf._element_indices(frame.atoms.numbers), minlength=len(acsf.elements)),
+            np.bincount(
+                descriptor._element_indices(frame.atoms.numbers), minlength=len(descriptor.elements)
+            ),
             energy,
         )
         / len(frame.atoms)

@@ -19,7 +19,7 @@ _PRIOR_PRECISION = 1e-6  # of the mean curvature
 
 
 class Residuals(NamedTuple):
-    """Of the training frames. Lists go by element, over the atoms that have force labels."""
+    """Of the training frames. Lists go by network, over the atoms that have force labels."""
 
     features: list[Tensor]  # what the readout reads
     squares: list[Tensor]  # mean over the three force components
@@ -38,10 +38,9 @@ def residuals(potential: TrainablePotential, batches: Batches) -> Residuals:
         squares = (prediction.forces[..., 0] - batch.forces.values).square().mean(1)
         first_offset = prediction.forces.shape[2] - prediction.atoms.offsets.shape[1]
         spreads = prediction.forces[..., first_offset:].square().sum(2).mean(1)
-        for element, part in batch.parts.items():
-            known = batch.forces.known[part.atoms, 0] > 0
-            features = potential.networks[element].features(part.inputs[known])
-            rows[element].append((features, squares[part.atoms[known]], spreads[part.atoms[known]]))
+        for network, atoms, features in potential.readout_features(batch):
+            known = batch.forces.known[atoms, 0] > 0
+            rows[network].append((features[known], squares[atoms[known]], spreads[atoms[known]]))
     columns = [[torch.cat([row[k] for row in own]) for own in rows] for k in range(3)]
     energy, force = (max(float(torch.cat(each).mean()), 1e-16) for each in (energies, columns[1]))
     return Residuals(columns[0], columns[1], columns[2], (energy, force))
@@ -88,7 +87,7 @@ def _laplace_rows(
     settings: Settings,
     generator: torch.Generator,
 ) -> list[Tensor]:
-    """For each element, offsets from a Laplace posterior over all the elements' last layers.
+    """For each network, offsets from a Laplace posterior over all the networks' last layers.
 
     A potential's error comes from its form, not from noise in the labels, so the posterior as it
     stands is far too narrow. It is widened until it carries ``share`` of the training error.

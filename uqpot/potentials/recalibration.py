@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.potentials import preparation, readouts
@@ -16,7 +17,7 @@ from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.training import group_counts, splits
-from uqpot.potentials.training_set import TrainingSet
+from uqpot.potentials.training_set import FixedSet
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
 from uqpot.training.placement import seeded
@@ -60,9 +61,9 @@ def calibrate(
         return Model._of(calibrated(raw, errors, "frames given to calibrate"))
 
     before = collect_errors(loaded, [*frames, *held_out])["forces"]
-    settings = Settings()
+    settings = Settings(descriptor="default")
     preparation.check_labels(frames, settings)
-    if lacking := set(parameters.acsf.elements).difference(preparation.elements_of(frames)):
+    if lacking := set(parameters.descriptor.elements).difference(preparation.elements_of(frames)):
         raise InputError(
             f"The training frames hold no {', '.join(sorted(lacking))}. Give them all."
         )
@@ -82,7 +83,7 @@ def calibrate(
         parts = [
             collect_errors(Model._of(_with_uncertainty(parameters, kept, settings)), left_out)
             for kept, left_out in splits(
-                parameters.acsf, frames, _LEAVE_OUT_FOLDS, seed=0, required=True
+                parameters.descriptor.elements, frames, _LEAVE_OUT_FOLDS, seed=0, required=True
             )
         ]
         errors, source = join_errors(parts), "leave-out residuals of the training frames"
@@ -95,7 +96,9 @@ def _with_uncertainty(
     parameters: Parameters, frames: Sequence[Frame], settings: Settings
 ) -> Parameters:
     """New readout rows are fitted on whitened inputs, and appended to the untouched network."""
-    data = TrainingSet(parameters.acsf, frames, [], settings, parameters)
+    if not isinstance(parameters.descriptor, ACSF):
+        raise InputError("A learned model gets its σ in training. Train on with --start.")
+    data = FixedSet(parameters.descriptor, frames, [], settings, parameters)
     potential = thawed(parameters, 0, data, energy_unit=1.0)
     units = readouts.residuals(potential, data.sample_batches).units
     generator = seeded(settings.seed)

@@ -8,25 +8,41 @@ import numpy as np
 from ase import Atoms
 from ase.data import atomic_numbers, covalent_radii
 
-from uqpot.descriptors.acsf import ACSF
+from uqpot.descriptors.base import Neighbourhood
 from uqpot.errors import UqpotWarning
 from uqpot.potentials.model import Model
+from uqpot.potentials.model_file import Parameters
+from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 
 # The core's taper is steep, and σ knows nothing of it. It stays clear of the contacts that a warmer
 # run makes first, which also leaves it zero on every training frame.
-_MARGIN = 0.95
+_MARGIN = 0.85
+_FIRST_MARGIN = 0.95  # for work that was begun in format version 1
 
 
-def core_radii(acsf: ACSF, frames: Sequence[Frame]) -> np.ndarray:
-    """(elements, elements). A pair that the frames never show bonded gets a bond's length."""
-    radii = covalent_radii[[atomic_numbers[symbol] for symbol in acsf.elements]]
-    closest = np.minimum(radii + radii[:, None], 0.9 * min(acsf._reaches))
+def choose_core(
+    descriptor: Neighbourhood, frames: Sequence[Frame], settings: Settings, start: Parameters | None
+) -> np.ndarray | None:
+    """(elements, elements). A pair that the frames never show bonded gets a bond's length, and one
+    that a starting model has seen closer keeps that distance."""
+    earlier = None if start is None else start.core
+    if not (settings.zbl or (settings._version == 1 and earlier is not None)):
+        return None
+    radii = covalent_radii[[atomic_numbers[symbol] for symbol in descriptor.elements]]
+    closest = np.minimum(radii + radii[:, None], 0.9 * min(descriptor._reaches))
     for frame in frames:
         with blaming(frame.origin):
-            closest = np.minimum(closest, acsf._neighbours(frame.atoms).closest(len(radii)))
-    return _MARGIN * closest
+            closest = np.minimum(closest, descriptor._neighbours(frame.atoms).closest(len(radii)))
+    if settings._version == 1:
+        return _FIRST_MARGIN * closest
+    core = _MARGIN * closest
+    if start is not None and earlier is not None:
+        names = descriptor.elements, start.descriptor.elements
+        new, old = (np.ix_(k, k) for k in np.intersect1d(*names, return_indices=True)[1:])
+        core[new] = np.minimum(core[new], earlier[old])
+    return core
 
 
 def check_dimers(model: Model) -> None:

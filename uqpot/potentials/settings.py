@@ -1,15 +1,19 @@
 """Every training option, its default, and the named presets."""
 
+import warnings
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, PrivateAttr
 
+from uqpot.errors import InputError, UqpotWarning
+from uqpot.files import PathLike
 from uqpot.potentials.least_squares import Weights
 from uqpot.structures.labels import LabelKeys
 from uqpot.uq.methods import Method
 from uqpot.uq.settings import MethodSettings
 
+# What each preset means with fixed functions. A learned descriptor's recipe reads the name.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"descriptor": "fast", "neighbours": 26, "size": 400},
@@ -40,8 +44,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dropout": 0.1,
         "isotropic": False,
         "prediction": "best",
+        "zbl": False,
     },
 }
+_FIXED = {"descriptor": "default", "neighbours": 44, "size": 1500}
+_LEARNED = {"descriptor": "learned", "energy_weight": 10.0, "batch_atoms": 200}
+_ONLY_FIXED = ("iterations", "element_blind", "scaling", "cache")
 WIMER_CUTOFFS = {"Cu": 4.1, "Ge": 5.6, "Li": 5.2, "Mo": 5.2, "Ni": 3.9, "Si": 5.5, "C": 4.5}
 
 
@@ -56,14 +64,16 @@ class Settings(MethodSettings):
     stress_key: str | None = None
     stress_unit: str | None = None
 
-    descriptor: Literal["default", "fast", "accurate", "weighted", "set51", "set30"] = "default"
+    descriptor: Literal["learned", "default", "fast", "accurate", "weighted", "set51", "set30"] = (
+        "learned"
+    )
     element_blind: bool = False
     cutoff: Annotated[float, Field(ge=1, le=12)] | None = None
-    neighbours: Annotated[int, Field(ge=1, le=500)] = 44
+    neighbours: Annotated[int, Field(ge=1, le=500)] | None = None
     scaling: Literal["whiten", "z-score"] = "whiten"
 
-    size: Annotated[int, Field(ge=1, le=10**6)] = 1500
-    zbl: bool = False
+    size: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    zbl: bool = True
 
     energy_weight: PositiveFloat = 12.0
     energy_size_exponent: Annotated[float, Field(ge=0, le=1)] = 0.5
@@ -71,13 +81,67 @@ class Settings(MethodSettings):
     group_weights: dict[str, PositiveFloat] = Field(default_factory=dict)
     huber: PositiveFloat | None = None
 
-    optimiser: Literal["gauss-newton", "adam"] | None = None
+    optimiser: Literal["soap", "gauss-newton", "adam"] | None = None
     iterations: PositiveInt = 30
     batch_atoms: PositiveInt = 256
     memory_gb: NonNegativeFloat = 4.0
     cache: Path | None = None
 
     isotropic: bool = True
+
+    _version: int = PrivateAttr(2)
+
+    @classmethod
+    def resolve(
+        cls,
+        config: PathLike | None,
+        options: dict[str, Any],
+        learned: bool | None = None,
+        version: int = 2,
+    ) -> Self:
+        """Options win over the config file, and both over the preset. None means unset.
+
+        The options choose the kind of descriptor, unless a starting model's is ``learned`` or not.
+        ``version`` 1 gives the defaults of work that was begun in that format.
+        """
+        given = cls._given(config, options)
+        fixing = _fixing(given)
+        if given.get("descriptor") == "learned" and fixing:
+            name = next(iter(fixing))
+            raise InputError(
+                f"{name}: {given[name]} is for fixed functions, and the descriptor is learned. "
+                "Leave out one of the two."
+            )
+        if learned and fixing:
+            message = (
+                f"The starting model is learned, so these have no effect: {', '.join(fixing)}."
+            )
+            warnings.warn(message, UqpotWarning, stacklevel=3)
+        if learned is None:
+            learned = given.get("descriptor") == "learned" or (version > 1 and not fixing)
+        if learned:
+            kept = {k: v for k, v in given.items() if k not in (*fixing, *_ONLY_FIXED)}
+            settings = cls._of(kept, _LEARNED)
+        else:
+            defaults = _FIXED | {"zbl": version > 1} | PRESETS[given.get("preset", "default")]
+            if given.get("descriptor") == "learned":
+                given["descriptor"] = defaults["descriptor"]
+            settings = cls._of(given, defaults)
+        settings._version = version
+        return settings
+
+    def changed(self, **options: Any) -> Self:
+        current = self.model_dump(exclude=set(_ONLY_FIXED) if self.is_learned else None)
+        return self.resolve(None, current | options, version=self._version)
+
+    @property
+    def is_learned(self) -> bool:
+        return self.descriptor == "learned"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        unused = _ONLY_FIXED if self.is_learned else ()
+        return {name: value for name, value in super().identity.items() if name not in unused}
 
     @property
     def combination(self) -> Method:
@@ -96,3 +160,16 @@ class Settings(MethodSettings):
     @property
     def label_keys(self) -> LabelKeys:
         return LabelKeys(self.energy_key, self.forces_key, self.stress_key, self.stress_unit)
+
+
+def _fixing(given: dict[str, Any]) -> list[str]:
+    """The options that only fixed functions have."""
+    named = [name for name in _ONLY_FIXED if given.get(name) is not None]
+    if given.get("descriptor") == "learned" and given.get("element_blind") is False:
+        named.remove("element_blind")
+    chosen = {
+        "descriptor": given.get("descriptor") not in (None, "learned"),
+        "optimiser": given.get("optimiser") == "gauss-newton",
+        "preset": given.get("preset") == "wimer",
+    }
+    return named + [name for name, is_fixed in chosen.items() if is_fixed]

@@ -1,6 +1,6 @@
 """The potential in torch: a network for each element, applied to a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from uqpot.potentials.batches import Batch
 from uqpot.uq.layers import Noise
 from uqpot.uq.network import Network, Outputs
+from uqpot.uq.sensitivity import Sensitivity
 
 
 class Prediction(NamedTuple):
@@ -39,8 +40,7 @@ class TrainablePotential(nn.Module):
             with torch.enable_grad():
                 inputs = part.inputs.detach().requires_grad_()
                 out: Outputs = self.networks[element](inputs, noise)
-                mixed = out.components if out.components.shape[1] > 1 else out.offsets[:, :0]
-                energies = torch.cat([out.mean[:, None], mixed, out.offsets], 1) * self.energy_unit
+                energies = energy_sets(out) * self.energy_unit
                 gradients[element] = _gradients(energies, inputs, training)
             outputs.append(out)
             totals.append((energies[part.in_frame] * part.present[..., None]).sum(1))
@@ -50,6 +50,46 @@ class TrainablePotential(nn.Module):
             torch.stack(totals).sum(0),
             *_forces_and_stress(batch, gradients, order),
         )
+
+    def penalised(self) -> list[Tensor]:
+        """The weights that an L2 penalty acts on."""
+        return [dense.weight for network in self.networks for dense in network.dense]
+
+    def readout_features(self, batch: Batch) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """For each network in use: its index, its atoms, and what its readout reads."""
+        for element, part in batch.parts.items():
+            yield element, part.atoms, self.networks[element].features(part.inputs)
+
+    @torch.no_grad()
+    def jacobian(self, batch: Batch, readout_only: bool) -> Tensor:
+        """Of the energies, forces and stress, row after row. Columns go network by network,
+        and are in units of ``energy_unit``."""
+        n_rows = sum(label.values.numel() for label in (batch.energy, batch.forces, batch.stress))
+        columns = []
+        for element, network in enumerate(self.networks):
+            fitted = [network.readout.weight[0]] if readout_only else network.parameters()
+            width = sum(weight.numel() for weight in fitted)
+            if element not in batch.parts:
+                columns.append(batch.volumes.new_zeros(n_rows, width))
+                continue
+            part = batch.parts[element]
+            assert part.forces is not None
+            sensitivity = Sensitivity(network, part.inputs, readout_only)
+            no_stress = batch.volumes.new_zeros(batch.stress.values.numel(), width)
+            rows = [
+                sensitivity.of_values(part.in_frame, part.present),
+                sensitivity.of_slopes(*part.forces).flatten(0, 1),
+                sensitivity.of_slopes(*part.stress).flatten(0, 1) if part.stress else no_stress,
+            ]
+            columns.append(torch.cat(rows))
+        return torch.cat(columns, dim=1) if len(columns) > 1 else columns[0]
+
+
+def energy_sets(out: Outputs) -> Tensor:
+    """(atoms, sets), as in ``Prediction``."""
+    mixed = out.components if out.components.shape[1] > 1 else out.offsets[:, :0]
+    others = [each for each in (mixed, out.offsets) if each.shape[1]]
+    return torch.cat([out.mean[:, None], *others], 1) if others else out.components
 
 
 def _forces_and_stress(

@@ -1,29 +1,37 @@
 """``uqpot.train``: split the frames, fit, and calibrate on frames that the fit did not see."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
-from uqpot.errors import InputError
+from uqpot.descriptors.learned import Learned
+from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike, fingerprint
 from uqpot.potentials import preparation, repulsion
 from uqpot.potentials.calibration import calibrated, with_tails
 from uqpot.potentials.consistency import check_consistency
 from uqpot.potentials.evaluation import NO_GROUP, Errors, collect_errors, join_errors
 from uqpot.potentials.fitting import Fitter
+from uqpot.potentials.fixed_fitting import FixedFitter
+from uqpot.potentials.learned.batches import PairSet
+from uqpot.potentials.learned.fitter import LearnedFitter
+from uqpot.potentials.learned.recipe import Recipe, choose_recipe
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.training_set import TrainingSet, sample_of
+from uqpot.potentials.training_set import FixedSet, sample_of
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data, blaming, read_frames
 from uqpot.structures.screening import screen, warn_of_shared
-from uqpot.structures.splits import folds
+from uqpot.structures.splits import folds, sparing
+from uqpot.training.checkpoints import version_of
 from uqpot.training.course import Course, run_course
 from uqpot.training.placement import placed_on
 
@@ -54,8 +62,11 @@ def train(
     Progress is kept in the file ``checkpoint``, if given, and ``resume`` goes on from it. Ctrl-C
     raises ``uqpot.TrainingInterrupted``, which holds the best model so far.
     """
-    settings = Settings.resolve(config, options)
-    trainer = Trainer(data, valid, settings, None if start is None else as_model(start))
+    earlier = None if start is None else as_model(start)
+    learned = None if earlier is None else isinstance(earlier.descriptor, Learned)
+    version = version_of(checkpoint if resume else None)
+    settings = Settings.resolve(config, options, learned, version)
+    trainer = Trainer(data, valid, settings, earlier)
     return run_course(trainer, settings, checkpoint, resume, progress)
 
 
@@ -75,14 +86,9 @@ class Trainer:
         held_out = [] if valid is None else read_frames(valid, settings.label_keys, settings.units)
         preparation.check_labels(frames, settings)
         self._start = start._parameters if start else None
-        self._acsf = start.descriptor if start else preparation.choose_descriptor(frames, settings)
-        if unknown := set(preparation.elements_of(frames)) ^ set(self._acsf.elements):
-            raise InputError(
-                f"The frames must hold the starting model's elements and no others: "
-                f"{', '.join(self._acsf.elements)}. They differ in {', '.join(sorted(unknown))}."
-            )
-        with_core = settings.zbl or (self._start is not None and self._start.core is not None)
-        self._core = repulsion.core_radii(self._acsf, [*frames, *held_out]) if with_core else None
+        self._plan = _plan(frames, settings, start)
+        self._seen = seen = self._plan.shape if isinstance(self._plan, Recipe) else self._plan
+        self._core = repulsion.choose_core(seen, [*frames, *held_out], settings, self._start)
         self.check_usable(held_out)
         screen([*frames, *held_out])
         warn_of_shared(frames, held_out, "validation")
@@ -91,31 +97,32 @@ class Trainer:
         self.fingerprint = fingerprint(
             fingerprint_of(frames), fingerprint_of(held_out), start and start._content
         )
-        if not held_out and len(frames) >= _FEWEST_TO_HOLD_OUT:
-            frames, held_out = next(splits(self._acsf, frames, 10, settings.seed), (frames, []))
-        elif not held_out and hold_out:
-            frames, held_out = next(splits(self._acsf, frames, 5, settings.seed, required=True))
+        split = partial(splits, seen.elements, seed=settings.seed)
+        if not held_out and (len(frames) >= _FEWEST_TO_HOLD_OUT or hold_out):
+            few = len(frames) < _FEWEST_TO_HOLD_OUT
+            found = split(frames, 5 if few else 10, required=few, by_group=settings._version > 1)
+            frames, held_out = next(found, (frames, []))
         self.frames, self.held_out = frames, held_out
-        folded = splits(self._acsf, frames, _CROSS_FOLDS, settings.seed, required=True)
-        self._folds = [] if held_out else list(folded)
+        self._folds = [] if held_out else list(split(frames, _CROSS_FOLDS, required=True))
         self.summary = (
-            f"{', '.join(self._acsf.elements)}: {len(frames)} training frames "
+            f"{', '.join(seen.elements)}: {len(frames)} training frames "
             f"({sum(len(frame.atoms) for frame in frames)} atoms), {len(held_out)} held out. "
-            f"Cutoff {self._acsf.cutoff:g} Å, {self._acsf.width} functions per atom."
+            f"Cutoff {seen.cutoff:g} Å, {seen.width} {'learned ' * settings.is_learned}functions "
+            "per atom."
         )
-        self.prepared = TrainingSet(self._acsf, frames, held_out, settings)
+        self.prepared = self._prepare(frames, held_out, settings)
         self._fitter: Fitter | None = None
 
     def check_usable(self, frames: Sequence[Frame]) -> None:
         """A fault in frames that are needed later should not wait until the fit is done."""
         for frame in frames:
             with blaming(frame.origin):
-                self._acsf.values(frame.atoms)
+                self._seen._neighbours(frame.atoms).pairs()
 
     def model(self, settings: Settings, course: Course) -> Model:
         """Methods trained in turn on one ``course`` share their mean fits."""
         if self._fitter is None or self._fitter.course is not course:
-            self._fitter = Fitter(self.prepared, course, self._start)
+            self._fitter = self._new_fitter(self.prepared, course)
         parameters = replace(self._fitter.fit(settings), core=self._core)
         return self.calibrated(parameters, settings, self._cross_validate(settings, course))
 
@@ -143,6 +150,18 @@ class Trainer:
         repulsion.check_dimers(model)
         return model
 
+    def _prepare(
+        self, frames: Sequence[Frame], watched: Sequence[Frame], settings: Settings
+    ) -> PairSet | FixedSet:
+        if isinstance(self._plan, Recipe):
+            return PairSet(self._plan, frames, watched, settings)
+        return FixedSet(self._plan, frames, watched, settings)
+
+    def _new_fitter(self, data: PairSet | FixedSet, course: Course) -> Fitter:
+        if isinstance(data, PairSet):
+            return LearnedFitter(data, course, self._start)
+        return FixedFitter(data, course, self._start)
+
     def _cross_validate(self, settings: Settings, course: Course) -> list[Errors]:
         """The errors of each fold that was fitted to the end."""
         parts = []
@@ -151,25 +170,53 @@ class Trainer:
                 break
             course.say(f"Cross-validating σ: fold {number} of {len(self._folds)}")
             with course.quietly():
-                data = TrainingSet(self._acsf, kept, [], settings)
-                fitted = Fitter(data, course, self._start).fit(settings)
+                fitted = self._new_fitter(self._prepare(kept, [], settings), course).fit(settings)
             if not course.interrupted:
                 parts.append(collect_errors(Model._of(replace(fitted, core=self._core)), left_out))
         return parts
 
 
+def _plan(frames: Sequence[Frame], settings: Settings, start: Model | None) -> ACSF | Recipe:
+    """The fixed functions, or the recipe of a learned descriptor."""
+    if start is None:
+        choose = choose_recipe if settings.is_learned else preparation.choose_descriptor
+        return choose(frames, settings)
+    descriptor, elements = start.descriptor, preparation.elements_of(frames)
+    if isinstance(descriptor, Learned):
+        if lost := [element for element in start.elements if element not in elements]:
+            message = f"The frames hold no {', '.join(lost)}, so the new model will not either."
+            warnings.warn(message, UqpotWarning, stacklevel=4)
+        recipe = choose_recipe(frames, settings, descriptor.cutoff)
+        return recipe._replace(shape=replace(descriptor.shape, elements=elements))
+    if unknown := set(elements) ^ set(start.elements):
+        raise InputError(
+            f"The frames must hold the starting model's elements and no others: "
+            f"{', '.join(start.elements)}. They differ in {', '.join(sorted(unknown))}. "
+            "Only a learned model can take new elements."
+        )
+    assert isinstance(descriptor, ACSF)
+    return descriptor
+
+
 def splits(
-    acsf: ACSF, frames: Sequence[Frame], n_folds: int, seed: int, required: bool = False
+    elements: Sequence[str],
+    frames: Sequence[Frame],
+    n_folds: int,
+    seed: int,
+    required: bool = False,
+    by_group: bool = False,
 ) -> Iterator[tuple[list[Frame], list[Frame]]]:
-    """Each fold that can be left out without losing an element or a kind of label."""
+    """Each fold that can be left out without losing an element or a kind of label. With
+    ``by_group``, no fold takes most of a group or of a set of elements."""
     assigned = folds(frames, n_folds, seed)
     for fold in np.unique(assigned):
-        kept = [frame for frame, own in zip(frames, assigned, strict=True) if own != fold]
+        out = sparing(frames, assigned == fold) if by_group else assigned == fold
+        kept = [frame for frame, is_out in zip(frames, out, strict=True) if not is_out]
         with_forces = [frame for frame in kept if frame.forces is not None]
-        complete = with_forces and preparation.elements_of(with_forces) == acsf.elements
-        if complete and any(frame.energy is not None for frame in kept):
+        complete = with_forces and set(preparation.elements_of(with_forces)) == set(elements)
+        if complete and out.any() and any(frame.energy is not None for frame in kept):
             required = False
-            yield kept, [frame for frame, own in zip(frames, assigned, strict=True) if own == fold]
+            yield kept, [frame for frame, is_out in zip(frames, out, strict=True) if is_out]
     if required:
         raise InputError(
             "No frame can be held out to calibrate σ while the rest keep every element, energies "

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
 from uqpot.potentials import preparation
 from uqpot.potentials.batch_store import Batches
-from uqpot.potentials.batches import Featuriser, InputMap
+from uqpot.potentials.batches import Batcher, Featuriser, InputMap
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
@@ -17,42 +18,24 @@ from uqpot.uq.whitening import novelty_map, whitening, z_scores
 _WHITENING_FLOOR = 1e-2
 _CONTRAST_PRIOR = 0.1
 _SAMPLED_ATOMS = 120_000  # over all elements
+Kind = TypeVar("Kind", bound=Batcher)
 
 
-class TrainingSet:
-    """``watched`` frames steer Adam's schedule and pick its best epoch; with none, the training
-    frames do. An ``existing`` model lends its reference energies and its functions' scales.
-
-    Scalings and posteriors come from ``sample``, which is all the frames unless they are many.
+class TrainingSet(Generic[Kind]):
+    """``watched`` frames steer the schedule and pick the best epoch; with none, the training
+    frames do. Scalings and posteriors come from ``sample``, which is all of them unless they
+    are many.
     """
 
     def __init__(
         self,
-        acsf: ACSF,
+        featuriser: Kind,
         frames: Sequence[Frame],
         watched: Sequence[Frame],
+        sample: Sequence[Frame],
         settings: Settings,
-        existing: Parameters | None = None,
     ) -> None:
-        self.frames, self.sample = frames, sample_of(frames, _SAMPLED_ATOMS)
-        maps, self.novelty_maps = [], []
-        for index, each in enumerate(preparation.descriptor_samples(acsf, self.sample)):
-            # An imported network may read a function of size 1e-100, which would look constant.
-            gains = np.ones(each.shape[1])
-            if existing is not None:
-                gains = np.maximum(existing.elements[index].networks[0].input_gains(), gains)
-            scaled, whiten = each * gains, settings.scaling == "whiten"
-            priors = _priors(acsf, acsf.elements[index])
-            matrix = whitening(scaled, _WHITENING_FLOOR, priors) if whiten else z_scores(scaled)
-            maps.append(InputMap(each.mean(0), matrix * gains))
-            self.novelty_maps.append(novelty_map(scaled - scaled.mean(0)) * np.append(gains, 1))
-        if existing is None:
-            references = preparation.energies_per_element(acsf, frames, [f.energy for f in frames])
-        else:
-            references = np.array([element.reference_energy for element in existing.elements])
-        self.featuriser = Featuriser(
-            acsf, maps, references, settings.stress_weight > 0, settings.group_weights
-        )
+        self.featuriser, self.frames, self.sample = featuriser, frames, sample
         spare = settings.memory_gb * 1e9 - _other_bytes([*frames, *watched])
 
         def batched(part: Sequence[Frame], held: bool = True) -> Batches:
@@ -67,6 +50,43 @@ class TrainingSet:
         self.sample_batches = self.batches if whole else batched(self.sample, held=False)
         forces = np.concatenate([frame.forces for frame in frames if frame.forces is not None])
         self.force_rms, self.n_forces = max(float(np.sqrt(np.mean(forces**2))), 1e-6), forces.size
+
+
+class FixedSet(TrainingSet[Featuriser]):
+    """An ``existing`` model lends its reference energies and its functions' scales."""
+
+    def __init__(
+        self,
+        acsf: ACSF,
+        frames: Sequence[Frame],
+        watched: Sequence[Frame],
+        settings: Settings,
+        existing: Parameters | None = None,
+    ) -> None:
+        sample = sample_of(frames, _SAMPLED_ATOMS)
+        maps, self.novelty_maps = [], []
+        for index, each in enumerate(preparation.descriptor_samples(acsf, sample)):
+            # An imported network may read a function of size 1e-100, which would look constant.
+            gains = np.ones(each.shape[1])
+            if existing is not None:
+                gains = np.maximum(existing.elements[index].networks[0].input_gains(), gains)
+            scaled, whiten = each * gains, settings.scaling == "whiten"
+            priors = _priors(acsf, acsf.elements[index])
+            matrix = whitening(scaled, _WHITENING_FLOOR, priors) if whiten else z_scores(scaled)
+            maps.append(InputMap(each.mean(0), matrix * gains))
+            self.novelty_maps.append(novelty_map(scaled - scaled.mean(0)) * np.append(gains, 1))
+        if existing is None:
+            references = preparation.energies_per_element(acsf, frames, [f.energy for f in frames])
+        else:
+            references = np.array([element.reference_energy for element in existing.elements])
+        featuriser = Featuriser(
+            descriptor=acsf,
+            input_maps=maps,
+            reference_energies=references,
+            use_stress=settings.stress_weight > 0,
+            group_weights=settings.group_weights,
+        )
+        super().__init__(featuriser, frames, watched, sample, settings)
 
 
 def sample_of(frames: Sequence[Frame], n_atoms: int) -> Sequence[Frame]:

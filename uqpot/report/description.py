@@ -1,6 +1,5 @@
 """What ``uqpot info`` prints."""
 
-from collections import Counter
 from pathlib import Path
 
 from uqpot.engines.lammps import pair_lines
@@ -19,14 +18,13 @@ extrapolate the tail of the signal on frames like the training data: in such fra
 
 
 def print_description(model: Model, path: Path) -> None:
-    parameters, acsf = model._parameters, model.descriptor
-    kinds = Counter(f.kind for f in acsf.functions if f.centre == acsf.elements[0])
+    parameters = model._parameters
     first = parameters.elements[0].networks[0]
     layers = [f"{len(w)} {name}" for w, name in zip(first.layers, first.activations, strict=True)]
     facts = {
         "Elements": ", ".join(model.elements),
-        "Cutoff": f"{model.cutoff:.4g} Å, {acsf.cutoff_shape}",
-        "Descriptor": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
+        "Cutoff": f"{model.cutoff:.4g} Å",
+        "Descriptor": model.descriptor._summary,
         "Hidden layers": ", ".join(layers) or "none",
         "Core": "none" if parameters.core is None else "ZBL",
         "Method": model.method or "none; add σ with `uqpot calibrate`",

@@ -14,7 +14,7 @@ from torch import Tensor
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike, check_format, check_output, write_whole
 
-FORMAT, FORMAT_VERSION = "uqpot-checkpoint", 1
+FORMAT, FORMAT_VERSION = "uqpot-checkpoint", 2
 _SECONDS_BETWEEN_WRITES = 2.0
 State = dict[str, Tensor]
 
@@ -28,6 +28,9 @@ class Checkpoint:
     def __init__(self, path: Path | None = None, identity: Mapping[str, Any] | None = None) -> None:
         self._path, self._identity = path, dict(identity or {})
         self._stages: dict[str, State] = {}
+        self._version = (
+            FORMAT_VERSION  # A run keeps the version, and so the defaults, that it began with.
+        )
         self._written = -_SECONDS_BETWEEN_WRITES
 
     @classmethod
@@ -63,7 +66,7 @@ class Checkpoint:
             for stage, own in self._stages.items()
             for name, each in own.items()
         }
-        metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION)}
+        metadata = {"format": FORMAT, "format_version": str(self._version)}
         metadata["identity"] = json.dumps(self._identity)
         write_whole(self._path, safetensors.torch.save(tensors, metadata))
         self._written = time.monotonic()
@@ -72,7 +75,7 @@ class Checkpoint:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
-                check_format(str(path), metadata, FORMAT, FORMAT_VERSION)
+                self._version = check_format(str(path), metadata, FORMAT, FORMAT_VERSION)
                 stored = dict(json.loads(metadata["identity"]))
                 for key in file.offset_keys():
                     stage, _, name = key.partition(".")
@@ -80,6 +83,15 @@ class Checkpoint:
         except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it.") from None
         check_same(stored, self._identity, f"The checkpoint {path}", "leave out --resume")
+
+
+def version_of(file: PathLike | None) -> int:
+    """The format version of a run that goes on from ``file``."""
+    try:
+        with safetensors.safe_open(file or "", "pt") as opened:
+            return check_format(str(file), opened.metadata() or {}, FORMAT, FORMAT_VERSION)
+    except (OSError, safetensors.SafetensorError):
+        return FORMAT_VERSION  # Opening it names any fault.
 
 
 def check_same(stored: Mapping[str, Any], now: Mapping[str, Any], what: str, remedy: str) -> None:

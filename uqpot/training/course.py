@@ -3,7 +3,7 @@
 import math
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -72,7 +72,10 @@ class Course:
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def run(self, title: str, optimiser: Optimiser) -> None:
+    def run(
+        self, title: str, optimiser: Optimiser, remark: Callable[[], str] | None = None
+    ) -> None:
+        """``remark`` describes each step in place of the optimiser."""
         number, done, last = self._stages, 0, math.ceil(self._share * optimiser.total - 1e-9)
         state = self._checkpoint.stage(number) if self._checkpoint else None
         # A stage that began before the earlier ones had come this far began from other weights.
@@ -89,7 +92,7 @@ class Course:
                     counts["converged"] = optimiser.converged
                     kept = optimiser.state() | {k: torch.tensor(v) for k, v in counts.items()}
                     self._checkpoint.keep(number, kept, done == last or self.interrupted)
-                yield description
+                yield remark() if remark and self._progress.shown else description
 
         self._progress.follow(title, steps(), last, done)
         optimiser.finish()

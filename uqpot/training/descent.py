@@ -1,4 +1,4 @@
-"""The one Adam loop, with its two learning-rate schedules."""
+"""The one loop of stochastic descent, by Adam or SOAP, with its learning-rate schedules."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,9 +10,10 @@ from torch.nn.utils import parameters_to_vector
 
 from uqpot.training.checkpoints import State
 from uqpot.training.placement import assign
+from uqpot.training.soap import Soap
 
 Batch = TypeVar("Batch")
-_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+RULE_NAMES = {"adam": "Adam", "soap": "SOAP"}
 
 
 class Schedule(NamedTuple):
@@ -24,9 +25,30 @@ class Schedule(NamedTuple):
     learning_rate: float
     kind: Literal["cosine", "plateau", "constant"] = "cosine"
     patience: int = 20
+    rule: str = "adam"
+    clip: float = 100.0  # the longest gradient
 
 
-class Adam(Generic[Batch]):
+class _Adam:
+    """With what ``Soap`` offers."""
+
+    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
+        self._adam = torch.optim.Adam(parameters, fused=True)
+
+    def step(self, rate: float) -> None:
+        self._adam.param_groups[0]["lr"] = rate
+        self._adam.step()
+
+    @property
+    def states(self) -> dict[int, State]:
+        return self._adam.state_dict()["state"]
+
+    @states.setter
+    def states(self, states: dict[int, State]) -> None:
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": states})
+
+
+class Descent(Generic[Batch]):
     """A step is an epoch. The module ends at the one with the lowest validation loss."""
 
     def __init__(
@@ -41,7 +63,7 @@ class Adam(Generic[Batch]):
         self._loss, self._batches, self._validation_loss = loss, batches, validation_loss
         self._schedule, self._generator = schedule, generator
         self._parameters = [each for each in module.parameters() if each.requires_grad]
-        self._adam = torch.optim.Adam(self._parameters, schedule.learning_rate, fused=True)
+        self._rule = (Soap if schedule.rule == "soap" else _Adam)(self._parameters)
         self._best = parameters_to_vector(self._parameters).detach()
         self._epoch, self._since_best, self._halvings, self._lowest = 0, 0, 0, math.inf
         self.total, self.converged = schedule.epochs, False
@@ -49,12 +71,9 @@ class Adam(Generic[Batch]):
     def step(self) -> str:
         order = torch.randperm(len(self._batches), generator=self._generator).tolist()
         for position, index in enumerate(order):
-            self._adam.param_groups[0]["lr"] = self._rate((position + 0.5) / len(order))
-            self._adam.zero_grad()
             with torch.enable_grad():
-                self._loss(self._batches[index]).backward()
-            if torch.isfinite(nn.utils.clip_grad_norm_(self._parameters, 100.0)):
-                self._adam.step()
+                self._set_gradients(self._loss(self._batches[index]))
+            self._rule.step(self._rate((position + 0.5) / len(order)))
         with torch.no_grad():
             current = self._validation_loss()
             self._epoch, self._since_best = self._epoch + 1, self._since_best + 1
@@ -67,18 +86,26 @@ class Adam(Generic[Batch]):
             self.converged = kind == "constant" or self._since_best == 4 * patience
         return f"validation loss {current:.4g}"
 
+    def _set_gradients(self, loss: Tensor) -> None:
+        """Clipped, and zero if any is not finite. Neither makes a GPU wait."""
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        flat = torch.cat([each.flatten() for each in gradients])
+        flat = (flat * (self._schedule.clip / flat.norm()).clamp_(max=1)).nan_to_num_(0)
+        pieces = flat.split([each.numel() for each in gradients])
+        for parameter, piece in zip(self._parameters, pieces, strict=True):
+            parameter.grad = piece.view_as(parameter)
+
     def finish(self) -> None:
         assign(self._parameters, self._best)
 
     def state(self) -> State:
         counts = [self._epoch, self._since_best, self._halvings, self._lowest]
-        moments = self._adam.state_dict()["state"]
         return {
             "weights": parameters_to_vector(self._parameters),
             "best": self._best,
             "counts": torch.tensor(counts, dtype=torch.float64),
             "generator": self._generator.get_state(),
-            **{f"{name}.{k}": own[name] for k, own in moments.items() for name in _MOMENTS},
+            **{f"{name}.{k}": v for k, own in self._rule.states.items() for name, v in own.items()},
         }
 
     def restore(self, state: State) -> None:
@@ -87,12 +114,11 @@ class Adam(Generic[Batch]):
         self._epoch, self._since_best, self._halvings = map(int, counts)
         self._best = state["best"].to(self._best)
         self._generator.set_state(state["generator"])
-        moments = {
-            k: {name: state[f"{name}.{k}"].clone() for name in _MOMENTS}
-            for k in range(len(self._parameters))
-            if f"step.{k}" in state
-        }
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
+        states: dict[int, State] = {}
+        for name, dot, index in (key.partition(".") for key in state):
+            if dot:
+                states.setdefault(int(index), {})[name] = state[name + dot + index].clone()
+        self._rule.states = states
 
     def _rate(self, within_epoch: float) -> float:
         if self._schedule.kind != "cosine":

@@ -1,7 +1,7 @@
 """Training makes every tensor on torch's default device, which this module sets."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +24,17 @@ def placed_on(device: str) -> AbstractContextManager[object]:
             "Check the NVIDIA driver."
         )
     return torch.device("cuda", index)
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For steps so small that more of torch's threads would only spin."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def seeded(seed: int) -> torch.Generator:

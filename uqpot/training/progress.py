@@ -6,18 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
 from rich.progress import Progress as Bar
 
 Item = TypeVar("Item")
+_SECONDS_BETWEEN_LINES = 60
 
 
 class Progress:
     def __init__(self, shown: bool = True) -> None:
-        self._shown = shown
+        self.shown = shown
 
     def say(self, message: str) -> None:
-        if self._shown:
+        if self.shown:
             print(message, file=sys.stderr, flush=True)
 
     def follow(self, title: str, steps: Iterable[str], total: int, done: int = 0) -> None:
@@ -31,17 +32,26 @@ class Progress:
 
     def _showing(self, title: str, steps: Iterable[str], total: int, done: int) -> Iterator[None]:
         console, start = Console(stderr=True), time.monotonic()
-        live = self._shown and console.is_terminal
-        columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        live = self.shown and console.is_terminal
+        columns = TextColumn(title), BarColumn(12), MofNCompleteColumn()
         with Bar(
             *columns, TextColumn("{task.description}"), console=console, disable=not live
         ) as bar:
-            task = bar.add_task("", total=total, completed=done)
+            task, said = bar.add_task("", total=total, completed=done), start
             for count, description in enumerate(steps, done + 1):
-                bar.update(task, completed=count, description=description)
-                if not live and (count % max(total // 10, 1) == 0 or count == total):
-                    elapsed = time.monotonic() - start
-                    self.say(
-                        f"{title} {count}/{total}, {elapsed:.0f} s: {description}".rstrip(": ")
-                    )
+                now = time.monotonic()
+                left = _duration((now - start) * (total - count) / (count - done))
+                times = f"{left} left" if count < total else f"took {_duration(now - start)}"
+                text = ", ".join(filter(None, (description, times)))
+                bar.update(task, completed=count, description=text)
+                due = count % max(total // 10, 1) == 0 or now - said > _SECONDS_BETWEEN_LINES
+                if not live and (due or count == total):
+                    self.say(f"{title} {count}/{total}: {text}")
+                    said = now
                 yield
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

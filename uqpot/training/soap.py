@@ -1,6 +1,6 @@
 """SOAP: Adam in the eigenbases of each matrix's gradient covariances (Vyas et al. 2024)."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,23 +9,33 @@ _MOMENTUM, _MEMORY = 0.95, 0.98
 _REFRESH = 10  # steps between updates of the bases
 
 
-class Soap(torch.optim.Optimizer):
+class Soap:
     """For matrices, and stacks of matrices that then share their bases. The momentum is kept in
     the bases, which saves a rotation on every step."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], rate: float) -> None:
-        super().__init__(parameters, {"lr": rate})
+    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
+        self._parameters = parameters
+        self._states: dict[int, dict[str, Tensor]] = {}
+
+    @property
+    def states(self) -> dict[int, dict[str, Tensor]]:
+        return self._states
+
+    @states.setter
+    def states(self, states: dict[int, dict[str, Tensor]]) -> None:
+        for index, own in states.items():
+            device = self._parameters[index].device
+            self._states[index] = {k: v if k == "step" else v.to(device) for k, v in own.items()}
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            if self.state[weight]:
-                _advance(weight, weight.grad, self.state[weight], group["lr"])
+    def step(self, rate: float) -> None:
+        """The first only finds the bases."""
+        for index, weight in enumerate(self._parameters):
+            assert weight.grad is not None
+            if index in self._states:
+                _advance(weight, weight.grad, self._states[index], rate)
             else:
-                self.state[weight] = _first_state(weight.grad)
+                self._states[index] = _first_state(weight.grad)
 
 
 def _sides(gradient: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,8 +47,8 @@ def _first_state(gradient: Tensor) -> dict[str, Tensor]:
     state = {"momentum": torch.zeros_like(gradient), "squares": torch.zeros_like(gradient)}
     for side, rows in zip(("left", "right"), _sides(gradient), strict=True):
         state[side] = rows.T @ rows
-        basis = torch.linalg.eigh(state[side].double().nan_to_num(0, 0, 0))[1]
-        state[f"{side}_basis"] = basis.flip(1).to(gradient.dtype)
+        basis = torch.linalg.eigh(state[side].double())[1]
+        state[f"{side}_basis"] = basis.flip(1).to(gradient.dtype).contiguous()
     return state | {"step": torch.zeros((), device="cpu")}
 
 
@@ -63,6 +73,6 @@ def _refresh(state: dict[str, Tensor]) -> None:
         basis = state[f"{side}_basis"]
         image = state[side] @ basis
         order = (basis * image).sum(0).argsort(descending=True)
-        state[f"{side}_basis"] = torch.linalg.qr((image + 1e-20 * basis)[:, order])[0]
+        state[f"{side}_basis"] = torch.linalg.qr((image + 1e-20 * basis)[:, order])[0].contiguous()
         state["squares"] = state["squares"].index_select(axis, order)
     state["momentum"] = state["left_basis"].T @ momentum @ state["right_basis"]

@@ -11,7 +11,7 @@ from uqpot.files import check_format, write_whole
 from uqpot.training.checkpoints import check_same
 from uqpot.tuning.spaces import Point
 
-FORMAT, FORMAT_VERSION = "uqpot-search", 1
+FORMAT, FORMAT_VERSION = "uqpot-search", 2
 
 
 class Trial(BaseModel):
@@ -26,6 +26,15 @@ class Trial(BaseModel):
         if self.error is not None:
             return "failed"
         return "finished" if self.rungs[-1]["share"] == 1 else "stopped early"
+
+
+def version_of(folder: Path) -> int:
+    """The format version of the search in ``folder``, whose defaults it keeps."""
+    try:
+        stored = dict(json.loads((path := folder / "search.json").read_bytes()))
+    except (OSError, json.JSONDecodeError, TypeError):
+        return FORMAT_VERSION  # Opening it names any fault.
+    return check_format(str(path), stored, FORMAT, FORMAT_VERSION)
 
 
 class Record:

@@ -33,13 +33,15 @@ class Noise:
     """One draw of a network's randomness.
 
     Rows of the input that share a number in ``groups`` see the same network, as they will once
-    it is frozen. ``groups`` None puts all rows in one group.
+    it is frozen. ``groups`` None puts all rows in one group. Counting ``n_groups`` makes a GPU wait.
     """
 
-    def __init__(self, generator: torch.Generator, groups: Tensor | None = None) -> None:
+    def __init__(
+        self, generator: torch.Generator, groups: Tensor | None = None, n_groups: int | None = None
+    ) -> None:
         self._generator = generator
         self._groups = torch.zeros(1, dtype=torch.long) if groups is None else groups
-        self._n_groups = int(self._groups.max()) + 1 if len(self._groups) else 0
+        self._n_groups = n_groups or (int(self._groups.max()) + 1 if len(self._groups) else 0)
 
     def normal(self, like: Tensor) -> Tensor:
         return torch.randn(like.shape, generator=self._generator, dtype=like.dtype)

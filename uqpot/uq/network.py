@@ -73,6 +73,9 @@ class Network(nn.Module):
 
     def forward(self, inputs: Tensor, noise: Noise | None = None) -> Outputs:
         rows, layout = self.readout(self.features(inputs, noise), noise), self.layout
+        if layout == Readout():  # Most steps of training need no more, and each operation counts.
+            nothing = rows.new_zeros(len(rows), 1, 0)
+            return Outputs(rows[:, 0], rows, torch.zeros_like(rows), nothing, nothing[:, 0])
         means = rows[:, : layout.components]
         logits = rows[:, layout.components : layout.first_variance]
         log_weights = logits.log_softmax(-1) if layout.components > 1 else torch.zeros_like(means)

@@ -52,6 +52,10 @@ class MethodSettings(BaseModel):
     @classmethod
     def resolve(cls, config: PathLike | None, options: dict[str, Any]) -> Self:
         """Options win over the config file, and both over the preset. None means unset."""
+        return cls._of(cls._given(config, options))
+
+    @classmethod
+    def _given(cls, config: PathLike | None, options: dict[str, Any]) -> dict[str, Any]:
         given = (read_options(config) if config else {}) | {
             name: value for name, value in options.items() if value is not None
         }
@@ -60,8 +64,13 @@ class MethodSettings(BaseModel):
         for name, known in (("preset", cls.PRESETS), ("method", METHODS)):
             if name in given and str(given[name]) not in known:
                 raise unknown_name(name, given[name], known)
+        return given
+
+    @classmethod
+    def _of(cls, given: dict[str, Any], defaults: dict[str, Any] | None = None) -> Self:
+        preset = cls.PRESETS[given.get("preset", "default")] if defaults is None else defaults
         try:
-            settings = cls(**cls.PRESETS[given.get("preset", "default")] | given)
+            settings = cls(**preset | given)
         except ValidationError as error:
             faults = (f"{e['loc'][0]} is {e['input']!r}. {e['msg']}." for e in error.errors())
             raise InputError("Option " + " Option ".join(faults)) from None

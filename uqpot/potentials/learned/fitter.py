@@ -1,0 +1,116 @@
+"""Fits the learned descriptor and its network together, for every method."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from uqpot.potentials import readouts
+from uqpot.potentials.fitting import Fitter, Start
+from uqpot.potentials.learned import freezing
+from uqpot.potentials.learned.batches import PairSet
+from uqpot.potentials.learned.potential import LearnedPotential
+from uqpot.potentials.learned.radials import Radials
+from uqpot.potentials.learned.recipe import usual_epochs
+from uqpot.potentials.model_file import Parameters
+from uqpot.potentials.objective import Objective
+from uqpot.potentials.settings import Settings
+from uqpot.training.descent import Schedule
+from uqpot.training.placement import on_one_thread, seeded
+from uqpot.uq.frozen import FrozenNetwork
+from uqpot.uq.network import Network
+
+# The L2 penalty over the mean square of a force's error: a Gaussian prior on the weights. Data that
+# the model can fit closely is thus hardly held back, and noisy data is.
+_PRIOR_PRECISION = 150.0
+_RATE, _TUNING_RATE, _REFINING_RATE = 0.01, 0.005, 0.001
+
+
+class LearnedFitter(Fitter[PairSet, LearnedPotential]):
+    def fit(self, settings: Settings) -> Parameters:
+        with on_one_thread():
+            return super().fit(settings)
+
+    def _start(self, index: int, settings: Settings) -> Start[LearnedPotential]:
+        if index not in self._mean_fits:
+            generator = seeded(settings.seed + 7919 * index)
+            if self._earlier is None:
+                potential = self._random(settings, generator)
+            else:
+                potential = freezing.thawed(self._earlier, index, self._data)
+            self._fit_mean(potential, settings, generator, self._title(index, settings))
+            potential.recentre(self._data.batches)
+            units = readouts.residuals(potential, self._data.sample_batches).units
+            ridge = (
+                self._given_ridge(settings)
+                if settings.l2 is not None
+                else _PRIOR_PRECISION * units[1]
+            )
+            self._mean_fits[index] = Start(potential, True, units, ridge)
+        return self._mean_fits[index]
+
+    def _random(self, settings: Settings, generator: torch.Generator) -> LearnedPotential:
+        shape, shortest, width = self._data.recipe
+        hidden = (width, width) if settings.hidden is None else settings.hidden
+        sizes = [shape.width + len(shape.elements), *hidden]
+        network = Network.random(sizes, settings.activation, settings.skip, generator)
+        with torch.no_grad():
+            for dense in network.dense[:-1]:
+                dense.weight *= 3**-0.5
+        radials = Radials.random(shape, shortest, generator)
+        potential = LearnedPotential(shape, radials, network, self._energy_unit)
+        potential.standardise(self._data.sample_batches)
+        potential.recentre(self._data.sample_batches)
+        return potential
+
+    def _fit_mean(
+        self,
+        potential: LearnedPotential,
+        settings: Settings,
+        generator: torch.Generator,
+        title: str,
+    ) -> None:
+        data, size = self._data, self._data.force_rms**2
+        weights, penalised = settings.weights, potential.penalised()
+
+        def loss(index: int) -> Tensor:
+            batch = data.batches[index]
+            energy, forces, stress = (
+                each.square().sum() for each in weights.residuals(batch, potential(batch))
+            )
+            ridge = (
+                forces.detach() * (_PRIOR_PRECISION / data.n_forces)
+                if settings.l2 is None
+                else self._given_ridge(settings) / len(data.batches)
+            )
+            penalty = ridge * parameters_to_vector(penalised).square().sum()
+            return (energy + forces + stress + penalty) / (size * settings.batch_atoms)
+
+        tuning = self._earlier is not None
+        epochs = settings.epochs or -(-self._usual_epochs(settings) // (1 + tuning))
+        rate = settings.learning_rate or (_TUNING_RATE if tuning else _RATE)
+        schedule = self._schedule(settings, epochs, rate)
+        self._run(Objective(potential, weights, size, (1, 1)), loss, schedule, generator, title)
+
+    def _usual_epochs(self, settings: Settings) -> int:
+        return usual_epochs(self._data.n_forces // 3, len(self._data.batches), settings)
+
+    def _own_schedule(self, settings: Settings, fitted: bool) -> Schedule:
+        epochs = settings.epochs or -(-self._usual_epochs(settings) // 6)
+        rate = min(settings.learning_rate or _REFINING_RATE, 3 * _REFINING_RATE)
+        return self._schedule(settings, epochs, rate)
+
+    def _schedule(self, settings: Settings, epochs: int, rate: float) -> Schedule:
+        rule = "adam" if settings.optimiser == "adam" else "soap"
+        return Schedule(epochs, rate, settings.schedule, settings.patience, rule, clip=1.0)
+
+    def _deploy(
+        self,
+        fits: Sequence[LearnedPotential],
+        members: Sequence[Sequence[Sequence[FrozenNetwork]]],
+        units: tuple[float, float],
+        settings: Settings,
+    ) -> Parameters:
+        shared = [own[0] for own in members]
+        return freezing.deploy(self._data, fits, shared, units, settings.combination)

@@ -1,0 +1,111 @@
+"""The trainable radial functions: a smooth basis, and weights that pairs of elements share."""
+
+import math
+
+import numpy as np
+import torch
+from ase.data import atomic_numbers, covalent_radii
+from torch import Tensor, nn
+
+from uqpot.descriptors.learned import Shape
+
+_BASIS_SIZE, _EMBEDDING_SIZE = 12, 4
+_INNER = 0.8  # of the shortest common distance
+_SPECIFIC = 0.3  # the scale of what depends on the elements, beside what all pairs share
+
+
+class Radials(nn.Module):
+    """The weights of elements a and b are ``shared`` plus ``specific``, contracted with the outer
+    product of their embeddings, each with a 1 in front. So two elements that never met in the data
+    still get what is known of each, and the size does not grow with the square of the elements.
+    """
+
+    inner: Tensor
+    basis: Tensor
+
+    def __init__(
+        self,
+        shape: Shape,
+        inner: Tensor,
+        shared: Tensor,
+        specific: Tensor,
+        embedding: Tensor,
+        mix: Tensor,
+    ) -> None:
+        super().__init__()
+        self.elements = shape.elements
+        self.register_buffer("inner", inner)  # (1,): the first Gaussian's centre, in Å
+        self.register_buffer("basis", _basis(shape, float(inner), len(shared)))  # (knots, basis)
+        self.shared = nn.Parameter(shared)  # (basis, channels)
+        self._varies = several = len(embedding) > 1 or bool(specific.any())
+        self.specific = nn.Parameter(specific, several)  # (products, basis, channels)
+        self.embedding = nn.Parameter(embedding, several)  # (elements, numbers)
+        self.mix = nn.Parameter(mix)  # (degrees, cubic, angular)
+
+    @classmethod
+    def random(cls, shape: Shape, shortest: float, generator: torch.Generator) -> "Radials":
+        """``shortest`` is the shortest common distance. Each channel starts as a broad shell."""
+
+        def shells(count: int) -> Tensor:
+            offsets = torch.arange(_BASIS_SIZE)[:, None] - torch.linspace(1, _BASIS_SIZE - 2, count)
+            return torch.exp(-2 * (offsets * count / _BASIS_SIZE) ** 2)
+
+        def normal(*sizes: int) -> Tensor:
+            return torch.randn(sizes, generator=generator)
+
+        shared, count = (
+            torch.cat([shells(shape.angular), shells(shape.radial)], 1),
+            len(shape.elements),
+        )
+        rank = min(count, _EMBEDDING_SIZE)
+        specific = normal((rank + 1) ** 2 - 1, *shared.shape) * (count > 1) / _BASIS_SIZE**0.5
+        embedding = torch.linalg.qr(normal(count, rank))[0] * (count / rank) ** 0.5
+        mix = normal(shape.cubic_degree, shape.cubic, shape.angular) / shape.angular**0.5
+        return cls(shape, torch.tensor([_INNER * shortest]), shared, specific, embedding, mix)
+
+    def table(self) -> Tensor:
+        """(centre, neighbour, knots, channels)"""
+        if not self._varies:
+            return (self.basis @ self.shared)[None, None]
+        codes = nn.functional.pad(self.embedding, (1, 0), value=1.0)
+        products = (codes[:, None, :, None] * codes[:, None]).flatten(2)[..., 1:]
+        specific = (products @ self.specific.flatten(1)).unflatten(2, self.shared.shape)
+        return self.basis @ torch.add(self.shared, specific, alpha=_SPECIFIC)
+
+    @torch.no_grad()
+    def extended(self, shape: Shape, sources: list[int], shortest: float) -> "Radials":
+        """The same functions, with each element of ``shape`` as the one that ``sources`` names.
+
+        New elements get numbers of their own in the embedding, while there is room, and the basis
+        gains Gaussians if the bonds are now shorter. All new weights are zero.
+        """
+        rank, is_new = self.embedding.shape[1], [e not in self.elements for e in shape.elements]
+        own = torch.eye(len(sources))[:, is_new][:, : max(_EMBEDDING_SIZE - rank, 0)]
+        step = math.log(shape.cutoff / float(self.inner)) / (len(self.shared) - 1)
+        added = max(round(math.log(float(self.inner) / (_INNER * shortest)) / step), 0)
+        grid = torch.cat([self.specific[:1], self.specific]).unflatten(0, (rank + 1, rank + 1))
+        grid = nn.functional.pad(grid, (0, 0, added, 0, 0, own.shape[1], 0, own.shape[1]))
+        return Radials(
+            shape,
+            self.inner * math.exp(-added * step),
+            nn.functional.pad(self.shared, (0, 0, added, 0)),
+            grid.flatten(0, 1)[1:],
+            torch.cat([self.embedding[sources], own], dim=1),
+            self.mix.clone(),
+        )
+
+
+def likest(element: str, known: tuple[str, ...]) -> int:
+    """The position in ``known`` of the element itself, or else of the nearest in size."""
+    radii = covalent_radii[[atomic_numbers[symbol] for symbol in (element, *known)]]
+    return known.index(element) if element in known else int(np.abs(radii[1:] - radii[0]).argmin())
+
+
+def _basis(shape: Shape, inner: float, size: int) -> Tensor:
+    """Gaussians in log r under an envelope, as the knots of splines. The last three knots are zero,
+    which takes every function and two derivatives to zero at the cutoff."""
+    r = ((np.arange(shape.intervals + 3) - 1).clip(0.5) * shape.cutoff / shape.intervals)[:, None]
+    centres, step = np.linspace(np.log(inner), np.log(shape.cutoff), size, retstep=True)
+    knots = np.exp(-0.5 * ((np.log(r) - centres) / step) ** 2) * (1 - (r / shape.cutoff) ** 2) ** 2
+    knots[-3:] = 0
+    return torch.tensor(np.where(knots > 1e-12, knots, 0), dtype=torch.float32)

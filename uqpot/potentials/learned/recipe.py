@@ -1,0 +1,74 @@
+"""The one rule that sets a learned model's cutoff, size and length of training from the data."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uqpot.descriptors.learned import Shape
+from uqpot.potentials import preparation
+from uqpot.potentials.settings import Settings
+from uqpot.structures.labels import Frame
+
+
+class _Size(NamedTuple):
+    radial: int
+    angular: int
+    cubic: int
+    degree: int
+    hidden: int
+
+
+class _Effort(NamedTuple):
+    neighbours: int  # that the cutoff encloses
+    size: int  # a place in _SIZES
+    steps: float  # over the square root of the number of atoms
+
+
+_SIZES = (
+    _Size(4, 2, 2, 3, 8),
+    _Size(4, 4, 2, 4, 16),
+    _Size(10, 6, 4, 4, 32),
+    _Size(8, 8, 4, 4, 32),
+    _Size(12, 12, 8, 4, 64),
+)
+_EFFORTS = {
+    "fast": _Effort(28, 1, 60),
+    "default": _Effort(46, 2, 60),
+    "accurate": _Effort(54, 3, 180),
+}
+_CUTOFF_RANGE = (3.5, 8.0)
+_INTERVALS = 64
+
+
+class Recipe(NamedTuple):
+    shape: Shape
+    shortest: float  # the shortest common distance
+    hidden: int  # the width of both layers, unless the settings give layers
+
+
+def choose_recipe(
+    frames: Sequence[Frame], settings: Settings, cutoff: float | None = None
+) -> Recipe:
+    effort, reach = _EFFORTS[settings.preset], _CUTOFF_RANGE[1]
+    elements = preparation.elements_of(frames)
+    rank = settings.neighbours or effort.neighbours
+    nearest, enclosing = preparation.distances_to(frames, rank, reach)
+    cutoff = (
+        cutoff or settings.cutoff or round(float(np.clip(np.median(enclosing), *_CUTOFF_RANGE)), 2)
+    )
+    shortest = preparation.shortest_common(nearest, cutoff, reach)
+
+    def shape_of(size: _Size) -> Shape:
+        return Shape(elements, cutoff, _INTERVALS, *size[:4])
+
+    size = _SIZES[effort.size]
+    if (wanted := settings.size) is not None:
+        size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))
+        size = size._replace(hidden=int(np.clip(wanted // shape_of(size).width, 4, 256)))
+    return Recipe(shape_of(size), shortest, size.hidden)
+
+
+def usual_epochs(n_atoms: int, n_batches: int, settings: Settings) -> int:
+    return math.ceil(_EFFORTS[settings.preset].steps * math.sqrt(n_atoms) / n_batches)
