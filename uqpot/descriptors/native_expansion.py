@@ -11,57 +11,73 @@ from uqpot.descriptors.learned import Pairs, Shape
 
 
 class NativeExpansion:
-    """``values`` and what ``pull`` gives can be differentiated once in ``table`` and ``mix``."""
+    """Autograd can differentiate ``values`` and what ``pull`` gives once in ``table`` and ``mix``.
+    ``push`` and ``weight_gradients`` are those backward passes, for a caller without autograd.
+
+    One pass over the pairs gives the weights' gradient through both the values and a pull. So a
+    push leaves its part waiting for ``weight_gradients``.
+    """
 
     def __init__(self, shape: Shape, pairs: Pairs[Tensor], table: Tensor, mix: Tensor) -> None:
         kind = _native.DoubleBatch if table.dtype == torch.float64 else _native.SingleBatch
         arrays = (each.detach().numpy() for each in (*pairs, table, mix))
-        self._passes = _Passes(kind(shape.native(), *arrays))
-        self.values: Tensor = _Values.apply(table, mix, self._passes)
+        self._passes = passes = _Passes(kind(shape.native(), *arrays))
+        self.push, self.weight_gradients = passes.push, passes.weight_gradients
+        traced = torch.is_grad_enabled()
+        self.values: Tensor = _Values.apply(table, mix, passes) if traced else passes.values()
 
     def pull(self, seeds: Tensor, with_virials: bool) -> tuple[Tensor, Tensor]:
         """Of the energy seeds . values: the forces (atoms, 3), and each atom's share of the
         gradient in strain (atoms, 6), which is empty without ``with_virials``."""
-        return _Pull.apply(seeds, self.values, self._passes, with_virials)
+        if torch.is_grad_enabled():
+            return _Pull.apply(seeds, self.values, self._passes, with_virials)
+        return self._passes.pull(seeds, with_virials)
 
 
 class _Passes:
-    """One pass over the pairs gives the weights' gradient through both the values and a pull. So a
-    pull's backward pass leaves its part waiting for the values', which autograd runs later."""
-
     def __init__(self, kernel: _native.SingleBatch) -> None:
-        self.kernel = kernel
+        self._kernel = kernel
         self._waiting: np.ndarray | None = None  # the seeds of the last push
         self._earlier: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def push(self, seeds: np.ndarray, moves: np.ndarray, strains: np.ndarray | None) -> np.ndarray:
-        if self._waiting is not None:
-            self._earlier.append(self.kernel.weight_gradients(np.zeros_like(seeds), self._waiting))
-        self._waiting = seeds
-        return self.kernel.push(moves, strains)
+    def values(self) -> Tensor:
+        return torch.from_numpy(self._kernel.values())
 
-    def weight_gradients(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def pull(self, seeds: Tensor, with_virials: bool) -> tuple[Tensor, Tensor]:
+        forces, virials = self._kernel.pull(seeds.detach().numpy(), with_virials)
+        return torch.from_numpy(forces), torch.from_numpy(virials)
+
+    def push(self, seeds: Tensor, moves: Tensor, strains: Tensor | None) -> Tensor:
+        """The gradient in ``seeds`` of moves . forces + strains . virials."""
+        if self._waiting is not None:
+            nothing = np.zeros_like(self._waiting)
+            self._earlier.append(self._kernel.weight_gradients(nothing, self._waiting))
+        self._waiting = seeds.detach().numpy()
+        changes = self._kernel.push(moves.numpy(), None if strains is None else strains.numpy())
+        return torch.from_numpy(changes)
+
+    def weight_gradients(self, seeds: Tensor) -> tuple[Tensor, Tensor]:
+        """In the table and the mix, of seeds . values plus the sum that each push took."""
         if self._waiting is None:
-            self.push(np.zeros_like(seeds), np.zeros((len(seeds), 3)), None)
+            self.push(torch.zeros_like(seeds), seeds.new_zeros(len(seeds), 3), None)
         assert self._waiting is not None
-        table, mix = self.kernel.weight_gradients(seeds, self._waiting)
+        table, mix = self._kernel.weight_gradients(seeds.numpy(), self._waiting)
         for other_table, other_mix in self._earlier:
             table += other_table
             mix += other_mix
         self._waiting, self._earlier = None, []
-        return table, mix
+        return torch.from_numpy(table), torch.from_numpy(mix)
 
 
 class _Values(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, mix: Tensor, passes: _Passes) -> Tensor:
         ctx.passes = passes
-        return torch.from_numpy(passes.kernel.values())
+        return passes.values()
 
     @staticmethod
     def backward(ctx: Any, seeds: Tensor) -> tuple[Tensor, Tensor, None]:
-        table, mix = ctx.passes.weight_gradients(seeds.numpy())
-        return torch.from_numpy(table), torch.from_numpy(mix), None
+        return *ctx.passes.weight_gradients(seeds), None
 
 
 class _Pull(torch.autograd.Function):
@@ -71,13 +87,14 @@ class _Pull(torch.autograd.Function):
     def forward(
         ctx: Any, seeds: Tensor, values: Tensor, passes: _Passes, with_virials: bool
     ) -> tuple[Tensor, Tensor]:
-        ctx.passes, ctx.seeds = passes, seeds.detach().contiguous().numpy()
-        forces, virials = passes.kernel.pull(ctx.seeds, with_virials)
-        return torch.from_numpy(forces), torch.from_numpy(virials)
+        ctx.passes, ctx.seeds = passes, seeds.detach()
+        return passes.pull(seeds, with_virials)
 
     @staticmethod
     def backward(ctx: Any, moves: Tensor, strains: Tensor) -> tuple[Tensor, None, None, None]:
-        changes = ctx.passes.push(
-            ctx.seeds, moves.numpy(), strains.numpy() if len(strains) else None
+        return (
+            ctx.passes.push(ctx.seeds, moves, strains if len(strains) else None),
+            None,
+            None,
+            None,
         )
-        return torch.from_numpy(changes), None, None, None

@@ -19,9 +19,26 @@ class PlainExpansion:
 
     def __init__(self, shape: Shape, pairs: Pairs[Tensor], table: Tensor, mix: Tensor) -> None:
         self._pairs, self._centres = pairs, _centres(pairs)
+        self._weights = [
+            each if each.requires_grad else each.detach().requires_grad_() for each in (table, mix)
+        ]
+        self._pushed: Tensor | float = 0.0
         with torch.enable_grad():
             self._vectors = pairs.vectors.detach().requires_grad_()
-            self.values = _values(shape, pairs._replace(vectors=self._vectors), table, mix)
+            self.values = _values(shape, pairs._replace(vectors=self._vectors), *self._weights)
+
+    @torch.enable_grad()
+    def push(self, seeds: Tensor, moves: Tensor, strains: Tensor | None) -> Tensor:
+        seeds = seeds.detach().requires_grad_()
+        forces, virials = self.pull(seeds, strains is not None)
+        total = (forces * moves).sum() + (0 if strains is None else (virials * strains).sum())
+        self._pushed = self._pushed + total
+        return torch.autograd.grad(total, seeds, retain_graph=True)[0]
+
+    @torch.enable_grad()
+    def weight_gradients(self, seeds: Tensor) -> tuple[Tensor, Tensor]:
+        table, mix = torch.autograd.grad(self._pushed + (self.values * seeds).sum(), self._weights)
+        return table, mix
 
     def pull(self, seeds: Tensor, with_virials: bool) -> tuple[Tensor, Tensor]:
         (gradients,) = torch.autograd.grad(

@@ -11,13 +11,14 @@ import torch
 
 from uqpot.potentials import readouts
 from uqpot.potentials.deployment import recentred
+from uqpot.potentials.least_squares import Weights
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.objective import Objective, Watcher
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainable import TrainablePotential
 from uqpot.potentials.training_set import TrainingSet
 from uqpot.training.course import Course
-from uqpot.training.descent import RULE_NAMES, Descent, Schedule
+from uqpot.training.descent import RULE_NAMES, Descent, Gradients, Schedule, by_autograd
 from uqpot.training.placement import placed_on, seeded
 from uqpot.uq import members, posteriors
 from uqpot.uq.frozen import FrozenNetwork
@@ -102,6 +103,9 @@ class Fitter(ABC, Generic[Data, Potential]):
         several = settings.combination.posterior == "ensemble"
         return f"Member {index + 1} of {settings.n_members}" if several else "Fit"
 
+    def _weights(self, settings: Settings) -> Weights:
+        return settings.weights
+
     def _given_ridge(self, settings: Settings) -> float:
         return (settings.l2 or 0.0) * len(self._data.frames)
 
@@ -125,7 +129,7 @@ class Fitter(ABC, Generic[Data, Potential]):
     ) -> None:
         """On the loss of whatever outputs and randomness the potential has."""
         data, noise = self._data, start.units[1] if start.fitted else 1.0
-        objective = Objective(start.potential, settings.weights, noise, start.units)
+        objective = Objective(start.potential, self._weights(settings), noise, start.units)
         layers = [dense for network in start.potential.networks for dense in network.dense]
 
         def loss(index: int) -> torch.Tensor:
@@ -137,18 +141,21 @@ class Fitter(ABC, Generic[Data, Potential]):
                 objective(batch, generator) + penalty / len(data.batches)
             ) / settings.batch_atoms
 
-        self._run(objective, loss, self._own_schedule(settings, start.fitted), generator, title)
+        schedule = self._own_schedule(settings, start.fitted)
+        self._run(objective, by_autograd(start.potential, loss), schedule, generator, title)
 
     def _run(
         self,
         objective: Objective,
-        loss: Callable[[int], torch.Tensor],
+        gradients: Callable[[int], Gradients],
         schedule: Schedule,
         generator: torch.Generator,
         title: str,
     ) -> None:
         watcher, indices = Watcher(objective, self._data), range(len(self._data.batches))
-        descent = Descent(objective.potential, loss, indices, watcher.loss, schedule, generator)
+        descent = Descent(
+            objective.potential, gradients, indices, watcher.loss, schedule, generator
+        )
         self.course.run(f"{title}, {RULE_NAMES[schedule.rule]}", descent, watcher.latest)
 
     @torch.no_grad()

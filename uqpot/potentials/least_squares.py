@@ -46,6 +46,12 @@ class Weights:
             return residuals
         return residuals * (2 / (1 + (1 + (residuals / self.huber) ** 2).sqrt())).sqrt()
 
+    def influence(self, residuals: Tensor) -> Tensor:
+        """The derivative of half a softened residual's square."""
+        if self.huber is None:
+            return residuals
+        return residuals * (residuals / self.huber).square_().add_(1).rsqrt_()
+
     def softening_slope(self, softened: Tensor) -> Tensor:
         squares = (softened / (self.huber or torch.inf)) ** 2
         return (1 + squares / 4).sqrt() / (1 + squares / 2)

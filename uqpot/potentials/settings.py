@@ -48,7 +48,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _FIXED = {"descriptor": "default", "neighbours": 44, "size": 1500}
-_LEARNED = {"descriptor": "learned", "energy_weight": 10.0, "batch_atoms": 200}
+_LEARNED = {
+    "descriptor": "learned",
+    "activation": "swish",
+    "energy_weight": 10.0,
+    "batch_atoms": 200,
+}
 _ONLY_FIXED = ("iterations", "element_blind", "scaling", "cache")
 WIMER_CUTOFFS = {"Cu": 4.1, "Ge": 5.6, "Li": 5.2, "Mo": 5.2, "Ni": 3.9, "Si": 5.5, "C": 4.5}
 

@@ -16,7 +16,7 @@ from uqpot.spectra.preparation import Inputs, Prepared
 from uqpot.spectra.samples import spread_rows
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.training.course import Course
-from uqpot.training.descent import Descent, Schedule
+from uqpot.training.descent import Descent, Schedule, by_autograd
 from uqpot.training.gauss_newton import normal_equations
 from uqpot.training.placement import placed_on, seeded
 from uqpot.uq import members, posteriors
@@ -252,7 +252,14 @@ class Fitter:
             return (total + (float(penalty()) if watched is train else 0)) / len(rows)
 
         batches = np.array_split(order, -(-len(order) // size))
-        adam = Descent(start.network, loss, batches, watched_loss, schedule, generator)
+        adam = Descent(
+            start.network,
+            by_autograd(start.network, loss),
+            batches,
+            watched_loss,
+            schedule,
+            generator,
+        )
         self.course.run(f"{title}, Adam", adam)
 
     @torch.no_grad()

@@ -1,7 +1,7 @@
 """The one loop of stochastic descent, by Adam or SOAP, with its learning-rate schedules."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import torch
@@ -13,6 +13,7 @@ from uqpot.training.placement import assign
 from uqpot.training.soap import Soap
 
 Batch = TypeVar("Batch")
+Gradients = Mapping[Tensor, Tensor]  # by parameter
 RULE_NAMES = {"adam": "Adam", "soap": "SOAP"}
 
 
@@ -27,6 +28,17 @@ class Schedule(NamedTuple):
     patience: int = 20
     rule: str = "adam"
     clip: float = 100.0  # the longest gradient
+
+
+def by_autograd(module: nn.Module, loss: Callable[[Batch], Tensor]) -> Callable[[Batch], Gradients]:
+    parameters = [each for each in module.parameters() if each.requires_grad]
+
+    @torch.enable_grad()
+    def gradients(batch: Batch) -> Gradients:
+        found = torch.autograd.grad(loss(batch), parameters, materialize_grads=True)
+        return dict(zip(parameters, found, strict=True))
+
+    return gradients
 
 
 class _Adam:
@@ -54,13 +66,13 @@ class Descent(Generic[Batch]):
     def __init__(
         self,
         module: nn.Module,
-        loss: Callable[[Batch], Tensor],
+        gradients: Callable[[Batch], Gradients],
         batches: Sequence[Batch],
         validation_loss: Callable[[], float],
         schedule: Schedule,
         generator: torch.Generator,
     ) -> None:
-        self._loss, self._batches, self._validation_loss = loss, batches, validation_loss
+        self._gradients, self._batches, self._validation_loss = gradients, batches, validation_loss
         self._schedule, self._generator = schedule, generator
         self._parameters = [each for each in module.parameters() if each.requires_grad]
         self._rule = (Soap if schedule.rule == "soap" else _Adam)(self._parameters)
@@ -71,8 +83,7 @@ class Descent(Generic[Batch]):
     def step(self) -> str:
         order = torch.randperm(len(self._batches), generator=self._generator).tolist()
         for position, index in enumerate(order):
-            with torch.enable_grad():
-                self._set_gradients(self._loss(self._batches[index]))
+            self._set_gradients(self._gradients(self._batches[index]))
             self._rule.step(self._rate((position + 0.5) / len(order)))
         with torch.no_grad():
             current = self._validation_loss()
@@ -86,9 +97,9 @@ class Descent(Generic[Batch]):
             self.converged = kind == "constant" or self._since_best == 4 * patience
         return f"validation loss {current:.4g}"
 
-    def _set_gradients(self, loss: Tensor) -> None:
+    def _set_gradients(self, found: Gradients) -> None:
         """Clipped, and zero if any is not finite. Neither makes a GPU wait."""
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        gradients = [found[each] for each in self._parameters]
         flat = torch.cat([each.flatten() for each in gradients])
         flat = (flat * (self._schedule.clip / flat.norm()).clamp_(max=1)).nan_to_num_(0)
         pieces = flat.split([each.numel() for each in gradients])

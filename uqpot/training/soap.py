@@ -63,7 +63,7 @@ def _advance(weight: Tensor, gradient: Tensor, state: dict[str, Tensor], rate: f
     momentum = state["momentum"].lerp_(rotated, 1 - _MOMENTUM)
     squares = state["squares"].lerp_(rotated.square_(), 1 - _MEMORY)
     unbiased = (1 - _MEMORY**step) ** 0.5 / (1 - _MOMENTUM**step)
-    weight.sub_(left @ (momentum / squares.sqrt().add_(1e-10)) @ right.T, alpha=rate * unbiased)
+    weight.sub_(left @ (momentum / squares.sqrt().add_(1e-12)) @ right.T, alpha=rate * unbiased)
 
 
 def _refresh(state: dict[str, Tensor]) -> None:

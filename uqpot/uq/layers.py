@@ -25,6 +25,20 @@ ACTIVATION_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def activated(name: str, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """An activation's values with their first and second derivatives."""
+    if name == "swish":  # The learned descriptor's default, for which autograd would be too slow.
+        gate = sums.sigmoid()
+        values, bell = sums * gate, gate.addcmul(gate, gate, value=-1)
+        return values, gate.addcmul(sums, bell), bell * (sums - 2 * values + 2)
+    with torch.enable_grad():
+        sums = sums.detach().requires_grad_()
+        values = ACTIVATION_FUNCTIONS[name](sums)
+        (slopes,) = torch.autograd.grad(values.sum(), sums, create_graph=True)
+        (curvatures,) = torch.autograd.grad((slopes + 0 * sums).sum(), sums)
+    return values.detach(), slopes.detach(), curvatures
+
+
 def with_bias(inputs: Tensor) -> Tensor:
     return functional.pad(inputs, (0, 1), value=1.0)
 

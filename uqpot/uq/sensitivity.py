@@ -7,7 +7,7 @@ matrix products, where autograd would take a backward pass for each row.
 import torch
 from torch import Tensor
 
-from uqpot.uq.layers import ACTIVATION_FUNCTIONS, with_bias
+from uqpot.uq.layers import activated, with_bias
 from uqpot.uq.network import Network
 
 
@@ -26,7 +26,7 @@ class Sensitivity:
         hidden = inputs
         for dense, name in zip(network.dense, network.activations, strict=False):
             self._layer_inputs.append(with_bias(hidden))
-            hidden, slope, curvature = _activate(name, dense(hidden))
+            hidden, slope, curvature = activated(name, dense(hidden))
             self._slopes.append(slope)
             self._curvatures.append(curvature)
         self._features = with_bias(torch.cat([hidden, inputs], dim=1) if self._skip else hidden)
@@ -68,13 +68,3 @@ class Sensitivity:
             if layer > 0:
                 carried = changes @ self._weights[layer]
         return torch.cat(blocks, dim=2)
-
-
-@torch.enable_grad()
-def _activate(name: str, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """An activation's values with their first and second derivatives."""
-    sums = sums.detach().requires_grad_()
-    values = ACTIVATION_FUNCTIONS[name](sums)
-    (slopes,) = torch.autograd.grad(values.sum(), sums, create_graph=True)
-    (curvatures,) = torch.autograd.grad((slopes + 0 * sums).sum(), sums)
-    return values.detach(), slopes.detach(), curvatures

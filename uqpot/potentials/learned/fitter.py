@@ -1,29 +1,32 @@
 """Fits the learned descriptor and its network together, for every method."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
-from torch import Tensor
-from torch.nn.utils import parameters_to_vector
 
 from uqpot.potentials import readouts
 from uqpot.potentials.fitting import Fitter, Start
 from uqpot.potentials.learned import freezing
 from uqpot.potentials.learned.batches import PairSet
+from uqpot.potentials.learned.gradient import mean_gradient
 from uqpot.potentials.learned.potential import LearnedPotential
 from uqpot.potentials.learned.radials import Radials
 from uqpot.potentials.learned.recipe import usual_epochs
+from uqpot.potentials.least_squares import Weights
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.objective import Objective
 from uqpot.potentials.settings import Settings
-from uqpot.training.descent import Schedule
+from uqpot.training.descent import Gradients, Schedule
 from uqpot.training.placement import on_one_thread, seeded
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 
 # The L2 penalty over the mean square of a force's error: a Gaussian prior on the weights. Data that
 # the model can fit closely is thus hardly held back, and noisy data is.
-_PRIOR_PRECISION = 150.0
+_PRIOR_PRECISION = 200.0
+_ROBUST = 0.5
+_P = 0.5
 _RATE, _TUNING_RATE, _REFINING_RATE = 0.01, 0.005, 0.001
 
 
@@ -72,26 +75,31 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         title: str,
     ) -> None:
         data, size = self._data, self._data.force_rms**2
-        weights, penalised = settings.weights, potential.penalised()
+        weights = self._weights(settings)
+        penalised = [each for each in potential.penalised() if each.requires_grad]
 
-        def loss(index: int) -> Tensor:
-            batch = data.batches[index]
-            energy, forces, stress = (
-                each.square().sum() for each in weights.residuals(batch, potential(batch))
-            )
-            ridge = (
-                forces.detach() * (_PRIOR_PRECISION / data.n_forces)
-                if settings.l2 is None
-                else self._given_ridge(settings) / len(data.batches)
-            )
-            penalty = ridge * parameters_to_vector(penalised).square().sum()
-            return (energy + forces + stress + penalty) / (size * settings.batch_atoms)
+        @torch.no_grad()
+        def gradients(index: int) -> Gradients:
+            found, squares = mean_gradient(potential, data.batches[index], weights)
+            relative = (squares / (3 * len(data.batches[index].frame_of_atom) * size)) ** (_P / 2)
+            ridge = squares * (relative / 0.08**_P).clamp(max=1.2) * (_PRIOR_PRECISION / data.n_forces)
+            if settings.l2 is not None:
+                ridge.fill_(self._given_ridge(settings) / len(data.batches))
+            for each in penalised:
+                found[each].addcmul_(each, ridge)
+            return found
 
         tuning = self._earlier is not None
         epochs = settings.epochs or -(-self._usual_epochs(settings) // (1 + tuning))
         rate = settings.learning_rate or (_TUNING_RATE if tuning else _RATE)
-        schedule = self._schedule(settings, epochs, rate)
-        self._run(Objective(potential, weights, size, (1, 1)), loss, schedule, generator, title)
+        schedule = self._schedule(settings, epochs, rate, size * settings.batch_atoms / 2)
+        self._run(
+            Objective(potential, weights, size, (1, 1)), gradients, schedule, generator, title
+        )
+
+    def _weights(self, settings: Settings) -> Weights:
+        """An error as large as the forces themselves comes from a dimer or a wrong label."""
+        return replace(settings.weights, huber=settings.huber or _ROBUST * self._data.force_rms)
 
     def _usual_epochs(self, settings: Settings) -> int:
         return usual_epochs(self._data.n_forces // 3, len(self._data.batches), settings)
@@ -99,11 +107,11 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
     def _own_schedule(self, settings: Settings, fitted: bool) -> Schedule:
         epochs = settings.epochs or -(-self._usual_epochs(settings) // 6)
         rate = min(settings.learning_rate or _REFINING_RATE, 3 * _REFINING_RATE)
-        return self._schedule(settings, epochs, rate)
+        return self._schedule(settings, epochs, rate, 100.0)
 
-    def _schedule(self, settings: Settings, epochs: int, rate: float) -> Schedule:
+    def _schedule(self, settings: Settings, epochs: int, rate: float, clip: float) -> Schedule:
         rule = "adam" if settings.optimiser == "adam" else "soap"
-        return Schedule(epochs, rate, settings.schedule, settings.patience, rule, clip=1.0)
+        return Schedule(epochs, rate, settings.schedule, settings.patience, rule, clip)
 
     def _deploy(
         self,

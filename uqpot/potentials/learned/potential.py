@@ -48,7 +48,7 @@ class LearnedPotential(TrainablePotential):
         for batch in batches:
             assert batch.geometry is not None
             errors = batch.energy.values - self(batch).energies[:, 0]
-            both = torch.column_stack([_by_frame(batch, batch.geometry.elements), errors])
+            both = torch.column_stack([by_frame(batch, batch.geometry.elements), errors])
             rows.append(both * (batch.energy.known / batch.n_atoms.sqrt())[:, None])
         table = torch.cat(rows).double().nan_to_num(0, 0, 0)
         self.offsets += torch.linalg.pinv(table[:, :-1], rtol=1e-4) @ table[:, -1]
@@ -57,17 +57,14 @@ class LearnedPotential(TrainablePotential):
         return [*super().penalised(), self.radials.shared, self.radials.specific, self.radials.mix]
 
     def expand(self, batch: Batch) -> Expansion:
-        assert batch.geometry is not None
-        table = self.radials.table()
-        kind = EXPANSIONS.get(table.device.type, PlainExpansion)
-        return kind(self.shape, batch.geometry.pairs, table, self.radials.mix)
+        return expansion_of(self.shape, batch, self.radials.table(), self.radials.mix)
 
     def forward(self, batch: Batch, generator: torch.Generator | None = None) -> Prediction:
         training, expansion = torch.is_grad_enabled(), self.expand(batch)
         noise = generator and Noise(generator, batch.frame_of_atom, len(batch.n_atoms))
         with torch.enable_grad():
             values = expansion.values if training else expansion.values.detach().requires_grad_()
-            out = self.networks[0](self._inputs(batch, values), noise)
+            out = self.networks[0](self.inputs(batch, values), noise)
             energies = energy_sets(out) * self.energy_unit
             seeds = [
                 torch.autograd.grad(total, values, None, True, training)[0]
@@ -77,10 +74,10 @@ class LearnedPotential(TrainablePotential):
         n_whole = energies.shape[1] - out.offsets.shape[1]  # The others are departures.
         offsets = self.offsets[:, None] * (torch.arange(energies.shape[1]) < n_whole)
         energies = energies.addmm(batch.geometry.elements, offsets)
-        return Prediction(out, _by_frame(batch, energies), *self._pulled(batch, expansion, seeds))
+        return Prediction(out, by_frame(batch, energies), *self._pulled(batch, expansion, seeds))
 
     def readout_features(self, batch: Batch) -> Iterator[tuple[int, Tensor, Tensor]]:
-        inputs = self._inputs(batch, self.expand(batch).values)
+        inputs = self.inputs(batch, self.expand(batch).values)
         yield 0, torch.arange(len(inputs)), self.networks[0].features(inputs)
 
     @torch.no_grad()
@@ -89,26 +86,29 @@ class LearnedPotential(TrainablePotential):
         expansion = self.expand(batch)
         with torch.enable_grad():
             values = expansion.values.detach().requires_grad_()
-            features = self.networks[0].features(self._inputs(batch, values))
-            totals = features.sum(0)
-        width, n_elements = self.shape.width, len(self.shape.elements)
-        skip = self.networks[0].skip or not self.networks[0].activations
-        n_hidden = len(totals) - skip * (width + n_elements)
+            features = self.networks[0].features(self.inputs(batch, values))
+        network, width = self.networks[0], self.shape.width
+        skip = network.skip or not network.activations
+        n_hidden = features.shape[1] - skip * (width + len(self.offsets))
+        with torch.enable_grad():
+            totals = features[:, :n_hidden].sum(0)
 
         def seeds() -> Iterator[Tensor]:
-            for row in torch.eye(len(totals))[:n_hidden]:
+            for row in torch.eye(n_hidden):
                 yield torch.autograd.grad(totals, values, row, retain_graph=True)[0]
-            yield from (row.expand_as(values) for row in self.scale.diag()[: skip * width])
+            yield from (
+                row.expand_as(values).contiguous() for row in self.scale.diag()[: skip * width]
+            )
 
         slopes = torch.cat([each.flatten(0, 1) for each in self._pulled(batch, expansion, seeds())])
-        constant = len(totals) + 1 - slopes.shape[1]
+        constant = features.shape[1] + 1 - slopes.shape[1]
         rows = [
-            _by_frame(batch, with_bias(features)),
+            by_frame(batch, with_bias(features)),
             torch.nn.functional.pad(slopes, (0, constant)),
         ]
         return torch.cat(rows)
 
-    def _inputs(self, batch: Batch, values: Tensor) -> Tensor:
+    def inputs(self, batch: Batch, values: Tensor) -> Tensor:
         assert batch.geometry is not None
         return torch.cat([(values - self.shift) * self.scale, batch.geometry.elements], dim=1)
 
@@ -121,12 +121,18 @@ class LearnedPotential(TrainablePotential):
             *(expansion.pull(each, batch.geometry.stressed) for each in seeds), strict=True
         )
         if batch.geometry.stressed:
-            stress = _by_frame(batch, torch.stack(virials, 2)) / batch.volumes[:, None, None]
+            stress = by_frame(batch, torch.stack(virials, 2)) / batch.volumes[:, None, None]
         else:
             stress = batch.volumes.new_zeros(len(batch.volumes), 6, len(forces))
         return torch.stack(forces, 2), stress
 
 
-def _by_frame(batch: Batch, rows: Tensor) -> Tensor:
+def expansion_of(shape: Shape, batch: Batch, table: Tensor, mix: Tensor) -> Expansion:
+    assert batch.geometry is not None
+    kind = EXPANSIONS.get(table.device.type, PlainExpansion)
+    return kind(shape, batch.geometry.pairs, table, mix)
+
+
+def by_frame(batch: Batch, rows: Tensor) -> Tensor:
     totals = rows.new_zeros(len(batch.n_atoms), *rows.shape[1:])
     return totals.index_add(0, batch.frame_of_atom, rows)

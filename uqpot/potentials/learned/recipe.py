@@ -30,15 +30,18 @@ _SIZES = (
     _Size(4, 2, 2, 3, 8),
     _Size(4, 4, 2, 4, 16),
     _Size(10, 6, 4, 4, 32),
-    _Size(8, 8, 4, 4, 32),
-    _Size(12, 12, 8, 4, 64),
+    _Size(6, 10, 6, 4, 48),
+    _Size(4, 14, 8, 4, 96),
 )
 _EFFORTS = {
     "fast": _Effort(28, 1, 60),
     "default": _Effort(46, 2, 60),
     "accurate": _Effort(54, 3, 180),
 }
-_CUTOFF_RANGE = (3.5, 8.0)
+_CUTOFF_RANGE = (3.5, 10.0)
+_MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
+_COMPOUND_REACH = 1.3  # times the neighbours, since unlike atoms carry charge
+_FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
 _INTERVALS = 64
 
 
@@ -53,17 +56,17 @@ def choose_recipe(
 ) -> Recipe:
     effort, reach = _EFFORTS[settings.preset], _CUTOFF_RANGE[1]
     elements = preparation.elements_of(frames)
-    rank = settings.neighbours or effort.neighbours
-    nearest, enclosing = preparation.distances_to(frames, rank, reach)
-    cutoff = (
-        cutoff or settings.cutoff or round(float(np.clip(np.median(enclosing), *_CUTOFF_RANGE)), 2)
-    )
+    usual = round(effort.neighbours * (_COMPOUND_REACH if len(elements) > 1 else 1))
+    nearest, enclosing = preparation.distances_to(frames, settings.neighbours or usual, reach)
+    wide = min(np.median(enclosing), max(_MOLECULAR_CUTOFF, _MOST_BONDS * np.median(nearest)))
+    cutoff = cutoff or settings.cutoff or round(float(np.clip(wide, *_CUTOFF_RANGE)), 2)
     shortest = preparation.shortest_common(nearest, cutoff, reach)
 
     def shape_of(size: _Size) -> Shape:
         return Shape(elements, cutoff, _INTERVALS, *size[:4])
 
-    size = _SIZES[effort.size]
+    sparse = np.median(preparation.distances_to(frames, _FEW_NEIGHBOURS, reach)[1]) > cutoff
+    size = _SIZES[effort.size + int(sparse)]
     if (wanted := settings.size) is not None:
         size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))
         size = size._replace(hidden=int(np.clip(wanted // shape_of(size).width, 4, 256)))
