@@ -17,6 +17,7 @@ from uqpot.training.course import Course
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
 
 SMALL = {"cutoff": 4.5, "hidden": [4], "iterations": 8, "epochs": 6, "batch_atoms": 64}
+LEARNED = {"cutoff": 4.5, "size": 1200, "epochs": 40, "batch_atoms": 64}
 
 
 def pytest_addoption(parser):
@@ -68,15 +69,24 @@ def gpu(request, monkeypatch):
     return "cpu"
 
 
-@pytest.fixture(scope="session")
-def trained():
-    """A small Cu-Au model for any method's options."""
-    settings = Settings.resolve(None, SMALL)
-    trainer = Trainer(alloy_frames(60), alloy_frames(24, 100), settings)
+def _trainer_of(common):
+    trainer = Trainer(alloy_frames(60), alloy_frames(24, 100), Settings.resolve(None, common))
     course = Course(False)
     return functools.cache(
-        lambda **options: trainer.model(Settings.resolve(None, SMALL | options), course)
+        lambda **options: trainer.model(Settings.resolve(None, common | options), course)
     )
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """A small Cu-Au model on fixed functions, for any method's options."""
+    return _trainer_of(SMALL)
+
+
+@pytest.fixture(scope="session")
+def learned():
+    """The same with the learned descriptor."""
+    return _trainer_of(LEARNED)
 
 
 @pytest.fixture(scope="session")

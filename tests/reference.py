@@ -1,10 +1,13 @@
 """Slow, obvious versions of what the engine computes, written from the formulas."""
 
 import math
+from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
 from ase.neighborlist import neighbor_list
+from scipy.interpolate import BSpline
+from scipy.special import eval_legendre
 
 POLYNOMIALS = {
     "poly1": {2: -3, 3: 2},
@@ -94,3 +97,40 @@ def finite_difference_stress(atoms, energy, step=1e-6):
             strained.set_cell(atoms.cell.array @ strain, scale_atoms=True)
             stress[index] += sign * energy(strained) / (2 * step * atoms.get_volume())
     return stress
+
+
+def learned_descriptor(learned, atoms):
+    """(atoms, width), from Legendre polynomials and SciPy's B-splines: no harmonics."""
+    shape, table, mix = learned.shape, learned.tables[0], learned.mixes[0]
+    knots = np.arange(-3, shape.intervals + 4) * shape.cutoff / shape.intervals
+    heights, weights = np.polynomial.legendre.leggauss(8)
+    points = np.array(
+        [
+            [math.sqrt(1 - z * z) * math.cos(phi), math.sqrt(1 - z * z) * math.sin(phi), z]
+            for z in heights
+            for phi in np.arange(16) * math.pi / 8
+        ]
+    )
+    triples = [
+        (a, b, c)
+        for a, b, c in combinations_with_replacement(range(1, min(shape.degree, 4) + 1), 3)
+        if c <= a + b and (a + b + c) % 2 == 0
+    ]
+    index = [shape.elements.index(symbol) for symbol in atoms.symbols]
+    centres, others, vectors = neighbor_list("ijD", atoms, shape.cutoff)
+    rows = []
+    for atom in range(len(atoms)):
+        own = centres == atom
+        r = np.linalg.norm(vectors[own], axis=1)
+        units, radials = vectors[own] / r[:, None], np.zeros((len(r), table.shape[-1]))
+        for k, other in enumerate(others[own]):
+            radials[k] = BSpline(knots, table[index[atom], index[other]], 3)(r[k])
+        angular, row = radials[:, : shape.angular], [radials[:, shape.angular :].sum(0)]
+        for degree in range(shape.degree + 1):
+            products = angular.T @ eval_legendre(degree, units @ units.T) @ angular
+            row.append(products[np.triu_indices(shape.angular)])
+        for triple in triples:
+            densities = [mix[n - 1] @ angular.T @ eval_legendre(n, units @ points.T) for n in triple]
+            row.append(np.prod(densities, axis=0) @ np.repeat(weights, 16) / 32)
+        rows.append(np.concatenate(row))
+    return np.array(rows)

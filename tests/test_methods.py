@@ -1,5 +1,7 @@
 """The contract that every uncertainty method keeps."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import reference
@@ -23,21 +25,25 @@ RECIPES = {name: {"method": name} for name in METHODS} | {
 }
 
 
-@pytest.fixture(params=RECIPES)
-def model(request, trained):
-    return trained(**RECIPES[request.param])
+@pytest.fixture(params=list(product(["trained", "learned"], RECIPES)), ids=" ".join)
+def model(request):
+    kind, recipe = request.param
+    return request.getfixturevalue(kind)(**RECIPES[recipe])
 
 
 def torch_prediction(model, atoms):
     """The trainable networks on the stored weights, with autograd for every force."""
     parameters, acsf = model._parameters, model.descriptor
     positions = torch.tensor(atoms.positions, requires_grad=True)
-    values = acsf.torch(atoms.numbers, positions, torch.tensor(atoms.cell.array), atoms.pbc)
+    cell, counts = torch.tensor(atoms.cell.array), parameters.networks_per_fit
+    fits = [acsf._fit(k) for k, count in enumerate(counts) for _ in range(count)] or [acsf]
+    described = [fit.torch(atoms.numbers, positions, cell, atoms.pbc) for fit in fits]
+    values = described[0]
     indices = acsf._element_indices(atoms.numbers)
 
     def run(member):
         rows = []
-        for row, index in zip(values, indices, strict=True):
+        for row, index in zip(described[member % len(fits)], indices, strict=True):
             element = parameters.elements[index]
             network = Network.thaw(element.networks[member], torch.float64)
             network.layout = parameters.readout

@@ -11,7 +11,7 @@ from uqpot.potentials import model_file
 
 def test_a_saved_model_is_plain_safetensors_and_round_trips(model, model_path):
     with safetensors.safe_open(model_path, "numpy") as file:
-        assert file.metadata()["format_version"] == "1"
+        assert file.metadata()["format_version"] == "2"
         assert json.loads(file.metadata()["record"])["method"] == "laplace"
     loaded = uqpot.load(model_path)
     assert model_file.to_bytes(loaded._parameters) == model_path.read_bytes()
@@ -30,7 +30,7 @@ def test_every_truncation_is_refused(model_path, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda arrays, text: text.update(format_version="2"), "version 2.*upgrade uqpot"),
+        (lambda arrays, text: text.update(format_version="3"), "version 3.*upgrade uqpot"),
         (lambda arrays, text: text.update(format="other"), "not a uqpot potential"),
         (lambda arrays, text: text.update(record="{"), "damaged"),
         (lambda arrays, text: arrays.pop("Au.shift"), "lacks the array 'Au.shift'"),

@@ -1,5 +1,6 @@
 """The memory budget, the cache, and runs that are interrupted."""
 
+import functools
 import signal
 import subprocess
 import sys
@@ -9,13 +10,13 @@ import pytest
 import torch
 import yaml
 from ase.io import write
-from conftest import SMALL
+from conftest import LEARNED, SMALL
 from numpy.testing import assert_allclose
 from structures import alloy_frames
 from test_training import TRAIN, VALID, training_set
 
 import uqpot
-from uqpot.potentials import fitting
+from uqpot.potentials import fixed_fitting
 from uqpot.potentials.batches import Featuriser
 from uqpot.potentials.trainable import TrainablePotential
 from uqpot.training.checkpoints import Checkpoint
@@ -25,7 +26,7 @@ from uqpot.uq.network import Network
 def test_the_engines_products_equal_stored_derivatives():
     data, _ = training_set()
     generator = torch.Generator().manual_seed(0)
-    sizes = data.featuriser.acsf.sizes
+    sizes = data.featuriser.descriptor.sizes
     potential = TrainablePotential(
         [Network.random([size, 3], "tanh", True, generator) for size in sizes], 1.0
     )
@@ -60,16 +61,16 @@ def test_a_cache_serves_only_the_same_data_and_settings(quick_train, tmp_path, m
 
 
 def test_much_work_switches_to_adam(quick_train, monkeypatch, capsys):
-    monkeypatch.setattr(fitting, "_MOST_WORK", 1e6)
+    monkeypatch.setattr(fixed_fitting, "_MOST_WORK", 1e6)
     quick_train(TRAIN, valid=VALID, progress=True)
     assert "Adam 6/6" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("method", ["ensemble", "bnn"])
 @pytest.mark.parametrize("step", [2, 5])
-def test_resuming_from_any_step_gives_the_same_model(
-    quick_train, tmp_path, monkeypatch, method, step
-):
+@pytest.mark.parametrize("kind", [SMALL | {"iterations": 3}, LEARNED | {"epochs": 4}])
+def test_resuming_from_any_step_gives_the_same_model(tmp_path, monkeypatch, kind, method, step):
+    quick_train = functools.partial(uqpot.train, progress=False, **kind)
     options = {"valid": VALID, "method": method, "members": 2}
     original, steps = Checkpoint.keep, iter(range(1, step))
 
@@ -96,11 +97,12 @@ def test_a_checkpoint_of_another_run_is_refused(quick_train, tmp_path, change, c
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_command_resumes(cli, tmp_path, monkeypatch, how):
+@pytest.mark.parametrize("kind", [SMALL | {"optimiser": "adam"}, LEARNED])
+def test_a_stopped_command_resumes(cli, tmp_path, monkeypatch, kind, how):
     monkeypatch.chdir(tmp_path)
     write("train.xyz", TRAIN)
     write("valid.xyz", VALID)
-    (tmp_path / "o.yaml").write_text(yaml.safe_dump(SMALL | {"optimiser": "adam", "epochs": 80}))
+    (tmp_path / "o.yaml").write_text(yaml.safe_dump(kind | {"epochs": 80}))
     words = ["train", "train.xyz", "--valid", "valid.xyz", "--config", "o.yaml", "-o"]
     with subprocess.Popen(
         [sys.executable, "-m", "uqpot", *words, "m"],

@@ -13,7 +13,7 @@ from stored_files import CAMPAIGN, keys, predictions, train_potential, train_spe
 
 import uqpot
 from uqpot import spectra
-from uqpot.training.descent import Adam
+from uqpot.training.descent import Descent
 from uqpot.training.gauss_newton import LevenbergMarquardt
 
 VERSIONS = sorted(Path(__file__).with_name("archive").glob("[0-9]*"), key=lambda p: int(p.name))
@@ -40,7 +40,7 @@ def test_every_model_predicts_what_it_did(expected, cli):
 
 
 def test_checkpoints_resume_without_repeating_a_step(expected, monkeypatch):
-    for optimiser in Adam, LevenbergMarquardt:
+    for optimiser in Descent, LevenbergMarquardt:
         monkeypatch.setattr(optimiser, "step", lambda _: pytest.fail("It started again."))
     train_potential(method="mve", checkpoint="potential.checkpoint", resume=True).save("m")
     assert_allclose(

@@ -11,12 +11,12 @@ from structures import alloy, alloy_frames, labelled
 
 import uqpot
 from uqpot.potentials import readouts
-from uqpot.potentials.fitting import Fitter
+from uqpot.potentials.fixed_fitting import FixedFitter
 from uqpot.potentials.least_squares import MeanFit, Weights
 from uqpot.potentials.preparation import choose_descriptor
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainable import TrainablePotential
-from uqpot.potentials.training_set import TrainingSet
+from uqpot.potentials.training_set import FixedSet
 from uqpot.structures.readers import read_frames
 from uqpot.structures.splits import folds
 from uqpot.training.course import Course
@@ -27,7 +27,7 @@ TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
 
 def training_set(atoms=TRAIN[:5]):
     frames, settings = read_frames(atoms), Settings.resolve(None, SMALL)
-    return TrainingSet(choose_descriptor(frames, settings), frames, [], settings), settings
+    return FixedSet(choose_descriptor(frames, settings), frames, [], settings), settings
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_gauss_newton_rows_equal_autograd(hidden, activation, skip, huber):
     data, _ = training_set()
     batch = dataclasses.replace(data.featuriser, dtype=torch.float64).batch(data.frames[:2])
     generator = torch.Generator().manual_seed(0)
-    sizes = data.featuriser.acsf.sizes
+    sizes = data.featuriser.descriptor.sizes
     networks = [Network.random([size, *hidden], activation, skip, generator) for size in sizes]
     problem = MeanFit(
         TrainablePotential(networks, 0.3).double(), [batch], Weights(3, 2, 0.5, huber)
@@ -63,7 +63,7 @@ def test_laplace_members_carry_the_training_error_even_with_fewer_labels_than_we
 ):
     data, settings = training_set(TRAIN[:n_frames])
     generator = torch.Generator().manual_seed(seed)
-    sizes = data.featuriser.acsf.sizes
+    sizes = data.featuriser.descriptor.sizes
     networks = [Network.random([size, 4], "softplus", True, generator) for size in sizes]
     potential = TrainablePotential(networks, 0.3)
     rows = list(MeanFit(potential, data.batches, settings.weights).linearised(readout_only=True))
@@ -75,7 +75,7 @@ def test_laplace_members_carry_the_training_error_even_with_fewer_labels_than_we
 
 def test_the_trained_torch_model_and_the_engine_agree():
     data, settings = training_set()
-    fitter = Fitter(data, Course(False))
+    fitter = FixedFitter(data, Course(False))
     model = uqpot.Model._of(fitter.fit(settings))
     frame = read_frames(VALID[0])[0]
     batch = data.featuriser.batch([frame])
@@ -220,7 +220,7 @@ def test_the_first_papers_recipe_learns(method):
 
 
 def test_a_diverged_member_is_reported_and_left_out(quick_train, monkeypatch):
-    original, seen = Fitter._member, []
+    original, seen = FixedFitter._member, []
 
     def spoiled(self, *arguments):
         seen.append(original(self, *arguments))
@@ -228,7 +228,7 @@ def test_a_diverged_member_is_reported_and_left_out(quick_train, monkeypatch):
             seen[-1].networks[0].readout.weight.data.fill_(np.nan)
         return seen[-1]
 
-    monkeypatch.setattr(Fitter, "_member", spoiled)
+    monkeypatch.setattr(FixedFitter, "_member", spoiled)
     with pytest.warns(uqpot.UqpotWarning, match="member 2 diverged"):
         model = quick_train(TRAIN, valid=VALID, method="ensemble", members=3)
     assert len(model.predict(VALID[0])["member_energies"]) == 2

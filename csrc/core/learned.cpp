@@ -91,7 +91,7 @@ void LearnedShape::check() const {
   require(within(n_radial, 0, kMostLearnedChannels) && within(n_angular, 2, kMostLearnedChannels) &&
               within(n_cubic, 2, kMostLearnedChannels) && n_channels() <= kMostLearnedChannels,
           "it has at most 64 channels, and at least two angular and two cubic ones");
-  require(n_angular % 2 == 0 && n_cubic % 2 == 0, "angular and cubic channels come in pairs");
+  require((n_radial | n_angular | n_cubic) % 2 == 0, "channels of each kind come in pairs");
 }
 
 Gaunt::Gaunt(const LearnedShape& shape) {

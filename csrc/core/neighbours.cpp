@@ -7,6 +7,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "cpu/kernels.hpp"
+
 namespace uqpot {
 namespace {
 
@@ -66,25 +68,44 @@ struct Bins {
   static constexpr int kBits = 21;
   std::vector<std::uint64_t> keys;
   std::vector<int> sites;
-  std::vector<Vec3> positions;
+  std::array<std::vector<double>, 3> axes;
 
-  Bins(const std::vector<Vec3>& unsorted, double width) {
+  Bins(const std::vector<Vec3>& positions, double width) {
     constexpr double middle = 1 << (kBits - 1);
-    std::vector<std::pair<std::uint64_t, int>> order(unsorted.size());
-    for (std::size_t site = 0; site < unsorted.size(); ++site) {
-      std::uint64_t key = 0;
+    const std::size_t n = positions.size();
+    std::vector<std::uint64_t> unsorted(n);
+    for (std::size_t site = 0; site < n; ++site) {
       for (int axis = 2; axis >= 0; --axis) {
-        const double bin = std::floor(unsorted[site][axis] / width) + middle;
-        key = key << kBits | std::uint64_t(std::clamp(bin, 1.0, 2 * middle - 3));
+        const double bin = std::clamp(positions[site][axis] / width + middle, 1.0, 2 * middle - 3);
+        unsorted[site] = unsorted[site] << kBits | std::uint64_t(int(bin));
       }
-      order[site] = {key, int(site)};
     }
-    std::sort(order.begin(), order.end());
-    for (const auto& [key, site] : order) {
-      keys.push_back(key);
-      sites.push_back(site);
-      positions.push_back(unsorted[site]);
+    sites.resize(n);
+    std::iota(sites.begin(), sites.end(), 0);
+    for (int axis = 0; axis < 3 && n > 0; ++axis) sort_along(axis, unsorted);
+    keys.resize(n);
+    for (std::vector<double>& axis : axes) axis.resize(n + cpu::Columns::kPadding);
+    for (std::size_t rank = 0; rank < n; ++rank) {
+      keys[rank] = unsorted[sites[rank]];
+      for (int axis = 0; axis < 3; ++axis) axes[axis][rank] = positions[sites[rank]][axis];
     }
+    sites.resize(n + cpu::Columns::kPadding);
+  }
+
+  // A stable counting sort, unless a few far sites make the bins outnumber them.
+  void sort_along(int axis, const std::vector<std::uint64_t>& unsorted) {
+    const auto bin = [&](int site) { return int(unsorted[site] >> axis * kBits) & ((1 << kBits) - 1); };
+    const auto before = [&](int a, int b) { return bin(a) < bin(b); };
+    int low = bin(0), high = low;
+    for (int site : sites) low = std::min(low, bin(site)), high = std::max(high, bin(site));
+    if (std::size_t(high - low) > sites.size()) {
+      return std::stable_sort(sites.begin(), sites.end(), before);
+    }
+    std::vector<int> starts(high - low + 2), sorted(sites.size());
+    for (int site : sites) ++starts[bin(site) - low + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (int site : sites) sorted[starts[bin(site) - low]++] = site;
+    sites.swap(sorted);
   }
 
   // The 27 bins around one, as nine runs of the sorted sites.
@@ -258,22 +279,19 @@ void NeighbourList::search(int n_atoms) {
   entries_.clear();
   counts_.resize(n_atoms);
   first_entry_.resize(n_atoms);
-  std::vector<int> found(bins.sites.size() + 1);
+  const cpu::Columns sorted{bins.axes[0].data(), bins.axes[1].data(), bins.axes[2].data(),
+                            bins.sites.data()};
+  const auto select_near = cpu::chosen_backend().select_near;
+  std::vector<int> found(bins.sites.size());
   std::array<std::pair<int, int>, 9> runs{};
   std::uint64_t runs_key = 0;
-  for (int rank = 0; rank < int(bins.sites.size()); ++rank) {
+  for (int rank = 0; rank < int(bins.keys.size()); ++rank) {
     const int atom = bins.sites[rank];
     if (atom >= n_atoms) continue;
     if (bins.keys[rank] != runs_key) runs = bins.around(runs_key = bins.keys[rank]);
-    const Vec3 centre = bins.positions[rank];
-    int count = 0;
-    for (const auto& [begin, end] : runs) {
-      for (int other = begin; other < end; ++other) {
-        const Vec3 vector = difference(bins.positions[other], centre);
-        found[count] = bins.sites[other];
-        count += (dot(vector, vector) < radius * radius) & (other != rank);
-      }
-    }
+    int* last = found.data();
+    for (const auto& [begin, end] : runs) last = select_near(sorted, rank, begin, end, radius, last);
+    const int count = int(last - found.data());
     if (count > most) throw GeometryError(GeometryError::kCrowded, atom);
     centres_.push_back(atom);
     counts_[atom] = count;

@@ -5,6 +5,7 @@
 #include "cpu/descriptor_kernel.hpp"
 #include "cpu/learned_functions.hpp"
 #include "cpu/potential_kernel.hpp"
+#include "cpu/search.hpp"
 
 namespace uqpot::cpu {
 namespace {
@@ -32,7 +33,7 @@ BatchKernel<Real>* make_batch(const LearnedShape& shape, const Pairs<Real>& pair
 }
 
 constexpr Backend backend_named(const char* name) {
-  return {name, make_descriptor, make_potential, make_batch<Floats>, make_batch<Doubles>};
+  return {name, make_descriptor, make_potential, make_batch<Floats>, make_batch<Doubles>, select_near};
 }
 
 }  // namespace

@@ -50,7 +50,8 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
     columns_.reserve(2 * (shape.width() + W));
     V* values = values_.reserve(blocks_.size() * shape.width() + W);
     for_each_block([&](const Span& block) {
-      expansion_.moments(splines_, surroundings(block), moments_of(block));
+      expansion_.set_radials(splines_, surroundings(block));
+      expansion_.moments(moments_of(block));
       invariants_.template values<V>(moments_of(block), mixed_of(block),
                                      values + block.index * shape.width());
     });
@@ -67,7 +68,8 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
       invariants_.template pull<V>(moments_of(block), mixed_of(block), columns_.data(),
                                    pulled + n_moments_, pulled);
       Pull<V>* gradients = gradients_.reserve(block.n_slots);
-      expansion_.gradients(splines_, surroundings(block), pulled, 1, gradients, 0);
+      expansion_.set_radials(splines_, surroundings(block));
+      expansion_.gradients(pulled, gradients);
       if (forces) add_forces(block, gradients, forces);
       if (virials) set_virials(block, gradients, virials);
       if (!pair_gradients) return;
@@ -88,7 +90,8 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
     for_each_block([&](const Span& block) {
       set_steps(block, moves, strains);
       V* changes = &changes_[block.index * n_moments_];
-      expansion_.changes(splines_, surroundings(block), &steps_[block.first_slot], changes);
+      expansion_.set_radials(splines_, surroundings(block));
+      expansion_.changes(&steps_[block.first_slot], changes);
       for (int k = 0; k < n_moments_; ++k) duals[k] = {moments_of(block)[k], changes[k]};
       invariants_.template values<Dual<V>>(duals, &dual_mixed_[block.index * n_mixed], values);
       for (int k = 0; k < shape_.width(); ++k) columns_[k] = values[k].change;

@@ -19,8 +19,7 @@ struct Surroundings {
 template <class V>
 class Expansion {
  public:
-  static constexpr int kChunk = 8;  // slots whose harmonics stay in the first cache
-  static constexpr int kMostHarmonics = padded_harmonics(kMostLearnedDegree);
+  static constexpr int kChunk = 16;  // slots whose harmonics stay in the first cache
 
   explicit Expansion(const LearnedShape& shape)
       : shape_(shape), n_harmonics_(padded_harmonics(shape.degree)) {
@@ -28,59 +27,54 @@ class Expansion {
     turned_.zeroed(kChunk * n_harmonics_);
   }
 
-  // Arrays of moments need this much room, and their gradients need zeros in the padding.
+  // Arrays of moments need this much room.
   int n_moments() const { return shape_.n_channels() + n_harmonics_ * shape_.n_angular; }
 
-  void moments(const Splines<V>& splines, const Surroundings<V>& around, V* out) {
-    std::fill_n(out, n_moments(), V{});
-    const int pitch = splines.padded();
-    V* radials = radials_.reserve(kChunk * pitch);
-    for (int first = 0; first < around.n_slots; first += kChunk) {
-      const int count = std::min(kChunk, around.n_slots - first);
-      for (int k = 0; k < count; ++k) {
-        const auto at = splines.place(around.slots[first + k].r, around.kinds[first + k]);
-        splines.evaluate(at, at.weights.value, radials + k * pitch);
-      }
-      set_harmonics(around.slots + first, count);
-      add_sums(radials, pitch, count, out);
-      add_products(radials, pitch, harmonics_.data(), count, out);
-    }
-  }
-
-  // The moments' change along `steps`: each slot's change of unit vector and distance.
-  void changes(const Splines<V>& splines, const Surroundings<V>& around, const Pull<V>* steps,
-               V* out) {
-    std::fill_n(out, n_moments(), V{});
-    const int pitch = splines.padded();
-    V *radials = radials_.reserve(2 * kChunk * pitch), *stretched = radials + kChunk * pitch;
-    for (int first = 0; first < around.n_slots; first += kChunk) {
-      const int count = std::min(kChunk, around.n_slots - first);
-      for (int k = 0; k < count; ++k) {
-        auto at = splines.place(around.slots[first + k].r, around.kinds[first + k]);
-        for (V& weight : at.weights.slope) weight *= steps[first + k].r;
-        splines.evaluate(at, at.weights.value, radials + k * pitch);
-        splines.evaluate(at, at.weights.slope, stretched + k * pitch);
-        set_turned(around.slots[first + k], steps[first + k], k);
-      }
-      add_sums(stretched, pitch, count, out);
-      add_products(stretched, pitch, harmonics_.data(), count, out);
-      add_products(radials, pitch, turned_.data(), count, out);
-    }
-  }
-
-  // For each set of seeds (n_sets, n_moments), the gradient of seeds . moments: (n_sets, stride).
-  void gradients(const Splines<V>& splines, const Surroundings<V>& around, const V* seeds,
-                 int n_sets, Pull<V>* out, std::size_t stride) {
-    V *radials = radials_.reserve(2 * splines.padded()), *slopes = radials + splines.padded();
+  // Comes first for each block: the three methods below read these.
+  void set_radials(const Splines<V>& splines, const Surroundings<V>& around) {
+    around_ = around;
+    pitch_ = 2 * splines.padded();
+    V* radials = radials_.reserve(around.n_slots * pitch_);
     for (int slot = 0; slot < around.n_slots; ++slot) {
-      const auto at = splines.place(around.slots[slot].r, around.kinds[slot]);
-      splines.evaluate(at, at.weights.value, radials);
-      splines.evaluate(at, at.weights.slope, slopes);
-      for (int set = 0; set < n_sets; ++set) {
-        out[set * stride + slot] =
-            gradient(around.slots[slot], radials, slopes, seeds + set * n_moments());
-      }
+      splines.evaluate(splines.place(around.slots[slot].r, around.kinds[slot]), radials + slot * pitch_);
     }
+  }
+
+  void moments(V* out) {
+    std::fill_n(out, n_moments(), V{});
+    for (int first = 0; first < around_.n_slots; first += kChunk) {
+      const int count = std::min(kChunk, around_.n_slots - first);
+      set_harmonics(around_.slots + first, count);
+      add_sums(&radials_[first * pitch_], count, out);
+      add_products(&radials_[first * pitch_], harmonics_.data(), count, out);
+    }
+  }
+
+  // The moments' change along `steps`: each slot's change of unit vector and distance. It spoils
+  // the radial functions.
+  void changes(const Pull<V>* steps, V* out) {
+    std::fill_n(out, n_moments(), V{});
+    for (int first = 0; first < around_.n_slots; first += kChunk) {
+      const int count = std::min(kChunk, around_.n_slots - first);
+      V *radials = &radials_[first * pitch_], *stretched = radials + pitch_ / 2;
+      for (int k = 0; k < count; ++k) {
+        for (int c = 0; c < shape_.n_channels(); ++c) stretched[k * pitch_ + c] *= steps[first + k].r;
+        set_turned(around_.slots[first + k], steps[first + k], k);
+      }
+      add_sums(stretched, count, out);
+      add_products(stretched, harmonics_.data(), count, out);
+      add_products(radials, turned_.data(), count, out);
+    }
+  }
+
+  // The gradient of seeds . moments in each slot's pair vector.
+  void gradients(const V* seeds, Pull<V>* out) const {
+    math::with_degree(shape_.degree, [&](auto degree) {
+      for (int slot = 0; slot < around_.n_slots; ++slot) {
+        const V* radials = &radials_[slot * pitch_];
+        out[slot] = gradient<degree()>(around_.slots[slot], radials, radials + pitch_ / 2, seeds);
+      }
+    });
   }
 
   // Adds to `knots` the gradient of seeds . moments + change_seeds . changes.
@@ -134,16 +128,16 @@ class Expansion {
     });
   }
 
-  void add_sums(const V* radials, int pitch, int count, V* moments) const {
-    for (int c = 0; c < shape_.n_channels(); ++c) {
-      V total = moments[c];
-      for (int k = 0; k < count; ++k) total += radials[k * pitch + c];
-      moments[c] = total;
+  void add_sums(const V* radials, int count, V* moments) const {
+    for (int c = 0; c < shape_.n_channels(); c += 2) {
+      V first = moments[c], second = moments[c + 1];
+      for (int k = 0; k < count; ++k) first += radials[k * pitch_ + c], second += radials[k * pitch_ + c + 1];
+      moments[c] = first, moments[c + 1] = second;
     }
   }
 
-  void add_products(const V* radials, int pitch, const V* harmonics, int count, V* moments) const {
-    const int n = shape_.n_angular, n_harmonics = n_harmonics_;
+  void add_products(const V* radials, const V* harmonics, int count, V* moments) const {
+    const int n = shape_.n_angular, n_harmonics = n_harmonics_, pitch = pitch_;
     for (int h = 0; h < n_harmonics; h += kHarmonicStep) {
       for (int c = 0; c < n; c += 2) {
         V* tile = moments + shape_.n_channels() + h * n + c;
@@ -167,36 +161,40 @@ class Expansion {
     }
   }
 
-  Pull<V> gradient(const Slot<V>& u, const V* radials, const V* slopes, const V* seeds) const {
+  template <int L>
+  UQPOT_MEMBER Pull<V> gradient(const Slot<V>& u, const V* radials, const V* slopes,
+                                const V* seeds) const {
+    // Twelve sums in flight hide the latency, and fit in AVX2's registers.
+    constexpr int n_harmonics = L * (L + 2), kTile = n_harmonics % 6 == 0 ? 6 : n_harmonics % 5 == 0 ? 5 : 4;
     const int n = shape_.n_angular;
-    V across[kMostHarmonics], along[kMostHarmonics];
-    for (int h = 0; h < n_harmonics_; h += kHarmonicStep) {
+    V across[n_harmonics], along[n_harmonics];
+    for (int h = 0; h < n_harmonics; h += kTile) {
       const V* tile = seeds + shape_.n_channels() + h * n;
-      V by_value[kHarmonicStep] = {}, by_slope[kHarmonicStep] = {};
+      V by_value[kTile] = {}, by_slope[kTile] = {};
       for (int c = 0; c < n; ++c) {
-        for (int i = 0; i < kHarmonicStep; ++i) {
+        for (int i = 0; i < kTile; ++i) {
           V seed = tile[i * n + c];
           keep_in_register(seed);
           by_value[i] += seed * radials[c];
           by_slope[i] += seed * slopes[c];
         }
       }
-      for (int i = 0; i < kHarmonicStep; ++i) across[h + i] = by_value[i], along[h + i] = by_slope[i];
+      for (int i = 0; i < kTile; ++i) across[h + i] = by_value[i], along[h + i] = by_slope[i];
     }
-    Pull<V> pull{};
-    math::with_degree(shape_.degree, [&](auto degree) {
-      const math::Series<V> sum = math::harmonic_series<degree()>(u.x, u.y, u.z, along, across);
-      pull = {sum.x, sum.y, sum.z, sum.value};
-    });
-    V radial{};
-    for (int c = 0; c < shape_.n_channels(); ++c) radial += seeds[c] * slopes[c];
-    pull.r += radial;
+    const math::Series<V> sum = math::harmonic_series<L>(u.x, u.y, u.z, along, across);
+    Pull<V> pull{sum.x, sum.y, sum.z, sum.value};
+    V radial[2] = {};
+    for (int c = 0; c < shape_.n_channels(); c += 2) {
+      for (int k = 0; k < 2; ++k) radial[k] += seeds[c + k] * slopes[c + k];
+    }
+    pull.r += radial[0] + radial[1];
     return cartesian(u, Real(1) / u.r, pull);
   }
 
   using Real = math::Scalar<V>;
   LearnedShape shape_;
-  int n_harmonics_;
+  int n_harmonics_, pitch_ = 0;
+  Surroundings<V> around_{};
   Scratch<V> radials_, harmonics_, turned_;
 };
 

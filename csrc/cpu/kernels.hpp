@@ -73,12 +73,22 @@ template <class Real>
 using MakeBatch = BatchKernel<Real>* (*)(const LearnedShape&, const Pairs<Real>&, const Real* table,
                                          const Real* mix);
 
+// Sites with each coordinate in an array of its own. All are readable kPadding beyond their end.
+struct Columns {
+  static constexpr int kPadding = 16;
+  const double *x, *y, *z;
+  const int* sites;
+};
+
 struct Backend {
   const char* name;
   DescriptorKernel* (*descriptor)(const Descriptor&, bool double_precision);
   PotentialKernel* (*potential)(const Model&, bool double_precision);
   MakeBatch<float> single_batch;
   MakeBatch<double> double_batch;
+  // Appends the sites of the rows from `begin` to `end` that lie within `radius` of the row
+  // `centre`, but not that one. Returns the new end, and may write kPadding beyond it.
+  int* (*select_near)(const Columns&, int centre, int begin, int end, double radius, int* out);
 };
 
 extern const Backend kPortable, kAvx2, kAvx512;

@@ -18,6 +18,7 @@ class LearnedFunctions {
       mixes_.emplace_back(fit.mix.begin(), fit.mix.end());
     }
     moments_.reserve(expansion_.n_moments());
+    pulled_.reserve(expansion_.n_moments());
     mixed_.reserve(2 * shape_.n_mixed());
   }
 
@@ -30,7 +31,8 @@ class LearnedFunctions {
         kinds[slot][lane] = block_.element * shape_.n_elements + block_.element_in(slot, lane);
       }
     }
-    expansion_.moments(splines_[fit], surroundings(), moments_.data());
+    expansion_.set_radials(splines_[fit], {block_.slots.data(), kinds, block_.n_slots});
+    expansion_.moments(moments_.data());
     V* values = values_.reserve(shape_.width());
     invariants().template values<V>(moments_.data(), mixed_.data(), values);
     return values;
@@ -38,20 +40,14 @@ class LearnedFunctions {
 
   // For each set of seeds, the gradient of seeds . values: (n_sets, block.stride()).
   void gradients(V* seeds, int n_sets, Pull<V>* out) {
-    V* pulled = pulled_.zeroed(n_sets * expansion_.n_moments());
     for (int set = 0; set < n_sets; ++set) {
       invariants().template pull<V>(moments_.data(), mixed_.data(), seeds + set * shape_.width(),
-                                    mixed_.data() + shape_.n_mixed(),
-                                    pulled + set * expansion_.n_moments());
+                                    mixed_.data() + shape_.n_mixed(), pulled_.data());
+      expansion_.gradients(pulled_.data(), out + set * block_.stride());
     }
-    expansion_.gradients(splines_[fit_], surroundings(), pulled, n_sets, out, block_.stride());
   }
 
  private:
-  Surroundings<V> surroundings() const {
-    return {block_.slots.data(), kinds_.data(), block_.n_slots};
-  }
-
   math::Invariants<Real> invariants() const {
     return {shape_, terms_.data(), gaunt_.ends.data(), mixes_[fit_].data()};
   }

@@ -58,17 +58,32 @@ class Splines {
             {along - __builtin_convertvector(interval, V), rate}};
   }
 
-  UQPOT_MEMBER void evaluate(const Place& at, const V (&weights)[4], V* out) const {
-    for (int group = 0; group < groups_; ++group) {
-      V rows[W];
-      UQPOT_UNROLL
-      for (int lane = 0; lane < W; ++lane) {
-        const V* knots = &knots_[in_lane(at.first, lane) + group];
-        rows[lane] = knots[0] * in_lane(weights[0], lane);
-        for (int k = 1; k < 4; ++k) rows[lane] += knots[k * groups_] * in_lane(weights[k], lane);
+  // Sets `out` to the channels' values and then their slopes, each padded.
+  UQPOT_MEMBER void evaluate(const Place& at, V* out) const {
+    const int groups = groups_;
+    UQPOT_UNROLL
+    for (int lane = 0; lane < W; ++lane) {
+      V by_value[4], by_slope[4];
+      for (int k = 0; k < 4; ++k) {
+        by_value[k] = in_lane(at.weights.value[k], lane) - V{};
+        by_slope[k] = in_lane(at.weights.slope[k], lane) - V{};
       }
-      transpose(rows, out + group * W);
+      const V* knots = &knots_[in_lane(at.first, lane)];
+      const auto evaluate_group = [&](int group) UQPOT_LAMBDA {
+        V value, slope;
+        for (int k = 0; k < 4; ++k) {
+          V knot = knots[k * groups + group];
+          keep_in_register(knot);
+          value = k == 0 ? knot * by_value[0] : value + knot * by_value[k];
+          slope = k == 0 ? knot * by_slope[0] : slope + knot * by_slope[k];
+        }
+        out[group * W + lane] = value, out[(groups + group) * W + lane] = slope;
+      };
+      evaluate_group(0);
+      if (groups > 1) evaluate_group(1);
+      for (int group = 2; group < groups; ++group) evaluate_group(group);
     }
+    for (int group = 0; group < 2 * groups; ++group) transpose(out + group * W, out + group * W);
   }
 
   // Adds the gradient of values . R + slopes . dR/dr with respect to the knots.

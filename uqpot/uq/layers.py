@@ -77,7 +77,7 @@ class Dense(nn.Module):
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.weight = nn.Parameter(weight.clone())
+        self.weight = nn.Parameter(weight.clone(memory_format=torch.contiguous_format))
         self.register_parameter("log_std", None)
         self.flipout, self.dropout, self.n_dropped = False, 0.0, 0
 

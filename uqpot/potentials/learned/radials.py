@@ -39,7 +39,7 @@ class Radials(nn.Module):
         self.shared = nn.Parameter(shared)  # (basis, channels)
         self._varies = several = len(embedding) > 1 or bool(specific.any())
         self.specific = nn.Parameter(specific, several)  # (products, basis, channels)
-        self.embedding = nn.Parameter(embedding, several)  # (elements, numbers)
+        self.embedding = nn.Parameter(embedding.contiguous(), several)  # (elements, numbers)
         self.mix = nn.Parameter(mix)  # (degrees, cubic, angular)
 
     @classmethod

@@ -35,12 +35,11 @@ _SIZES = (
 )
 _EFFORTS = {
     "fast": _Effort(28, 1, 60),
-    "default": _Effort(46, 2, 60),
-    "accurate": _Effort(54, 3, 180),
+    "default": _Effort(50, 2, 60),
+    "accurate": _Effort(64, 3, 180),
 }
 _CUTOFF_RANGE = (3.5, 10.0)
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
-_COMPOUND_REACH = 1.3  # times the neighbours, since unlike atoms carry charge
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
 _INTERVALS = 64
 
@@ -56,8 +55,7 @@ def choose_recipe(
 ) -> Recipe:
     effort, reach = _EFFORTS[settings.preset], _CUTOFF_RANGE[1]
     elements = preparation.elements_of(frames)
-    usual = round(effort.neighbours * (_COMPOUND_REACH if len(elements) > 1 else 1))
-    nearest, enclosing = preparation.distances_to(frames, settings.neighbours or usual, reach)
+    nearest, enclosing = preparation.distances_to(frames, settings.neighbours or effort.neighbours, reach)
     wide = min(np.median(enclosing), max(_MOLECULAR_CUTOFF, _MOST_BONDS * np.median(nearest)))
     cutoff = cutoff or settings.cutoff or round(float(np.clip(wide, *_CUTOFF_RANGE)), 2)
     shortest = preparation.shortest_common(nearest, cutoff, reach)
