@@ -28,7 +28,10 @@ SIZES = (10, 20, 30, 40, 60, 80)
 
 def fitted(frames: list[Atoms], seed: int) -> uqpot.Model:
     """Selection only ranks σ, so these fits skip its calibration."""
-    settings, labelled = Settings.resolve(None, {"seed": seed, "preset": "fast"}), read_frames(frames)
+    settings, labelled = (
+        Settings.resolve(None, {"seed": seed, "preset": "fast"}),
+        read_frames(frames),
+    )
     prepared = PairSet(choose_recipe(labelled, settings), labelled, [], settings)
     return uqpot.Model._of(LearnedFitter(prepared, Course(False)).fit(settings))
 
@@ -157,7 +160,7 @@ def stream() -> None:
                 file.write(
                     "\n".join(header) + "Si %.8f %.8f %.8f\n" * 64 % tuple(positions.ravel())
                 )
-    seconds, peak = measured("select", model, path, "-n", 50, "-o", WORK / "picks.extxyz")
+    seconds, _, peak = measured("select", model, path, "-n", 50, "-o", WORK / "picks.extxyz")
     print(f"50 of 100,000 frames: {seconds:.0f} s, {peak:.2f} GB.")
 
 

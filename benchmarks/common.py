@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -19,6 +20,9 @@ import uqpot
 from uqpot.uq.methods import METHODS
 
 WORK = Path(__file__).parents[1] / "build" / "bench"
+SETS = {name: f"mlearn/{name}-{{}}.extxyz" for name in ("Si", "Mo", "Cu", "Li")}
+SETS |= {"C": "carbon/gap17-{}.extxyz.gz", "NbMoTaW": "nbmotaw/{}.extxyz.gz"}
+SETS |= {name: f"compounds/{name}/{{}}.extxyz.gz" for name in ("PbTe", "water", "acac")}
 CRYSTALS = {
     "Si": ("diamond", 5.47, 5),
     "Mo": ("bcc", 3.17, 8),
@@ -33,28 +37,38 @@ def data() -> Path:
     return Path(os.environ["UQPOT_DATA"]).resolve()
 
 
-def silicon_model(name: str = "default") -> Path:
-    """A preset's or a method's model of MLEARN silicon, trained once and kept."""
-    path = WORK / f"Si-{name}.uqpot"
-    if not path.exists():
-        option = {"method" if name in METHODS else "preset": name}
-        uqpot.train(data() / "mlearn/Si-train.extxyz", **option).save(path)
+class Cost(NamedTuple):
+    seconds: float
+    core_seconds: float
+    gigabytes: float  # at the peak
+
+
+def model_path(name: str, recipe: str = "default") -> Path:
+    return WORK / f"{name}-{recipe}.uqpot"
+
+
+def trained_model(name: str, recipe: str = "default") -> Path:
+    """A preset's or a method's model of one of the SETS, trained once and kept."""
+    if not (path := model_path(name, recipe)).exists():
+        option = {"method" if recipe in METHODS else "preset": recipe}
+        uqpot.train(data() / SETS[name].format("train"), **option).save(path)
     return path
 
 
-def measured(*words: object, on_line: Callable[[str], None] | None = None) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of a uqpot command."""
+def silicon_model(recipe: str = "default") -> Path:
+    return trained_model("Si", recipe)
+
+
+def measured(*words: object) -> Cost:
+    """Of a uqpot command."""
     with tempfile.TemporaryDirectory() as folder:
-        start, report = time.perf_counter(), Path(folder, "peak")
-        command = with_peak(report, sys.executable, "-m", "uqpot", *words)
-        process = subprocess.Popen(command, stdout=sys.stderr, stderr=subprocess.PIPE, text=True)
-        for line in process.stderr:
-            print(line, end="", file=sys.stderr)
-            if on_line:
-                on_line(line)
-        if process.wait() != 0:
+        start, before, report = time.perf_counter(), os.times(), Path(folder, "peak")
+        if subprocess.call(
+            with_peak(report, sys.executable, "-m", "uqpot", *words), stdout=sys.stderr
+        ):
             sys.exit(f"uqpot {words[0]} failed.")
-        return time.perf_counter() - start, int(report.read_text()) / 1e9
+        core_seconds = sum(os.times()[2:4]) - sum(before[2:4])
+        return Cost(time.perf_counter() - start, core_seconds, int(report.read_text()) / 1e9)
 
 
 def system(name: str, repeat: int | None = None) -> Atoms:

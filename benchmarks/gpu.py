@@ -11,48 +11,30 @@ import numpy as np
 import torch
 from ase import Atoms
 from common import interleaved, system, table
-from scipy.spatial import KDTree
 
 import uqpot
+from uqpot.descriptors.learned import Pairs
+from uqpot.descriptors.plain_expansion import PlainExpansion
 from uqpot.uq.network import Network
 
 
 def plain_torch(model: uqpot.Model, atoms: Atoms, device: str) -> Callable[[], torch.Tensor]:
-    """Forces of a one-element model of G2 and Legendre functions, by autograd on padded lists."""
-    found, element = model.descriptor._neighbours(atoms), model._parameters.elements[0]
-    sites = atoms.positions[found.owners] + found.shifts @ atoms.cell.array
-    distances, index = KDTree(sites).query(
-        sites[: len(atoms)], 64, distance_upper_bound=model.cutoff
+    """Forces of a learned model of one element, by autograd."""
+    descriptor, element = model.descriptor, model._parameters.elements[0]
+    *indices, vectors = (
+        torch.tensor(each, device=device) for each in descriptor.shape.pairs(atoms)
     )
-    used = np.isfinite(distances[:, 1:]).any(axis=0)
-    far = np.vstack([sites, sites[0] + 1e4])[index[:, 1:][:, used]]
-    pairs = torch.tensor(far - sites[: len(atoms), None], dtype=torch.float32, device=device)
-    owners = torch.tensor(np.append(found.owners, 0)[index[:, 1:][:, used]], device=device)
-    network = Network.thaw(element.networks[0]).to(device)
-    network.layout, shift = model._parameters.readout, pairs.new_tensor(element.shift)
+    pairs, network = Pairs(*indices, vectors.float()), Network.thaw(element.networks[0]).to(device)
+    arrays = descriptor.tables[0], descriptor.mixes[0], element.shift
+    table, mix, shift = map(pairs.vectors.new_tensor, arrays)
+    network.layout = model._parameters.readout
 
     def forces() -> torch.Tensor:
-        vectors = pairs.clone().requires_grad_()
-        r = vectors.norm(dim=-1)
-        taper = (torch.cos(torch.pi * (r / model.cutoff).clip(max=1)) + 1) / 2
-        cos = (vectors / r[..., None]) @ (vectors / r[..., None]).mT
-        legendre = [torch.ones_like(cos), cos]
-        functions = model.descriptor.functions
-        for n in range(1, int(max(f.zeta for f in functions))):
-            legendre.append(((2 * n + 1) * cos * legendre[n] - n * legendre[n - 1]) / (n + 1))
-        shells = sorted({(f.eta, f.shift) for f in functions})
-        h = torch.stack([torch.exp(-eta * (r - at) ** 2) * taper for eta, at in shells], dim=1)
-        products = [h @ each @ h.mT for each in legendre]
-        columns = [
-            h[:, shells.index((f.eta, f.shift))].sum(1)
-            if f.kind == "g2"
-            else products[int(f.zeta)][
-                :, shells.index((f.eta, f.shift)), shells.index((f.second_eta, f.second_shift))
-            ]
-            for f in functions
-        ]
-        (pulls,) = torch.autograd.grad(network(torch.stack(columns, 1) - shift).mean.sum(), vectors)
-        return pulls.sum(1).index_add(0, owners.flatten(), -pulls.flatten(0, 1))
+        expansion = PlainExpansion(descriptor.shape, pairs, table, mix)
+        energy = network(expansion.values - shift).mean.sum()
+        (seeds,) = torch.autograd.grad(energy, expansion.values)
+        with torch.no_grad():
+            return expansion.pull(seeds, False)[0]
 
     return forces
 

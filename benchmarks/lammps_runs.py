@@ -9,9 +9,10 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from ase import Atoms
 from ase.data import atomic_masses, atomic_numbers
-from ase.io import write
+from ase.io import read, write
 from peak import with_peak
 
 from uqpot.engines.plugin import build_plugin, inspect_host
@@ -40,7 +41,8 @@ def uqpot_pair(model: Path, atoms: Atoms, options: str = "") -> str:
 
 @dataclass
 class Run:
-    """Calling it gives µs per atom and step, and sets ``peak_bytes``."""
+    """Calling it gives µs per atom and step, and sets ``peak_bytes``. With ``samples`` it also keeps
+    that many ``frames``, and total ``energies``."""
 
     atoms: Atoms
     commands: str
@@ -48,17 +50,28 @@ class Run:
     ranks: int = 1
     replicate: int = 1
     environment: dict[str, str] = field(default_factory=dict)
+    kelvin: float = 300
+    timestep: float | None = None  # in ps
+    samples: int = 0
     peak_bytes: int = 0
+    frames: list[Atoms] = field(default_factory=list)
+    energies: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def __call__(self) -> float:
         types = symbols(self.atoms)
         masses = "".join(
             f"mass {k} {atomic_masses[atomic_numbers[s]]}\n" for k, s in enumerate(types, 1)
         )
+        every = self.steps // (self.samples or 1)
+        sampling = bool(self.samples) * (
+            f"dump frames all custom {every} frames.dump id element x y z\n"
+            f"dump_modify frames element {' '.join(types)} sort id\nthermo {every}\n"
+            f'fix energies all print {every} "$(etotal:%.12g)" file energies screen no\n'
+        )
         script = (
             f"units metal\nread_data atoms.data\nreplicate{f' {self.replicate}' * 3}\n{masses}"
-            f"{self.commands}velocity all create 300 1\nfix md all nve\n"
-            f"timestep {0.0005 if 'H' in types else 0.001}\nrun {self.steps}\n"
+            f"{self.commands}velocity all create {self.kelvin} 1 mom yes rot yes\nfix md all nve\n"
+            f"timestep {self.timestep or (0.0005 if 'H' in types else 0.001)}\n{sampling}run {self.steps}\n"
         )
         launcher = [LMP.with_name("mpiexec"), "-n", str(self.ranks)] if self.ranks > 1 else []
         environment = (
@@ -79,6 +92,9 @@ class Run:
             subprocess.call(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
             self.peak_bytes = int(report.read_text())
             log = Path(folder, "log.lammps").read_text()
+            if self.samples and "Loop time" in log:
+                self.frames = read(Path(folder, "frames.dump"), ":")
+                self.energies = np.loadtxt(Path(folder, "energies"))
         found = re.search(r"Loop time of (\S+) on \d+ procs for (\d+) steps with (\d+) atoms", log)
         if found is None or int(found[2]) != self.steps:
             raise RuntimeError(f"LAMMPS did not finish:\n{log[-2000:]}")

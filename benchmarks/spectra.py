@@ -101,7 +101,8 @@ def size() -> None:
     ):
         (WORK / "simulated.yaml").write_text(config)
         words = "--targets", "A,B,C", "--group", "sample", "--config", WORK / "simulated.yaml"
-        rows.append([name, *measured("spectra", "train", path, *words, "-o", WORK / "big.uqpot")])
+        cost = measured("spectra", "train", path, *words, "-o", WORK / "big.uqpot")
+        rows.append([name, cost.seconds, cost.gigabytes])
     path.unlink()
     table("84,000 simulated spectra, 5,605 channels kept", ["", "seconds", "GB"], rows)
 

@@ -7,13 +7,18 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import metadata
+from itertools import product
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 from ase import Atoms, units
+from ase.io import read
 from ase.md.verlet import VelocityVerlet
-from common import WORK, data, interleaved, silicon_model, system, table
+from common import SETS, WORK, data, interleaved, silicon_model, system, table, trained_model
 from lammps_runs import LMP, Run, has_style, symbols, uqpot_pair
 
 import uqpot
@@ -23,6 +28,7 @@ ROUNDS = int(os.environ.get("UQPOT_BENCH_ROUNDS", "5"))
 POTENTIALS = Path(
     str(metadata.distribution("lammps").locate_file("lammps/share/lammps/potentials"))
 )
+VECTOR_KERNELS = _native.instruction_sets()[:-1]
 N2P2 = {"Si": "Si-zuo", "Mo": "Mo-zuo", "Li": "Li-zuo", "Cu": "Cu-zuo", "H2O": "H2O"}
 
 
@@ -66,18 +72,56 @@ def peers() -> None:
     pair = uqpot_pair(silicon_model(), atoms)
     cases = {"uqpot": Run(atoms, pair, 500)}
     cases["uqpot, double"] = Run(atoms, uqpot_pair(silicon_model(), atoms, "precision double"), 300)
-    for preset in ("fast", "accurate"):
-        cases[f"uqpot, `{preset}`"] = Run(atoms, uqpot_pair(silicon_model(preset), atoms), 300)
-    for name in _native.instruction_sets()[1:]:
-        cases[f"uqpot, {name} kernels"] = Run(atoms, pair, 300, environment={"UQPOT_SIMD": name})
+    cases["uqpot, `accurate`"] = Run(atoms, uqpot_pair(silicon_model("accurate"), atoms), 300)
+    cases["uqpot, portable kernels"] = Run(atoms, pair, 300, environment={"UQPOT_SIMD": "portable"})
     others = {
         "hdnnp": (hdnnp_pair("Si", atoms), 20),
         "mlip": (f"pair_style mlip load_from={data()}/peers/mtp/Si.mtp\npair_coeff * *\n", 5),
         "snap": (f"pair_style snap\npair_coeff * * {snap}.snapcoeff {snap}.snapparam Si\n", 5),
-        "tersoff": (f"pair_style tersoff\npair_coeff * * {POTENTIALS}/Si.tersoff Si\n", 500),
     }
     cases |= {style: Run(atoms, *case) for style, case in others.items() if installed(style)}
     _relative("The default silicon model beside published potentials", cases)
+
+
+def tersoff() -> None:
+    atoms = system("Si")
+    cases = {
+        "Tersoff": Run(
+            atoms, f"pair_style tersoff\npair_coeff * * {POTENTIALS}/Si.tersoff Si\n", 1000
+        )
+    }
+    for preset, kernels in product(("default", "fast"), VECTOR_KERNELS):
+        pair = uqpot_pair(silicon_model(preset), atoms)
+        cases[f"`{preset}`, {kernels}"] = Run(
+            atoms, pair, 1000, environment={"UQPOT_SIMD": kernels}
+        )
+    _relative("Silicon beside Tersoff", cases)
+
+
+def nep() -> None:
+    """Each call is on another test frame, so each needs a new neighbour list."""
+    from calorine.calculators import CPUNEP
+
+    def calls(calculator: Any, frames: list[Atoms], kernels: str = "") -> float:
+        with mock.patch.dict(os.environ, UQPOT_SIMD=kernels):
+            calculator, start = calculator(), time.perf_counter()
+            for atoms in frames:
+                calculator.get_forces(atoms)
+            return 1e6 * (time.perf_counter() - start) / sum(map(len, frames))
+
+    rows = []
+    for name in ("PbTe", "water"):
+        frames = [atoms.copy() for atoms in read(data() / SETS[name].format("test"), ":80")]
+        for atoms in frames[::2]:  # Frames of one trajectory could otherwise share a list.
+            atoms.positions = np.roll(atoms.positions, 1, axis=0)
+            atoms.numbers = np.roll(atoms.numbers, 1)
+        peer = partial(CPUNEP, str(data() / f"peers/nep/{name}.txt"))
+        ours = partial(uqpot.Calculator, trained_model(name), threads=1)
+        cases = {"NEP": partial(calls, peer, frames)}
+        cases |= {kernels: partial(calls, ours, frames, kernels) for kernels in VECTOR_KERNELS}
+        timings = interleaved(cases, ROUNDS)
+        rows += [[name, key, each, timings["NEP"] / each] for key, each in timings.items()]
+    table("ASE calls beside calorine's NEP", ["", "", "µs per atom", "times faster"], rows)
 
 
 def uncertainty() -> None:
@@ -203,7 +247,8 @@ def _relative(title: str, cases: dict) -> None:
 
 
 SECTIONS = {
-    f.__name__: f for f in (imported, peers, uncertainty, scaling, ase, descriptors, health)
+    f.__name__: f
+    for f in (tersoff, nep, imported, peers, uncertainty, scaling, ase, descriptors, health)
 }
 
 if __name__ == "__main__":

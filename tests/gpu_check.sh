@@ -19,7 +19,8 @@ install --no-build-isolation .
 
 # -P keeps the checkout, which holds no built module, off the import path.
 tests=(-P -m pytest -q --gpu)
-"$python" "${tests[@]}" -k "gpu and not lammps" tests/test_gpu.py tests/test_methods.py
+"$python" "${tests[@]}" -k "gpu and not lammps" tests/test_gpu.py tests/test_methods.py \
+    tests/test_learned_descriptor.py tests/test_learned_training.py
 compute-sanitizer --error-exitcode 1 "$python" "${tests[@]}" tests/test_gpu.py \
     -k "triclinic and (descriptors or forward or potentials)"
 "$python" benchmarks/gpu.py

@@ -130,7 +130,9 @@ def learned_descriptor(learned, atoms):
             products = angular.T @ eval_legendre(degree, units @ units.T) @ angular
             row.append(products[np.triu_indices(shape.angular)])
         for triple in triples:
-            densities = [mix[n - 1] @ angular.T @ eval_legendre(n, units @ points.T) for n in triple]
+            densities = [
+                mix[n - 1] @ angular.T @ eval_legendre(n, units @ points.T) for n in triple
+            ]
             row.append(np.prod(densities, axis=0) @ np.repeat(weights, 16) / 32)
         rows.append(np.concatenate(row))
     return np.array(rows)

@@ -30,11 +30,15 @@ def random_descriptor(size=SIZES[2], fits=1):
 def linear_model(descriptor, weights=(1.0,)):
     rows = np.random.default_rng(1).normal(size=(2, len(weights), 1, descriptor.width + 1))
     elements = tuple(
-        ElementParameters(0.0, np.zeros(descriptor.width), tuple(FrozenNetwork((), (), r) for r in own))
+        ElementParameters(
+            0.0, np.zeros(descriptor.width), tuple(FrozenNetwork((), (), r) for r in own)
+        )
         for own in rows
     )
     per_fit = (1,) * len(weights)
-    return uqpot.Model._of(Parameters(descriptor, elements, weights, networks_per_fit=per_fit)), rows
+    return uqpot.Model._of(
+        Parameters(descriptor, elements, weights, networks_per_fit=per_fit)
+    ), rows
 
 
 @pytest.mark.parametrize("name", CELLS)
@@ -50,7 +54,10 @@ def test_values_on_any_cell_match_the_reference(name, instruction_set):
 @pytest.mark.parametrize("size", SIZES)
 def test_every_size_runs_alike_in_every_engine(size, instruction_set, gpu):
     descriptor, atoms = random_descriptor(size), alloy(3, (3, 2, 1))
-    (model, rows), values = linear_model(descriptor), reference.learned_descriptor(descriptor, atoms)
+    (model, rows), values = (
+        linear_model(descriptor),
+        reference.learned_descriptor(descriptor, atoms),
+    )
     own = rows[descriptor._element_indices(atoms.numbers), 0, 0]
     out = model.predict(atoms)
     assert_allclose(out["energies"], (own[:, :-1] * values).sum(1) + own[:, -1], atol=1e-9)
@@ -97,7 +104,9 @@ def test_the_jacobian_is_autograds_in_positions_and_strain():
     by_position, by_strain = torch.autograd.functional.jacobian(values, start)
     found = descriptor.jacobian(atoms)
     assert_allclose(found.by_position(), by_position, atol=1e-10)
-    assert_allclose(found.by_strain(), by_strain[..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]], atol=1e-9)
+    assert_allclose(
+        found.by_strain(), by_strain[..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]], atol=1e-9
+    )
 
 
 def test_a_structure_larger_than_a_chunk_is_whole(monkeypatch):
@@ -130,7 +139,11 @@ def test_the_kernels_backward_passes_are_autograds(size, dtype, tolerance, instr
 
 def test_bad_shapes_and_pairs_are_refused():
     descriptor, atoms = random_descriptor(), alloy(0)
-    for size, cause in (((2, 3, 2, 4), "in pairs"), ((2, 2, 2, 7), "2 to 6"), ((70, 2, 2, 4), "64")):
+    for size, cause in (
+        ((2, 3, 2, 4), "in pairs"),
+        ((2, 2, 2, 7), "2 to 6"),
+        ((70, 2, 2, 4), "64"),
+    ):
         with pytest.raises(uqpot.InputError, match=cause):
             Shape(("Cu",), 4.0, 8, *size).native()
     pairs, weights = descriptor.shape.pairs(atoms), (descriptor.tables[0], descriptor.mixes[0])

@@ -52,7 +52,9 @@ def untrained(dtype=torch.float64, **options):
     for index, name in enumerate(("energy", "forces", "stress")):
         frames[index] = dataclasses.replace(frames[index], **{name: None})
     data = PairSet(choose_recipe(frames, settings), frames, [], settings)
-    potential = LearnedFitter(data, Course(False))._random(settings, torch.Generator().manual_seed(0))
+    potential = LearnedFitter(data, Course(False))._random(
+        settings, torch.Generator().manual_seed(0)
+    )
     return potential.to(dtype), dataclasses.replace(data.featuriser, dtype=dtype).batch(frames)
 
 
@@ -73,7 +75,9 @@ def test_the_written_out_gradient_is_autograds(options, plain, monkeypatch):
     found, _ = mean_gradient(potential, batch, weights)
     monkeypatch.setattr(learned_potential, "EXPANSIONS", {})
     parameters = list(potential.parameters())
-    expected = torch.autograd.grad(Objective(potential, weights, 1, (1, 1))(batch, None), parameters)
+    expected = torch.autograd.grad(
+        Objective(potential, weights, 1, (1, 1))(batch, None), parameters
+    )
     for parameter, gradient in zip(parameters, expected, strict=True):
         assert_allclose(found[parameter], gradient, rtol=0, atol=1e-10 * gradient.abs().max())
 
@@ -85,7 +89,9 @@ def test_the_last_layers_jacobian_is_autograds(options):
     ((_, jacobian),), (residuals,) = problem.linearised(readout_only=True), problem.residuals()
     for row, residual in list(zip(jacobian, residuals, strict=True))[::5]:
         weight = potential.networks[0].readout.weight
-        assert_allclose(row, torch.autograd.grad(residual, weight, retain_graph=True)[0][0], atol=1e-10)
+        assert_allclose(
+            row, torch.autograd.grad(residual, weight, retain_graph=True)[0][0], atol=1e-10
+        )
 
 
 def test_whole_steps_never_leave_the_device():
@@ -94,11 +100,11 @@ def test_whole_steps_never_leave_the_device():
     potential, batch = potential.to("meta"), _moved(batch, "meta")
     with torch.device("meta"):
         descent = Descent(potential, None, [], None, Schedule(1, 0.01, rule="soap"), None)
-        for _ in range(12):
+        for _ in range(27):
             descent._set_gradients(mean_gradient(potential, batch, Weights(3, 2, 0.5, 0.3))[0])
             descent._rule.step(0.01)
     assert {each["squares"].device.type for each in descent._rule.states.values()} == {"meta"}
-    assert {int(each["step"]) for each in descent._rule.states.values()} == {11}
+    assert {int(each["step"]) for each in descent._rule.states.values()} == {26}
 
 
 def _moved(thing, device):
@@ -118,7 +124,8 @@ def test_training_where_the_gpus_tensors_are(gpu, monkeypatch):
 def test_soap_solves_an_ill_conditioned_problem_that_adam_cannot():
     generator = torch.Generator().manual_seed(0)
     left, right = (
-        torch.logspace(0, -2, n)[:, None] * torch.linalg.qr(torch.randn(n, n, generator=generator)).Q
+        torch.logspace(0, -2, n)[:, None]
+        * torch.linalg.qr(torch.randn(n, n, generator=generator)).Q
         for n in (6, 9)
     )
     target, errors = torch.randn(6, 9, generator=generator), {}
@@ -137,7 +144,10 @@ def test_the_trained_torch_model_and_the_engine_agree():
     frames, settings = read_frames(TRAIN), Settings.resolve(None, LEARNED | {"epochs": 3})
     data = PairSet(choose_recipe(frames, settings), frames, [], settings)
     fitter, frame = LearnedFitter(data, Course(False)), read_frames(VALID[0])[0]
-    out, batch = uqpot.Model._of(fitter.fit(settings)).predict(frame.atoms), data.featuriser.batch([frame])
+    out, batch = (
+        uqpot.Model._of(fitter.fit(settings)).predict(frame.atoms),
+        data.featuriser.batch([frame]),
+    )
     with torch.no_grad():
         trained = fitter._mean_fits[0].potential(batch)
     error = trained.energies.item() - batch.energy.values.item()
@@ -169,7 +179,9 @@ def test_the_options_choose_the_kind_of_descriptor(options, descriptor):
     assert (settings.method == "ensemble") == (descriptor == "accurate")
 
 
-@pytest.mark.parametrize("option", [{"iterations": 3}, {"preset": "wimer"}, {"optimiser": "gauss-newton"}])
+@pytest.mark.parametrize(
+    "option", [{"iterations": 3}, {"preset": "wimer"}, {"optimiser": "gauss-newton"}]
+)
 def test_an_option_of_fixed_functions_is_refused_with_the_learned_descriptor(option):
     with pytest.raises(uqpot.InputError, match=f"{next(iter(option))}: .* is for fixed functions"):
         train(descriptor="learned", **option)
@@ -177,7 +189,9 @@ def test_an_option_of_fixed_functions_is_refused_with_the_learned_descriptor(opt
 
 def test_the_recipe_follows_the_data():
     def shape(structures, **options):
-        return choose_recipe(read_frames([*map(labelled, structures)]), Settings.resolve(None, options)).shape
+        return choose_recipe(
+            read_frames([*map(labelled, structures)]), Settings.resolve(None, options)
+        ).shape
 
     dense, loose = ([bulk("Cu", a=a, cubic=True)] for a in (3.6, 4.5))
     assert shape(loose).cutoff == pytest.approx(1.25 * shape(dense).cutoff, rel=0.01)
@@ -192,7 +206,8 @@ def test_the_recipe_follows_the_data():
 def test_a_seed_gives_one_file_whatever_the_memory_budget(method):
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     first, again, other = (
-        train(method=method, epochs=2, **each)._content for each in ({}, {"memory_gb": 0}, {"seed": 1})
+        train(method=method, epochs=2, **each)._content
+        for each in ({}, {"memory_gb": 0}, {"seed": 1})
     )
     assert first == again != other
     assert torch.equal(state, torch.get_rng_state()) and threads == torch.get_num_threads()
@@ -209,7 +224,9 @@ def test_stress_labels_are_learned():
 
 def test_progress_shows_the_validation_error_and_the_time_left(capsys):
     model = train(epochs=10, progress=True)
-    lines = re.findall(r"SOAP \d+/10: validation error (\S+) meV/Å, \S+ meV/atom, (.*)", capsys.readouterr().err)
+    lines = re.findall(
+        r"SOAP \d+/10: validation error (\S+) meV/Å, \S+ meV/atom, (.*)", capsys.readouterr().err
+    )
     assert [bool(re.fullmatch(r"\d+ s left", each)) for _, each in lines] == [True] * 9 + [False]
     best = min(float(error) for error, _ in lines)
     assert 1e3 * force_error(model, VALID) == pytest.approx(best, rel=0.1)
@@ -230,7 +247,9 @@ def test_fine_tuning_takes_new_elements_and_another_zero_of_energy(learned):
     frames = alloys_of(metals, 40)
     for frame in frames:
         frame.calc.results["energy"] -= 150.0 * (frame.numbers == 79).sum() + 3.0 * len(frame)
-    tuned, fresh = (train(frames[:20], frames[20:], start=each, epochs=12) for each in (learned(), None))
+    tuned, fresh = (
+        train(frames[:20], frames[20:], start=each, epochs=12) for each in (learned(), None)
+    )
     assert tuned.elements == ("Ni", "Cu", "Ag", "Au")
     assert force_error(tuned, frames[20:]) < 0.7 * force_error(fresh, frames[20:])
     assert tuned.info["validation"]["all"]["energy"]["rmse"] < 0.03
@@ -239,13 +258,16 @@ def test_fine_tuning_takes_new_elements_and_another_zero_of_energy(learned):
 def test_a_new_element_with_shorter_bonds_is_learned(learned):
     frames = [alloy(seed, rattle=0.04) for seed in range(40)]
     for seed, atoms in enumerate(frames):
-        way = np.random.default_rng(seed).normal([1, 0, 0], 0.1)
         atoms.append("H")
-        atoms.positions[-1] = atoms.positions[0] + way * 1.5
+        atoms.positions[-1] = atoms.positions[0] + np.random.default_rng(seed).normal(0.95, 0.07, 3)
     frames = [*map(labelled, frames)]
     kept = train(frames[:28], frames[28:], start=learned(), epochs=1, learning_rate=1e-12)
-    assert_allclose(kept.predict(VALID[0])["forces"], learned().predict(VALID[0])["forces"], atol=1e-4)
-    assert len(kept._parameters.factors[0]["shared"]) > len(learned()._parameters.factors[0]["shared"])
+    assert_allclose(
+        kept.predict(VALID[0])["forces"], learned().predict(VALID[0])["forces"], atol=1e-4
+    )
+    assert len(kept._parameters.factors[0]["shared"]) > len(
+        learned()._parameters.factors[0]["shared"]
+    )
     tuned = train(frames[:28], frames[28:], start=learned(), epochs=60)
     assert force_error(tuned, frames[28:]) < 0.1 * np.std([a.get_forces() for a in frames[28:]])
 

@@ -147,7 +147,7 @@ class Fitter(ABC, Generic[Data, Potential]):
     def _run(
         self,
         objective: Objective,
-        gradients: Callable[[int], Gradients],
+        gradients: Callable[[int, float], Gradients],
         schedule: Schedule,
         generator: torch.Generator,
         title: str,

@@ -28,10 +28,9 @@ def distances_to(frames: Sequence[Frame], rank: int, reach: float) -> np.ndarray
     return np.concatenate([neighbour_distances(frame, [1, rank], reach) for frame in sample]).T
 
 
-def shortest_common(nearest: np.ndarray, cutoff: float, reach: float) -> float:
+def check_bonded(nearest: np.ndarray, cutoff: float, reach: float) -> None:
     if nearest.min() >= min(cutoff, reach):
         raise InputError(f"No two atoms lie within the cutoff of {cutoff} Å. Are lengths in Å?")
-    return round(min(float(np.quantile(nearest, 0.01)), 0.6 * cutoff), 2)
 
 
 def choose_descriptor(frames: Sequence[Frame], settings: Settings) -> ACSF:
@@ -40,7 +39,8 @@ def choose_descriptor(frames: Sequence[Frame], settings: Settings) -> ACSF:
     cutoff = settings.cutoff or round(float(np.clip(np.median(enclosing), *_CUTOFF_RANGE)), 2)
     if settings.preset == "wimer" and not settings.cutoff:
         cutoff = max(WIMER_CUTOFFS.get(element, cutoff) for element in elements)
-    shortest = shortest_common(nearest, cutoff, _CUTOFF_RANGE[1])
+    check_bonded(nearest, cutoff, _CUTOFF_RANGE[1])
+    shortest = round(min(float(np.quantile(nearest, 0.01)), 0.6 * cutoff), 2)
     return ACSF.preset(
         settings.descriptor,
         elements,

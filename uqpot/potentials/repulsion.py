@@ -1,62 +1,77 @@
-"""The optional ZBL core: where it starts, and a check that it wins."""
+"""The ZBL core: where it starts, and a check that it wins."""
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_numbers, covalent_radii
 
 from uqpot.descriptors.base import Neighbourhood
 from uqpot.errors import UqpotWarning
+from uqpot.potentials.contacts import shortest_contacts
 from uqpot.potentials.model import Model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
-from uqpot.structures.readers import blaming
 
-# The core's taper is steep, and σ knows nothing of it. It stays clear of the contacts that a warmer
-# run makes first, which also leaves it zero on every training frame.
-_MARGIN = 0.85
-_FIRST_MARGIN = 0.95  # for work that was begun in format version 1
+# Shares of a pair's closest contact. The core's taper is steep, and σ knows nothing of it, so it
+# starts as far in as the network can be left alone. At any of these it is zero on all the data.
+_MARGINS = (0.8, 0.85, 0.9, 0.95)
 
 
-def choose_core(
+def closest_contacts(
     descriptor: Neighbourhood, frames: Sequence[Frame], settings: Settings, start: Parameters | None
 ) -> np.ndarray | None:
-    """(elements, elements). A pair that the frames never show bonded gets a bond's length, and one
-    that a starting model has seen closer keeps that distance."""
-    earlier = None if start is None else start.core
-    if not (settings.zbl or (settings._version == 1 and earlier is not None)):
+    """(elements, elements), or None for no core. What a starting model has seen counts too."""
+    earlier, first_format = None if start is None else start.core, settings._version == 1
+    if not (settings.zbl or (first_format and earlier is not None)):
         return None
-    radii = covalent_radii[[atomic_numbers[symbol] for symbol in descriptor.elements]]
-    closest = np.minimum(radii + radii[:, None], 0.9 * min(descriptor._reaches))
-    for frame in frames:
-        with blaming(frame.origin):
-            closest = np.minimum(closest, descriptor._neighbours(frame.atoms).closest(len(radii)))
-    if settings._version == 1:
-        return _FIRST_MARGIN * closest
-    core = _MARGIN * closest
-    if start is not None and earlier is not None:
+    closest = shortest_contacts(descriptor, frames, 1, inferred=not first_format)[..., 0]
+    if start is not None and earlier is not None and not first_format:
+        seen = np.array(start.record.get("closest_contacts", earlier / _MARGINS[-1]))
         names = descriptor.elements, start.descriptor.elements
         new, old = (np.ix_(k, k) for k in np.intersect1d(*names, return_indices=True)[1:])
-        core[new] = np.minimum(core[new], earlier[old])
-    return core
+        closest[new] = np.minimum(closest[new], seen[old])
+    return closest
 
 
-def check_dimers(model: Model) -> None:
-    """Warns of a pair that the network pulls together faster than the core pushes it apart."""
-    core, predictor = model._parameters.core, model._predictor("double")
-    if core is None:
+def with_core(parameters: Parameters, closest: np.ndarray | None, settings: Settings) -> Parameters:
+    """Each pair's core starts at the least margin at which its dimer repels all the way in."""
+    if closest is None:
+        return parameters
+    margins = _MARGINS[-1:] if settings._version == 1 else _MARGINS
+    core = margins[0] * closest
+    for margin in margins[1:]:
+        attractions = _attractions(Model._of(replace(parameters, core=core)), closest)
+        if not attractions:
+            break
+        for a, b in attractions:
+            core[a, b] = core[b, a] = margin * closest[a, b]
+    record = parameters.record | {"closest_contacts": closest.tolist()}
+    return replace(parameters, core=core, record=record)
+
+
+def check_dimers(model: Model, closest: np.ndarray | None) -> None:
+    """Warns of pairs that the network pulls together faster than the core pushes them apart."""
+    if closest is None or not (found := _attractions(model, closest)):
         return
+    names = [f"{model.elements[a]}-{model.elements[b]} at {r:.2f} Å" for (a, b), r in found.items()]
+    listed = ", ".join(names[:5]) + ", and more" * (len(names) > 5)
+    message = f"A lone pair attracts despite the core: {listed}. Add dimers to the training data."
+    warnings.warn(message, UqpotWarning, stacklevel=2)
+
+
+def _attractions(model: Model, closest: np.ndarray) -> dict[tuple[int, int], float]:
+    """By pair of elements that has one: the longest distance of the scan at which it attracts."""
+    found, shares = {}, np.linspace(0.85, 0.35, 26)
+    positions = np.zeros((len(shares), 2, 3))  # The dimers lie far apart in one structure.
+    positions[..., 0] = 2 * model.cutoff * np.arange(len(shares))[:, None]
+    predictor = model._predictor("double")
     for (a, first), (b, second) in combinations_with_replacement(enumerate(model.elements), 2):
-        for distance in np.linspace(0.9, 0.4, 26) * core[a, b]:
-            dimer = Atoms([first, second], [[0, 0, 0], [0, 0, distance]])
-            if predictor.predict(dimer, ["forces"])["forces"][1, 2] <= 0:
-                message = (
-                    f"A lone {first}-{second} pair attracts at {distance:.2f} Å despite the core. "
-                    "Add dimers to the training data."
-                )
-                warnings.warn(message, UqpotWarning, stacklevel=2)
-                break
+        positions[:, 1, 2] = distances = shares * closest[a, b]
+        dimers = Atoms([first, second] * len(shares), positions.reshape(-1, 3))
+        if (pulled := predictor.predict(dimers, ["forces"])["forces"][1::2, 2] <= 0).any():
+            found[a, b] = float(distances[pulled][0])
+    return found

@@ -51,7 +51,7 @@ _FIXED = {"descriptor": "default", "neighbours": 44, "size": 1500}
 _LEARNED = {
     "descriptor": "learned",
     "activation": "swish",
-    "energy_weight": 10.0,
+    "energy_weight": 16.0,
     "batch_atoms": 200,
 }
 _ONLY_FIXED = ("iterations", "element_blind", "scaling", "cache")

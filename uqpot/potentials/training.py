@@ -88,7 +88,9 @@ class Trainer:
         self._start = start._parameters if start else None
         self._plan = _plan(frames, settings, start)
         self._seen = seen = self._plan.shape if isinstance(self._plan, Recipe) else self._plan
-        self._core = repulsion.choose_core(seen, [*frames, *held_out], settings, self._start)
+        self._closest = repulsion.closest_contacts(
+            seen, [*frames, *held_out], settings, self._start
+        )
         self.check_usable(held_out)
         screen([*frames, *held_out])
         warn_of_shared(frames, held_out, "validation")
@@ -123,7 +125,7 @@ class Trainer:
         """Methods trained in turn on one ``course`` share their mean fits."""
         if self._fitter is None or self._fitter.course is not course:
             self._fitter = self._new_fitter(self.prepared, course)
-        parameters = replace(self._fitter.fit(settings), core=self._core)
+        parameters = repulsion.with_core(self._fitter.fit(settings), self._closest, settings)
         return self.calibrated(parameters, settings, self._cross_validate(settings, course))
 
     def calibrated(
@@ -147,7 +149,7 @@ class Trainer:
         }
         parameters = calibrated(replace(parameters, record=record), errors, source)
         model = Model._of(with_tails(parameters, healthy["forces"]))
-        repulsion.check_dimers(model)
+        repulsion.check_dimers(model, self._closest)
         return model
 
     def _prepare(
@@ -172,7 +174,11 @@ class Trainer:
             with course.quietly():
                 fitted = self._new_fitter(self._prepare(kept, [], settings), course).fit(settings)
             if not course.interrupted:
-                parts.append(collect_errors(Model._of(replace(fitted, core=self._core)), left_out))
+                parts.append(
+                    collect_errors(
+                        Model._of(repulsion.with_core(fitted, self._closest, settings)), left_out
+                    )
+                )
         return parts
 
 

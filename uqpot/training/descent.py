@@ -30,11 +30,13 @@ class Schedule(NamedTuple):
     clip: float = 100.0  # the longest gradient
 
 
-def by_autograd(module: nn.Module, loss: Callable[[Batch], Tensor]) -> Callable[[Batch], Gradients]:
+def by_autograd(
+    module: nn.Module, loss: Callable[[Batch], Tensor]
+) -> Callable[[Batch, float], Gradients]:
     parameters = [each for each in module.parameters() if each.requires_grad]
 
     @torch.enable_grad()
-    def gradients(batch: Batch) -> Gradients:
+    def gradients(batch: Batch, done: float) -> Gradients:
         found = torch.autograd.grad(loss(batch), parameters, materialize_grads=True)
         return dict(zip(parameters, found, strict=True))
 
@@ -61,12 +63,15 @@ class _Adam:
 
 
 class Descent(Generic[Batch]):
-    """A step is an epoch. The module ends at the one with the lowest validation loss."""
+    """A step is an epoch. The module ends at the one with the lowest validation loss.
+
+    ``gradients`` takes a batch, and the share of the training that is done.
+    """
 
     def __init__(
         self,
         module: nn.Module,
-        gradients: Callable[[Batch], Gradients],
+        gradients: Callable[[Batch, float], Gradients],
         batches: Sequence[Batch],
         validation_loss: Callable[[], float],
         schedule: Schedule,
@@ -83,8 +88,9 @@ class Descent(Generic[Batch]):
     def step(self) -> str:
         order = torch.randperm(len(self._batches), generator=self._generator).tolist()
         for position, index in enumerate(order):
-            self._set_gradients(self._gradients(self._batches[index]))
-            self._rule.step(self._rate((position + 0.5) / len(order)))
+            done = (self._epoch + (position + 0.5) / len(order)) / self.total
+            self._set_gradients(self._gradients(self._batches[index], done))
+            self._rule.step(self._rate(done))
         with torch.no_grad():
             current = self._validation_loss()
             self._epoch, self._since_best = self._epoch + 1, self._since_best + 1
@@ -131,8 +137,7 @@ class Descent(Generic[Batch]):
                 states.setdefault(int(index), {})[name] = state[name + dot + index].clone()
         self._rule.states = states
 
-    def _rate(self, within_epoch: float) -> float:
+    def _rate(self, done: float) -> float:
         if self._schedule.kind != "cosine":
             return self._schedule.learning_rate / 2**self._halvings
-        done = (self._epoch + within_epoch) / self.total
         return self._schedule.learning_rate * min(20 * done, math.cos(math.pi * done / 2) ** 2)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 _MOMENTUM, _MEMORY = 0.95, 0.98
-_REFRESH = 10  # steps between updates of the bases
+_REFRESH = 25  # steps between updates of the bases
 
 
 class Soap:

@@ -1,5 +1,6 @@
 """Fits the learned descriptor and its network together, for every method."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +13,6 @@ from uqpot.potentials.learned.batches import PairSet
 from uqpot.potentials.learned.gradient import mean_gradient
 from uqpot.potentials.learned.potential import LearnedPotential
 from uqpot.potentials.learned.radials import Radials
-from uqpot.potentials.learned.recipe import usual_epochs
 from uqpot.potentials.least_squares import Weights
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.objective import Objective
@@ -22,12 +22,15 @@ from uqpot.training.placement import on_one_thread, seeded
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 
-# The L2 penalty over the mean square of a force's error: a Gaussian prior on the weights. Data that
-# the model can fit closely is thus hardly held back, and noisy data is.
-_PRIOR_PRECISION = 200.0
-_ROBUST = 0.5
-_P = 0.5
-_RATE, _TUNING_RATE, _REFINING_RATE = 0.01, 0.005, 0.001
+# The L2 penalty is the mean square of a force's error times a prior precision. That grows with the
+# error as a share of the forces, up to a limit: what the model cannot describe is much alike between
+# atoms, so such data says less than its size suggests.
+_PRECISION_PER_ERROR, _MOST_PRECISION = 2500.0, 240.0
+_FIRST_ENERGY_SHARE = (
+    0.25  # of its weight, since an energy's gradient is noisy until the rate falls
+)
+_ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
+_RATE, _TUNING_RATE, _REFINING_RATE = 0.008, 0.005, 0.001
 
 
 class LearnedFitter(Fitter[PairSet, LearnedPotential]):
@@ -48,20 +51,20 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
             ridge = (
                 self._given_ridge(settings)
                 if settings.l2 is not None
-                else _PRIOR_PRECISION * units[1]
+                else units[1] * float(self._prior_precision(torch.tensor(units[1])))
             )
             self._mean_fits[index] = Start(potential, True, units, ridge)
         return self._mean_fits[index]
 
     def _random(self, settings: Settings, generator: torch.Generator) -> LearnedPotential:
-        shape, shortest, width = self._data.recipe
+        shape, edges, width, _ = self._data.recipe
         hidden = (width, width) if settings.hidden is None else settings.hidden
         sizes = [shape.width + len(shape.elements), *hidden]
         network = Network.random(sizes, settings.activation, settings.skip, generator)
         with torch.no_grad():
             for dense in network.dense[:-1]:
                 dense.weight *= 3**-0.5
-        radials = Radials.random(shape, shortest, generator)
+        radials = Radials.random(shape, edges, generator)
         potential = LearnedPotential(shape, radials, network, self._energy_unit)
         potential.standardise(self._data.sample_batches)
         potential.recentre(self._data.sample_batches)
@@ -79,10 +82,11 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         penalised = [each for each in potential.penalised() if each.requires_grad]
 
         @torch.no_grad()
-        def gradients(index: int) -> Gradients:
-            found, squares = mean_gradient(potential, data.batches[index], weights)
-            relative = (squares / (3 * len(data.batches[index].frame_of_atom) * size)) ** (_P / 2)
-            ridge = squares * (relative / 0.08**_P).clamp(max=1.2) * (_PRIOR_PRECISION / data.n_forces)
+        def gradients(index: int, done: float) -> Gradients:
+            now = replace(weights, energy=weights.energy * _FIRST_ENERGY_SHARE ** (1 - done))
+            found, squares = mean_gradient(potential, data.batches[index], now)
+            mean_square = squares / data.batches[index].forces.known.count_nonzero().clamp(min=1)
+            ridge = squares * self._prior_precision(mean_square) / data.n_forces
             if settings.l2 is not None:
                 ridge.fill_(self._given_ridge(settings) / len(data.batches))
             for each in penalised:
@@ -90,22 +94,27 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
             return found
 
         tuning = self._earlier is not None
-        epochs = settings.epochs or -(-self._usual_epochs(settings) // (1 + tuning))
+        epochs = settings.epochs or self._usual_epochs(1 / 2 if tuning else 1)
         rate = settings.learning_rate or (_TUNING_RATE if tuning else _RATE)
         schedule = self._schedule(settings, epochs, rate, size * settings.batch_atoms / 2)
         self._run(
             Objective(potential, weights, size, (1, 1)), gradients, schedule, generator, title
         )
 
+    def _prior_precision(self, mean_square: torch.Tensor) -> torch.Tensor:
+        precision = mean_square.sqrt() * (_PRECISION_PER_ERROR / self._data.force_rms)
+        return precision.clamp(max=_MOST_PRECISION)
+
     def _weights(self, settings: Settings) -> Weights:
         """An error as large as the forces themselves comes from a dimer or a wrong label."""
         return replace(settings.weights, huber=settings.huber or _ROBUST * self._data.force_rms)
 
-    def _usual_epochs(self, settings: Settings) -> int:
-        return usual_epochs(self._data.n_forces // 3, len(self._data.batches), settings)
+    def _usual_epochs(self, share: float) -> int:
+        steps = self._data.recipe.steps * math.sqrt(self._data.n_forces / 3)
+        return math.ceil(share * steps / len(self._data.batches))
 
     def _own_schedule(self, settings: Settings, fitted: bool) -> Schedule:
-        epochs = settings.epochs or -(-self._usual_epochs(settings) // 6)
+        epochs = settings.epochs or self._usual_epochs(1 / 6)
         rate = min(settings.learning_rate or _REFINING_RATE, 3 * _REFINING_RATE)
         return self._schedule(settings, epochs, rate, 100.0)
 

@@ -19,7 +19,7 @@ from uqpot.uq.methods import Method
 from uqpot.uq.network import Network
 from uqpot.uq.whitening import novelty_map
 
-_RADIAL_FACTORS = ("inner", "shared", "specific", "embedding", "mix")
+_RADIAL_FACTORS = ("inner", "edges", "shared", "specific", "embedding", "mix")
 _NOVELTY_FLOOR = 1e-3
 
 
@@ -77,7 +77,7 @@ def thawed(parameters: Parameters, member: int, data: PairSet) -> LearnedPotenti
     try:
         own = {name: torch.tensor(values, dtype=torch.float32) for name, values in stored.items()}
         radials = Radials(replace(shape, elements=known), *(own[name] for name in _RADIAL_FACTORS))
-        radials = radials.extended(shape, sources, data.recipe.shortest)
+        radials = radials.extended(shape, sources, data.recipe.edges)
         weights, skip = [own[f"layer{k}"] for k in range(len(activations) + 1)], bool(own["skip"])
         for index in {0, len(activations) * skip}:
             start = weights[index].shape[1] - 1 - len(known)

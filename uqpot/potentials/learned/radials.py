@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from uqpot.descriptors.learned import Shape
 
 _BASIS_SIZE, _EMBEDDING_SIZE = 12, 4
-_INNER = 0.8  # of the shortest common distance
+_STEEPNESS, _DEEPEST = 3.0, 1.5  # the power of 1/r inside an edge, and where that levels off
+_INNER = 0.8  # of the innermost edge
 _SPECIFIC = 0.3  # the scale of what depends on the elements, beside what all pairs share
 
 
@@ -21,12 +22,14 @@ class Radials(nn.Module):
     """
 
     inner: Tensor
+    edges: Tensor
     basis: Tensor
 
     def __init__(
         self,
         shape: Shape,
         inner: Tensor,
+        edges: Tensor,
         shared: Tensor,
         specific: Tensor,
         embedding: Tensor,
@@ -35,7 +38,9 @@ class Radials(nn.Module):
         super().__init__()
         self.elements = shape.elements
         self.register_buffer("inner", inner)  # (1,): the first Gaussian's centre, in Å
-        self.register_buffer("basis", _basis(shape, float(inner), len(shared)))  # (knots, basis)
+        self.register_buffer("edges", edges)  # (elements, elements): see Recipe
+        basis = _basis(shape, float(inner), len(shared), edges.numpy(force=True))
+        self.register_buffer("basis", torch.tensor(basis, dtype=shared.dtype))
         self.shared = nn.Parameter(shared)  # (basis, channels)
         self._varies = several = len(embedding) > 1 or bool(specific.any())
         self.specific = nn.Parameter(specific, several)  # (products, basis, channels)
@@ -43,8 +48,8 @@ class Radials(nn.Module):
         self.mix = nn.Parameter(mix)  # (degrees, cubic, angular)
 
     @classmethod
-    def random(cls, shape: Shape, shortest: float, generator: torch.Generator) -> "Radials":
-        """``shortest`` is the shortest common distance. Each channel starts as a broad shell."""
+    def random(cls, shape: Shape, edges: np.ndarray, generator: torch.Generator) -> "Radials":
+        """Each channel starts as a broad shell."""
 
         def shells(count: int) -> Tensor:
             offsets = torch.arange(_BASIS_SIZE)[:, None] - torch.linspace(1, _BASIS_SIZE - 2, count)
@@ -58,22 +63,25 @@ class Radials(nn.Module):
             len(shape.elements),
         )
         rank = min(count, _EMBEDDING_SIZE)
-        specific = normal((rank + 1) ** 2 - 1, *shared.shape) * (count > 1) / _BASIS_SIZE**0.5
+        specific = (
+            normal((rank + 1) ** 2 - 1, *shared.shape) * (count > 1) * _SPECIFIC / _BASIS_SIZE**0.5
+        )
         embedding = torch.linalg.qr(normal(count, rank))[0] * (count / rank) ** 0.5
         mix = normal(shape.cubic_degree, shape.cubic, shape.angular) / shape.angular**0.5
-        return cls(shape, torch.tensor([_INNER * shortest]), shared, specific, embedding, mix)
+        starts = torch.tensor(edges, dtype=torch.float32)
+        return cls(shape, _INNER * starts.min()[None], starts, shared, specific, embedding, mix)
 
     def table(self) -> Tensor:
         """(centre, neighbour, knots, channels)"""
         if not self._varies:
-            return (self.basis @ self.shared)[None, None]
+            return self.basis @ self.shared
         codes = nn.functional.pad(self.embedding, (1, 0), value=1.0)
         products = (codes[:, None, :, None] * codes[:, None]).flatten(2)[..., 1:]
         specific = (products @ self.specific.flatten(1)).unflatten(2, self.shared.shape)
         return self.basis @ torch.add(self.shared, specific, alpha=_SPECIFIC)
 
     @torch.no_grad()
-    def extended(self, shape: Shape, sources: list[int], shortest: float) -> "Radials":
+    def extended(self, shape: Shape, sources: list[int], edges: np.ndarray) -> "Radials":
         """The same functions, with each element of ``shape`` as the one that ``sources`` names.
 
         New elements get numbers of their own in the embedding, while there is room, and the basis
@@ -82,12 +90,13 @@ class Radials(nn.Module):
         rank, is_new = self.embedding.shape[1], [e not in self.elements for e in shape.elements]
         own = torch.eye(len(sources))[:, is_new][:, : max(_EMBEDDING_SIZE - rank, 0)]
         step = math.log(shape.cutoff / float(self.inner)) / (len(self.shared) - 1)
-        added = max(round(math.log(float(self.inner) / (_INNER * shortest)) / step), 0)
+        added = max(round(math.log(float(self.inner) / (_INNER * edges.min())) / step), 0)
         grid = torch.cat([self.specific[:1], self.specific]).unflatten(0, (rank + 1, rank + 1))
         grid = nn.functional.pad(grid, (0, 0, added, 0, 0, own.shape[1], 0, own.shape[1]))
         return Radials(
             shape,
             self.inner * math.exp(-added * step),
+            self.edges[sources][:, sources].minimum(self.edges.new_tensor(edges)),
             nn.functional.pad(self.shared, (0, 0, added, 0)),
             grid.flatten(0, 1)[1:],
             torch.cat([self.embedding[sources], own], dim=1),
@@ -101,11 +110,23 @@ def likest(element: str, known: tuple[str, ...]) -> int:
     return known.index(element) if element in known else int(np.abs(radii[1:] - radii[0]).argmin())
 
 
-def _basis(shape: Shape, inner: float, size: int) -> Tensor:
-    """Gaussians in log r under an envelope, as the knots of splines. The last three knots are zero,
-    which takes every function and two derivatives to zero at the cutoff."""
-    r = ((np.arange(shape.intervals + 3) - 1).clip(0.5) * shape.cutoff / shape.intervals)[:, None]
+def _basis(shape: Shape, inner: float, size: int, edges: np.ndarray) -> np.ndarray:
+    """(centre, neighbour, knots, size): Gaussians in log r under an envelope, as splines' knots.
+
+    Inside its pair's edge, each goes on with its slope there and steepens as a repulsion does. Left
+    as Gaussians, they would turn back where the data ends. The last three knots are zero, which
+    takes every function and two derivatives to zero at the cutoff.
+    """
     centres, step = np.linspace(np.log(inner), np.log(shape.cutoff), size, retstep=True)
-    knots = np.exp(-0.5 * ((np.log(r) - centres) / step) ** 2) * (1 - (r / shape.cutoff) ** 2) ** 2
-    knots[-3:] = 0
-    return torch.tensor(np.where(knots > 1e-12, knots, 0), dtype=torch.float32)
+
+    def gaussians(r: np.ndarray) -> np.ndarray:
+        envelope = (1 - (r / shape.cutoff) ** 2) ** 2
+        return np.exp(-0.5 * ((np.log(r) - centres) / step) ** 2) * envelope
+
+    r = ((np.arange(shape.intervals + 3) - 1).clip(0.5) * shape.cutoff / shape.intervals)[:, None]
+    edge = edges[..., None, None].astype(float)
+    slopes = (gaussians(edge * 1.0001) - gaussians(edge * 0.9999)) / 0.0002  # in log r
+    depth = _DEEPEST * np.tanh(((edge / r) ** _STEEPNESS - 1) / (_STEEPNESS * _DEEPEST))
+    knots = np.where(r < edge, gaussians(edge) - slopes * depth, gaussians(r))
+    knots[..., -3:, :] = 0
+    return np.where(abs(knots) > 1e-12, knots, 0)
