@@ -17,16 +17,20 @@ def shortest_contacts(
 
     None is longer than a covalent bond, so a pair that the frames never show bonded gets a bond's
     length. With ``inferred``, unlike atoms can come as close as the mean of the two like pairs, as
-    they will in a hot alloy whose data holds only hot metals and cold compounds.
+    they will in a hot alloy whose data holds only hot metals and cold compounds; and no pair comes
+    closer than the closest of all.
     """
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in descriptor.elements]]
     bonds = np.minimum(radii + radii[:, None], 0.9 * min(descriptor._reaches))
-    least = np.repeat(bonds[..., None], count, axis=2)
+    least, shortest = np.repeat(bonds[..., None], count, axis=2), 0.9 * min(descriptor._reaches)
     for frame in frames:
         with blaming(frame.origin):
             own = descriptor._neighbours(frame.atoms).closest(len(radii))
+        shortest = min(shortest, own.min())
         if (closer := own < least[..., -1]).any():
             least[closer, -1] = own[closer]
             least[closer] = np.sort(least[closer])
+    if not inferred:
+        return least
     like = least.diagonal().T
-    return np.minimum(least, (like + like[:, None]) / 2) if inferred else least
+    return np.minimum(least, (like + like[:, None]) / 2).clip(shortest)

@@ -48,12 +48,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _FIXED = {"descriptor": "default", "neighbours": 44, "size": 1500}
-_LEARNED = {
-    "descriptor": "learned",
-    "activation": "swish",
-    "energy_weight": 16.0,
-    "batch_atoms": 200,
-}
+_LEARNED = {"descriptor": "learned", "activation": "swish", "batch_atoms": 200}
+# Errors per atom. These go together, so a user who gives one gets the usual values of the others.
+_LEARNED_WEIGHTS = {"energy_weight": 120.0, "stress_weight": 8.0, "energy_size_exponent": 1.0}
 _ONLY_FIXED = ("iterations", "element_blind", "scaling", "cache")
 WIMER_CUTOFFS = {"Cu": 4.1, "Ge": 5.6, "Li": 5.2, "Mo": 5.2, "Ni": 3.9, "Si": 5.5, "C": 4.5}
 
@@ -126,7 +123,10 @@ class Settings(MethodSettings):
             learned = given.get("descriptor") == "learned" or (version > 1 and not fixing)
         if learned:
             kept = {k: v for k, v in given.items() if k not in (*fixing, *_ONLY_FIXED)}
-            settings = cls._of(kept, _LEARNED)
+            weighs = (
+                any(kept.get(name) for name in _LEARNED_WEIGHTS) or "energy_size_exponent" in kept
+            )
+            settings = cls._of(kept, _LEARNED if weighs else _LEARNED | _LEARNED_WEIGHTS)
         else:
             defaults = _FIXED | {"zbl": version > 1} | PRESETS[given.get("preset", "default")]
             if given.get("descriptor") == "learned":

@@ -89,7 +89,7 @@ def _wimer(settings: MethodSettings) -> Space:
 
 def _own(settings: MethodSettings) -> Space:
     if isinstance(settings, PotentialSettings) and settings.is_learned:
-        space = _for_learned()
+        space = _for_learned(settings.energy_weight)
     else:
         space = _for_spectra(settings) if isinstance(settings, SpectralSettings) else _for_fixed()
     if settings.combination.has_own_loss:
@@ -100,11 +100,11 @@ def _own(settings: MethodSettings) -> Space:
     return space | _of_method(settings, _logarithmic(0.01, 0.3))
 
 
-def _for_learned() -> Space:
+def _for_learned(energy_weight: float) -> Space:
     return {
         "hidden": [[16], [32], [16, 16], [32, 32], [64, 32], [64, 64]],
         "activation": ["softplus", "tanh", "gelu", "swish"],
-        "energy_weight": _logarithmic(4, 36),
+        "energy_weight": _logarithmic(energy_weight / 3, energy_weight * 3),
         "learning_rate": _logarithmic(3e-3, 3e-2),
     }
 

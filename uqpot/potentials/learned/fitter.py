@@ -57,14 +57,14 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         return self._mean_fits[index]
 
     def _random(self, settings: Settings, generator: torch.Generator) -> LearnedPotential:
-        shape, edges, width, _ = self._data.recipe
+        shape, width = self._data.recipe.shape, self._data.recipe.hidden
         hidden = (width, width) if settings.hidden is None else settings.hidden
         sizes = [shape.width + len(shape.elements), *hidden]
         network = Network.random(sizes, settings.activation, settings.skip, generator)
         with torch.no_grad():
             for dense in network.dense[:-1]:
                 dense.weight *= 3**-0.5
-        radials = Radials.random(shape, edges, generator)
+        radials = Radials.random(self._data.recipe, generator)
         potential = LearnedPotential(shape, radials, network, self._energy_unit)
         potential.standardise(self._data.sample_batches)
         potential.recentre(self._data.sample_batches)

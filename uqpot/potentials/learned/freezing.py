@@ -19,8 +19,7 @@ from uqpot.uq.methods import Method
 from uqpot.uq.network import Network
 from uqpot.uq.whitening import novelty_map
 
-_RADIAL_FACTORS = ("inner", "edges", "shared", "specific", "embedding", "mix")
-_NOVELTY_FLOOR = 1e-3
+_RADIAL_FACTORS = ("inner", "edges", "priors", "shared", "specific", "embedding", "mix")
 
 
 @torch.no_grad()
@@ -47,7 +46,7 @@ def deploy(
                 members[-1].readout[: layout.components, -1] += float(
                     fit.offsets[index] - fits[0].offsets[index]
                 )
-        novelty = novelty_map(samples - shift, _NOVELTY_FLOOR)
+        novelty = novelty_map(samples - shift)
         elements.append(ElementParameters(references[index], shift, tuple(members), novelty))
     count = len(elements[0].networks)
     return Parameters(
@@ -77,7 +76,7 @@ def thawed(parameters: Parameters, member: int, data: PairSet) -> LearnedPotenti
     try:
         own = {name: torch.tensor(values, dtype=torch.float32) for name, values in stored.items()}
         radials = Radials(replace(shape, elements=known), *(own[name] for name in _RADIAL_FACTORS))
-        radials = radials.extended(shape, sources, data.recipe.edges)
+        radials = radials.extended(data.recipe, sources)
         weights, skip = [own[f"layer{k}"] for k in range(len(activations) + 1)], bool(own["skip"])
         for index in {0, len(activations) * skip}:
             start = weights[index].shape[1] - 1 - len(known)

@@ -8,6 +8,7 @@ from ase.data import atomic_numbers, covalent_radii
 from torch import Tensor, nn
 
 from uqpot.descriptors.learned import Shape
+from uqpot.potentials.learned.recipe import Recipe
 
 _BASIS_SIZE, _EMBEDDING_SIZE = 12, 4
 _STEEPNESS, _DEEPEST = 3.0, 1.5  # the power of 1/r inside an edge, and where that levels off
@@ -17,19 +18,21 @@ _SPECIFIC = 0.3  # the scale of what depends on the elements, beside what all pa
 
 class Radials(nn.Module):
     """The weights of elements a and b are ``shared`` plus ``specific``, contracted with the outer
-    product of their embeddings, each with a 1 in front. So two elements that never met in the data
-    still get what is known of each, and the size does not grow with the square of the elements.
+    product of their embeddings, each with a 1 in front, times ``priors``. So two elements that
+    never met still get what is known of each, and the size stops growing with the elements.
     """
 
-    inner: Tensor
-    edges: Tensor
-    basis: Tensor
+    inner: Tensor  # (1,), the first Gaussian's centre
+    edges: Tensor  # (elements, elements): see Recipe
+    priors: Tensor  # (products,)
+    basis: Tensor  # (elements, elements, knots, basis)
 
     def __init__(
         self,
         shape: Shape,
         inner: Tensor,
         edges: Tensor,
+        priors: Tensor,
         shared: Tensor,
         specific: Tensor,
         embedding: Tensor,
@@ -37,18 +40,22 @@ class Radials(nn.Module):
     ) -> None:
         super().__init__()
         self.elements = shape.elements
-        self.register_buffer("inner", inner)  # (1,): the first Gaussian's centre, in Å
-        self.register_buffer("edges", edges)  # (elements, elements): see Recipe
-        basis = _basis(shape, float(inner), len(shared), edges.numpy(force=True))
-        self.register_buffer("basis", torch.tensor(basis, dtype=shared.dtype))
+        basis = shared.new_tensor(_basis(shape, float(inner), len(shared), edges.numpy(force=True)))
+        for name, each in {
+            "inner": inner,
+            "edges": edges,
+            "priors": priors,
+            "basis": basis,
+        }.items():
+            self.register_buffer(name, each)
+        self._varies = len(embedding) > 1 or bool(specific.any())
         self.shared = nn.Parameter(shared)  # (basis, channels)
-        self._varies = several = len(embedding) > 1 or bool(specific.any())
-        self.specific = nn.Parameter(specific, several)  # (products, basis, channels)
-        self.embedding = nn.Parameter(embedding.contiguous(), several)  # (elements, numbers)
+        self.specific = nn.Parameter(specific, self._varies)  # (products, basis, channels)
+        self.embedding = nn.Parameter(embedding.contiguous(), self._varies)  # (elements, rank)
         self.mix = nn.Parameter(mix)  # (degrees, cubic, angular)
 
     @classmethod
-    def random(cls, shape: Shape, edges: np.ndarray, generator: torch.Generator) -> "Radials":
+    def random(cls, recipe: Recipe, generator: torch.Generator) -> "Radials":
         """Each channel starts as a broad shell."""
 
         def shells(count: int) -> Tensor:
@@ -58,50 +65,60 @@ class Radials(nn.Module):
         def normal(*sizes: int) -> Tensor:
             return torch.randn(sizes, generator=generator)
 
-        shared, count = (
-            torch.cat([shells(shape.angular), shells(shape.radial)], 1),
-            len(shape.elements),
+        shape, edges = recipe.shape, torch.tensor(recipe.edges, dtype=torch.float32)
+        count, rank = len(edges), min(len(edges), _EMBEDDING_SIZE)
+        shared = torch.cat([shells(shape.angular), shells(shape.radial)], 1)
+        priors = _priors(rank, recipe.joint)
+        specific = normal(len(priors), *shared.shape) * priors[:, None, None] * (count > 1)
+        return cls(
+            shape,
+            _INNER * edges.min()[None],
+            edges,
+            priors,
+            shared,
+            specific / _BASIS_SIZE**0.5,
+            torch.linalg.qr(normal(count, rank))[0] * (count / rank) ** 0.5,
+            normal(shape.cubic_degree, shape.cubic, shape.angular) / shape.angular**0.5,
         )
-        rank = min(count, _EMBEDDING_SIZE)
-        specific = (
-            normal((rank + 1) ** 2 - 1, *shared.shape) * (count > 1) * _SPECIFIC / _BASIS_SIZE**0.5
-        )
-        embedding = torch.linalg.qr(normal(count, rank))[0] * (count / rank) ** 0.5
-        mix = normal(shape.cubic_degree, shape.cubic, shape.angular) / shape.angular**0.5
-        starts = torch.tensor(edges, dtype=torch.float32)
-        return cls(shape, _INNER * starts.min()[None], starts, shared, specific, embedding, mix)
 
     def table(self) -> Tensor:
         """(centre, neighbour, knots, channels)"""
         if not self._varies:
             return self.basis @ self.shared
         codes = nn.functional.pad(self.embedding, (1, 0), value=1.0)
-        products = (codes[:, None, :, None] * codes[:, None]).flatten(2)[..., 1:]
+        products = (codes[:, None, :, None] * codes[:, None]).flatten(2)[..., 1:] * self.priors
         specific = (products @ self.specific.flatten(1)).unflatten(2, self.shared.shape)
-        return self.basis @ torch.add(self.shared, specific, alpha=_SPECIFIC)
+        return self.basis @ (self.shared + specific)
 
     @torch.no_grad()
-    def extended(self, shape: Shape, sources: list[int], edges: np.ndarray) -> "Radials":
-        """The same functions, with each element of ``shape`` as the one that ``sources`` names.
+    def extended(self, recipe: Recipe, sources: list[int]) -> "Radials":
+        """The same functions, with each element of ``recipe`` as the one that ``sources`` names.
 
         New elements get numbers of their own in the embedding, while there is room, and the basis
         gains Gaussians if the bonds are now shorter. All new weights are zero.
         """
-        rank, is_new = self.embedding.shape[1], [e not in self.elements for e in shape.elements]
+        shape, rank = recipe.shape, self.embedding.shape[1]
+        is_new = [element not in self.elements for element in shape.elements]
         own = torch.eye(len(sources))[:, is_new][:, : max(_EMBEDDING_SIZE - rank, 0)]
         step = math.log(shape.cutoff / float(self.inner)) / (len(self.shared) - 1)
-        added = max(round(math.log(float(self.inner) / (_INNER * edges.min())) / step), 0)
+        added = max(round(math.log(float(self.inner) / (_INNER * recipe.edges.min())) / step), 0)
         grid = torch.cat([self.specific[:1], self.specific]).unflatten(0, (rank + 1, rank + 1))
         grid = nn.functional.pad(grid, (0, 0, added, 0, 0, own.shape[1], 0, own.shape[1]))
         return Radials(
             shape,
             self.inner * math.exp(-added * step),
-            self.edges[sources][:, sources].minimum(self.edges.new_tensor(edges)),
+            self.edges[sources][:, sources].minimum(self.edges.new_tensor(recipe.edges)),
+            _priors(len(grid) - 1, recipe.joint or bool(self.priors[-1])),
             nn.functional.pad(self.shared, (0, 0, added, 0)),
             grid.flatten(0, 1)[1:],
             torch.cat([self.embedding[sources], own], dim=1),
             self.mix.clone(),
         )
+
+
+def _priors(rank: int, joint: bool) -> Tensor:
+    grid = nn.functional.pad(torch.full((rank, rank), float(joint)), (1, 0, 1, 0), value=1.0)
+    return _SPECIFIC * grid.flatten()[1:]
 
 
 def likest(element: str, known: tuple[str, ...]) -> int:

@@ -51,6 +51,7 @@ _EDGE_FRAMES = 10  # have a contact inside a pair's edge, and so fix the slope t
 class Recipe(NamedTuple):
     shape: Shape
     edges: np.ndarray  # (elements, elements): inside these, radial functions are extrapolated
+    joint: bool  # whether each pair of elements has terms of its own
     hidden: int  # the width of both layers, unless the settings give layers
     steps: float  # over the square root of the number of atoms
 
@@ -80,5 +81,8 @@ def choose_recipe(
     shape = shape_of(size)
     contacts = shortest_contacts(shape, frames, _EDGE_FRAMES)
     edges = np.minimum(contacts[..., -1], 1.15 * contacts[..., 0])
-    edges = edges.clip(min(nearest.min(), 0.6 * cutoff), 0.6 * cutoff)
-    return Recipe(shape, edges, size.hidden, size.steps * effort.longer)
+    # Such terms would spoil the guess for a mixture of many elements that the data does not hold.
+    joint = len(elements) <= 3 or any(len(set(f.atoms.numbers)) > 3 for f in frames)
+    return Recipe(
+        shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps * effort.longer
+    )
