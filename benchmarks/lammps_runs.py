@@ -41,8 +41,8 @@ def uqpot_pair(model: Path, atoms: Atoms, options: str = "") -> str:
 
 @dataclass
 class Run:
-    """Calling it gives µs per atom and step, and sets ``peak_bytes``. With ``samples`` it also keeps
-    that many ``frames``, and total ``energies``."""
+    """Calling it gives µs per atom and step, and sets ``peak_bytes``. With ``samples`` it also
+    keeps that many ``frames``, and total ``energies``."""
 
     atoms: Atoms
     commands: str
@@ -62,6 +62,7 @@ class Run:
         masses = "".join(
             f"mass {k} {atomic_masses[atomic_numbers[s]]}\n" for k, s in enumerate(types, 1)
         )
+        timestep = self.timestep or (0.0005 if "H" in types else 0.001)
         every = self.steps // (self.samples or 1)
         sampling = bool(self.samples) * (
             f"dump frames all custom {every} frames.dump id element x y z\n"
@@ -71,7 +72,7 @@ class Run:
         script = (
             f"units metal\nread_data atoms.data\nreplicate{f' {self.replicate}' * 3}\n{masses}"
             f"{self.commands}velocity all create {self.kelvin} 1 mom yes rot yes\nfix md all nve\n"
-            f"timestep {self.timestep or (0.0005 if 'H' in types else 0.001)}\n{sampling}run {self.steps}\n"
+            f"timestep {timestep}\n{sampling}run {self.steps}\n"
         )
         launcher = [LMP.with_name("mpiexec"), "-n", str(self.ranks)] if self.ranks > 1 else []
         environment = (

@@ -6,4 +6,3 @@ temperatures: [600, 1200, 1800]
 steps: 500
 timestep: 4
 budget: 20
-train: {hidden: [6], iterations: 5}

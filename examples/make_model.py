@@ -21,4 +21,4 @@ for index in range(120):
     atoms.get_stress()
     frames.append(atoms)
 write("cu-train.extxyz", frames)
-uqpot.train(frames, hidden=[6], iterations=10).save("cu.uqpot")
+uqpot.train(frames).save("cu.uqpot")

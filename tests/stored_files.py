@@ -28,6 +28,7 @@ from uqpot.uq.methods import METHODS
 
 TINY = {"descriptor": "fast", "element_blind": True, "cutoff": 4.0, "hidden": [2], "members": 2}
 TINY |= {"iterations": 2, "epochs": 2, "components": 2, "dropout": 0.4}
+TINY_LEARNED = {"cutoff": 4.0, "size": 40, "hidden": [2], "members": 2, "epochs": 2}
 TINY_SPECTRAL = {"features": 8, "scores": 3, "members": 2, "refine_epochs": 2, "components": 2}
 CNN = {"network": "chemcam", "epochs": 4, "learning_rate": 3e-3}
 CAMPAIGN = {
@@ -48,6 +49,11 @@ CAMPAIGN = {
 
 def train_potential(**options):
     return uqpot.train("train.extxyz", valid="valid.extxyz", progress=False, **TINY | options)
+
+
+def train_learned(**options):
+    options = TINY_LEARNED | options
+    return uqpot.train("train.extxyz", valid="valid.extxyz", progress=False, **options)
 
 
 def train_spectral(**options):
@@ -106,6 +112,8 @@ def write_archive(folder, methods=METHODS):
             train_potential(method=method).save(f"potentials/{method}.uqpot")
             train_spectral(method=method).save(f"spectra/{method}.uqpot")
         train_potential(zbl=True, descriptor="set30").save("potentials/zbl.uqpot")
+        train_learned(checkpoint="learned.checkpoint").save("potentials/learned.uqpot")
+        train_learned(method="ensemble").save("potentials/learned-ensemble.uqpot")
         weighted_model().save("potentials/weighted.uqpot")
         Path("n2p2").mkdir()
         imported = uqpot.import_n2p2(write_potential(Path("n2p2"), {}), "angstrom-ev")

@@ -13,7 +13,7 @@ import reference
 import yaml
 from ase.calculators.emt import EMT
 from ase.io import read, write
-from conftest import SMALL
+from conftest import LEARNED, SMALL
 from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames, labelled
 
@@ -197,3 +197,15 @@ def test_ending_on_a_much_worse_model_is_a_warning(model):
     warn_if_loosened(worse, model)
     with pytest.warns(uqpot.UqpotWarning, match="raised the validation RMSE"):
         warn_if_loosened(model, worse)
+
+
+def test_a_new_campaign_trains_the_learned_descriptor_from_round_to_round():
+    outcome = uqpot.learn(configure(train=LEARNED | {"epochs": 15}, budget=3), progress=False)
+    first = uqpot.load("run/rounds/000/model.uqpot")
+    assert (outcome.n_labels, outcome.model.info["settings"]["descriptor"]) == (3, "learned")
+    assert outcome.model.info["settings"]["hidden"] is None
+    picks = sorted(Path("run/labels").glob("*.extxyz"))
+    before, after = (
+        uqpot.evaluate(m, picks)["all"]["forces"]["rmse"] for m in (first, outcome.model)
+    )
+    assert after < before

@@ -129,7 +129,7 @@ def spoil_model(content, rng):
     return tensor_files.to_bytes(arrays, metadata)
 
 
-@pytest.mark.parametrize("name", ["mdn", "zbl", "imported"])
+@pytest.mark.parametrize("name", ["mdn", "zbl", "imported", "learned-ensemble"])
 def test_potentials(name):
     def use():
         print_description(model := uqpot.load("m"), Path("m"))
@@ -137,7 +137,8 @@ def test_potentials(name):
         if model.method:
             model.conformal_factors()
 
-    Path("m").write_bytes((ARCHIVE / f"potentials/{name}.uqpot").read_bytes())
+    folder = ARCHIVE.with_name("2") if name.startswith("learned") else ARCHIVE
+    Path("m").write_bytes((folder / f"potentials/{name}.uqpot").read_bytes())
     survives("m", spoil_model, use)
 
 

@@ -295,6 +295,18 @@ def test_small_groups_are_trained_on():
         assert len(trainer.frames) + len(trainer.held_out) == len(frames)
 
 
+def test_held_out_frames_calibrate_and_are_then_trained_on():
+    frames = alloy_frames(100)
+    trainer = Trainer(frames, None, Settings.resolve(None, LEARNED))
+    apart = train(trainer.frames, trainer.held_out, epochs=10)
+    whole = train(frames, None, epochs=10)
+    assert whole.info["validation"] == apart.info["validation"]
+    counts = [sum(each.info["training_frames"].values()) for each in (apart, whole)]
+    assert counts == [90, 100]
+    assert force_error(whole, trainer.held_out) < force_error(apart, trainer.held_out)
+    assert 0.9 < uqpot.evaluate(whole, alloy_frames(30, 300))["all"]["forces"]["coverage"] < 0.99
+
+
 def test_frames_that_each_have_their_own_group_are_still_split():
     frames = alloy_frames(100)
     for index, frame in enumerate(frames):

@@ -1,22 +1,30 @@
 """The ZBL core, and training from an earlier model."""
 
+import functools
+
 import numpy as np
 import pytest
 import reference
-from ase import Atoms
-from conftest import SMALL
+from ase import Atoms, units
+from ase.md.verlet import VelocityVerlet
+from conftest import LEARNED, SMALL
 from lammps_tools import dump, dumped, lmp, setup
 from numpy.testing import assert_allclose
-from structures import alloy, alloy_frames
+from structures import alloy, alloy_frames, labelled
 
 import uqpot
 
 TRAIN, VALID = alloy_frames(60), alloy_frames(24, 100)
 
 
+@pytest.fixture(scope="module", params=[SMALL, LEARNED], ids=["fixed", "learned"])
+def train(request):
+    return functools.partial(uqpot.train, TRAIN, valid=VALID, progress=False, **request.param)
+
+
 @pytest.fixture(scope="module")
-def cored():
-    return uqpot.train(TRAIN, valid=VALID, zbl=True, progress=False, **SMALL)
+def cored(train):
+    return train()
 
 
 def crushed():
@@ -62,11 +70,35 @@ def test_the_gpu_has_the_same_core(cored, gpu):
         )
 
 
-def test_the_core_leaves_the_datas_contacts_to_the_network(cored, model):
+def test_the_core_leaves_the_datas_contacts_to_the_network(cored, train):
+    bare = train(zbl=False)
+    assert bare._parameters.core is None
     for atoms in VALID:
         squeezed = atoms.copy()
         squeezed.set_cell(0.98 * atoms.cell, scale_atoms=True)
-        assert_allclose(*(each.predict(squeezed)["forces"] for each in (cored, model)), atol=1e-8)
+        assert_allclose(*(each.predict(squeezed)["forces"] for each in (cored, bare)), atol=1e-8)
+
+
+@pytest.mark.parametrize("share", [0.95, 0.9, 0.85])
+def test_contacts_just_shorter_than_the_datas_keep_their_force(learned, share):
+    model, errors = learned(), []
+    for seed in range(8):
+        atoms = alloy(seed, (2, 2, 2), rattle=0.02)
+        a, b = model.descriptor._element_indices(atoms.numbers[:2])
+        atoms.set_distance(0, 1, share * model.info["closest_contacts"][a][b])
+        expected = labelled(atoms).get_forces()[0]
+        error = model.predict(atoms, ["forces"])["forces"][0] - expected
+        errors.append(np.linalg.norm(error) / np.linalg.norm(expected))
+    assert np.mean(errors) < 0.2
+
+
+def test_a_fast_atom_does_not_pass_through_the_shipped_silicon():
+    pair = Atoms("Si2", [[0, 0, 0], [0, 0, 3]], calculator=uqpot.Calculator(uqpot.pretrained("Si")))
+    pair.set_momenta([[0, 0, np.sqrt(2000 * pair.get_masses()[0])], [0, 0, 0]])
+    before = pair.get_total_energy()
+    VelocityVerlet(pair, 0.01 * units.fs).run(900)
+    assert pair.get_momenta()[0, 2] < 0.05 * pair.get_momenta()[1, 2]
+    assert pair.get_total_energy() == pytest.approx(before, abs=1)
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "ensemble", "members": 2}])

@@ -133,3 +133,9 @@ def test_a_cut_cell_keeps_the_uncertain_atom_and_has_no_bad_contacts(model, pbc)
     assert neighbor_list("d", cell, 3.0).min() >= 0.9 * neighbor_list("d", atoms, 3.0).min()
     if pbc is True:
         assert len(cell) / cell.get_volume() > 0.93 * len(atoms) / atoms.get_volume()
+
+
+@pytest.mark.parametrize("strategy", ["diverse", "top"])
+def test_a_learned_model_picks_the_frames_unlike_its_data(learned, strategy):
+    pool = named([alloy(seed, rattle=0.25 if seed in (3, 11) else 0.04) for seed in range(20)])
+    assert set(names(uqpot.select(learned(), pool, 2, strategy=strategy))) == {3, 11}

@@ -9,10 +9,19 @@ import pytest
 import safetensors.numpy
 import yaml
 from numpy.testing import assert_allclose
-from stored_files import CAMPAIGN, keys, predictions, train_potential, train_spectral, write_archive
+from stored_files import (
+    CAMPAIGN,
+    keys,
+    predictions,
+    train_learned,
+    train_potential,
+    train_spectral,
+    write_archive,
+)
 
 import uqpot
 from uqpot import spectra
+from uqpot.descriptors import ACSF
 from uqpot.training.descent import Descent
 from uqpot.training.gauss_newton import LevenbergMarquardt
 
@@ -84,3 +93,49 @@ def test_a_newer_version_is_refused_with_the_remedy(expected):
     ):
         with pytest.raises(uqpot.InputError, match=r"version 99.*[Uu]pgrade uqpot"):
             attempt()
+
+
+@pytest.mark.parametrize("expected", VERSIONS[1:], indirect=True, ids=lambda path: path.name)
+def test_learned_work_goes_on(expected, monkeypatch):
+    stored = expected["potentials/learned.uqpot"]["forces"]
+    train_learned(start="potentials/learned.uqpot", learning_rate=1e-12).save("tuned")
+    assert_allclose(predictions("tuned")["forces"], stored, atol=1e-3)
+    monkeypatch.setattr(Descent, "step", lambda _: pytest.fail("It started again."))
+    train_learned(checkpoint="learned.checkpoint", resume=True).save("m")
+    assert_allclose(predictions("m")["forces"], stored, atol=1e-3)
+
+
+@pytest.mark.parametrize("expected", VERSIONS[:1], indirect=True, ids=["1"])
+class TestTheFirstVersionsDefaults:
+    """Its `defaults` folder was made with options that would now choose the learned descriptor."""
+
+    def test_a_checkpoint_keeps_them_through_two_resumes(self, expected):
+        options = yaml.safe_load(Path("defaults/options.yaml").read_text())
+        stored = json.loads(Path("defaults/forces.json").read_text())
+        for _ in range(2):
+            model = uqpot.train(
+                "train.extxyz",
+                valid="valid.extxyz",
+                checkpoint="defaults/half-way.checkpoint",
+                resume=True,
+                progress=False,
+                **options,
+            )
+            assert isinstance(model.descriptor, ACSF) and not model.info["settings"]["zbl"]
+            model.save("m")
+            assert_allclose(predictions("m")["forces"], stored, atol=5e-3)
+
+    def test_a_search_keeps_them(self, expected, cli):
+        words = "train.extxyz --valid valid.extxyz --config defaults/options.yaml --trials 1"
+        assert cli("tune", *words.split(), "-o", "defaults/search")[0] == 0
+        assert isinstance(uqpot.load("defaults/search/best.uqpot").descriptor, ACSF)
+
+    def test_a_campaign_keeps_them(self, expected):
+        shutil.rmtree("campaign/rounds")
+        Path("campaign.yaml").write_text(
+            yaml.safe_dump(CAMPAIGN | {"train": {"cutoff": 3.2}, "stop": 1e3})
+        )
+        settings = uqpot.learn("campaign.yaml", progress=False).model.info["settings"]
+        kept = {"descriptor": "default", "hidden": [8], "iterations": 8, "zbl": True}
+        assert {name: settings[name] for name in kept} == kept
+        assert json.loads(Path("campaign/campaign.json").read_text())["format_version"] == 1

@@ -240,7 +240,9 @@ def test_leaky_relu_warns_when_used_for_dynamics(quick_train):
         uqpot.Calculator(model)
 
 
-def test_calibrate_changes_the_scale_alone(model):
+@pytest.mark.parametrize("kind", ["trained", "learned"])
+def test_calibrate_changes_the_scale_alone(request, kind):
+    model = request.getfixturevalue(kind)()
     noisy, rng = alloy_frames(30, 400), np.random.default_rng(0)
     for frame in noisy:
         frame.calc.results["forces"] += rng.normal(0, 0.1, (8, 3)) * (frame.numbers == 79)[:, None]

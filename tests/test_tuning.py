@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import yaml
 from ase.io import write
-from conftest import SMALL
+from conftest import LEARNED, SMALL
 from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames
 
@@ -89,6 +89,19 @@ def test_a_search_on_two_nodes_survives_a_kill_and_a_failed_trial(cli, two_nodes
     assert "other objective" in err
 
 
+def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(cli):
+    Path("o.yaml").write_text(yaml.safe_dump(LEARNED | {"epochs": 8}))
+    assert cli(*TUNE, "--trials", "3", "--top", "3")[0] == 0
+    trials = [uqpot.load(path) for path in Path("out/trials").glob("*.uqpot")]
+    ensemble = uqpot.load("out/ensemble.uqpot")
+    assert len(ensemble.descriptor.tables) == len(trials) == 3
+    for name in ("energy", "forces"):
+        mean = np.mean([model.predict(alloy(0))[name] for model in trials], 0)
+        assert_allclose(ensemble.predict(alloy(0))[name], mean, atol=1e-9)
+    again = uqpot.train("train.xyz", valid="valid.xyz", config="out/best.yaml", progress=False)
+    assert again.info["settings"] == uqpot.load("out/best.uqpot").info["settings"]
+
+
 def test_the_study_reports_five_methods_by_group(cli):
     Path("o.yaml").write_text("members: 2\ncutoff: 4.0\n")
     words = "study train.xyz valid.xyz --trials 2 --epochs 1 --atoms 200 --config o.yaml -o out"
@@ -111,15 +124,17 @@ def test_the_papers_split_favours_test_in_a_tiny_group():
 
 @pytest.mark.parametrize("name", ["uqpot", "wimer"])
 @pytest.mark.parametrize("method", METHODS)
-def test_each_corner_of_a_space_is_a_valid_setting(name, method):
-    base, found = Settings(method=method), []
+@pytest.mark.parametrize("descriptor", ["default", "learned"])
+def test_each_corner_of_a_space_is_a_valid_setting(name, method, descriptor):
+    base, found = Settings.resolve(None, {"method": method, "descriptor": descriptor}), []
+    own = [(16,), (64, 64)] if descriptor == "learned" else [(4,), (12, 12)]
     for end in (0, -1):
         point = {
             key: (getattr(each, "choices", None) or (each.low, each.high))[end]
             for key, each in distributions(choose_space(name, base)).items()
         }
         found.append(settings_at(base, point).hidden)
-    assert found == ([(2, 2), (256,) * 4] if name == "wimer" else [(4,), (12, 12)])
+    assert found == ([(2, 2), (256,) * 4] if name == "wimer" else own)
 
 
 def test_an_ensemble_of_unequal_mixtures_is_their_mean(trained):

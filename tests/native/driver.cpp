@@ -73,6 +73,42 @@ std::vector<Numbers> descriptor_outputs(const Descriptor& descriptor, bool doubl
   return out;
 }
 
+// Every pass of the learned descriptor's training kernel. Ghosts stand in for their owners.
+template <class Real>
+std::vector<Numbers> batch_outputs(cpu::MakeBatch<Real> make, const Learned& learned,
+                                   const NeighbourList& list) {
+  using Reals = std::vector<Real>;
+  const Sites& sites = list.sites();
+  const std::size_t n = sites.n_centres, n_values = n * learned.shape.width();
+  std::vector<int> neighbours, kinds;
+  Reals vectors;
+  for (std::size_t atom = 0; atom < n; ++atom) {
+    for (int k = 0; k < sites.counts[atom]; ++k) {
+      const int site = sites.candidates[atom][k];
+      neighbours.push_back(list.owners()[site]);
+      kinds.push_back(sites.elements[atom] * learned.shape.n_elements + sites.elements[site]);
+      for (int a = 0; a < 3; ++a) {
+        vectors.push_back(Real(sites.positions[3 * site + a] - sites.positions[3 * atom + a]));
+      }
+    }
+  }
+  const auto& [table, mix] = learned.fits[0];
+  const std::unique_ptr<cpu::BatchKernel<Real>> kernel(
+      make(learned.shape, {int(n), sites.counts, neighbours.data(), kinds.data(), vectors.data()},
+           Reals(table.begin(), table.end()).data(), Reals(mix.begin(), mix.end()).data()));
+  std::vector<Reals> out;
+  for (std::size_t size : {n_values, 3 * n, 6 * n, vectors.size(), n_values, table.size(), mix.size()}) {
+    out.emplace_back(size);
+  }
+  kernel->values(out[0].data());
+  kernel->pull(out[0].data(), out[1].data(), out[2].data(), out[3].data());
+  kernel->push(out[1].data(), out[2].data(), out[4].data());
+  kernel->weight_gradients(out[4].data(), out[0].data(), out[5].data(), out[6].data());
+  std::vector<Numbers> converted;
+  for (const Reals& each : out) converted.emplace_back(each.begin(), each.end());
+  return converted;
+}
+
 void require_close(const Numbers& found, const Numbers& expected, double tolerance) {
   double scale = 1;
   for (double value : expected) scale = std::max(scale, std::abs(value));
@@ -95,9 +131,12 @@ int agree(const std::string& bytes) {
       setenv("UQPOT_SIMD", backend, 1);
       Engine engine(bytes.data(), bytes.size(), double_precision, threads);
       std::vector<Numbers> all = potential_outputs(engine, list.sites());
-      for (Numbers& more : descriptor_outputs(model.descriptor, double_precision, list)) {
-        all.push_back(std::move(more));
-      }
+      const cpu::Backend& chosen = cpu::chosen_backend();
+      const std::vector<Numbers> more =
+          !model.learned     ? descriptor_outputs(model.descriptor, double_precision, list)
+          : double_precision ? batch_outputs(chosen.double_batch, *model.learned, list)
+                             : batch_outputs(chosen.single_batch, *model.learned, list);
+      all.insert(all.end(), more.begin(), more.end());
       return all;
     };
     const std::vector<Numbers> expected = outputs("portable", true, 1);

@@ -36,6 +36,11 @@ def test_every_back_end_agrees(driver, trained, tmp_path, method):
     assert driver("agree", trained(method=method), tmp_path) == N_CASES
 
 
+@pytest.mark.parametrize("method", ["laplace", "ensemble"])
+def test_every_back_end_agrees_on_a_learned_model(driver, learned, tmp_path, method):
+    assert driver("agree", learned(method=method), tmp_path) == N_CASES
+
+
 def test_every_back_end_agrees_on_triplets(driver, tmp_path):
     model = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
     assert driver("agree", model, tmp_path) == N_CASES
@@ -43,6 +48,7 @@ def test_every_back_end_agrees_on_triplets(driver, tmp_path):
 
 def test_damaged_files_are_refused_or_run(driver, tmp_path):
     imported = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
-    for model in imported, uqpot.load(HERE.parent / "archive/1/potentials/mdn.uqpot"):
+    names = "1/potentials/mdn", "2/potentials/learned-ensemble"
+    for model in imported, *(uqpot.load(HERE.parent / f"archive/{each}.uqpot") for each in names):
         # Of 10 * ROUNDS files, many are spoiled only in text or numbers that change no result.
         assert 5 * ROUNDS < driver("damage", model, tmp_path) < 10 * ROUNDS

@@ -30,7 +30,7 @@ class Batches(Sequence[Batch]):
         budget: float,
         cache: Path | None = None,
     ) -> None:
-        self._featuriser, self._budget = featuriser, budget
+        self._featuriser, self._budget, self._whole_budget = featuriser, budget, budget
         self._held: dict[int, Batch] = {}
         self._frames: list[list[Frame]] = []
         filled = batch_atoms
@@ -83,6 +83,10 @@ class Batches(Sequence[Batch]):
         for index in range(len(self)):
             if self._budget > 0:
                 self[index]
+
+    def release(self) -> None:
+        """Free the memory. Batches are computed again when they are next used."""
+        self._held, self._budget = {}, self._whole_budget
 
     def _write(self, path: Path) -> None:
         with replacing(path) as temporary, h5py.File(temporary, "w") as file:

@@ -53,8 +53,8 @@ def train(
 ) -> Model:
     """Train a potential with calibrated uncertainty on paths or ``ase.Atoms``.
 
-    ``valid`` frames calibrate σ. Without them a tenth of the frames is held out or, with under
-    100 frames, σ is cross-validated and the model is fitted to all. ``options`` such as
+    ``valid`` frames calibrate σ. Without them a tenth of the frames is held out for that until the
+    last stage or, with under 100 frames, σ is cross-validated. ``options`` such as
     ``method``, ``cutoff`` and ``seed`` are listed in docs/training.md; ``config`` is a YAML file
     of them. Training goes on from the descriptor and weights of the model ``start``, if given.
     The same data, seed and thread count give the same model.
@@ -99,6 +99,8 @@ class Trainer:
         self.fingerprint = fingerprint(
             fingerprint_of(frames), fingerprint_of(held_out), start and start._content
         )
+        # Frames that the user set aside, or that a search is judged on, are never trained on.
+        self._takes_back = settings.is_learned and not held_out and not hold_out
         split = partial(splits, seen.elements, seed=settings.seed)
         if not held_out and (len(frames) >= _FEWEST_TO_HOLD_OUT or hold_out):
             few = len(frames) < _FEWEST_TO_HOLD_OUT
@@ -126,7 +128,24 @@ class Trainer:
         if self._fitter is None or self._fitter.course is not course:
             self._fitter = self._new_fitter(self.prepared, course)
         parameters = repulsion.with_core(self._fitter.fit(settings), self._closest, settings)
+        if self._takes_back and self.held_out and not course.interrupted:
+            return self._finished(parameters, settings, course)
         return self.calibrated(parameters, settings, self._cross_validate(settings, course))
+
+    def _finished(self, first: Parameters, settings: Settings, course: Course) -> Model:
+        """Trained on from ``first`` with the held-out frames too, once they have measured it."""
+        errors = collect_errors(Model._of(first), self.held_out)
+        self.prepared.batches.release()
+        assert isinstance(self._plan, Recipe)
+        frames = [*self.frames, *self.held_out]
+        fitter = LearnedFitter(PairSet(self._plan, frames, [], settings), course, first, True)
+        last = fitter.fit(settings)
+        if course.interrupted:
+            return self.calibrated(first, settings)
+        last = repulsion.with_core(last, self._closest, settings)
+        own = collect_errors(Model._of(last), sample_of(frames, _HEALTHY_ATOMS))
+        source = "frames held out until the last stage"
+        return self._model_of(last, settings, frames, errors, source, join_errors([errors, own]))
 
     def calibrated(
         self, parameters: Parameters, settings: Settings, folds: Sequence[Errors] = ()
@@ -142,10 +161,21 @@ class Trainer:
         else:
             source = "training frames (so σ is too small)"
             errors = healthy = collect_errors(raw, self.frames)
+        return self._model_of(parameters, settings, self.frames, errors, source, healthy)
+
+    def _model_of(
+        self,
+        parameters: Parameters,
+        settings: Settings,
+        frames: Sequence[Frame],
+        errors: Errors,
+        source: str,
+        healthy: Errors,
+    ) -> Model:
         record = parameters.record | {
             "settings": settings.identity,
             "uqpot_version": metadata.version("uqpot"),
-            "training_frames": group_counts(self.frames),
+            "training_frames": group_counts(frames),
         }
         parameters = calibrated(replace(parameters, record=record), errors, source)
         model = Model._of(with_tails(parameters, healthy["forces"]))

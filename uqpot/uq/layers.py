@@ -47,7 +47,8 @@ class Noise:
     """One draw of a network's randomness.
 
     Rows of the input that share a number in ``groups`` see the same network, as they will once
-    it is frozen. ``groups`` None puts all rows in one group. Counting ``n_groups`` makes a GPU wait.
+    it is frozen. ``groups`` None puts all rows in one group. Without ``n_groups``, a GPU waits
+    while they are counted.
     """
 
     def __init__(

@@ -23,17 +23,31 @@ from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 
 # The L2 penalty is the mean square of a force's error times a prior precision. That grows with the
-# error as a share of the forces, up to a limit: what the model cannot describe is much alike between
-# atoms, so such data says less than its size suggests.
+# error as a share of the forces, up to a limit: what the model cannot describe is much alike
+# between atoms, so such data says less than its size suggests.
 _PRECISION_PER_ERROR, _MOST_PRECISION = 2500.0, 240.0
 _FIRST_ENERGY_SHARE = (
     0.25  # of its weight, since an energy's gradient is noisy until the rate falls
 )
 _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
-_RATE, _TUNING_RATE, _REFINING_RATE = 0.008, 0.005, 0.001
+_FRESH, _TUNING = (1.0, 0.008), (0.5, 0.005)  # the share of the recipe's steps, and the rate
+_FINISHING = 0.5  # of both of those
+_REFINING_RATE = 0.001
 
 
 class LearnedFitter(Fitter[PairSet, LearnedPotential]):
+    """``finishing`` goes on briefly from an ``earlier`` fit to most of the same frames."""
+
+    def __init__(
+        self,
+        data: PairSet,
+        course: Course,
+        earlier: Parameters | None = None,
+        finishing: bool = False,
+    ) -> None:
+        super().__init__(data, course, earlier)
+        self._finishing = finishing
+
     def fit(self, settings: Settings) -> Parameters:
         with on_one_thread():
             return super().fit(settings)
@@ -79,11 +93,12 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
     ) -> None:
         data, size = self._data, self._data.force_rms**2
         weights = self._weights(settings)
+        first_share = 1.0 if self._finishing else _FIRST_ENERGY_SHARE
         penalised = [each for each in potential.penalised() if each.requires_grad]
 
         @torch.no_grad()
         def gradients(index: int, done: float) -> Gradients:
-            now = replace(weights, energy=weights.energy * _FIRST_ENERGY_SHARE ** (1 - done))
+            now = replace(weights, energy=weights.energy * first_share ** (1 - done))
             found, squares = mean_gradient(potential, data.batches[index], now)
             mean_square = squares / data.batches[index].forces.known.count_nonzero().clamp(min=1)
             ridge = squares * self._prior_precision(mean_square) / data.n_forces
@@ -93,9 +108,11 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
                 found[each].addcmul_(each, ridge)
             return found
 
-        tuning = self._earlier is not None
-        epochs = settings.epochs or self._usual_epochs(1 / 2 if tuning else 1)
-        rate = settings.learning_rate or (_TUNING_RATE if tuning else _RATE)
+        share, rate = _FRESH if self._earlier is None else _TUNING
+        epochs, rate = settings.epochs or self._usual_epochs(share), settings.learning_rate or rate
+        if self._finishing:
+            epochs, rate = math.ceil(epochs * _FINISHING), rate * _FINISHING
+            title += " with all frames"
         schedule = self._schedule(settings, epochs, rate, size * settings.batch_atoms / 2)
         self._run(
             Objective(potential, weights, size, (1, 1)), gradients, schedule, generator, title
