@@ -182,3 +182,16 @@ def test_guard_checks_its_arguments(model):
             Guard(atoms, **options)
     with pytest.raises(InputError, match=r"atoms\.calc"):
         Guard(atoms.copy())
+
+
+def test_the_skin_is_dropped_for_unrelated_frames_and_comes_back_for_a_trajectory(model):
+    calculator, atoms = Calculator(model, "double"), alloy(23, (2, 2, 2))
+    found, pairs = calculator._predictor.neighbours, []
+    for frame in atoms, atoms[::-1], atoms:
+        assert_allclose(calculator.get_forces(frame), model.predict(frame)["forces"], atol=1e-10)
+        pairs.append(found.n_pairs)
+    assert pairs[0] > 1.3 * pairs[1] == 1.3 * pairs[2]
+    for step in range(5):
+        atoms.rattle(0.03, seed=step)
+        assert_allclose(calculator.get_forces(atoms), model.predict(atoms)["forces"], atol=1e-10)
+    assert found.searches == 4

@@ -176,7 +176,7 @@ def test_the_options_choose_the_kind_of_descriptor(options, descriptor):
     assert settings.descriptor == settings.changed(seed=1).descriptor == descriptor
     assert Settings.resolve(None, settings.identity).identity == settings.identity
     assert settings.zbl == (descriptor != "set51")
-    assert (settings.method == "ensemble") == (descriptor == "accurate")
+    assert (settings.method == "ensemble") == (settings.preset == "accurate")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,9 @@ Triple triple_of(const std::vector<Node>& nodes, int first, int second, int thir
       for (int c = std::max(b, begin(third)); c < begin(third + 1); ++c) {
         double mean = 0;
         for (const auto& [weight, y] : nodes) mean += weight * y[a] * y[b] * y[c];
-        const auto orders = [](int x, int y, int z) { return x == z ? 6 : x == y || y == z ? 2 : 1; };
+        const auto orders = [](int x, int y, int z) {
+          return x == z ? 6 : x == y || y == z ? 2 : 1;
+        };
         const int copies = orders(first, second, third) / orders(a, b, c);
         if (std::abs(mean) > 1e-12) triple.terms.push_back({a, b, c, copies * mean});
       }
@@ -83,7 +85,9 @@ void require(bool condition, const char* message) {
 }  // namespace
 
 void LearnedShape::check() const {
-  const auto within = [](int value, int least, int most) { return least <= value && value <= most; };
+  const auto within = [](int value, int least, int most) {
+    return least <= value && value <= most;
+  };
   require(within(n_elements, 1, kMaxElements), "it needs from 1 to 118 elements");
   require(cutoff > 0 && cutoff <= kMaxCutoff, "the cutoff must lie in (0, 50] Angstrom");
   require(within(n_intervals, 1, kMostIntervals), "a spline has from 1 to 1024 intervals");

@@ -32,7 +32,8 @@ std::vector<ElementModel> read_symbols(const TensorFile& file) {
 
 std::optional<Learned> read_learned(const TensorFile& file, int n_elements) {
   if (!file.has("descriptor.tables")) return {};
-  const Tensor& tables = file.tensor("descriptor.tables", {kAny, n_elements, n_elements, kAny, kAny});
+  const Tensor& tables =
+      file.tensor("descriptor.tables", {kAny, n_elements, n_elements, kAny, kAny});
   const Tensor& mixes = file.tensor("descriptor.mixes", {kAny, kAny, kAny, kAny});
   const auto length = [](std::size_t value) {
     return checked_index(double(value), kMaxFunctions, "a length of the descriptor's arrays");
@@ -40,8 +41,13 @@ std::optional<Learned> read_learned(const TensorFile& file, int n_elements) {
   const int n_fits = 1 + checked_index(tables.shape[0] - 1.0, kMaxNetworks, "fits");
   const int n_angular = length(mixes.shape[3]);
   const int degree = checked_index(file.number("descriptor.degree"), kMaxDegree, "degree");
-  const LearnedShape shape{n_elements, length(tables.shape[3]) - 3, length(tables.shape[4]) - n_angular,
-                   n_angular, length(mixes.shape[2]), degree, file.number("descriptor.cutoff")};
+  const LearnedShape shape{n_elements,
+                           length(tables.shape[3]) - 3,
+                           length(tables.shape[4]) - n_angular,
+                           n_angular,
+                           length(mixes.shape[2]),
+                           degree,
+                           file.number("descriptor.cutoff")};
   shape.check();
   Learned learned{shape, Gaunt(shape), {}};
   file.tensor("descriptor.mixes", {n_fits, shape.cubic_degree(), kAny, kAny});
@@ -50,7 +56,8 @@ std::optional<Learned> read_learned(const TensorFile& file, int n_elements) {
     return std::vector<double>(whole.values.begin() + fit * size,
                                whole.values.begin() + (fit + 1) * size);
   };
-  for (int fit = 0; fit < n_fits; ++fit) learned.fits.push_back({part(tables, fit), part(mixes, fit)});
+  for (int fit = 0; fit < n_fits; ++fit)
+    learned.fits.push_back({part(tables, fit), part(mixes, fit)});
   return learned;
 }
 
@@ -156,8 +163,9 @@ void balance(Descriptor& descriptor, int index, ElementModel& element) {
 Model::Model(const TensorFile& file)
     : elements(read_symbols(file)),
       learned(read_learned(file, int(elements.size()))),
-      descriptor(learned ? Descriptor(int(elements.size()), learned->shape.width(), learned->shape.cutoff)
-                         : read_descriptor(file, int(elements.size()))),
+      descriptor(
+          learned ? Descriptor(int(elements.size()), learned->shape.width(), learned->shape.cutoff)
+                  : read_descriptor(file, int(elements.size()))),
       network_weights(file.tensor("network_weights", {kAny}).values),
       core(read_core(file, descriptor)),
       variance_units{read_positive(file, "energy_variance_unit"),
@@ -165,7 +173,8 @@ Model::Model(const TensorFile& file)
       novelty_widens(file.number("novelty_widens") != 0),
       energy_scale(read_positive(file, "energy_scale")) {
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
-  first_networks = learned ? read_first_networks(file, int(learned->fits.size()), n_networks) : std::vector<int>{0, n_networks};
+  first_networks = learned ? read_first_networks(file, int(learned->fits.size()), n_networks)
+                           : std::vector<int>{0, n_networks};
   readout.components =
       1 + checked_index(file.number("readout.components") - 1, kMaxChannels, "components");
   readout.offsets = checked_index(file.number("readout.offsets"), kMaxChannels, "offsets");

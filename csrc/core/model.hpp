@@ -59,7 +59,7 @@ struct Model {
 
   std::vector<ElementModel> elements;
   std::optional<Learned> learned;
-  Descriptor descriptor;  // with no functions if the descriptor is learned
+  Descriptor descriptor;            // with no functions if the descriptor is learned
   std::vector<int> first_networks;  // of each fit, whose values they read, and one past the last
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
   std::vector<CorePair> core;           // (elements, elements), or empty

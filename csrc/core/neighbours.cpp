@@ -72,11 +72,12 @@ struct Bins {
 
   Bins(const std::vector<Vec3>& positions, double width) {
     constexpr double middle = 1 << (kBits - 1);
+    const double rate = 1 / width;
     const std::size_t n = positions.size();
     std::vector<std::uint64_t> unsorted(n);
     for (std::size_t site = 0; site < n; ++site) {
       for (int axis = 2; axis >= 0; --axis) {
-        const double bin = std::clamp(positions[site][axis] / width + middle, 1.0, 2 * middle - 3);
+        const double bin = std::clamp(positions[site][axis] * rate + middle, 1.0, 2 * middle - 3);
         unsorted[site] = unsorted[site] << kBits | std::uint64_t(int(bin));
       }
     }
@@ -94,7 +95,9 @@ struct Bins {
 
   // A stable counting sort, unless a few far sites make the bins outnumber them.
   void sort_along(int axis, const std::vector<std::uint64_t>& unsorted) {
-    const auto bin = [&](int site) { return int(unsorted[site] >> axis * kBits) & ((1 << kBits) - 1); };
+    const auto bin = [&](int site) {
+      return int(unsorted[site] >> axis * kBits) & ((1 << kBits) - 1);
+    };
     const auto before = [&](int a, int b) { return bin(a) < bin(b); };
     int low = bin(0), high = low;
     for (int site : sites) low = std::min(low, bin(site)), high = std::max(high, bin(site));
@@ -133,10 +136,15 @@ void NeighbourList::update(int n_atoms, const double* coordinates, const int* el
     }
   }
   const Mat3 cell = completed(given_cell, periodic);
-  if (periodic == periodic_ && still_valid(n_atoms, positions, cell)) {
+  const bool near = periodic == periodic_ && within_skin(n_atoms, positions, cell);
+  if (near && radius_ == cutoff_ + skin_) {
     place_sites(positions, elements, cell);
+    reused_ = true;
     return;
   }
+  // A skin is wasted on a series of unrelated structures.
+  radius_ = cutoff_ + (near || reused_ || searches_ == 0 ? skin_ : 0);
+  reused_ = false;
   searched_positions_.clear();
   sites_ = {};
   first_atoms_ = {0, 0};
@@ -171,7 +179,8 @@ void NeighbourList::join(const std::vector<const NeighbourList*>& parts) {
     };
     for (int site = 0; site < own.n_sites; ++site) {
       shifts_[moved(site)] = part->shifts_[site], positions_[moved(site)] = part->positions_[site];
-      owners_[moved(site)] = moved(part->owners_[site]), elements_[moved(site)] = own.elements[site];
+      owners_[moved(site)] = moved(part->owners_[site]),
+      elements_[moved(site)] = own.elements[site];
     }
     for (int atom = 0; atom < own.n_centres; ++atom) {
       centres_.push_back(moved(own.centres[atom]));
@@ -197,7 +206,7 @@ void NeighbourList::publish(int n_atoms) {
 }
 
 // A strain shortens no vector by more than its norm; the rest of the motion uses up the skin.
-bool NeighbourList::still_valid(int n_atoms, const Vec3* positions, const Mat3& cell) const {
+bool NeighbourList::within_skin(int n_atoms, const Vec3* positions, const Mat3& cell) const {
   if (n_atoms == 0 || n_atoms != int(searched_positions_.size())) return false;
   Mat3 deformation;
   double strain = 0;
@@ -221,7 +230,7 @@ void NeighbourList::add_images(int n_atoms, const Vec3* positions, const Mat3& c
     if (!periodic_[axis]) continue;
     const Mat3& inverse = searched_inverse_;
     const Vec3 reciprocal{inverse[0][axis], inverse[1][axis], inverse[2][axis]};
-    margin[axis] = (cutoff_ + skin_) * std::sqrt(dot(reciprocal, reciprocal));
+    margin[axis] = radius_ * std::sqrt(dot(reciprocal, reciprocal));
     images *= 1 + 2 * margin[axis];
   }
   if (!(images <= kMaxImagesOfCell && images * n_atoms <= kMaxSites)) {
@@ -272,7 +281,7 @@ void NeighbourList::place_sites(const Vec3* positions, const int* elements, cons
 }
 
 void NeighbourList::search(int n_atoms) {
-  const double radius = cutoff_ + skin_;
+  const double radius = radius_;
   const double most = kMaxNeighbours * std::pow(radius / cutoff_, 3);
   const Bins bins(positions_, radius);
   centres_.clear();
@@ -290,7 +299,8 @@ void NeighbourList::search(int n_atoms) {
     if (atom >= n_atoms) continue;
     if (bins.keys[rank] != runs_key) runs = bins.around(runs_key = bins.keys[rank]);
     int* last = found.data();
-    for (const auto& [begin, end] : runs) last = select_near(sorted, rank, begin, end, radius, last);
+    for (const auto& [begin, end] : runs)
+      last = select_near(sorted, rank, begin, end, radius, last);
     const int count = int(last - found.data());
     if (count > most) throw GeometryError(GeometryError::kCrowded, atom);
     centres_.push_back(atom);

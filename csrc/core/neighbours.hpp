@@ -42,13 +42,14 @@ class NeighbourList {
   void fold(double* rows, int width) const;
 
  private:
-  bool still_valid(int n_atoms, const Vec3* positions, const Mat3& cell) const;
+  bool within_skin(int n_atoms, const Vec3* positions, const Mat3& cell) const;
   void add_images(int n_atoms, const Vec3* positions, const Mat3& cell);
   void place_sites(const Vec3* positions, const int* elements, const Mat3& cell);
   void search(int n_atoms);
   void publish(int n_atoms);
 
-  double cutoff_, skin_;
+  double cutoff_, skin_, radius_ = 0;  // The last search was within radius_.
+  bool reused_ = false;
   long searches_ = 0;
   std::array<bool, 3> periodic_{};
   Mat3 searched_inverse_{};

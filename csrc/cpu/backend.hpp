@@ -33,7 +33,8 @@ BatchKernel<Real>* make_batch(const LearnedShape& shape, const Pairs<Real>& pair
 }
 
 constexpr Backend backend_named(const char* name) {
-  return {name, make_descriptor, make_potential, make_batch<Floats>, make_batch<Doubles>, select_near};
+  return {name,       make_descriptor, make_potential, make_batch<Floats>, make_batch<Doubles>,
+          select_near};
 }
 
 }  // namespace

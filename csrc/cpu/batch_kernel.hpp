@@ -37,7 +37,8 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
                     const Real* mix)
       : shape_(shape),
         pairs_(pairs),
-        gaunt_(shape), terms_(gaunt_.terms_as<Real>()),
+        gaunt_(shape),
+        terms_(gaunt_.terms_as<Real>()),
         mix_(mix, mix + shape.mix_size()),
         invariants_{shape, terms_.data(), gaunt_.ends.data(), mix_.data()},
         splines_(shape),

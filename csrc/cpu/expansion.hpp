@@ -36,7 +36,8 @@ class Expansion {
     pitch_ = 2 * splines.padded();
     V* radials = radials_.reserve(around.n_slots * pitch_);
     for (int slot = 0; slot < around.n_slots; ++slot) {
-      splines.evaluate(splines.place(around.slots[slot].r, around.kinds[slot]), radials + slot * pitch_);
+      splines.evaluate(splines.place(around.slots[slot].r, around.kinds[slot]),
+                       radials + slot * pitch_);
     }
   }
 
@@ -58,7 +59,8 @@ class Expansion {
       const int count = std::min(kChunk, around_.n_slots - first);
       V *radials = &radials_[first * pitch_], *stretched = radials + pitch_ / 2;
       for (int k = 0; k < count; ++k) {
-        for (int c = 0; c < shape_.n_channels(); ++c) stretched[k * pitch_ + c] *= steps[first + k].r;
+        for (int c = 0; c < shape_.n_channels(); ++c)
+          stretched[k * pitch_ + c] *= steps[first + k].r;
         set_turned(around_.slots[first + k], steps[first + k], k);
       }
       add_sums(stretched, count, out);
@@ -131,7 +133,8 @@ class Expansion {
   void add_sums(const V* radials, int count, V* moments) const {
     for (int c = 0; c < shape_.n_channels(); c += 2) {
       V first = moments[c], second = moments[c + 1];
-      for (int k = 0; k < count; ++k) first += radials[k * pitch_ + c], second += radials[k * pitch_ + c + 1];
+      for (int k = 0; k < count; ++k)
+        first += radials[k * pitch_ + c], second += radials[k * pitch_ + c + 1];
       moments[c] = first, moments[c + 1] = second;
     }
   }
@@ -165,7 +168,9 @@ class Expansion {
   UQPOT_MEMBER Pull<V> gradient(const Slot<V>& u, const V* radials, const V* slopes,
                                 const V* seeds) const {
     // Twelve sums in flight hide the latency, and fit in AVX2's registers.
-    constexpr int n_harmonics = L * (L + 2), kTile = n_harmonics % 6 == 0 ? 6 : n_harmonics % 5 == 0 ? 5 : 4;
+    constexpr int n_harmonics = L * (L + 2), kTile = n_harmonics % 6 == 0   ? 6
+                                                     : n_harmonics % 5 == 0 ? 5
+                                                                            : 4;
     const int n = shape_.n_angular;
     V across[n_harmonics], along[n_harmonics];
     for (int h = 0; h < n_harmonics; h += kTile) {

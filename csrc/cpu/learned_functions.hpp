@@ -12,7 +12,11 @@ class LearnedFunctions {
   using Real = math::Scalar<V>;
 
   LearnedFunctions(const Model& model, const Block<V>& block)
-      : shape_(model.learned->shape), block_(block), gaunt_(model.learned->gaunt), terms_(gaunt_.terms_as<Real>()), expansion_(shape_) {
+      : shape_(model.learned->shape),
+        block_(block),
+        gaunt_(model.learned->gaunt),
+        terms_(gaunt_.terms_as<Real>()),
+        expansion_(shape_) {
     for (const LearnedFit& fit : model.learned->fits) {
       splines_.emplace_back(shape_).read(fit.table.data());
       mixes_.emplace_back(fit.mix.begin(), fit.mix.end());

@@ -99,6 +99,13 @@ class NetworkRunner {
       }
       previous = features;
     }
+    if (n_outputs == 1) {  // As in dynamics, where a whole panel would be wasted.
+      const auto* row = network.readout_rows.data();
+      *outputs_.reserve(room) =
+          dot(row, features, network.n_hidden) + row[network.n_features] +
+          dot(row + network.n_hidden, inputs, network.n_features - network.n_hidden);
+      return outputs_.data();
+    }
     std::copy_n(inputs, network.n_features - network.n_hidden, features + network.n_hidden);
     network.readout.apply(features, outputs_.reserve(room), n_outputs);
     return outputs_.data();
@@ -132,6 +139,16 @@ class NetworkRunner {
   }
 
  private:
+  static V dot(const math::Scalar<V>* weights, const V* values, int size) {
+    V totals[4] = {};
+    int k = 0;
+    for (; k + 4 <= size; k += 4) {
+      for (int part = 0; part < 4; ++part) totals[part] += values[k + part] * weights[k + part];
+    }
+    for (; k < size; ++k) totals[0] += values[k] * weights[k];
+    return (totals[0] + totals[1]) + (totals[2] + totals[3]);
+  }
+
   const PackedNetwork<V>* network_ = nullptr;
   Scratch<V> features_, sums_, slopes_, outputs_;
 };

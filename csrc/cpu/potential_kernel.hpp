@@ -106,7 +106,8 @@ class VectorPotentialKernel final : public PotentialKernel {
     }
     if (n_channels_ == 0) return;
     V* totals = totals_.reserve(3 * n_channels_);
-    add_set_forces(block_, gradients + block_.stride(), n_channels_, totals, outputs.channel_forces);
+    add_set_forces(block_, gradients + block_.stride(), n_channels_, totals,
+                   outputs.channel_forces);
   }
 
   const Model& model_;

@@ -12,7 +12,8 @@ int* select_near(const Columns& sorted, int centre, int begin, int end, double r
   const double x0 = sorted.x[centre], y0 = sorted.y[centre], z0 = sorted.z[centre];
   const Doubles limit = math::constant<Doubles>(radius * radius);
   const auto near = [&](int first) {
-    const Doubles x = load<Doubles>(sorted.x + first) - x0, y = load<Doubles>(sorted.y + first) - y0,
+    const Doubles x = load<Doubles>(sorted.x + first) - x0,
+                  y = load<Doubles>(sorted.y + first) - y0,
                   z = load<Doubles>(sorted.z + first) - z0;
     return lanes_less(x * x + y * y + z * z, limit);
   };

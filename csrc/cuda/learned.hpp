@@ -92,7 +92,8 @@ struct LearnedFunctions {
     const Real rate = Real(shape.n_intervals / shape.cutoff);
     const Real along = math::smaller(around.slots.r(slot) * rate, Real(shape.n_intervals));
     const int interval = math::smaller(int(along), shape.n_intervals - 1);
-    const std::size_t kind = around.element * shape.n_elements + around.elements[around.sites[slot]];
+    const std::size_t kind =
+        around.element * shape.n_elements + around.elements[around.sites[slot]];
     return {learned.fits[fit].table + (kind * shape.n_knots() + interval) * shape.n_channels(),
             {along - interval, rate}};
   }

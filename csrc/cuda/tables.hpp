@@ -113,7 +113,8 @@ class Uploader {
     const auto fits = upload(own.fits, [&](const LearnedFit& fit) {
       return typename T::Fit{reals(fit.table).items, reals(fit.mix).items};
     });
-    return {own.shape, upload(own.gaunt.terms_as<Real>()).items, upload(own.gaunt.ends).items, fits};
+    return {own.shape, upload(own.gaunt.terms_as<Real>()).items, upload(own.gaunt.ends).items,
+            fits};
   }
 
   Span<typename T::Element> elements(const Model& model) {

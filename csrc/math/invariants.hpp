@@ -130,15 +130,25 @@ struct Invariants {
   UQPOT_MEMBER void cubic_pull(Array mixed, Array seeds, Array out) const {
     const int n = shape.n_cubic;
     for (int k = 0; k < shape.n_mixed(); ++k) out[k] = T{};
-    for (int triple = 0, index = 0; triple < shape.n_triples(); ++triple) {
-      for (const int end = ends[triple]; index < end; ++index) {
-        const CubicTerm<Real> t = terms[index];
-        for (int q = 0; q < n; ++q) {
-          const T a = mixed[t.a + q], b = mixed[t.b + q];
-          const T seed = seeds[triple * n + q] * t.coefficient, with_c = seed * mixed[t.c + q];
-          out[t.a + q] += with_c * b;
-          out[t.b + q] += with_c * a;
-          out[t.c + q] += seed * a * b;
+    for (int q = 0; q < n; q += 2) {
+      const Array v = mixed + q, sums = out + q;
+      for (int triple = 0, index = 0; triple < shape.n_triples(); ++triple) {
+        const T own[] = {seeds[triple * n + q], seeds[triple * n + q + 1]};
+        // Terms come in runs with one first factor, whose sum then stays in registers.
+        for (const int end = ends[triple]; index < end;) {
+          const int a = terms[index].a;
+          const T with_a[] = {own[0] * v[a], own[1] * v[a + 1]};
+          T totals[2] = {};
+          for (; index < end && terms[index].a == a; ++index) {
+            const CubicTerm<Real> t = terms[index];
+            for (int k = 0; k < 2; ++k) {
+              const T b = v[t.b + k], c = v[t.c + k], scaled = with_a[k] * t.coefficient;
+              totals[k] += b * c * t.coefficient;
+              sums[t.b + k] += scaled * c;
+              sums[t.c + k] += scaled * b;
+            }
+          }
+          for (int k = 0; k < 2; ++k) sums[a + k] += totals[k] * own[k];
         }
       }
     }

@@ -103,7 +103,8 @@ class EngineBinding {
                                variances + 3 * std::size_t(atom));
         for (std::size_t k = 0; k < size; ++k) summed[k] += record[k];
       }
-      reinterpret_cast<Variance*>(out.energy_variances)[frame] = engine.energy_variance(summed.data());
+      reinterpret_cast<Variance*>(out.energy_variances)[frame] =
+          engine.energy_variance(summed.data());
     }
   }
 

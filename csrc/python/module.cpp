@@ -72,7 +72,8 @@ py::tuple pairs(const Neighbours& self) {
       for (int k = 0; k < sites.counts[atom]; ++k, d += 3) {
         const std::size_t site = sites.candidates[atom][k];
         *owner++ = self.list.owners()[site];
-        for (int a = 0; a < 3; ++a) d[a] = sites.positions[3 * site + a] - sites.positions[3 * atom + a];
+        for (int a = 0; a < 3; ++a)
+          d[a] = sites.positions[3 * site + a] - sites.positions[3 * atom + a];
         if (d[0] * d[0] + d[1] * d[1] + d[2] * d[2] < kCoincidence * kCoincidence) {
           throw GeometryError(GeometryError::kCoincident, int(atom), int(site));
         }

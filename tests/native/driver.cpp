@@ -97,7 +97,8 @@ std::vector<Numbers> batch_outputs(cpu::MakeBatch<Real> make, const Learned& lea
       make(learned.shape, {int(n), sites.counts, neighbours.data(), kinds.data(), vectors.data()},
            Reals(table.begin(), table.end()).data(), Reals(mix.begin(), mix.end()).data()));
   std::vector<Reals> out;
-  for (std::size_t size : {n_values, 3 * n, 6 * n, vectors.size(), n_values, table.size(), mix.size()}) {
+  for (std::size_t size :
+       {n_values, 3 * n, 6 * n, vectors.size(), n_values, table.size(), mix.size()}) {
     out.emplace_back(size);
   }
   kernel->values(out[0].data());

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -225,7 +226,10 @@ class Predictor:
 
 
 def _volume(atoms: Atoms) -> float:
-    return abs(np.linalg.det(atoms.cell.array)) if np.isfinite(atoms.cell.array).all() else 0.0
+    """Zero if it is not finite. Plain floats take a tenth of NumPy's time, which a call notices."""
+    (a, b, c), (d, e, f), (g, h, i) = atoms.cell.array.tolist()
+    volume = abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+    return volume if math.isfinite(volume) else 0.0
 
 
 def _snapshot(atoms: Atoms) -> Atoms:

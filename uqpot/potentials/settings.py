@@ -126,7 +126,8 @@ class Settings(MethodSettings):
             weighs = (
                 any(kept.get(name) for name in _LEARNED_WEIGHTS) or "energy_size_exponent" in kept
             )
-            settings = cls._of(kept, _LEARNED if weighs else _LEARNED | _LEARNED_WEIGHTS)
+            method = {"method": "ensemble"} if given.get("preset") == "accurate" else {}
+            settings = cls._of(kept, _LEARNED | method | ({} if weighs else _LEARNED_WEIGHTS))
         else:
             defaults = _FIXED | {"zbl": version > 1} | PRESETS[given.get("preset", "default")]
             if given.get("descriptor") == "learned":

@@ -17,6 +17,7 @@ from uqpot.potentials.least_squares import Weights
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.objective import Objective
 from uqpot.potentials.settings import Settings
+from uqpot.training.course import Course
 from uqpot.training.descent import Gradients, Schedule
 from uqpot.training.placement import on_one_thread, seeded
 from uqpot.uq.frozen import FrozenNetwork
@@ -25,12 +26,12 @@ from uqpot.uq.network import Network
 # The L2 penalty is the mean square of a force's error times a prior precision. That grows with the
 # error as a share of the forces, up to a limit: what the model cannot describe is much alike
 # between atoms, so such data says less than its size suggests.
-_PRECISION_PER_ERROR, _MOST_PRECISION = 2500.0, 240.0
+_MOST_PRECISION, _LARGE_ERROR = 240.0, 0.085
 _FIRST_ENERGY_SHARE = (
     0.25  # of its weight, since an energy's gradient is noisy until the rate falls
 )
 _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
-_FRESH, _TUNING = (1.0, 0.008), (0.5, 0.005)  # the share of the recipe's steps, and the rate
+_FRESH, _TUNING = (1.0, 0.005), (0.5, 0.004)  # the share of the recipe's steps, and the rate
 _FINISHING = 0.5  # of both of those
 _REFINING_RATE = 0.001
 
@@ -119,8 +120,8 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         )
 
     def _prior_precision(self, mean_square: torch.Tensor) -> torch.Tensor:
-        precision = mean_square.sqrt() * (_PRECISION_PER_ERROR / self._data.force_rms)
-        return precision.clamp(max=_MOST_PRECISION)
+        share = mean_square.sqrt() / (_LARGE_ERROR * self._data.force_rms)
+        return _MOST_PRECISION * share.clamp(max=1) ** 1.5
 
     def _weights(self, settings: Settings) -> Weights:
         """An error as large as the forces themselves comes from a dimer or a wrong label."""

@@ -22,24 +22,15 @@ class _Size(NamedTuple):
     steps: float  # of training, over the square root of the number of atoms
 
 
-class _Effort(NamedTuple):
-    neighbours: int  # that the cutoff encloses
-    size: int  # a place in _SIZES
-    longer: float  # a factor on the steps
-
-
 _SIZES = (
-    _Size(4, 2, 2, 3, 8, 55),
-    _Size(4, 4, 2, 4, 16, 55),
-    _Size(10, 6, 4, 4, 32, 55),
-    _Size(6, 10, 6, 4, 48, 85),
-    _Size(4, 14, 8, 4, 96, 110),
+    _Size(4, 2, 2, 3, 8, 50),
+    _Size(4, 4, 2, 4, 16, 50),
+    _Size(10, 6, 4, 4, 32, 50),
+    _Size(6, 10, 6, 4, 48, 75),
+    _Size(4, 12, 8, 4, 64, 120),
 )
-_EFFORTS = {
-    "fast": _Effort(28, 1, 1),
-    "default": _Effort(50, 2, 1),
-    "accurate": _Effort(64, 3, 2.5),
-}
+# By preset: the neighbours that the cutoff encloses, and a place in _SIZES.
+_PRESETS = {"fast": (28, 1), "default": (46, 2), "accurate": (64, 3)}
 _CUTOFF_RANGE = (3.5, 10.0)
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
@@ -59,11 +50,9 @@ class Recipe(NamedTuple):
 def choose_recipe(
     frames: Sequence[Frame], settings: Settings, cutoff: float | None = None
 ) -> Recipe:
-    effort, reach = _EFFORTS[settings.preset], _CUTOFF_RANGE[1]
+    (neighbours, place), reach = _PRESETS[settings.preset], _CUTOFF_RANGE[1]
     elements = preparation.elements_of(frames)
-    nearest, enclosing = preparation.distances_to(
-        frames, settings.neighbours or effort.neighbours, reach
-    )
+    nearest, enclosing = preparation.distances_to(frames, settings.neighbours or neighbours, reach)
     wide = min(np.median(enclosing), max(_MOLECULAR_CUTOFF, _MOST_BONDS * np.median(nearest)))
     cutoff = cutoff or settings.cutoff or round(float(np.clip(wide, *_CUTOFF_RANGE)), 2)
     preparation.check_bonded(nearest, cutoff, reach)
@@ -74,7 +63,10 @@ def choose_recipe(
     sparse = np.median(preparation.distances_to(frames, _FEW_NEIGHBOURS, reach)[1]) > cutoff
     forces = np.concatenate([frame.forces for frame in frames if frame.forces is not None])
     varied = len(forces) * np.sqrt(np.mean(forces**2)) > _MUCH_DATA
-    size = _SIZES[effort.size + int(sparse or varied)]
+    size = _SIZES[place + int(sparse or varied)]
+    # A degree more gains where the error is small, but little on compounds, and costs a quarter.
+    if settings.preset != "fast" and not varied and (sparse or len(elements) == 1):
+        size = size._replace(degree=size.degree + 1)
     if (wanted := settings.size) is not None:
         size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))
         size = size._replace(hidden=int(np.clip(wanted // shape_of(size).width, 4, 256)))
@@ -83,6 +75,4 @@ def choose_recipe(
     edges = np.minimum(contacts[..., -1], 1.15 * contacts[..., 0])
     # Such terms would spoil the guess for a mixture of many elements that the data does not hold.
     joint = len(elements) <= 3 or any(len(set(f.atoms.numbers)) > 3 for f in frames)
-    return Recipe(
-        shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps * effort.longer
-    )
+    return Recipe(shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps)
