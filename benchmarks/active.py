@@ -16,10 +16,10 @@ from ase.neighborlist import neighbor_list
 from common import WORK, data, measured, silicon_model, table
 
 import uqpot
-from uqpot.potentials.learned.batches import PairSet
-from uqpot.potentials.learned.fitter import LearnedFitter
-from uqpot.potentials.learned.recipe import choose_recipe
+from uqpot.potentials.fixed_fitting import FixedFitter
+from uqpot.potentials.preparation import choose_descriptor
 from uqpot.potentials.settings import Settings
+from uqpot.potentials.training_set import FixedSet
 from uqpot.structures.readers import read_frames
 from uqpot.training.course import Course
 
@@ -28,12 +28,10 @@ SIZES = (10, 20, 30, 40, 60, 80)
 
 def fitted(frames: list[Atoms], seed: int) -> uqpot.Model:
     """Selection only ranks σ, so these fits skip its calibration."""
-    settings, labelled = (
-        Settings.resolve(None, {"seed": seed, "preset": "fast"}),
-        read_frames(frames),
-    )
-    prepared = PairSet(choose_recipe(labelled, settings), labelled, [], settings)
-    return uqpot.Model._of(LearnedFitter(prepared, Course(False)).fit(settings))
+    settings = Settings.resolve(None, {"seed": seed, "hidden": [8], "iterations": 15})
+    labelled = read_frames(frames)
+    prepared = FixedSet(choose_descriptor(labelled, settings), labelled, [], settings)
+    return uqpot.Model._of(FixedFitter(prepared, Course(False)).fit(settings))
 
 
 def pool() -> None:

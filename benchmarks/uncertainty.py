@@ -80,11 +80,14 @@ def main() -> None:
     parser.add_argument("sets", nargs="*", default=["Si", "Mo", "C"], help="Si, Mo, Cu, Li or C")
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--preset", default="default")
+    parser.add_argument("--descriptor", help="such as default, for fixed functions")
     arguments, rows = parser.parse_args(), []
     for name in arguments.sets:
         training, inside, outside = split(name)
         start, shared = time.perf_counter(), 0.0
-        settings = Settings.resolve(None, {"preset": arguments.preset})
+        settings = Settings.resolve(
+            None, {"preset": arguments.preset, "descriptor": arguments.descriptor}
+        )
         trainer, course = Trainer(training, None, settings), Course()
         for method in arguments.methods:
             model = trainer.model(settings.changed(method=method), course)

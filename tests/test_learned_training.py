@@ -255,6 +255,7 @@ def test_fine_tuning_takes_new_elements_and_another_zero_of_energy(learned):
     assert tuned.info["validation"]["all"]["energy"]["rmse"] < 0.03
 
 
+@pytest.mark.filterwarnings("ignore::uqpot.UqpotWarning")  # EMT's hydrogen has very large forces.
 def test_a_new_element_with_shorter_bonds_is_learned(learned):
     frames = [alloy(seed, rattle=0.04) for seed in range(40)]
     for seed, atoms in enumerate(frames):
@@ -300,7 +301,8 @@ def test_held_out_frames_calibrate_and_are_then_trained_on():
     trainer = Trainer(frames, None, Settings.resolve(None, LEARNED))
     apart = train(trainer.frames, trainer.held_out, epochs=10)
     whole = train(frames, None, epochs=10)
-    assert whole.info["validation"] == apart.info["validation"]
+    stated = whole.info["validation"]["all"]["forces"]
+    assert stated["frames"] == 10 and stated["rmse"] > force_error(whole, trainer.held_out)
     counts = [sum(each.info["training_frames"].values()) for each in (apart, whole)]
     assert counts == [90, 100]
     assert force_error(whole, trainer.held_out) < force_error(apart, trainer.held_out)

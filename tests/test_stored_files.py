@@ -133,7 +133,7 @@ class TestTheFirstVersionsDefaults:
     def test_a_campaign_keeps_them(self, expected):
         shutil.rmtree("campaign/rounds")
         Path("campaign.yaml").write_text(
-            yaml.safe_dump(CAMPAIGN | {"train": {"cutoff": 3.2}, "stop": 1e3})
+            yaml.safe_dump(CAMPAIGN | {"train": {"optimiser": "adam", "epochs": 1}, "stop": 1e3})
         )
         settings = uqpot.learn("campaign.yaml", progress=False).model.info["settings"]
         kept = {"descriptor": "default", "hidden": [8], "iterations": 8, "zbl": True}

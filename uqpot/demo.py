@@ -60,7 +60,7 @@ def run_demo(folder: Path) -> None:
     frames = _reference_frames(rng)
     with replacing(folder / "train.extxyz") as path:
         write(path, frames)
-    model = train(frames, preset="fast")
+    model = train(frames)
     model.save(folder / "cu.uqpot")
     print_validation(model)
 

@@ -126,8 +126,10 @@ class _Campaign:
     def _model(self, number: int, previous: Model | None) -> Model:
         path = self.store.model_path(number)
         if not path.exists():
-            trainer = Trainer(self._frames, None, self._settings, previous)
-            trainer.model(self._settings, Course(False)).save(path)
+            settings = self.config.settings_from(previous)
+            Trainer(self._frames, None, settings, previous).model(settings, Course(False)).save(
+                path
+            )
         model = load(path)
         error = _validation_error(model)
         self._progress.say(

@@ -15,8 +15,10 @@ from pydantic import (
 )
 
 from uqpot.active.store import Store
+from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
+from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
 
 # With fixed functions each round goes on from the last one's weights, so it needs few iterations.
@@ -81,9 +83,14 @@ class Config(BaseModel):
 
     @property
     def settings(self) -> Settings:
+        return self.settings_from(None)
+
+    def settings_from(self, previous: Model | None) -> Settings:
+        """The ``previous`` round's model decides the kind of descriptor."""
+        learned = None if previous is None else isinstance(previous.descriptor, Learned)
         given = {name.replace("-", "_"): value for name, value in self.train.items()}
         given, version = {"seed": self.seed} | given, Store(self.folder).version
-        settings = Settings.resolve(None, given, version=version)
+        settings = Settings.resolve(None, given, learned, version)
         if settings.is_learned:
             return settings
-        return Settings.resolve(None, _FIXED_TRAINING | given, version=version)
+        return Settings.resolve(None, _FIXED_TRAINING | given, learned, version)

@@ -77,7 +77,7 @@ class Watcher:
 
     def __init__(self, objective: Objective, data: TrainingSet) -> None:
         self._objective, self._batches, self._errors = objective, data.watched, ""
-        self._kind = "training" if data.watched is data.batches else "validation"
+        self._kind = "validation" if data.validates else "training"
 
     @torch.no_grad()
     def loss(self) -> float:

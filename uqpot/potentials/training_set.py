@@ -22,9 +22,8 @@ Kind = TypeVar("Kind", bound=Batcher)
 
 
 class TrainingSet(Generic[Kind]):
-    """``watched`` frames steer the schedule and pick the best epoch; with none, the training
-    frames do. Scalings and posteriors come from ``sample``, which is all of them unless they
-    are many.
+    """``watched`` frames steer the schedule and pick the best epoch. With none, the training frames
+    do, or only the ``stand_ins`` among them. Scalings and posteriors come from ``sample``.
     """
 
     def __init__(
@@ -34,6 +33,7 @@ class TrainingSet(Generic[Kind]):
         watched: Sequence[Frame],
         sample: Sequence[Frame],
         settings: Settings,
+        stand_ins: Sequence[Frame] | None = None,
     ) -> None:
         self.featuriser, self.frames, self.sample = featuriser, frames, sample
         spare = settings.memory_gb * 1e9 - _other_bytes([*frames, *watched])
@@ -44,8 +44,10 @@ class TrainingSet(Generic[Kind]):
             shuffled = [part[k] for k in order]
             return Batches(self.featuriser, shuffled, settings.batch_atoms, budget, settings.cache)
 
-        self.batches = batched(frames)
+        self.batches, self.validates = batched(frames), bool(watched)
         self.watched = batched(sample_of(watched, _SAMPLED_ATOMS // 4)) if watched else self.batches
+        if not watched and stand_ins is not None and len(stand_ins) < len(frames):
+            self.watched = batched(stand_ins)
         whole = len(self.sample) == len(frames)
         self.sample_batches = self.batches if whole else batched(self.sample, held=False)
         forces = np.concatenate([frame.forces for frame in frames if frame.forces is not None])

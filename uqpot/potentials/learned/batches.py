@@ -15,7 +15,7 @@ from uqpot.potentials.training_set import TrainingSet, sample_of
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 
-_SAMPLED_ATOMS, _NOVELTY_ATOMS = 16_000, 64_000
+_WATCHED_ATOMS, _SAMPLED_ATOMS, _NOVELTY_ATOMS = 3000, 16_000, 64_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,4 +56,5 @@ class PairSet(TrainingSet[PairFinder]):
             use_stress=settings.stress_weight > 0,
             group_weights=settings.group_weights,
         )
-        super().__init__(finder, frames, watched, sample_of(frames, _SAMPLED_ATOMS), settings)
+        sample, stand_ins = (sample_of(frames, n) for n in (_SAMPLED_ATOMS, _WATCHED_ATOMS))
+        super().__init__(finder, frames, watched, sample, settings, stand_ins)

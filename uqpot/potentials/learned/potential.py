@@ -36,7 +36,7 @@ class LearnedPotential(TrainablePotential):
 
     @torch.no_grad()
     def standardise(self, batches: Iterable[Batch]) -> None:
-        values = torch.cat([self.expand(batch).values for batch in batches])
+        values = torch.cat([self.expand(batch).values.detach() for batch in batches])
         spread = values.std(0, correction=0)
         floor = 1e-3 * (spread.median() + values.abs().mean(0)) + 1e-12
         self.shift, self.scale = values.mean(0), 1 / (spread + floor)
