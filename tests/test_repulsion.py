@@ -1,6 +1,8 @@
 """The ZBL core, and training from an earlier model."""
 
 import functools
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +15,8 @@ from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames, labelled
 
 import uqpot
+from uqpot.potentials import repulsion
+from uqpot.potentials.settings import Settings
 
 TRAIN, VALID = alloy_frames(60), alloy_frames(24, 100)
 
@@ -90,6 +94,26 @@ def test_contacts_just_shorter_than_the_datas_keep_their_force(learned, share):
         error = model.predict(atoms, ["forces"])["forces"][0] - expected
         errors.append(np.linalg.norm(error) / np.linalg.norm(expected))
     assert np.mean(errors) < 0.2
+
+
+def test_a_hole_that_the_core_cannot_close_is_named(learned):
+    parameters = learned()._parameters
+    closest, settings = np.array(parameters.record["closest_contacts"]), Settings()
+
+    def with_energies_times(factor):
+        elements = [
+            replace(each, networks=[replace(n, readout=factor * n.readout) for n in each.networks])
+            for each in parameters.elements
+        ]
+        return repulsion.with_core(replace(parameters, elements=elements), closest, settings)
+
+    assert_allclose(with_energies_times(1).core, 0.8 * closest)
+    with warnings.catch_warnings(action="error"):
+        repulsion.check_dimers(learned(), closest)
+    upside_down = with_energies_times(-20)
+    assert_allclose(upside_down.core, 0.95 * closest)
+    with pytest.warns(uqpot.UqpotWarning, match="attracts despite the core: Cu-Cu at"):
+        repulsion.check_dimers(uqpot.Model._of(upside_down), closest)
 
 
 def test_a_fast_atom_does_not_pass_through_the_shipped_silicon():

@@ -19,6 +19,7 @@ from uqpot.structures.labels import Frame
 # Shares of a pair's closest contact. The core's taper is steep, and σ knows nothing of it, so it
 # starts as far in as the network can be left alone. At any of these it is zero on all the data.
 _MARGINS = (0.8, 0.85, 0.9, 0.95)
+_SCAN = np.linspace(0.85, 0.35, 26)
 
 
 def closest_contacts(
@@ -44,34 +45,38 @@ def with_core(parameters: Parameters, closest: np.ndarray | None, settings: Sett
     margins = _MARGINS[-1:] if settings._version == 1 else _MARGINS
     core = margins[0] * closest
     for margin in margins[1:]:
-        attractions = _attractions(Model._of(replace(parameters, core=core)), closest)
-        if not attractions:
+        scans = _dimer_forces(Model._of(replace(parameters, core=core)), closest)
+        attracting = [pair for pair, forces in scans.items() if forces.min() <= 0]
+        if not attracting:
             break
-        for a, b in attractions:
+        for a, b in attracting:
             core[a, b] = core[b, a] = margin * closest[a, b]
     record = parameters.record | {"closest_contacts": closest.tolist()}
     return replace(parameters, core=core, record=record)
 
 
 def check_dimers(model: Model, closest: np.ndarray | None) -> None:
-    """Warns of pairs that the network pulls together faster than the core pushes them apart."""
-    if closest is None or not (found := _attractions(model, closest)):
+    """Warns of holes: distances at which a dimer has less energy than where its scan began."""
+    if closest is None:
         return
-    names = [f"{model.elements[a]}-{model.elements[b]} at {r:.2f} Å" for (a, b), r in found.items()]
-    listed = ", ".join(names[:5]) + ", and more" * (len(names) > 5)
-    message = f"A lone pair attracts despite the core: {listed}. Add dimers to the training data."
-    warnings.warn(message, UqpotWarning, stacklevel=2)
+    holes = []
+    for (a, b), forces in _dimer_forces(model, closest).items():
+        if (inside := forces.cumsum() <= 0).any():
+            distance = _SCAN[inside][0] * closest[a, b]
+            holes.append(f"{model.elements[a]}-{model.elements[b]} at {distance:.2f} Å")
+    if holes:
+        listed = ", ".join(holes[:5]) + ", and more" * (len(holes) > 5)
+        message = f"A lone pair attracts despite the core: {listed}. Add dimers to the data."
+        warnings.warn(message, UqpotWarning, stacklevel=2)
 
 
-def _attractions(model: Model, closest: np.ndarray) -> dict[tuple[int, int], float]:
-    """By pair of elements that has one: the longest distance of the scan at which it attracts."""
-    found, shares = {}, np.linspace(0.85, 0.35, 26)
-    positions = np.zeros((len(shares), 2, 3))  # The dimers lie far apart in one structure.
-    positions[..., 0] = 2 * model.cutoff * np.arange(len(shares))[:, None]
-    predictor = model._predictor("double")
+def _dimer_forces(model: Model, closest: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
+    """By pair of elements, along the scan. A repulsion is positive."""
+    positions = np.zeros((len(_SCAN), 2, 3))  # The dimers lie far apart in one structure.
+    positions[..., 0] = 2 * model.cutoff * np.arange(len(_SCAN))[:, None]
+    found, predictor = {}, model._predictor("double")
     for (a, first), (b, second) in combinations_with_replacement(enumerate(model.elements), 2):
-        positions[:, 1, 2] = distances = shares * closest[a, b]
-        dimers = Atoms([first, second] * len(shares), positions.reshape(-1, 3))
-        if (pulled := predictor.predict(dimers, ["forces"])["forces"][1::2, 2] <= 0).any():
-            found[a, b] = float(distances[pulled][0])
+        positions[:, 1, 2] = _SCAN * closest[a, b]
+        dimers = Atoms([first, second] * len(_SCAN), positions.reshape(-1, 3))
+        found[a, b] = predictor.predict(dimers, ["forces"])["forces"][1::2, 2]
     return found

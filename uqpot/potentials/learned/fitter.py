@@ -26,12 +26,12 @@ from uqpot.uq.network import Network
 # The L2 penalty is the mean square of a force's error times a prior precision. That grows with the
 # error as a share of the forces, up to a limit: what the model cannot describe is much alike
 # between atoms, so such data says less than its size suggests.
-_MOST_PRECISION, _LARGE_ERROR = 240.0, 0.085
+_MOST_PRECISION, _LARGE_ERROR = 240.0, 0.075
 _FIRST_ENERGY_SHARE = (
     0.25  # of its weight, since an energy's gradient is noisy until the rate falls
 )
 _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
-_FRESH, _TUNING = (1.0, 0.005), (0.5, 0.004)  # the share of the recipe's steps, and the rate
+_FRESH, _TUNING = (1.0, 0.01), (0.5, 0.005)  # the share of the recipe's steps, and the rate
 _FINISHING = 0.5  # of both of those
 _REFINING_RATE = 0.001
 

@@ -26,7 +26,7 @@ _SIZES = (
     _Size(4, 2, 2, 3, 8, 50),
     _Size(4, 4, 2, 4, 16, 50),
     _Size(10, 6, 4, 4, 32, 50),
-    _Size(6, 10, 6, 4, 48, 75),
+    _Size(6, 10, 6, 4, 48, 68),
     _Size(4, 12, 8, 4, 64, 120),
 )
 # By preset: the neighbours that the cutoff encloses, and a place in _SIZES.
