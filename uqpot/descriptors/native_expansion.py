@@ -77,7 +77,8 @@ class _Values(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, seeds: Tensor) -> tuple[Tensor, Tensor, None]:
-        return *ctx.passes.weight_gradients(seeds), None
+        table, mix = ctx.passes.weight_gradients(seeds)
+        return table, mix, None
 
 
 class _Pull(torch.autograd.Function):

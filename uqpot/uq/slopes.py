@@ -16,7 +16,9 @@ class Slopes:
     def __init__(self, network: Network, inputs: Tensor) -> None:
         *layers, readout = (dense.weight for dense in network.dense)
         self._weights, self._skip = [each[:, :-1] for each in layers], network.skip
-        self._read, self._slopes, self._curvatures = [inputs], [], []
+        self._read = [inputs]
+        self._slopes: list[Tensor] = []
+        self._curvatures: list[Tensor] = []
         for layer, weight, name in zip(layers, self._weights, network.activations, strict=True):
             sums = torch.addmm(layer[:, -1], self._read[-1], weight.T)
             for kept, each in zip(

@@ -34,6 +34,7 @@ _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 _FRESH, _TUNING = (1.0, 0.01), (0.5, 0.005)  # the share of the recipe's steps, and the rate
 _FINISHING = 0.5  # of both of those
 _REFINING_RATE = 0.001
+_LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
 
 
 class LearnedFitter(Fitter[PairSet, LearnedPotential]):
@@ -78,7 +79,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         network = Network.random(sizes, settings.activation, settings.skip, generator)
         with torch.no_grad():
             for dense in network.dense[:-1]:
-                dense.weight *= 3**-0.5
+                dense.weight.mul_(3**-0.5)
         radials = Radials.random(self._data.recipe, generator)
         potential = LearnedPotential(shape, radials, network, self._energy_unit)
         potential.standardise(self._data.sample_batches)
@@ -102,9 +103,11 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
             now = replace(weights, energy=weights.energy * first_share ** (1 - done))
             found, squares = mean_gradient(potential, data.batches[index], now)
             mean_square = squares / data.batches[index].forces.known.count_nonzero().clamp(min=1)
-            ridge = squares * self._prior_precision(mean_square) / data.n_forces
-            if settings.l2 is not None:
-                ridge.fill_(self._given_ridge(settings) / len(data.batches))
+            ridge = (
+                squares * self._prior_precision(mean_square) / data.n_forces
+                if settings.l2 is None
+                else squares.new_full((), self._given_ridge(settings) / len(data.batches))
+            )
             for each in penalised:
                 found[each].addcmul_(each, ridge)
             return found
@@ -128,8 +131,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         return replace(settings.weights, huber=settings.huber or _ROBUST * self._data.force_rms)
 
     def _usual_epochs(self, share: float) -> int:
-        steps = self._data.recipe.steps * math.sqrt(self._data.n_forces / 3)
-        return math.ceil(share * steps / len(self._data.batches))
+        n_atoms, n_batches = self._data.n_forces / 3, len(self._data.batches)
+        steps = self._data.recipe.steps * math.sqrt(min(n_atoms, _LARGE_BATCH * n_batches))
+        return math.ceil(share * steps / n_batches)
 
     def _own_schedule(self, settings: Settings, fitted: bool) -> Schedule:
         epochs = settings.epochs or self._usual_epochs(1 / 6)
