@@ -65,6 +65,7 @@ gpu-check:
 	PYTHON=$(PYTHON) tests/gpu_check.sh
 
 bench: install
+	$(BIN)/pip install --quiet calorine
 	$(BIN)/python benchmarks/speed.py $(SECTIONS)
 
 clean:

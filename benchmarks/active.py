@@ -103,6 +103,7 @@ def loop() -> None:
             "budget": 150,
         },
         **{"temperatures": [600, 1200, 1800, 2400], "pressures": [0], "steps": 2500, "timestep": 4},
+        "train": {"descriptor": "default"},
     }
     (folder / "campaign.yaml").write_text(yaml.safe_dump(config))
     start = time.perf_counter()

@@ -17,7 +17,6 @@ from ase.io import read
 from peak import with_peak
 
 import uqpot
-from uqpot.uq.methods import METHODS
 
 WORK = Path(__file__).parents[1] / "build" / "bench"
 SETS = {name: f"mlearn/{name}-{{}}.extxyz" for name in ("Si", "Mo", "Cu", "Li")}
@@ -43,20 +42,19 @@ class Cost(NamedTuple):
     gigabytes: float  # at the peak
 
 
-def model_path(name: str, recipe: str = "default") -> Path:
-    return WORK / f"{name}-{recipe}.uqpot"
+def model_path(name: str, preset: str = "default") -> Path:
+    return WORK / f"{name}-{preset}.uqpot"
 
 
-def trained_model(name: str, recipe: str = "default") -> Path:
-    """A preset's or a method's model of one of the SETS, trained once and kept."""
-    if not (path := model_path(name, recipe)).exists():
-        option = {"method" if recipe in METHODS else "preset": recipe}
-        uqpot.train(data() / SETS[name].format("train"), **option).save(path)
+def trained_model(name: str, preset: str = "default") -> Path:
+    """A preset's model of one of the SETS, trained once and kept."""
+    if not (path := model_path(name, preset)).exists():
+        uqpot.train(data() / SETS[name].format("train"), preset=preset).save(path)
     return path
 
 
-def silicon_model(recipe: str = "default") -> Path:
-    return trained_model("Si", recipe)
+def silicon_model(preset: str = "default") -> Path:
+    return trained_model("Si", preset)
 
 
 def measured(*words: object) -> Cost:

@@ -72,7 +72,6 @@ def peers() -> None:
     pair = uqpot_pair(silicon_model(), atoms)
     cases = {"uqpot": Run(atoms, pair, 500)}
     cases["uqpot, double"] = Run(atoms, uqpot_pair(silicon_model(), atoms, "precision double"), 300)
-    cases["uqpot, `accurate`"] = Run(atoms, uqpot_pair(silicon_model("accurate"), atoms), 300)
     cases["uqpot, portable kernels"] = Run(atoms, pair, 300, environment={"UQPOT_SIMD": "portable"})
     others = {
         "hdnnp": (hdnnp_pair("Si", atoms), 20),
@@ -127,19 +126,18 @@ def nep() -> None:
 def uncertainty() -> None:
     atoms = system("Si")
 
-    def watched(method: str, signal: str, interval: int) -> Run:
+    def watched(signal: str, interval: int) -> Run:
         watch = (
             f"compute s all uqpot/atom {signal}\ncompute w all reduce max c_s\n"
             f"variable w equal c_w\nfix stop all halt {interval} v_w > 1e20\n"
         )
-        return Run(atoms, uqpot_pair(silicon_model(method), atoms) + watch, 500)
+        return Run(atoms, uqpot_pair(silicon_model(), atoms) + watch, 500)
 
     cases = {
         "forces alone": Run(atoms, uqpot_pair(silicon_model(), atoms), 500),
-        "σ every tenth step": watched("default", "force_sigma", 10),
-        "σ every step": watched("default", "force_sigma", 1),
-        "novelty every step": watched("default", "novelty", 1),
-        "`mve` σ every step": watched("mve", "force_sigma", 1),
+        "σ every tenth step": watched("force_sigma", 10),
+        "σ every step": watched("force_sigma", 1),
+        "novelty every step": watched("novelty", 1),
     }
     _relative("The cost of watching the default silicon model with fix halt", cases)
 

@@ -27,7 +27,7 @@ _SIZES = (
     _Size(4, 4, 2, 4, 16, 50),
     _Size(10, 6, 4, 4, 32, 50),
     _Size(6, 10, 6, 4, 48, 68),
-    _Size(4, 12, 8, 4, 64, 120),
+    _Size(4, 12, 8, 4, 64, 89),
 )
 # By preset: the neighbours that the cutoff encloses, and a place in _SIZES.
 _PRESETS = {"fast": (28, 1), "default": (46, 2), "accurate": (64, 3)}
@@ -67,6 +67,7 @@ def choose_recipe(
     # A degree more gains where the error is small, but little on compounds, and costs a quarter.
     if settings.preset != "fast" and not varied and (sparse or len(elements) == 1):
         size = size._replace(degree=size.degree + 1)
+    longer = 1.35 if sparse else 1  # Molecules go on gaining for longer.
     if (wanted := settings.size) is not None:
         size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))
         size = size._replace(hidden=int(np.clip(wanted // shape_of(size).width, 4, 256)))
@@ -75,4 +76,4 @@ def choose_recipe(
     edges = np.minimum(contacts[..., -1], 1.15 * contacts[..., 0])
     # Such terms would spoil the guess for a mixture of many elements that the data does not hold.
     joint = len(elements) <= 3 or any(len(set(f.atoms.numbers)) > 3 for f in frames)
-    return Recipe(shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps)
+    return Recipe(shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps * longer)
