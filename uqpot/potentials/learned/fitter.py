@@ -31,8 +31,8 @@ _FIRST_ENERGY_SHARE = (
     0.25  # of its weight, since an energy's gradient is noisy until the rate falls
 )
 _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
-_FRESH, _TUNING = (1.0, 0.01), (0.5, 0.005)  # the share of the recipe's steps, and the rate
-_FINISHING = 0.5  # of both of those
+_TUNING = 0.5  # of the recipe's steps and rate
+_FINISHING = 0.5  # of those again
 _REFINING_RATE = 0.001
 _LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
 
@@ -112,8 +112,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
                 found[each].addcmul_(each, ridge)
             return found
 
-        share, rate = _FRESH if self._earlier is None else _TUNING
-        epochs, rate = settings.epochs or self._usual_epochs(share), settings.learning_rate or rate
+        share = 1 if self._earlier is None else _TUNING
+        epochs = settings.epochs or self._usual_epochs(share)
+        rate = settings.learning_rate or share * data.recipe.rate
         if self._finishing:
             epochs, rate = math.ceil(epochs * _FINISHING), rate * _FINISHING
             title += " with all frames"

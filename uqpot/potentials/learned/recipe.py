@@ -35,6 +35,7 @@ _CUTOFF_RANGE = (3.5, 10.0)
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
 _MUCH_DATA = 1e5  # eV/Å: the number of atoms times their RMS force, which shows how varied they are
+_RATE = 0.01
 _INTERVALS = 64
 _EDGE_FRAMES = 10  # have a contact inside a pair's edge, and so fix the slope there
 
@@ -45,6 +46,7 @@ class Recipe(NamedTuple):
     joint: bool  # whether each pair of elements has terms of its own
     hidden: int  # the width of both layers, unless the settings give layers
     steps: float  # over the square root of the number of atoms
+    rate: float
 
 
 def choose_recipe(
@@ -67,7 +69,7 @@ def choose_recipe(
     # A degree more gains where the error is small, but little on compounds, and costs a quarter.
     if settings.preset != "fast" and not varied and (sparse or len(elements) == 1):
         size = size._replace(degree=size.degree + 1)
-    longer = 1.35 if sparse else 1  # Molecules go on gaining for longer.
+    longer, rate = (1.35, _RATE / 2) if sparse else (1, _RATE)  # Molecules gain from patience.
     if (wanted := settings.size) is not None:
         size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))
         size = size._replace(hidden=int(np.clip(wanted // shape_of(size).width, 4, 256)))
@@ -76,4 +78,6 @@ def choose_recipe(
     edges = np.minimum(contacts[..., -1], 1.15 * contacts[..., 0])
     # Such terms would spoil the guess for a mixture of many elements that the data does not hold.
     joint = len(elements) <= 3 or any(len(set(f.atoms.numbers)) > 3 for f in frames)
-    return Recipe(shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps * longer)
+    return Recipe(
+        shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps * longer, rate
+    )
