@@ -309,6 +309,22 @@ def test_held_out_frames_calibrate_and_are_then_trained_on():
     assert 0.9 < uqpot.evaluate(whole, alloy_frames(30, 300))["all"]["forces"]["coverage"] < 0.99
 
 
+def test_sigma_keeps_its_scale_when_the_last_stage_changes_the_raw_one(monkeypatch):
+    def sigma(inflation):
+        def fit(self, settings):
+            found, factor = original(self, settings), inflation if self._finishing else 1
+            return dataclasses.replace(
+                found, variance_units=factor * np.array(found.variance_units)
+            )
+
+        monkeypatch.setattr(LearnedFitter, "fit", fit)
+        out = train(alloy_frames(100), None, epochs=4, method="mve").predict(VALID[0])
+        return [*out["force_sigma"], out["energy_sigma"]]
+
+    original = LearnedFitter.fit
+    assert_allclose(sigma(9), sigma(1), rtol=1e-6)
+
+
 def test_frames_that_each_have_their_own_group_are_still_split():
     frames = alloy_frames(100)
     for index, frame in enumerate(frames):

@@ -67,6 +67,18 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
     )
 
 
+def carried_over(held_out: Errors, first: Errors, second: Errors) -> Errors:
+    """One model's ``held_out`` errors, with σ on the raw scale of another that went on from it.
+    ``first`` and ``second`` are the two models' on frames that both were trained on."""
+    carried = dict(held_out)
+    for name in {"forces", "energy"}.intersection(held_out, first):
+        before, after = first[name].sigma_lengths, second[name].sigma_lengths
+        if (telling := before > 0.5 * np.median(before)).any():
+            ratio = np.median(after[telling] / before[telling])
+            carried[name] = _scaled(held_out[name], np.array([ratio]))
+    return carried
+
+
 def with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
     """``healthy`` holds the uncalibrated model's signals on atoms like those it was trained on."""
     tails: dict[str, Any] = {"force_sigma": {}, "novelty": {}}

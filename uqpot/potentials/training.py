@@ -15,7 +15,7 @@ from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike, fingerprint
 from uqpot.potentials import preparation, repulsion
-from uqpot.potentials.calibration import calibrated, with_tails
+from uqpot.potentials.calibration import calibrated, carried_over, with_tails
 from uqpot.potentials.consistency import check_consistency
 from uqpot.potentials.evaluation import NO_GROUP, Errors, collect_errors, join_errors
 from uqpot.potentials.fitting import Fitter
@@ -38,6 +38,7 @@ from uqpot.training.placement import placed_on
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
 _CROSS_FOLDS = 4
 _HEALTHY_ATOMS = 120_000  # on which the tails of σ and novelty are measured
+_MATCHING_ATOMS = 8000  # on which the σ of two stages is compared
 
 
 def train(
@@ -144,6 +145,10 @@ class Trainer:
             return self.calibrated(first, settings)
         last = repulsion.with_core(last, self._closest, settings)
         own = collect_errors(Model._of(last), sample_of(frames, _HEALTHY_ATOMS))
+        common = sample_of(self.frames, _MATCHING_ATOMS)
+        errors = carried_over(
+            errors, *(collect_errors(Model._of(p), common) for p in (first, last))
+        )
         source = "frames held out until the last stage"
         return self._model_of(last, settings, frames, errors, source, join_errors([errors, own]))
 

@@ -35,7 +35,7 @@ _CUTOFF_RANGE = (3.5, 10.0)
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
 _MUCH_DATA = 1e5  # eV/Å: the number of atoms times their RMS force, which shows how varied they are
-_RATE = 0.01
+_RATES = {"element": 0.01, "compound": 0.007, "molecules": 0.005}
 _INTERVALS = 64
 _EDGE_FRAMES = 10  # have a contact inside a pair's edge, and so fix the slope there
 
@@ -69,7 +69,8 @@ def choose_recipe(
     # A degree more gains where the error is small, but little on compounds, and costs a quarter.
     if settings.preset != "fast" and not varied and (sparse or len(elements) == 1):
         size = size._replace(degree=size.degree + 1)
-    longer, rate = (1.35, _RATE / 2) if sparse else (1, _RATE)  # Molecules gain from patience.
+    longer = 1.35 if sparse else 1
+    rate = _RATES["molecules" if sparse else "element" if len(elements) == 1 else "compound"]
     if (wanted := settings.size) is not None:
         size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))
         size = size._replace(hidden=int(np.clip(wanted // shape_of(size).width, 4, 256)))
