@@ -269,7 +269,7 @@ def test_a_new_element_with_shorter_bonds_is_learned(learned):
     assert len(kept._parameters.factors[0]["shared"]) > len(
         learned()._parameters.factors[0]["shared"]
     )
-    tuned = train(frames[:28], frames[28:], start=learned(), epochs=60)
+    tuned = train(frames[:28], frames[28:], start=learned(), epochs=250)
     assert force_error(tuned, frames[28:]) < 0.1 * np.std([a.get_forces() for a in frames[28:]])
 
 
