@@ -6,17 +6,17 @@ from unittest import mock
 import torch
 from common import SETS, data, interleaved, table
 
-from uqpot.potentials.learned import potential as learned_potential
-from uqpot.potentials.learned.batches import PairSet
-from uqpot.potentials.learned.fitter import LearnedFitter
-from uqpot.potentials.learned.gradient import mean_gradient
-from uqpot.potentials.learned.recipe import choose_recipe
-from uqpot.potentials.objective import Objective
+from uqpot.potentials.fit.learned import potential as learned_potential
+from uqpot.potentials.fit.learned.batches import PairSet
+from uqpot.potentials.fit.learned.fitter import LearnedFitter
+from uqpot.potentials.fit.learned.gradient import mean_gradient
+from uqpot.potentials.fit.learned.recipe import choose_recipe
+from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
-from uqpot.training.course import Course
-from uqpot.training.descent import Descent, Schedule, by_autograd
-from uqpot.training.placement import seeded
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Descent, Schedule, by_autograd
+from uqpot.optimisers.placement import seeded
 
 
 def row(name: str) -> list[object]:

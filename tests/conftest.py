@@ -10,8 +10,8 @@ import uqpot
 from uqpot import _native
 from uqpot.descriptors import autograd
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.training import Trainer
-from uqpot.training.course import Course
+from uqpot.potentials.trainer import Trainer
+from uqpot.optimisers.course import Course
 
 # Before Ray is first imported: no usage reports, and no address but the loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")

@@ -13,19 +13,19 @@ from structures import alloy, alloy_frames, labelled
 
 import uqpot
 from uqpot.descriptors.learned import Learned
-from uqpot.potentials.learned import potential as learned_potential
-from uqpot.potentials.learned.batches import PairSet
-from uqpot.potentials.learned.fitter import LearnedFitter
-from uqpot.potentials.learned.gradient import mean_gradient
-from uqpot.potentials.learned.recipe import choose_recipe
-from uqpot.potentials.least_squares import MeanFit, Weights
-from uqpot.potentials.objective import Objective
+from uqpot.potentials.fit.learned import potential as learned_potential
+from uqpot.potentials.fit.learned.batches import PairSet
+from uqpot.potentials.fit.learned.fitter import LearnedFitter
+from uqpot.potentials.fit.learned.gradient import mean_gradient
+from uqpot.potentials.fit.learned.recipe import choose_recipe
+from uqpot.potentials.fit.least_squares import MeanFit, Weights
+from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.training import Trainer
+from uqpot.potentials.trainer import Trainer
 from uqpot.structures.readers import read_frames
-from uqpot.training.course import Course
-from uqpot.training.descent import Descent, Schedule
-from uqpot.training.soap import Soap
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Descent, Schedule
+from uqpot.optimisers.soap import Soap
 
 TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
 

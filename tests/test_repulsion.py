@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames, labelled
 
 import uqpot
-from uqpot.potentials import repulsion
+from uqpot.potentials.fit import core as repulsion
 from uqpot.potentials.settings import Settings
 
 TRAIN, VALID = alloy_frames(60), alloy_frames(24, 100)

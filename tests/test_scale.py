@@ -16,10 +16,10 @@ from structures import alloy_frames
 from test_training import TRAIN, VALID, training_set
 
 import uqpot
-from uqpot.potentials import fixed_fitting
-from uqpot.potentials.batches import Featuriser
-from uqpot.potentials.trainable import TrainablePotential
-from uqpot.training.checkpoints import Checkpoint
+from uqpot.potentials.fit.fixed import fitter as fixed_fitting
+from uqpot.potentials.data.batches import Featuriser
+from uqpot.potentials.fit.potential import TrainablePotential
+from uqpot.optimisers.checkpoints import Checkpoint
 from uqpot.uq.network import Network
 
 

@@ -8,7 +8,7 @@ from structures import alloy_frames
 
 from uqpot import InputError, UqpotWarning
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.training import Trainer
+from uqpot.potentials.trainer import Trainer
 from uqpot.structures.readers import read_frames
 from uqpot.structures.splits import folds
 

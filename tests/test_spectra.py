@@ -21,7 +21,7 @@ from uqpot import InputError, UqpotWarning, spectra
 from uqpot.spectra import SpectralRegressor, Table
 from uqpot.spectra.network import SpectralNetwork, random_trunk
 from uqpot.spectra.samples import folds
-from uqpot.training.placement import seeded
+from uqpot.optimisers.placement import seeded
 from uqpot.uq.methods import METHODS
 from uqpot.uq.network import Network
 

@@ -22,8 +22,8 @@ from stored_files import (
 import uqpot
 from uqpot import spectra
 from uqpot.descriptors import ACSF
-from uqpot.training.descent import Descent
-from uqpot.training.gauss_newton import LevenbergMarquardt
+from uqpot.optimisers.descent import Descent
+from uqpot.optimisers.gauss_newton import LevenbergMarquardt
 
 VERSIONS = sorted(Path(__file__).with_name("archive").glob("[0-9]*"), key=lambda p: int(p.name))
 pytestmark = pytest.mark.filterwarnings("ignore::uqpot.UqpotWarning")

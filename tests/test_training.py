@@ -10,16 +10,16 @@ from numpy.testing import assert_allclose
 from structures import alloy, alloy_frames, labelled
 
 import uqpot
-from uqpot.potentials import readouts
-from uqpot.potentials.fixed_fitting import FixedFitter
-from uqpot.potentials.least_squares import MeanFit, Weights
-from uqpot.potentials.preparation import choose_descriptor
+from uqpot.potentials.fit import readouts
+from uqpot.potentials.fit.fixed.fitter import FixedFitter
+from uqpot.potentials.fit.least_squares import MeanFit, Weights
+from uqpot.potentials.data.survey import choose_descriptor
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainable import TrainablePotential
-from uqpot.potentials.training_set import FixedSet
+from uqpot.potentials.fit.potential import TrainablePotential
+from uqpot.potentials.data.batched import FixedSet
 from uqpot.structures.readers import read_frames
 from uqpot.structures.splits import folds
-from uqpot.training.course import Course
+from uqpot.optimisers.course import Course
 from uqpot.uq.network import Network
 
 TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)

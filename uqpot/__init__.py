@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from uqpot.potentials.evaluation import evaluate
     from uqpot.potentials.model import Model, load, pretrained
     from uqpot.potentials.recalibration import calibrate
-    from uqpot.potentials.training import train
+    from uqpot.potentials.trainer import train
 
 __all__ = [
     "Calculator",
@@ -54,7 +54,7 @@ _HOMES = {
     "select": "active.selection",
     "learn": "active.campaign",
     "run_lammps": "engines.lammps_driver",
-    "train": "potentials.training",
+    "train": "potentials.trainer",
 }
 
 

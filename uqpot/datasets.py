@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import replacing
-from uqpot.training.progress import Progress
+from uqpot.optimisers.progress import Progress
 
 _TIMEOUT = 60  # seconds of silence
 _DEEPEST = 3  # folders below a listing

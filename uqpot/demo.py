@@ -20,7 +20,7 @@ from uqpot.engines.plugin import build_plugin, wheel_host
 from uqpot.errors import InputError
 from uqpot.files import replacing
 from uqpot.potentials.model import Model
-from uqpot.potentials.training import train
+from uqpot.potentials.trainer import train
 from uqpot.report.tables import print_validation
 from uqpot.structures.writers import annotated, write_frames
 

@@ -18,12 +18,12 @@ from uqpot.active.store import Store
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.potentials.model import Model, load
-from uqpot.potentials.preparation import elements_of
-from uqpot.potentials.training import Trainer
+from uqpot.potentials.data.survey import elements_of
+from uqpot.potentials.trainer import Trainer
 from uqpot.structures.labels import without_labels
 from uqpot.structures.readers import read_frames, read_structures
-from uqpot.training.course import Course
-from uqpot.training.progress import Progress
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.progress import Progress
 
 Status = Literal["converged", "budget spent", "waiting for labels", "stuck"]
 _SUSPECT_RISE = 3

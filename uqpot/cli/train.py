@@ -40,7 +40,7 @@ def run(
     """
     data, valid = expand(data), expand(valid or [])
     check_output(output, [*data, *valid, *filter(None, (config, start))])
-    from uqpot.potentials.training import train
+    from uqpot.potentials.trainer import train
     from uqpot.report.tables import print_validation
 
     job = partial(

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Privat
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.potentials.least_squares import Weights
+from uqpot.potentials.fit.least_squares import Weights
 from uqpot.structures.labels import LabelKeys
 from uqpot.uq.methods import Method
 from uqpot.uq.settings import MethodSettings

@@ -9,13 +9,13 @@ from uqpot.files import check_output, write_whole
 from uqpot.potentials.evaluation import collect_errors, summarise
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.training import Trainer
+from uqpot.potentials.trainer import Trainer
 from uqpot.report.html import Entry, write_report
 from uqpot.report.tables import print_table
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import check_group_key, read_frames
 from uqpot.structures.screening import warn_of_shared
-from uqpot.training.course import Course
+from uqpot.optimisers.course import Course
 from uqpot.uq.methods import METHODS
 
 _BOOTSTRAP_DRAWS = 200

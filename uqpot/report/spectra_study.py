@@ -18,7 +18,7 @@ from uqpot.spectra.prediction import Prediction, predict
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
 from uqpot.spectra.training import Trainer, labelled
-from uqpot.training.course import Course
+from uqpot.optimisers.course import Course
 
 METHODS = ("ensemble", "laplace", "variational")
 _TABLES = {

@@ -15,10 +15,10 @@ from uqpot.spectra.parameters import Expansion, Fit, Member, Parameters, affine
 from uqpot.spectra.preparation import Inputs, Prepared
 from uqpot.spectra.samples import spread_rows
 from uqpot.spectra.settings import SpectralSettings
-from uqpot.training.course import Course
-from uqpot.training.descent import Descent, Schedule, by_autograd
-from uqpot.training.gauss_newton import normal_equations
-from uqpot.training.placement import placed_on, seeded
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Descent, Schedule, by_autograd
+from uqpot.optimisers.gauss_newton import normal_equations
+from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.uq import members, posteriors
 from uqpot.uq.last_layer import VARIANCE_RIDGE, laplace_offsets
 from uqpot.uq.layers import Noise, with_bias

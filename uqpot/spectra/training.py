@@ -20,7 +20,7 @@ from uqpot.spectra.preparation import Prepared
 from uqpot.spectra.samples import FEWEST_SAMPLES, Labelled, spread_rows
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
-from uqpot.training.course import Course, run_course
+from uqpot.optimisers.course import Course, run_course
 
 _COMPARED_ROWS = 1000
 _FOLDS = 5

@@ -9,13 +9,13 @@ from uqpot.potentials.evaluation import collect_errors
 from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.training import Trainer
+from uqpot.potentials.trainer import Trainer
 from uqpot.spectra import model_file, training
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
-from uqpot.training.course import Course
+from uqpot.optimisers.course import Course
 
 CALIBRATION_SCORES = ("crps", "nll", "rmsce")
 SCORES = ("loss", *CALIBRATION_SCORES)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from uqpot.errors import InputError
 from uqpot.files import check_format, write_whole
-from uqpot.training.checkpoints import check_same
+from uqpot.optimisers.checkpoints import check_same
 from uqpot.tuning.spaces import Point
 
 FORMAT, FORMAT_VERSION = "uqpot-search", 2

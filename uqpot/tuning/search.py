@@ -10,7 +10,7 @@ import yaml
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import locked, write_table, write_whole
 from uqpot.report.tables import printable
-from uqpot.training.progress import Progress
+from uqpot.optimisers.progress import Progress
 from uqpot.tuning.importance import importance
 from uqpot.tuning.problems import SCORES, Problem
 from uqpot.tuning.record import Record, Trial

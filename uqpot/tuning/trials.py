@@ -18,8 +18,8 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.training.checkpoints import Checkpoint
-from uqpot.training.course import Course
+from uqpot.optimisers.checkpoints import Checkpoint
+from uqpot.optimisers.course import Course
 from uqpot.tuning.problems import SCORES, Problem
 from uqpot.tuning.record import Record, Trial
 from uqpot.tuning.spaces import Point, Space, distributions, settings_at

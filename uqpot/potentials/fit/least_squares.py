@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from uqpot.potentials.batches import Batch
-from uqpot.potentials.trainable import Prediction, TrainablePotential
+from uqpot.potentials.data.batches import Batch
+from uqpot.potentials.fit.potential import Prediction, TrainablePotential
 
 
 @dataclass(frozen=True)

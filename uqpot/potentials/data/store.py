@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from uqpot.files import fingerprint, replacing
-from uqpot.potentials.batches import Batch, Batcher, Label, Part, Slopes
+from uqpot.potentials.data.batches import Batch, Batcher, Label, Part, Slopes
 from uqpot.structures.labels import Frame, fingerprint_of
 
 _CACHE_VERSION = 1  # part of every cache's name, so another layout is never opened

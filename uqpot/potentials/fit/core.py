@@ -10,7 +10,7 @@ from ase import Atoms
 
 from uqpot.descriptors.base import Neighbourhood
 from uqpot.errors import UqpotWarning
-from uqpot.potentials.contacts import shortest_contacts
+from uqpot.potentials.data.contacts import shortest_contacts
 from uqpot.potentials.model import Model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings

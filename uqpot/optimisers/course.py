@@ -11,8 +11,8 @@ import torch
 
 from uqpot.errors import TrainingInterrupted
 from uqpot.files import PathLike
-from uqpot.training.checkpoints import Checkpoint, State
-from uqpot.training.progress import Progress
+from uqpot.optimisers.checkpoints import Checkpoint, State
+from uqpot.optimisers.progress import Progress
 
 
 class Optimiser(Protocol):

@@ -6,20 +6,20 @@ from dataclasses import replace
 
 import torch
 
-from uqpot.potentials import readouts
-from uqpot.potentials.fitting import Fitter, Start
-from uqpot.potentials.learned import freezing
-from uqpot.potentials.learned.batches import PairSet
-from uqpot.potentials.learned.gradient import mean_gradient
-from uqpot.potentials.learned.potential import LearnedPotential
-from uqpot.potentials.learned.radials import Radials
-from uqpot.potentials.least_squares import Weights
+from uqpot.potentials.fit import readouts
+from uqpot.potentials.fit.fitter import Fitter, Start
+from uqpot.potentials.fit.learned import freezing
+from uqpot.potentials.fit.learned.batches import PairSet
+from uqpot.potentials.fit.learned.gradient import mean_gradient
+from uqpot.potentials.fit.learned.potential import LearnedPotential
+from uqpot.potentials.fit.learned.radials import Radials
+from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.model_file import Parameters
-from uqpot.potentials.objective import Objective
+from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.settings import Settings
-from uqpot.training.course import Course
-from uqpot.training.descent import Gradients, Schedule
-from uqpot.training.placement import on_one_thread, seeded
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Gradients, Schedule
+from uqpot.optimisers.placement import on_one_thread, seeded
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 

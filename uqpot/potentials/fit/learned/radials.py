@@ -8,7 +8,7 @@ from ase.data import atomic_numbers, covalent_radii
 from torch import Tensor, nn
 
 from uqpot.descriptors.learned import Shape
-from uqpot.potentials.learned.recipe import Recipe
+from uqpot.potentials.fit.learned.recipe import Recipe
 
 _BASIS_SIZE, _EMBEDDING_SIZE = 12, 4
 _STEEPNESS, _DEEPEST = 3.0, 1.5  # the power of 1/r inside an edge, and where that levels off

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from uqpot.training.checkpoints import State
-from uqpot.training.placement import assign
+from uqpot.optimisers.checkpoints import State
+from uqpot.optimisers.placement import assign
 
 _PANEL = 256  # rows of the Gram matrix formed at once; only its lower triangle is computed
 _ATTEMPTS = 12  # at growing damping, before a fit counts as converged

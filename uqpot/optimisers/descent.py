@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from uqpot.training.checkpoints import State
-from uqpot.training.placement import assign
-from uqpot.training.soap import Soap
+from uqpot.optimisers.checkpoints import State
+from uqpot.optimisers.placement import assign
+from uqpot.optimisers.soap import Soap
 
 Batch = TypeVar("Batch")
 Gradients = Mapping[Tensor, Tensor]  # by parameter

@@ -8,11 +8,11 @@ import torch
 
 from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
-from uqpot.potentials import preparation
-from uqpot.potentials.deployment import stored_layout, stored_network
-from uqpot.potentials.learned.batches import PairSet
-from uqpot.potentials.learned.potential import LearnedPotential
-from uqpot.potentials.learned.radials import Radials, likest
+from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.fit.freezing import stored_layout, stored_network
+from uqpot.potentials.fit.learned.batches import PairSet
+from uqpot.potentials.fit.learned.potential import LearnedPotential
+from uqpot.potentials.fit.learned.radials import Radials, likest
 from uqpot.potentials.model_file import ElementParameters, Parameters
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.methods import Method

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uqpot.potentials.batch_store import Batches
-from uqpot.potentials.least_squares import MeanFit
+from uqpot.potentials.data.store import Batches
+from uqpot.potentials.fit.least_squares import MeanFit
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainable import TrainablePotential
-from uqpot.training.gauss_newton import normal_equations
+from uqpot.potentials.fit.potential import TrainablePotential
+from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.uq.last_layer import fit_variance_row, laplace_offsets
 from uqpot.uq.posteriors import add_offsets, add_variances
 

@@ -13,7 +13,7 @@ from uqpot.descriptors.acsf import ACSF
 from uqpot.descriptors.base import VOIGT, Neighbourhood, PairJacobian
 from uqpot.descriptors.learned import Pairs
 from uqpot.files import fingerprint
-from uqpot.potentials.products import Products
+from uqpot.potentials.fit.fixed.products import Products
 from uqpot.structures.labels import Frame
 
 

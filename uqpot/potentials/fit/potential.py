@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from uqpot.potentials.batches import Batch
+from uqpot.potentials.data.batches import Batch
 from uqpot.uq.layers import Noise
 from uqpot.uq.network import Network, Outputs
 from uqpot.uq.sensitivity import Sensitivity

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from uqpot.potentials.batches import Batch
-from uqpot.potentials.learned.potential import LearnedPotential, by_frame, expansion_of
-from uqpot.potentials.least_squares import Weights
+from uqpot.potentials.data.batches import Batch
+from uqpot.potentials.fit.learned.potential import LearnedPotential, by_frame, expansion_of
+from uqpot.potentials.fit.least_squares import Weights
 from uqpot.uq.slopes import Slopes
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from uqpot.descriptors.learned import Shape
-from uqpot.potentials import preparation
-from uqpot.potentials.contacts import shortest_contacts
+from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data.contacts import shortest_contacts
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
 

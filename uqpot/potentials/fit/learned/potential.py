@@ -8,9 +8,9 @@ from torch import Tensor
 from uqpot.descriptors.learned import Shape
 from uqpot.descriptors.native_expansion import NativeExpansion
 from uqpot.descriptors.plain_expansion import PlainExpansion
-from uqpot.potentials.batches import Batch
-from uqpot.potentials.learned.radials import Radials
-from uqpot.potentials.trainable import Prediction, TrainablePotential, energy_sets
+from uqpot.potentials.data.batches import Batch
+from uqpot.potentials.fit.learned.radials import Radials
+from uqpot.potentials.fit.potential import Prediction, TrainablePotential, energy_sets
 from uqpot.uq.layers import Noise, with_bias
 from uqpot.uq.network import Network
 

@@ -1,0 +1,1 @@
+"""From batches to the weights of a potential, for every method."""
