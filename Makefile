@@ -38,13 +38,14 @@ demo: install
 	$(BIN)/uqpot demo
 
 test: install
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 test-native: install
 	$(BIN)/pytest $(PYTEST_FLAGS) tests/native
 
 test-kliff: .venv-kliff/installed
-	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/test_readers.py tests/test_calculator.py
+	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \
+		tests/engines/test_calculator.py tests/engines/test_guard.py
 
 test-install: dist/built
 	PYTHON=$(PYTHON) TORCH="$(TORCH)" tests/install_check.sh "$$(ls "$$PWD"/dist/*.whl)[lammps]"

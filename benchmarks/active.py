@@ -16,12 +16,12 @@ from ase.neighborlist import neighbor_list
 from common import WORK, data, measured, silicon_model, table
 
 import uqpot
-from uqpot.potentials.fit.fixed.fitter import FixedFitter
-from uqpot.potentials.data.survey import choose_descriptor
-from uqpot.potentials.settings import Settings
-from uqpot.potentials.data.batched import FixedSet
-from uqpot.structures.readers import read_frames
 from uqpot.optimisers.course import Course
+from uqpot.potentials.data.batched import FixedSet
+from uqpot.potentials.data.survey import choose_descriptor
+from uqpot.potentials.fit.fixed.fitter import FixedFitter
+from uqpot.potentials.settings import Settings
+from uqpot.structures.readers import read_frames
 
 SIZES = (10, 20, 30, 40, 60, 80)
 

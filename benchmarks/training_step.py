@@ -6,6 +6,9 @@ from unittest import mock
 import torch
 from common import SETS, data, interleaved, table
 
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Descent, Schedule, by_autograd
+from uqpot.optimisers.placement import seeded
 from uqpot.potentials.fit.learned import potential as learned_potential
 from uqpot.potentials.fit.learned.batches import PairSet
 from uqpot.potentials.fit.learned.fitter import LearnedFitter
@@ -14,9 +17,6 @@ from uqpot.potentials.fit.learned.recipe import choose_recipe
 from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
-from uqpot.optimisers.course import Course
-from uqpot.optimisers.descent import Descent, Schedule, by_autograd
-from uqpot.optimisers.placement import seeded
 
 
 def row(name: str) -> list[object]:

@@ -15,11 +15,11 @@ from ase.io import read
 from common import CRYSTALS, WORK, data, table
 
 import uqpot
+from uqpot.optimisers.course import Course
 from uqpot.potentials.evaluation import Rows, collect_errors, measure
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import Trainer
 from uqpot.structures.readers import read_frames
-from uqpot.optimisers.course import Course
 from uqpot.uq.methods import METHODS
 from uqpot.uq.metrics import auroc
 

@@ -4,20 +4,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from structures import alloy_frames
+from support.structures import alloy_frames
+from support.training import (
+    LEARNED,
+    SMALL,
+)
 
 import uqpot
 from uqpot import _native
 from uqpot.descriptors import autograd
+from uqpot.optimisers.course import Course
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import Trainer
-from uqpot.optimisers.course import Course
 
 # Before Ray is first imported: no usage reports, and no address but the loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
-
-SMALL = {"cutoff": 4.5, "hidden": [4], "iterations": 8, "epochs": 6, "batch_atoms": 64}
-LEARNED = {"cutoff": 4.5, "size": 1200, "epochs": 40, "batch_atoms": 64}
 
 
 def pytest_addoption(parser):

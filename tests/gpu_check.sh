@@ -19,8 +19,8 @@ install --no-build-isolation .
 
 # -P keeps the checkout, which holds no built module, off the import path.
 tests=(-P -m pytest -q --gpu)
-"$python" "${tests[@]}" -k "gpu and not lammps" tests/test_gpu.py tests/test_methods.py \
-    tests/test_learned_descriptor.py tests/test_learned_training.py
-compute-sanitizer --error-exitcode 1 "$python" "${tests[@]}" tests/test_gpu.py \
-    -k "triclinic and (descriptors or forward or potentials)"
+"$python" "${tests[@]}" -k "gpu and not lammps" tests/engines/test_gpu.py tests/descriptors \
+    tests/potentials/test_methods.py tests/potentials/fit/test_learned.py
+compute-sanitizer --error-exitcode 1 "$python" "${tests[@]}" tests/engines/test_gpu.py \
+    tests/descriptors/test_acsf_on_gpu.py -k "triclinic and (descriptors or forward or potentials)"
 "$python" benchmarks/gpu.py

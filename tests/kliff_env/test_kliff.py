@@ -10,7 +10,7 @@ from kliff.legacy.calculators import CalculatorTorch
 from kliff.legacy.descriptors import SymmetryFunction
 from kliff.models import NeuralNetwork
 from numpy.testing import assert_allclose
-from structures import alloy_frames
+from support.structures import alloy_frames
 
 import uqpot
 from uqpot.interop import kliff

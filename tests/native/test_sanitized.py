@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from test_fuzz import ROUNDS
-from test_n2p2 import write_potential
+from support import FUZZ_ROUNDS
+from support.n2p2 import write_potential
 
 import uqpot
 from uqpot import _native
@@ -22,7 +22,7 @@ def driver():
 
     def run(mode, model, folder):
         model.save(folder / "m.uqpot")
-        command = [BUILD / "driver", mode, folder / "m.uqpot", str(10 * ROUNDS)]
+        command = [BUILD / "driver", mode, folder / "m.uqpot", str(10 * FUZZ_ROUNDS)]
         environment = os.environ | {"UQPOT_CUDA_LIBRARY": str(BUILD / "emulator.so")}
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert (done.returncode, done.stderr) == (0, "")
@@ -50,5 +50,5 @@ def test_damaged_files_are_refused_or_run(driver, tmp_path):
     imported = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
     names = "1/potentials/mdn", "2/potentials/learned-ensemble"
     for model in imported, *(uqpot.load(HERE.parent / f"archive/{each}.uqpot") for each in names):
-        # Of 10 * ROUNDS files, many are spoiled only in text or numbers that change no result.
-        assert 5 * ROUNDS < driver("damage", model, tmp_path) < 10 * ROUNDS
+        # Of 10 * FUZZ_ROUNDS files, many are spoiled only in text or numbers that change no result.
+        assert 5 * FUZZ_ROUNDS < driver("damage", model, tmp_path) < 10 * FUZZ_ROUNDS

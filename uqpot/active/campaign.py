@@ -17,13 +17,13 @@ from uqpot.active.selection import select
 from uqpot.active.store import Store
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.potentials.model import Model, load
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.progress import Progress
 from uqpot.potentials.data.survey import elements_of
+from uqpot.potentials.model import Model, load
 from uqpot.potentials.trainer import Trainer
 from uqpot.structures.labels import without_labels
 from uqpot.structures.readers import read_frames, read_structures
-from uqpot.optimisers.course import Course
-from uqpot.optimisers.progress import Progress
 
 Status = Literal["converged", "budget spent", "waiting for labels", "stuck"]
 _SUSPECT_RISE = 3

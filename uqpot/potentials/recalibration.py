@@ -9,19 +9,19 @@ import numpy as np
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.potentials.data import survey as preparation
-from uqpot.potentials.fit import readouts
+from uqpot.optimisers.placement import seeded
 from uqpot.potentials.calibration import calibrated, uncalibrated, with_tails
-from uqpot.potentials.fit.freezing import deploy, thawed
+from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data.batched import FixedSet
 from uqpot.potentials.evaluation import collect_errors, join_errors
+from uqpot.potentials.fit import readouts
+from uqpot.potentials.fit.freezing import deploy, thawed
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import group_counts, splits
-from uqpot.potentials.data.batched import FixedSet
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
-from uqpot.optimisers.placement import seeded
 from uqpot.uq.frozen import FrozenNetwork
 
 _LEAVE_OUT_FOLDS = 5

@@ -14,11 +14,15 @@ from uqpot.descriptors.acsf import ACSF
 from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike, fingerprint
-from uqpot.potentials.data import survey as preparation
-from uqpot.potentials.fit import core as repulsion
+from uqpot.optimisers.checkpoints import version_of
+from uqpot.optimisers.course import Course, run_course
+from uqpot.optimisers.placement import placed_on
 from uqpot.potentials.calibration import calibrated, carried_over, with_tails
+from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data.batched import FixedSet, sample_of
 from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.evaluation import NO_GROUP, Errors, collect_errors, join_errors
+from uqpot.potentials.fit import core as repulsion
 from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.fit.fixed.fitter import FixedFitter
 from uqpot.potentials.fit.learned.batches import PairSet
@@ -27,14 +31,10 @@ from uqpot.potentials.fit.learned.recipe import Recipe, choose_recipe
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.data.batched import FixedSet, sample_of
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data, blaming, read_frames
 from uqpot.structures.screening import screen, warn_of_shared
 from uqpot.structures.splits import folds, sparing
-from uqpot.optimisers.checkpoints import version_of
-from uqpot.optimisers.course import Course, run_course
-from uqpot.optimisers.placement import placed_on
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
 _CROSS_FOLDS = 4

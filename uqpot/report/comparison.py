@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from uqpot.files import check_output, write_whole
+from uqpot.optimisers.course import Course
 from uqpot.potentials.evaluation import collect_errors, summarise
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
@@ -15,7 +16,6 @@ from uqpot.report.tables import print_table
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import check_group_key, read_frames
 from uqpot.structures.screening import warn_of_shared
-from uqpot.optimisers.course import Course
 from uqpot.uq.methods import METHODS
 
 _BOOTSTRAP_DRAWS = 200

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uqpot.files import write_table
+from uqpot.optimisers.course import Course
 from uqpot.report import spectra_plots
 from uqpot.report.pages import Picture, picture, write_page
 from uqpot.report.tables import Column, NamedRows, print_table
@@ -18,7 +19,6 @@ from uqpot.spectra.prediction import Prediction, predict
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
 from uqpot.spectra.training import Trainer, labelled
-from uqpot.optimisers.course import Course
 
 METHODS = ("ensemble", "laplace", "variational")
 _TABLES = {

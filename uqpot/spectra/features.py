@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.spectra.grids import in_chunks
 from uqpot.spectra.linear import LinearFit
 from uqpot.spectra.parameters import Expansion, affine
 from uqpot.spectra.settings import SpectralSettings
-from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.uq.metrics import rms
 
 _LENGTH_SCALES = (0.7, 1.4, 2.8, 5.6)  # in units of the RMS distance from the mean

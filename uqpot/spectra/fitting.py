@@ -8,6 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Descent, Schedule, by_autograd
+from uqpot.optimisers.gauss_newton import normal_equations
+from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.spectra import features
 from uqpot.spectra.grids import in_chunks
 from uqpot.spectra.network import TRUNK_WIDTH, SpectralNetwork, random_trunk
@@ -15,10 +19,6 @@ from uqpot.spectra.parameters import Expansion, Fit, Member, Parameters, affine
 from uqpot.spectra.preparation import Inputs, Prepared
 from uqpot.spectra.samples import spread_rows
 from uqpot.spectra.settings import SpectralSettings
-from uqpot.optimisers.course import Course
-from uqpot.optimisers.descent import Descent, Schedule, by_autograd
-from uqpot.optimisers.gauss_newton import normal_equations
-from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.uq import members, posteriors
 from uqpot.uq.last_layer import VARIANCE_RIDGE, laplace_offsets
 from uqpot.uq.layers import Noise, with_bias

@@ -13,11 +13,11 @@ import pandas as pd
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike
+from uqpot.optimisers.progress import Progress
 from uqpot.spectra import layouts, numbers, pds
 from uqpot.spectra.grids import same_grid
 from uqpot.spectra.sheets import EXCEL, foreign_faults, open_sheet
 from uqpot.spectra.table import Table, gathered
-from uqpot.optimisers.progress import Progress
 
 _MARKS = {"point": ".", "comma": ","}
 _HDF5 = (".h5", ".hdf5")

@@ -10,6 +10,7 @@ import numpy as np
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike, fingerprint
+from uqpot.optimisers.course import Course, run_course
 from uqpot.spectra import pds
 from uqpot.spectra.evaluation import Errors, calibrated
 from uqpot.spectra.fitting import Fitter, weighted
@@ -20,7 +21,6 @@ from uqpot.spectra.preparation import Prepared
 from uqpot.spectra.samples import FEWEST_SAMPLES, Labelled, spread_rows
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
-from uqpot.optimisers.course import Course, run_course
 
 _COMPARED_ROWS = 1000
 _FOLDS = 5

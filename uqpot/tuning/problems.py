@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from uqpot.optimisers.course import Course
 from uqpot.potentials.evaluation import collect_errors
 from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.model import Model
@@ -15,7 +16,6 @@ from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
-from uqpot.optimisers.course import Course
 
 CALIBRATION_SCORES = ("crps", "nll", "rmsce")
 SCORES = ("loss", *CALIBRATION_SCORES)

@@ -9,8 +9,8 @@ import yaml
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import locked, write_table, write_whole
-from uqpot.report.tables import printable
 from uqpot.optimisers.progress import Progress
+from uqpot.report.tables import printable
 from uqpot.tuning.importance import importance
 from uqpot.tuning.problems import SCORES, Problem
 from uqpot.tuning.record import Record, Trial

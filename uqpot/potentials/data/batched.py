@@ -8,8 +8,8 @@ import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
 from uqpot.potentials.data import survey as preparation
-from uqpot.potentials.data.store import Batches
 from uqpot.potentials.data.batches import Batcher, Featuriser, InputMap
+from uqpot.potentials.data.store import Batches
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame

@@ -9,17 +9,17 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from uqpot.potentials.fit import readouts
-from uqpot.potentials.fit.freezing import recentred
-from uqpot.potentials.fit.least_squares import Weights
-from uqpot.potentials.model_file import Parameters
-from uqpot.potentials.fit.objective import Objective, Watcher
-from uqpot.potentials.settings import Settings
-from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.potentials.data.batched import TrainingSet
 from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import RULE_NAMES, Descent, Gradients, Schedule, by_autograd
 from uqpot.optimisers.placement import placed_on, seeded
+from uqpot.potentials.data.batched import TrainingSet
+from uqpot.potentials.fit import readouts
+from uqpot.potentials.fit.freezing import recentred
+from uqpot.potentials.fit.least_squares import Weights
+from uqpot.potentials.fit.objective import Objective, Watcher
+from uqpot.potentials.fit.potential import TrainablePotential
+from uqpot.potentials.model_file import Parameters
+from uqpot.potentials.settings import Settings
 from uqpot.uq import members, posteriors
 from uqpot.uq.frozen import FrozenNetwork
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data.batched import FixedSet
+from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model import Model
 from uqpot.potentials.model_file import VARIANCE_OUTPUTS, ElementParameters, Parameters
-from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.potentials.data.batched import FixedSet
 from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
 from uqpot.uq.methods import Method

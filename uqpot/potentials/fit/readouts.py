@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.potentials.data.store import Batches
 from uqpot.potentials.fit.least_squares import MeanFit
-from uqpot.potentials.settings import Settings
 from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.optimisers.gauss_newton import normal_equations
+from uqpot.potentials.settings import Settings
 from uqpot.uq.last_layer import fit_variance_row, laplace_offsets
 from uqpot.uq.posteriors import add_offsets, add_variances
 

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from uqpot.errors import InputError
-from uqpot.potentials.fit import readouts
-from uqpot.potentials.fit.freezing import deploy, thawed
-from uqpot.potentials.fit.fitter import Fitter, Start
-from uqpot.potentials.fit.least_squares import MeanFit
-from uqpot.potentials.model_file import Parameters
-from uqpot.potentials.fit.objective import Objective, Watcher
-from uqpot.potentials.settings import Settings
-from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.potentials.data.batched import FixedSet
 from uqpot.optimisers.descent import Schedule
 from uqpot.optimisers.gauss_newton import LevenbergMarquardt
 from uqpot.optimisers.placement import seeded
+from uqpot.potentials.data.batched import FixedSet
+from uqpot.potentials.fit import readouts
+from uqpot.potentials.fit.fitter import Fitter, Start
+from uqpot.potentials.fit.freezing import deploy, thawed
+from uqpot.potentials.fit.least_squares import MeanFit
+from uqpot.potentials.fit.objective import Objective, Watcher
+from uqpot.potentials.fit.potential import TrainablePotential
+from uqpot.potentials.model_file import Parameters
+from uqpot.potentials.settings import Settings
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 

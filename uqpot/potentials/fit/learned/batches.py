@@ -8,10 +8,10 @@ import torch
 
 from uqpot.descriptors.learned import Pairs, Shape
 from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data.batched import TrainingSet, sample_of
 from uqpot.potentials.data.batches import Batch, Batcher, Geometry
 from uqpot.potentials.fit.learned.recipe import Recipe
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.data.batched import TrainingSet, sample_of
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 

@@ -6,6 +6,9 @@ from dataclasses import replace
 
 import torch
 
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Gradients, Schedule
+from uqpot.optimisers.placement import on_one_thread, seeded
 from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.fitter import Fitter, Start
 from uqpot.potentials.fit.learned import freezing
@@ -14,12 +17,9 @@ from uqpot.potentials.fit.learned.gradient import mean_gradient
 from uqpot.potentials.fit.learned.potential import LearnedPotential
 from uqpot.potentials.fit.learned.radials import Radials
 from uqpot.potentials.fit.least_squares import Weights
-from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.fit.objective import Objective
+from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
-from uqpot.optimisers.course import Course
-from uqpot.optimisers.descent import Gradients, Schedule
-from uqpot.optimisers.placement import on_one_thread, seeded
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 

@@ -1,0 +1,71 @@
+"""Stopping a run in ASE."""
+
+import math
+import pickle
+
+import pytest
+from ase.build import bulk
+from ase.io import read
+from ase.optimize import BFGS
+from numpy.testing import assert_allclose
+from support.structures import moving
+
+from uqpot import Calculator, Guard, InputError, UncertaintyStop
+
+
+def test_guard_lets_a_cool_run_finish(model):
+    atoms, dynamics = moving(model, 200)
+    guard = Guard(atoms)
+    dynamics.attach(guard, interval=10)
+    dynamics.run(300)
+    assert [row[0] for row in guard.history] == list(range(0, 301, 10))
+
+
+def test_guard_saves_then_stops_a_hot_run(model, tmp_path):
+    atoms, dynamics = moving(model, 6000)
+    start = atoms.calc.get_property("force_sigma", atoms).max()
+    path = tmp_path / "uncertain.extxyz"
+    off = {"novelty_save": math.inf, "novelty_stop": math.inf}
+    guard = Guard(atoms, save=1.5 * start, stop=4 * start, trajectory=path, **off)
+    dynamics.attach(guard, interval=2)
+    with pytest.raises(UncertaintyStop, match=r"atom \d+ has force_sigma") as raised:
+        dynamics.run(500)
+    stop, sigma = pickle.loads(pickle.dumps(raised.value)), model.predict(atoms)["force_sigma"]
+    assert (stop.step, stop.atom, stop.signal) == (dynamics.nsteps, sigma.argmax(), "force_sigma")
+    assert stop.value == pytest.approx(sigma.max(), rel=1e-3)
+    saved = read(path, ":")
+    expected = [step for step, worst, _ in guard.history if worst > 1.5 * start]
+    assert [frame.info["step"] for frame in saved] == expected
+    assert len(expected) > 1
+    assert_allclose(saved[-1].arrays["force_sigma"], sigma, rtol=1e-3)
+
+
+def test_novelty_stops_an_optimiser_where_forces_vanish_by_symmetry(trained):
+    crystal = bulk("Cu", a=3.8 * 0.75 ** (1 / 3), cubic=True)
+    crystal.calc = Calculator(trained(method="ensemble"))
+    optimiser = BFGS(crystal, logfile=None)
+    optimiser.attach(Guard(crystal))
+    with pytest.raises(UncertaintyStop, match="novelty") as raised:
+        optimiser.run()
+    assert raised.value.value > 5
+    assert crystal.calc.results["force_sigma"].max() < 1e-3
+
+
+def test_thresholds_grow_with_the_system(model):
+    for signal in ("force_sigma", "novelty"):
+        small, large = model.thresholds(100, signal), model.thresholds(100_000, signal)
+        assert small.save < small.stop < large.stop
+        assert small.save < large.save
+
+
+def test_guard_checks_its_arguments(model):
+    atoms, _ = moving(model, 0)
+    for options, cause in (
+        ({"save": 2, "stop": 1}, "above its stop limit"),
+        ({"stop": math.nan}, "NaN"),
+        ({"trajectory": "frames.traj"}, "extxyz"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            Guard(atoms, **options)
+    with pytest.raises(InputError, match=r"atoms\.calc"):
+        Guard(atoms.copy())

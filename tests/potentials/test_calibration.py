@@ -1,0 +1,86 @@
+"""The scale of σ, in training and afterwards."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support.structures import alloy_frames
+from support.training import (
+    LEARNED,
+    TRAIN,
+    VALID,
+    force_error,
+    train,
+)
+
+import uqpot
+from uqpot.potentials.fit.learned.fitter import LearnedFitter
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.trainer import Trainer
+
+
+def test_few_frames_are_cross_validated_and_too_few_are_flagged(quick_train):
+    with pytest.warns(uqpot.UqpotWarning, match="only 6 frame"):
+        model = quick_train(TRAIN[:6])
+    assert model.info["calibration"]["source"] == "cross-validation"
+    assert sum(model.info["training_frames"].values()) == 6
+    assert model.conformal_factors(0.95)["energy"] == np.inf
+    with pytest.raises(uqpot.InputError, match="No frame can be held out"):
+        quick_train(TRAIN[:1])
+
+
+@pytest.mark.parametrize("kind", ["trained", "learned"])
+def test_calibrate_changes_the_scale_alone(request, kind):
+    model = request.getfixturevalue(kind)()
+    noisy, rng = alloy_frames(30, 400), np.random.default_rng(0)
+    for frame in noisy:
+        frame.calc.results["forces"] += rng.normal(0, 0.1, (8, 3)) * (frame.numbers == 79)[:, None]
+    refitted = uqpot.calibrate(model, noisy)
+    before, after = model.predict(VALID[0]), refitted.predict(VALID[0])
+    for name in ("energy", "forces", "novelty"):
+        assert np.array_equal(before[name], after[name])
+    assert_allclose(after["force_sigma_raw"], before["force_sigma_raw"])
+    growth, gold = after["force_sigma"] / before["force_sigma"], VALID[0].numbers == 79
+    assert growth[gold].min() > 3 * growth[~gold].max()
+    for figures in uqpot.evaluate(refitted, noisy)["elements"].values():
+        assert 0.95 <= figures["forces"]["coverage"] < 0.975
+    assert refitted.thresholds(100).stop > model.thresholds(100).stop
+
+
+def test_conformal_factors_cover_new_frames(model):
+    factors, inside = model.conformal_factors(0.8), []
+    for frame in alloy_frames(60, 500):
+        out = model.predict(frame)
+        widths = np.array([factors[s] for s in frame.symbols])[:, None] * out["force_sigma_xyz"]
+        inside.append(np.abs(out["forces"] - frame.get_forces()) <= widths)
+    assert np.mean(inside) == pytest.approx(0.8, abs=0.06)
+
+
+def test_held_out_frames_calibrate_and_are_then_trained_on():
+    frames = alloy_frames(100)
+    trainer = Trainer(frames, None, Settings.resolve(None, LEARNED))
+    apart = train(trainer.frames, trainer.held_out, epochs=10)
+    whole = train(frames, None, epochs=10)
+    stated = whole.info["validation"]["all"]["forces"]
+    assert stated["frames"] == 10 and stated["rmse"] > force_error(whole, trainer.held_out)
+    counts = [sum(each.info["training_frames"].values()) for each in (apart, whole)]
+    assert counts == [90, 100]
+    assert force_error(whole, trainer.held_out) < force_error(apart, trainer.held_out)
+    assert 0.9 < uqpot.evaluate(whole, alloy_frames(30, 300))["all"]["forces"]["coverage"] < 0.99
+
+
+def test_sigma_keeps_its_scale_when_the_last_stage_changes_the_raw_one(monkeypatch):
+    def sigma(inflation):
+        def fit(self, settings):
+            found, factor = original(self, settings), inflation if self._finishing else 1
+            return dataclasses.replace(
+                found, variance_units=factor * np.array(found.variance_units)
+            )
+
+        monkeypatch.setattr(LearnedFitter, "fit", fit)
+        out = train(alloy_frames(100), None, epochs=4, method="mve").predict(VALID[0])
+        return [*out["force_sigma"], out["energy_sigma"]]
+
+    original = LearnedFitter.fit
+    assert_allclose(sigma(9), sigma(1), rtol=1e-6)

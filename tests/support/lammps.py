@@ -1,0 +1,61 @@
+"""Runs the real `lmp` of the lammps wheel on ASE structures."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from ase.data import atomic_masses, atomic_numbers
+
+BIN = Path(sys.executable).parent
+BAR = 1.602176634e6  # in one eV/Å³; LAMMPS's own value differs in the eighth digit
+
+
+def setup(atoms, types, units="metal", seed=0):
+    """Commands that create the atoms with shuffled storage order. The cell is lower triangular."""
+    (lx, _, _), (xy, ly, _), (xz, yz, lz) = atoms.cell.array.tolist()
+    names = list(types)
+    order = np.random.default_rng(seed).permutation(len(atoms))
+    positions = atoms.get_positions(wrap=True).tolist()
+    rows = [
+        f"{k + 1} {names.index(atoms[k].symbol) + 1} {' '.join(map(repr, positions[k]))}"
+        for k in order
+    ]
+    masses = [f"{k} {atomic_masses[atomic_numbers[name]]}" for k, name in enumerate(names, 1)]
+    header = f"\n\n{len(atoms)} atoms\n{len(names)} atom types\n"
+    box = f"0 {lx} xlo xhi\n0 {ly} ylo yhi\n0 {lz} zlo zhi\n{xy} {xz} {yz} xy xz yz\n"
+    body = "\nMasses\n\n" + "\n".join(masses) + "\n\nAtoms\n\n" + "\n".join(rows) + "\n"
+    Path("atoms.data").write_text("test" + header + box + body)
+    return f"units {units}\natom_modify map yes\nread_data atoms.data\n"
+
+
+def lmp(script, ranks=1, check=True):
+    Path("in.test").write_text(script)
+    launcher = [BIN / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
+    command = [*launcher, BIN / "lmp", "-in", "in.test"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    if check:
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        assert ranks == 1 or f"on {ranks} procs" in done.stdout
+    return done
+
+
+def dump(columns, name="out.dump"):
+    return f"write_dump all custom {name} {columns} modify sort id format float %.16g\n"
+
+
+def dumped(name="out.dump"):
+    return np.loadtxt(name, skiprows=9, ndmin=2)
+
+
+def show(*expressions):
+    return f'print "{" ".join(f"$({each}:%.16g)" for each in expressions)}" file out.txt\n'
+
+
+def shown():
+    return np.loadtxt("out.txt", ndmin=1)
+
+
+PAIR = "pair_style uqpot precision double\npair_coeff * * m.uqpot Cu Au\n"
+SIGMA = "compute s all uqpot/atom force_sigma\n"
+TYPES = ["Cu", "Au"]
