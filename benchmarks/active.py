@@ -17,8 +17,8 @@ from common import WORK, data, measured, silicon_model, table
 
 import uqpot
 from uqpot.optimisers.course import Course
-from uqpot.potentials.data.batched import FixedSet
-from uqpot.potentials.data.survey import choose_descriptor
+from uqpot.potentials.data.functions import choose_descriptor
+from uqpot.potentials.fit.fixed.batches import FixedSet
 from uqpot.potentials.fit.fixed.fitter import FixedFitter
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames

@@ -14,6 +14,7 @@ from uqpot.potentials.fit.learned.batches import PairSet
 from uqpot.potentials.fit.learned.fitter import LearnedFitter
 from uqpot.potentials.fit.learned.gradient import mean_gradient
 from uqpot.potentials.fit.learned.recipe import choose_recipe
+from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
@@ -23,7 +24,7 @@ def row(name: str) -> list[object]:
     frames, settings = read_frames(data() / SETS[name].format("train")), Settings.resolve(None, {})
     prepared = PairSet(choose_recipe(frames, settings), frames, [], settings)
     potential = LearnedFitter(prepared, Course(False))._random(settings, seeded(0))
-    batches, weights = list(prepared.batches)[:25], settings.weights
+    batches, weights = list(prepared.batches)[:25], Weights.given(settings)
     objective = Objective(potential, weights, 1.0, (1.0, 1.0))
 
     def milliseconds(native: bool) -> float:

@@ -18,7 +18,7 @@ import uqpot
 from uqpot.optimisers.course import Course
 from uqpot.potentials.evaluation import Rows, collect_errors, measure
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import Trainer
+from uqpot.potentials.trainer import prepare
 from uqpot.structures.readers import read_frames
 from uqpot.uq.methods import METHODS
 from uqpot.uq.metrics import auroc
@@ -88,7 +88,7 @@ def main() -> None:
         settings = Settings.resolve(
             None, {"preset": arguments.preset, "descriptor": arguments.descriptor}
         )
-        trainer, course = Trainer(training, None, settings), Course()
+        trainer, course = prepare(training, None, settings), Course()
         for method in arguments.methods:
             model = trainer.model(settings.changed(method=method), course)
             # Later methods reuse the first one's fit, and are charged for it.

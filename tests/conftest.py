@@ -15,7 +15,7 @@ from uqpot import _native
 from uqpot.descriptors import autograd
 from uqpot.optimisers.course import Course
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import Trainer
+from uqpot.potentials.trainer import prepare
 
 # Before Ray is first imported: no usage reports, and no address but the loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
@@ -71,7 +71,7 @@ def gpu(request, monkeypatch):
 
 
 def _trainer_of(common):
-    trainer = Trainer(alloy_frames(60), alloy_frames(24, 100), Settings.resolve(None, common))
+    trainer = prepare(alloy_frames(60), alloy_frames(24, 100), Settings.resolve(None, common))
     course = Course(False)
     return functools.cache(
         lambda **options: trainer.model(Settings.resolve(None, common | options), course)

@@ -21,7 +21,7 @@ from uqpot.optimisers.course import Course
 from uqpot.optimisers.progress import Progress
 from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.model import Model, load
-from uqpot.potentials.trainer import Trainer
+from uqpot.potentials.trainer import prepare
 from uqpot.structures.labels import without_labels
 from uqpot.structures.readers import read_frames, read_structures
 
@@ -127,9 +127,8 @@ class _Campaign:
         path = self.store.model_path(number)
         if not path.exists():
             settings = self.config.settings_from(previous)
-            Trainer(self._frames, None, settings, previous).model(settings, Course(False)).save(
-                path
-            )
+            trainer = prepare(self._frames, None, settings, previous)
+            trainer.model(settings, Course(False)).save(path)
         model = load(path)
         error = _validation_error(model)
         self._progress.say(

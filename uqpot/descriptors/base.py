@@ -11,6 +11,7 @@ import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
 
 from uqpot import _native
+from uqpot.descriptors.searched import Searched
 from uqpot.errors import InputError
 
 if TYPE_CHECKING:
@@ -93,9 +94,15 @@ class Neighbourhood:
     def _neighbours(
         self, atoms: Atoms, reused: _native.Neighbours | None = None
     ) -> _native.Neighbours:
+        """``reused`` is a list to bring up to date. Without, one that ``atoms`` keeps will do."""
+        keeps, key = reused is None and isinstance(atoms, Searched), (self.cutoff, self.elements)
+        if keeps and (kept := atoms.kept(key)) is not None:
+            return kept
         found = reused or _native.Neighbours(self.cutoff, skin=0.0)
         elements = self._element_indices(atoms.numbers)
         found.update(atoms.positions, elements, atoms.cell.array, atoms.pbc.tolist())
+        if keeps:
+            atoms.keep(key, found)
         return found
 
     @cached_property

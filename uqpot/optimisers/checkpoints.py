@@ -28,9 +28,8 @@ class Checkpoint:
     def __init__(self, path: Path | None = None, identity: Mapping[str, Any] | None = None) -> None:
         self._path, self._identity = path, dict(identity or {})
         self._stages: dict[str, State] = {}
-        self._version = (
-            FORMAT_VERSION  # A run keeps the version, and so the defaults, that it began with.
-        )
+        # A run keeps the version, and so the defaults, that it began with.
+        self._version = FORMAT_VERSION
         self._written = -_SECONDS_BETWEEN_WRITES
 
     @classmethod

@@ -1,17 +1,37 @@
 """Sets a potential's σ scales, conformal scores and signal tails from held-out errors."""
 
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.potentials.evaluation import Errors, Rows, summarise
+from uqpot.potentials.evaluation import NO_GROUP, Errors, Rows, summarise
 from uqpot.potentials.model_file import Parameters
+from uqpot.structures.labels import Frame
 from uqpot.uq.calibration import Tail, coverage_scale, thinned, variance_scale
 
 FEWEST_FRAMES = 10
+
+
+class Measured(NamedTuple):
+    """An uncalibrated potential, and what its calibration rests on."""
+
+    parameters: Parameters
+    frames: Sequence[Frame]  # that it was trained on
+    errors: Errors  # on frames that it was not
+    healthy: Errors  # on frames like those of a sound run
+    source: str  # of the errors, in words
+
+
+def calibrate_measured(measured: Measured) -> Parameters:
+    parameters, frames, errors, healthy, source = measured
+    counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
+    parameters = replace(parameters, record=parameters.record | {"training_frames": counts})
+    return _with_tails(calibrated(parameters, errors, source), healthy["forces"])
 
 
 def uncalibrated(parameters: Parameters) -> Parameters:
@@ -79,7 +99,7 @@ def carried_over(held_out: Errors, first: Errors, second: Errors) -> Errors:
     return carried
 
 
-def with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
+def _with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
     """``healthy`` holds the uncalibrated model's signals on atoms like those it was trained on."""
     tails: dict[str, Any] = {"force_sigma": {}, "novelty": {}}
     for symbol in parameters.descriptor.elements:

@@ -112,12 +112,11 @@ class Predictor:
                 yield from self._batch(batch, wanted)
                 batch, n_atoms = [], 0
             # A generator may go on to change the structure that it has just given.
-            each = Predicted(origin, _snapshot(atoms), self._new_list(), {})
+            own = _snapshot(atoms)
             try:
-                self._search(each.atoms, wanted, each.neighbours)
+                batch.append(Predicted(origin, own, self._search(atoms, wanted), {}))
             except InputError as fault:
-                each = each._replace(fault=fault)
-            batch.append(each)
+                batch.append(Predicted(origin, own, self._new_list(), {}, fault))
             n_atoms += len(atoms) + 1
         yield from self._batch(batch, wanted)
 
@@ -147,10 +146,13 @@ class Predictor:
             raise self.lacks(name)
         return wanted
 
-    def _search(self, atoms: Atoms, wanted: set[str] | None, found: _native.Neighbours) -> None:
-        self._parameters.descriptor._neighbours(atoms, found)
+    def _search(
+        self, atoms: Atoms, wanted: set[str] | None, reused: _native.Neighbours | None = None
+    ) -> _native.Neighbours:
+        found = self._parameters.descriptor._neighbours(atoms, reused)
         if wanted and wanted & {"stress", "stresses"} and not _volume(atoms):
             raise InputError("Stress needs a cell with three lattice vectors.")
+        return found
 
     def _results(
         self, structures: list[Atoms], names: set[str] | None, found: _native.Neighbours

@@ -10,16 +10,16 @@ from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.optimisers.placement import seeded
-from uqpot.potentials.calibration import calibrated, uncalibrated, with_tails
-from uqpot.potentials.data import survey as preparation
-from uqpot.potentials.data.batched import FixedSet
+from uqpot.potentials.calibration import Measured, calibrate_measured, calibrated, uncalibrated
+from uqpot.potentials.data import survey
+from uqpot.potentials.data.dataset import check_labels, splits
 from uqpot.potentials.evaluation import collect_errors, join_errors
 from uqpot.potentials.fit import readouts
-from uqpot.potentials.fit.freezing import deploy, thawed
+from uqpot.potentials.fit.fixed.batches import FixedSet
+from uqpot.potentials.fit.fixed.freezing import deploy, thawed
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import group_counts, splits
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
 from uqpot.uq.frozen import FrozenNetwork
@@ -63,8 +63,8 @@ def calibrate(
 
     before = collect_errors(loaded, [*frames, *held_out])["forces"]
     settings = Settings(descriptor="default")
-    preparation.check_labels(frames, settings)
-    if lacking := set(parameters.descriptor.elements).difference(preparation.elements_of(frames)):
+    check_labels(frames, settings)
+    if lacking := set(parameters.descriptor.elements).difference(survey.elements_of(frames)):
         raise InputError(
             f"The training frames hold no {', '.join(sorted(lacking))}. Give them all."
         )
@@ -83,14 +83,12 @@ def calibrate(
         )
         parts = [
             collect_errors(Model._of(_with_uncertainty(parameters, kept, settings)), left_out)
-            for kept, left_out in splits(
-                parameters.descriptor.elements, frames, _LEAVE_OUT_FOLDS, seed=0, required=True
-            )
+            for kept, left_out in splits(frames, _LEAVE_OUT_FOLDS, seed=0, required=True)
         ]
         errors, source = join_errors(parts), "leave-out residuals of the training frames"
-    record = raw.record | {"method": settings.method_name, "training_frames": group_counts(frames)}
-    scaled = calibrated(replace(raw, record=record), errors, source)
-    return Model._of(with_tails(scaled, join_errors([healthy, errors])["forces"]))
+    raw = replace(raw, record=raw.record | {"method": settings.method_name})
+    healthy = join_errors([healthy, errors])
+    return Model._of(calibrate_measured(Measured(raw, frames, errors, healthy, source)))
 
 
 def _with_uncertainty(

@@ -8,10 +8,15 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Privat
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.potentials.fit.least_squares import Weights
 from uqpot.structures.labels import LabelKeys
 from uqpot.uq.methods import Method
-from uqpot.uq.settings import MethodSettings
+from uqpot.uq.settings import (
+    HardwareOptions,
+    MethodSettings,
+    ModelOptions,
+    OptimiserOptions,
+    Options,
+)
 
 # What each preset means with fixed functions. A learned descriptor's recipe reads the name.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -47,7 +52,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "zbl": False,
     },
 }
-_FIXED = {"descriptor": "default", "neighbours": 44, "size": 1500}
+FIXED_NEIGHBOURS, FIXED_SIZE = 44, 1500
+_FIXED = {"descriptor": "default", "neighbours": FIXED_NEIGHBOURS, "size": FIXED_SIZE}
 _LEARNED = {"descriptor": "learned", "activation": "swish", "batch_atoms": 200}
 # Errors per atom. These go together, so a user who gives one gets the usual values of the others.
 _LEARNED_WEIGHTS = {"energy_weight": 120.0, "stress_weight": 8.0, "energy_size_exponent": 1.0}
@@ -55,16 +61,22 @@ _ONLY_FIXED = ("iterations", "element_blind", "scaling", "cache")
 WIMER_CUTOFFS = {"Cu": 4.1, "Ge": 5.6, "Li": 5.2, "Mo": 5.2, "Ni": 3.9, "Si": 5.5, "C": 4.5}
 
 
-class Settings(MethodSettings):
-    """docs/training.md describes each field. None means that it is chosen from the data."""
-
-    PRESETS: ClassVar = PRESETS
+class Labels(Options):
+    """Where the files keep their labels, and in which units."""
 
     units: Literal["bohr-hartree", "angstrom-ev"] | None = None
     energy_key: str | None = None
     forces_key: str | None = None
     stress_key: str | None = None
     stress_unit: str | None = None
+
+    @property
+    def label_keys(self) -> LabelKeys:
+        return LabelKeys(self.energy_key, self.forces_key, self.stress_key, self.stress_unit)
+
+
+class Architecture(ModelOptions):
+    """The descriptor and the core, beside the network."""
 
     descriptor: Literal["learned", "default", "fast", "accurate", "weighted", "set51", "set30"] = (
         "learned"
@@ -73,9 +85,17 @@ class Settings(MethodSettings):
     cutoff: Annotated[float, Field(ge=1, le=12)] | None = None
     neighbours: Annotated[int, Field(ge=1, le=500)] | None = None
     scaling: Literal["whiten", "z-score"] = "whiten"
-
     size: Annotated[int, Field(ge=1, le=10**6)] | None = None
     zbl: bool = True
+    isotropic: bool = True
+
+    @property
+    def is_learned(self) -> bool:
+        return self.descriptor == "learned"
+
+
+class Optimisation(OptimiserOptions):
+    """The weights of energies, stress and groups in the loss, and the optimiser."""
 
     energy_weight: PositiveFloat = 12.0
     energy_size_exponent: Annotated[float, Field(ge=0, le=1)] = 0.5
@@ -86,10 +106,20 @@ class Settings(MethodSettings):
     optimiser: Literal["soap", "gauss-newton", "adam"] | None = None
     iterations: PositiveInt = 30
     batch_atoms: PositiveInt = 256
+
+
+class Hardware(HardwareOptions):
+    """What training may keep in memory and on disk, beside the device."""
+
     memory_gb: NonNegativeFloat = 4.0
     cache: Path | None = None
 
-    isotropic: bool = True
+
+class Settings(Labels, Architecture, Optimisation, Hardware, MethodSettings):
+    """The four groups under flat names. docs/training.md describes each field."""
+
+    PRESETS: ClassVar = PRESETS
+    HARDWARE: ClassVar = Hardware
 
     _version: int = PrivateAttr(2)
 
@@ -141,8 +171,9 @@ class Settings(MethodSettings):
         return self.resolve(None, current | options, version=self._version)
 
     @property
-    def is_learned(self) -> bool:
-        return self.descriptor == "learned"
+    def in_first_format(self) -> bool:
+        """Whether this goes on with work that was begun in format version 1, under its rules."""
+        return self._version == 1
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -156,16 +187,6 @@ class Settings(MethodSettings):
         if (self.preset, self.method, self.head) == ("accurate", "ensemble", None):
             return super().combination._replace(head="noise")
         return super().combination
-
-    @property
-    def weights(self) -> Weights:
-        return Weights(
-            self.energy_weight, self.stress_weight, self.energy_size_exponent, self.huber
-        )
-
-    @property
-    def label_keys(self) -> LabelKeys:
-        return LabelKeys(self.energy_key, self.forces_key, self.stress_key, self.stress_unit)
 
 
 def _fixing(given: dict[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ from uqpot.optimisers.course import Course
 from uqpot.potentials.evaluation import collect_errors, summarise
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import Trainer
+from uqpot.potentials.trainer import prepare
 from uqpot.report.html import Entry, write_report
 from uqpot.report.tables import print_table
 from uqpot.structures.labels import Frame
@@ -39,10 +39,10 @@ def compare(
     shared, course = next(iter(chosen.values())), Course()
     frames = read_frames(test, shared.label_keys, shared.units)
     key = check_group_key(frames, by)
-    trainer = Trainer(data, valid, shared)
+    trainer = prepare(data, valid, shared)
     course.say(trainer.summary)
-    warn_of_shared(trainer.frames, frames, "test")
-    trainer.check_usable(frames)
+    warn_of_shared(trainer.dataset.frames, frames, "test")
+    trainer.plan.check_usable(frames)
     models = {}
     for name, settings in chosen.items():
         course.say(f"Method {name}")

@@ -6,11 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from uqpot.optimisers.course import Course
+from uqpot.potentials.calibration import calibrate_measured
 from uqpot.potentials.evaluation import collect_errors
+from uqpot.potentials.fit.least_squares import Weights
+from uqpot.potentials.fit.validation import on_held_out
 from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import Trainer
+from uqpot.potentials.trainer import prepare
 from uqpot.spectra import model_file, training
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.spectra.table import Table
@@ -38,11 +41,11 @@ class PotentialProblem:
     def __init__(
         self, data: Data | list[Frame], valid: Data | list[Frame] | None, settings: Settings
     ) -> None:
-        self.settings, self._trainer = settings, Trainer(data, valid, settings, hold_out=True)
+        self.settings, self._trainer = settings, prepare(data, valid, settings, hold_out=True)
         self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
         if settings.device == "cpu":
-            self._trainer.prepared.batches.fill()
-            self._trainer.prepared.watched.fill()
+            self._trainer.batched.batches.fill()
+            self._trainer.batched.watched.fill()
 
     def attempt(self, settings: Settings, course: Course) -> tuple[bytes, dict[str, float]]:
         model = self._trainer.model(settings, course)
@@ -53,11 +56,12 @@ class PotentialProblem:
     def ensemble(self, models: Sequence[bytes]) -> bytes:
         members = [Model(content) for content in models]
         parameters = ensemble_of(members, self.settings.prediction == "best")
-        return self._trainer.calibrated(parameters, self.settings)._content
+        measured = on_held_out(parameters, self._trainer.dataset)
+        return self._trainer.freeze(calibrate_measured(measured), self.settings)._content
 
     def _loss(self, model: Model) -> float:
         """In eV/Å, with the search's own energy weight, whatever a trial was trained with."""
-        frames, weights = self._trainer.held_out, self.settings.weights
+        frames, weights = self._trainer.dataset.held_out, Weights.given(self.settings)
         errors = collect_errors(model, frames)
         sizes = np.array([len(frames[index].atoms) for index in errors["energy"].frame])
         energy = (

@@ -17,37 +17,56 @@ from uqpot.files import PathLike, read_options
 from uqpot.uq.methods import DEFAULT_METHOD, METHODS, Head, Method, Posterior
 
 
-class MethodSettings(BaseModel):
-    """None means that a value is chosen from the data or the method."""
+class Options(BaseModel):
+    """One group of options. None means that a value is chosen from the data or the method."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
-    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
+
+
+class ModelOptions(Options):
+    """The network, and the method that gives it a σ."""
+
+    preset: str = "default"
+    hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = None
+    activation: Literal["softplus", "tanh", "gelu", "leaky-relu", "swish"] = "softplus"
+    skip: bool = True
 
     method: str = DEFAULT_METHOD
     head: Head | None = None
     posterior: Posterior | None = None
-    preset: str = "default"
-    seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
-    device: str = "cpu"
+    members: Annotated[int, Field(ge=2, le=256)] | None = None
+    prediction: Literal["mean", "best"] = "mean"
+    components: Annotated[int, Field(ge=2, le=10)] = 3
+    dropout: Annotated[float, Field(gt=0, lt=1)] = 0.05
 
-    hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = None
-    activation: Literal["softplus", "tanh", "gelu", "leaky-relu", "swish"] = "softplus"
-    skip: bool = True
+
+class OptimiserOptions(Options):
+    """The loss, and how it is minimised."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
     l2: NonNegativeFloat | None = None
+    kl_weight: NonNegativeFloat = 1.0
+    prior_std: PositiveFloat = 1.0
 
     epochs: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
     schedule: Literal["cosine", "plateau", "constant"] = "cosine"
     patience: PositiveInt = 20
 
-    members: Annotated[int, Field(ge=2, le=256)] | None = None
-    prediction: Literal["mean", "best"] = "mean"
-    components: Annotated[int, Field(ge=2, le=10)] = 3
-    dropout: Annotated[float, Field(gt=0, lt=1)] = 0.05
-    kl_weight: NonNegativeFloat = 1.0
-    prior_std: PositiveFloat = 1.0
+
+class HardwareOptions(Options):
+    """Where the work is done. None of these shapes the model."""
+
+    device: str = "cpu"
+
+
+class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
+    """The groups together, under the flat names that users give."""
+
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
+    HARDWARE: ClassVar[type[HardwareOptions]] = HardwareOptions
 
     @classmethod
     def resolve(cls, config: PathLike | None, options: dict[str, Any]) -> Self:
@@ -102,7 +121,7 @@ class MethodSettings(BaseModel):
     @property
     def identity(self) -> dict[str, Any]:
         """The options that shape the model, as plain data, without those that place the work."""
-        return self.model_dump(mode="json", exclude={"device", "memory_gb", "cache"})
+        return self.model_dump(mode="json", exclude=set(self.HARDWARE.model_fields))
 
     def changed(self, **options: Any) -> Self:
         return self.resolve(None, self.model_dump() | options)

@@ -1,10 +1,15 @@
 """Which frames are held out."""
 
-from support.structures import alloy, alloy_frames, labelled
-from support.training import LEARNED
+from collections import Counter
 
+import pytest
+from support.structures import alloy, alloy_frames, labelled
+from support.training import LEARNED, SMALL
+
+import uqpot
+from uqpot import _native
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import Trainer
+from uqpot.potentials.trainer import prepare
 
 
 def test_small_groups_are_trained_on():
@@ -16,13 +21,36 @@ def test_small_groups_are_trained_on():
             atoms.info["config_type"] = f"run {group}"
             frames.append(labelled(atoms))
     for seed in range(3):
-        trainer = Trainer(frames, None, Settings.resolve(None, LEARNED | {"seed": seed}))
-        assert {frame.group() for frame in trainer.held_out} == {"cool", "warm"}
-        assert len(trainer.frames) + len(trainer.held_out) == len(frames)
+        trainer = prepare(frames, None, Settings.resolve(None, LEARNED | {"seed": seed}))
+        assert {frame.group() for frame in trainer.dataset.held_out} == {"cool", "warm"}
+        assert len(trainer.dataset.frames) + len(trainer.dataset.held_out) == len(frames)
 
 
 def test_frames_that_each_have_their_own_group_are_still_split():
     frames = alloy_frames(100)
     for index, frame in enumerate(frames):
         frame.info["config_type"] = f"frame {index}"
-    assert len(Trainer(frames, None, Settings.resolve(None, LEARNED)).held_out) == 10
+    assert len(prepare(frames, None, Settings.resolve(None, LEARNED)).dataset.held_out) == 10
+
+
+@pytest.mark.parametrize("options", [LEARNED | {"epochs": 2}, SMALL | {"iterations": 2}])
+def test_a_run_finds_each_frames_neighbours_once(options, monkeypatch):
+    frames, searches = alloy_frames(100), Counter()
+
+    class Counting(_native.Neighbours):
+        def __init__(self, cutoff, skin):
+            super().__init__(cutoff, skin)
+            self.counts = cutoff == options["cutoff"]
+
+        def update(self, positions, *others):
+            searches[positions.tobytes()] += self.counts
+            super().update(positions, *others)
+
+    monkeypatch.setattr(_native, "Neighbours", Counting)
+    kept = uqpot.train(frames, progress=False, **options)
+    assert {searches[atoms.positions.tobytes()] for atoms in frames} == {1}
+
+    searches.clear()
+    monkeypatch.setattr("uqpot.potentials.data.dataset._LISTS_SHARE", 0)
+    assert uqpot.train(frames, progress=False, **options)._content == kept._content
+    assert min(searches[atoms.positions.tobytes()] for atoms in frames) > 1

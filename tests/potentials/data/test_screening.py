@@ -7,14 +7,14 @@ from ase import units
 from support.structures import alloy_frames
 
 from uqpot import InputError, UqpotWarning
+from uqpot.potentials import trainer
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import Trainer
 from uqpot.structures.readers import read_frames
 from uqpot.structures.splits import folds
 
 
 def prepare(frames, valid=None, **options):
-    return Trainer(frames, valid, Settings(descriptor="fast", **options))
+    return trainer.prepare(frames, valid, Settings(descriptor="fast", **options)).dataset
 
 
 def scaled(name, factor):

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from support.structures import alloy_frames
 from support.training import TRAIN, VALID, training_set
 
-from uqpot.potentials.data.batches import Featuriser
+from uqpot.potentials.fit.fixed.batches import Featuriser
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.uq.network import Network
 

@@ -15,7 +15,7 @@ from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED, SMALL
 
 import uqpot
-from uqpot.potentials.fit import core as repulsion
+from uqpot.potentials.fit import core as cores
 from uqpot.potentials.settings import Settings
 
 TRAIN, VALID = alloy_frames(60), alloy_frames(24, 100)
@@ -105,15 +105,15 @@ def test_a_hole_that_the_core_cannot_close_is_named(learned):
             replace(each, networks=[replace(n, readout=factor * n.readout) for n in each.networks])
             for each in parameters.elements
         ]
-        return repulsion.with_core(replace(parameters, elements=elements), closest, settings)
+        return cores.with_core(replace(parameters, elements=elements), closest, settings)
 
     assert_allclose(with_energies_times(1).core, 0.8 * closest)
     with warnings.catch_warnings(action="error"):
-        repulsion.check_dimers(learned(), closest)
+        cores.check_dimers(learned(), closest)
     upside_down = with_energies_times(-20)
     assert_allclose(upside_down.core, 0.95 * closest)
     with pytest.warns(uqpot.UqpotWarning, match="attracts despite the core: Cu-Cu at"):
-        repulsion.check_dimers(uqpot.Model._of(upside_down), closest)
+        cores.check_dimers(uqpot.Model._of(upside_down), closest)
 
 
 def test_a_fast_atom_does_not_pass_through_the_shipped_silicon():

@@ -60,7 +60,9 @@ def test_laplace_members_carry_the_training_error_even_with_fewer_labels_than_we
     sizes = data.featuriser.descriptor.sizes
     networks = [Network.random([size, 4], "softplus", True, generator) for size in sizes]
     potential = TrainablePotential(networks, 0.3)
-    rows = list(MeanFit(potential, data.batches, settings.weights).linearised(readout_only=True))
+    rows = list(
+        MeanFit(potential, data.batches, Weights.given(settings)).linearised(readout_only=True)
+    )
     offsets = torch.cat(readouts._laplace_rows(potential, data.batches, settings, generator), 1)
     carried = sum((jacobian.double() @ offsets.T).square().sum() for _, jacobian in rows)
     error = sum(residuals.double().square().sum() for residuals, _ in rows)

@@ -3,25 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from uqpot.descriptors.acsf import ACSF
-from uqpot.descriptors.base import VOIGT, Neighbourhood, PairJacobian
+from uqpot.descriptors.base import Neighbourhood
 from uqpot.descriptors.learned import Pairs
 from uqpot.files import fingerprint
-from uqpot.potentials.fit.fixed.products import Products
 from uqpot.structures.labels import Frame
-
-
-class InputMap(NamedTuple):
-    """From one element's descriptor to its network's input: ``matrix @ (values - shift)``."""
-
-    shift: np.ndarray
-    matrix: np.ndarray
 
 
 class Slopes(NamedTuple):
@@ -44,6 +35,12 @@ class Part(NamedTuple):
     present: Tensor  # (frames, k), 0 on the padding
     forces: Slopes | None  # of each atom of the batch
     stress: Slopes | None  # of each frame
+
+
+class Contractor(Protocol):
+    """Gives what the parts' slopes would give, with none of them stored."""
+
+    def contract(self, gradients: dict[int, Tensor], order: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
 class Label(NamedTuple):
@@ -70,7 +67,7 @@ class Batch:
     forces: Label  # (atoms, 3)
     stress: Label  # (frames, 6)
     parts: dict[int, Part] = field(default_factory=dict)  # by element index
-    products: Products | None = None  # in place of the parts' slopes
+    products: Contractor | None = None  # in place of the parts' slopes
     geometry: Geometry | None = None
 
 
@@ -100,7 +97,7 @@ class Batcher(ABC):
         return Batch(
             torch.as_tensor(np.repeat(np.arange(len(frames)), counts)),
             torch.tensor(counts, dtype=self.dtype),
-            torch.tensor(_volumes(frames), dtype=self.dtype),
+            torch.tensor(volumes_of(frames), dtype=self.dtype),
             self._label(energies, [(1,)] * len(frames), roots),
             self._label([frame.forces for frame in frames], [(n, 3) for n in counts], roots),
             self._label(stresses, [(1, 6)] * len(frames), roots),
@@ -123,108 +120,5 @@ class Batcher(ABC):
         return Label(*(torch.tensor(np.concatenate(x), dtype=self.dtype) for x in (values, known)))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Featuriser(Batcher):
-    """For fixed functions."""
-
-    descriptor: ACSF
-    input_maps: Sequence[InputMap]
-
-    def batch(self, frames: Sequence[Frame], slopes: bool = True) -> Batch:
-        """Without ``slopes``, the engine forms each product with the derivatives when it is due."""
-        acsf, structures = self.descriptor, [frame.atoms for frame in frames]
-        elements = np.concatenate([acsf._element_indices(atoms.numbers) for atoms in structures])
-        frame_of_atom = np.repeat(np.arange(len(frames)), [len(atoms) for atoms in structures])
-        stressed = self.use_stress and any(frame.stress is not None for frame in frames)
-        batch, volumes = self.labelled(frames), _volumes(frames) if stressed else None
-        source: PairJacobian | Products
-        if slopes:
-            source = _joined([acsf.jacobian(atoms) for atoms in structures])
-        else:
-            matrices = [torch.tensor(each.matrix, dtype=self.dtype) for each in self.input_maps]
-            source = batch.products = Products(acsf, structures, matrices)
-        for index in np.unique(elements).tolist():
-            batch.parts[index] = self._part(index, elements, frame_of_atom, source, volumes)
-        return batch
-
-    def fingerprint(self, frames: Sequence[Frame]) -> str:
-        maps = (array for each in self.input_maps for array in each)
-        return fingerprint(super().fingerprint(frames), *maps)
-
-    def _part(
-        self,
-        element: int,
-        element_of_atom: np.ndarray,
-        frame_of_atom: np.ndarray,
-        pairs: PairJacobian | Products,
-        volumes: np.ndarray | None,
-    ) -> Part:
-        shift, matrix = self.input_maps[element]
-        size, n_atoms, n_frames = len(shift), len(element_of_atom), frame_of_atom[-1] + 1
-        atoms = np.flatnonzero(element_of_atom == element)
-        inputs = torch.as_tensor(pairs.values[atoms, :size] - shift) @ torch.as_tensor(matrix).T
-        in_frame, present, places = _padded(frame_of_atom[atoms], np.arange(len(atoms)), n_frames)
-        part = Part(
-            torch.as_tensor(atoms),
-            inputs.to(self.dtype),
-            in_frame,
-            present.to(self.dtype),
-            None,
-            None,
-        )
-        if isinstance(pairs, Products):
-            return part
-
-        own = np.flatnonzero(element_of_atom[pairs.centres] == element)
-        centres = np.searchsorted(atoms, pairs.centres[own])
-        derivatives = torch.as_tensor(pairs.derivatives)[..., :size]
-        if len(own) < len(derivatives):
-            derivatives = derivatives[own]
-        derivatives = (derivatives @ torch.as_tensor(matrix).T).to(self.dtype)
-
-        # A pair pushes its neighbour one way and its centre the other.
-        targets = np.concatenate([pairs.neighbours[own], pairs.centres[own]])
-        sources, _, slots = _padded(targets, np.tile(centres, 2), n_atoms)
-        directions = derivatives.new_zeros(sources.numel(), 3, size)
-        directions.index_add_(0, slots[: len(own)], derivatives, alpha=-1)
-        directions.index_add_(0, slots[len(own) :], derivatives)
-        forces = Slopes(
-            sources, directions.unflatten(0, sources.shape).transpose(1, 2).contiguous()
-        )
-
-        stress = None
-        if volumes is not None:
-            vectors = pairs.vectors[own] / volumes[frame_of_atom[pairs.centres[own]], None]
-            strained = derivatives[:, VOIGT[0]] * derivatives.new_tensor(vectors[:, VOIGT[1], None])
-            directions = derivatives.new_zeros(in_frame.numel(), 6, size)
-            directions.index_add_(0, places[centres], strained)
-            stress = Slopes(
-                in_frame, directions.unflatten(0, in_frame.shape).transpose(1, 2).contiguous()
-            )
-        return part._replace(forces=forces, stress=stress)
-
-
-def _volumes(frames: Sequence[Frame]) -> np.ndarray:
+def volumes_of(frames: Sequence[Frame]) -> np.ndarray:
     return np.array([frame.atoms.cell.volume or 1.0 for frame in frames])
-
-
-def _joined(frames: Sequence[PairJacobian]) -> PairJacobian:
-    starts = np.cumsum([0, *(len(frame.values) for frame in frames[:-1])])
-    moved = [
-        frame._replace(centres=frame.centres + start, neighbours=frame.neighbours + start)
-        for frame, start in zip(frames, starts, strict=True)
-    ]
-    return PairJacobian(*map(np.concatenate, zip(*moved, strict=True)))
-
-
-def _padded(rows: np.ndarray, items: np.ndarray, n_rows: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's distinct items, a mask of the entries in use, and each item's flat position."""
-    base = items.max(initial=0) + 1
-    distinct, inverse = np.unique(rows.astype(np.int64) * base + items, return_inverse=True)
-    row = distinct // base
-    column = np.arange(len(distinct)) - np.searchsorted(row, row)
-    table = np.zeros((n_rows, column.max(initial=0) + 1), dtype=np.int64)
-    used = np.zeros(table.shape, dtype=bool)
-    table[row, column], used[row, column] = distinct % base, True
-    positions = (row * table.shape[1] + column)[inverse]
-    return torch.as_tensor(table), torch.as_tensor(used), torch.as_tensor(positions)

@@ -11,6 +11,8 @@ import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, UqpotWarning
+from uqpot.potentials.data.functions import choose_descriptor
+from uqpot.potentials.settings import Architecture
 from uqpot.structures.labels import STRESS_UNITS, Frame
 from uqpot.structures.readers import blaming
 
@@ -19,7 +21,8 @@ _CONVINCING = 0.85  # correlation between predictions and labels
 _LARGEST_STRESS = 5.0  # eV/Å³, or 800 GPa
 
 
-def check_consistency(acsf: ACSF, frames: Sequence[Frame], use_stress: bool) -> None:
+def check_consistency(frames: Sequence[Frame], use_stress: bool) -> None:
+    acsf = choose_descriptor(frames, Architecture(descriptor="fast"))
     stresses = [np.abs(f.stress).max() for f in frames if f.stress is not None and use_stress]
     sample = _sample(frames)
     if sample:

@@ -26,7 +26,7 @@ def closest_contacts(
     descriptor: Neighbourhood, frames: Sequence[Frame], settings: Settings, start: Parameters | None
 ) -> np.ndarray | None:
     """(elements, elements), or None for no core. What a starting model has seen counts too."""
-    earlier, first_format = None if start is None else start.core, settings._version == 1
+    earlier, first_format = None if start is None else start.core, settings.in_first_format
     if not (settings.zbl or (first_format and earlier is not None)):
         return None
     closest = shortest_contacts(descriptor, frames, 1, inferred=not first_format)[..., 0]
@@ -42,7 +42,7 @@ def with_core(parameters: Parameters, closest: np.ndarray | None, settings: Sett
     """Each pair's core starts at the least margin at which its dimer repels all the way in."""
     if closest is None:
         return parameters
-    margins = _MARGINS[-1:] if settings._version == 1 else _MARGINS
+    margins = _MARGINS[-1:] if settings.in_first_format else _MARGINS
     core = margins[0] * closest
     for margin in margins[1:]:
         scans = _dimer_forces(Model._of(replace(parameters, core=core)), closest)

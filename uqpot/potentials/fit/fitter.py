@@ -104,7 +104,7 @@ class Fitter(ABC, Generic[Data, Potential]):
         return f"Member {index + 1} of {settings.n_members}" if several else "Fit"
 
     def _weights(self, settings: Settings) -> Weights:
-        return settings.weights
+        return Weights.given(settings)
 
     def _given_ridge(self, settings: Settings) -> float:
         return (settings.l2 or 0.0) * len(self._data.frames)

@@ -1,42 +1,17 @@
-"""Between a potential in torch and the frozen arrays of a model file."""
+"""The steps of freezing a potential that both kinds of descriptor share."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from uqpot.potentials.data import survey as preparation
-from uqpot.potentials.data.batched import FixedSet
+from uqpot.potentials.data import survey
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model import Model
-from uqpot.potentials.model_file import VARIANCE_OUTPUTS, ElementParameters, Parameters
+from uqpot.potentials.model_file import VARIANCE_OUTPUTS, Parameters
 from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
 from uqpot.uq.methods import Method
-from uqpot.uq.network import Network
-
-
-def deploy(
-    data: FixedSet,
-    potential: TrainablePotential,
-    networks: Sequence[Sequence[FrozenNetwork]],
-    units: tuple[float, float],
-    method: Method,
-) -> Parameters:
-    """``networks`` holds each element's members, all shaped like ``potential``'s networks."""
-    featuriser, layout, elements = data.featuriser, stored_layout(potential, method), []
-    for index, (shift, matrix) in enumerate(featuriser.input_maps):
-        members = (
-            stored_network(each, potential, layout).after(matrix) for each in networks[index]
-        )
-        reference = float(featuriser.reference_energies[index])
-        elements.append(ElementParameters(reference, shift, (*members,), data.novelty_maps[index]))
-    weights = (1 / len(networks[0]),) * len(networks[0])
-    # A last layer's spread grows in proportion to its features, and the error grows faster.
-    widens = method.posterior == "laplace"
-    return Parameters(
-        featuriser.descriptor, tuple(elements), weights, layout, units, novelty_widens=widens
-    )
 
 
 def stored_layout(potential: TrainablePotential, method: Method) -> Readout:
@@ -53,22 +28,6 @@ def stored_network(
     return replace(network, readout=rows)
 
 
-def thawed(
-    parameters: Parameters, member: int, data: FixedSet, energy_unit: float
-) -> TrainablePotential:
-    """One member's mean output, in terms of the inputs and reference energies of ``data``."""
-    networks, featuriser = [], data.featuriser
-    for element, new, reference in zip(
-        parameters.elements, featuriser.input_maps, featuriser.reference_energies, strict=True
-    ):
-        network = element.networks[member % len(element.networks)]
-        network = network.after(np.linalg.inv(new.matrix), new.shift - element.shift)
-        mean = network.readout[: parameters.readout.components].mean(axis=0, keepdims=True)
-        mean[0, -1] += element.reference_energy - reference
-        networks.append(Network.thaw(replace(network, readout=mean / energy_unit)))
-    return TrainablePotential(networks, energy_unit)
-
-
 def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:
     """A few sampled members miss the mean energy by a constant per atom, which this removes."""
     structures = ((frame.origin, frame.atoms) for frame in frames)
@@ -77,7 +36,7 @@ def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:
         None if frame.energy is None else each.checked()["energy"] - frame.energy
         for frame, each in zip(frames, predictions, strict=True)
     ]
-    biases = preparation.energies_per_element(parameters.descriptor, frames, errors)
+    biases = survey.energies_per_element(parameters.descriptor, frames, errors)
     elements = (
         replace(element, reference_energy=element.reference_energy - bias)
         for element, bias in zip(parameters.elements, biases, strict=True)

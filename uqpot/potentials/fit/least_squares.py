@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.potential import Prediction, TrainablePotential
+from uqpot.potentials.settings import Optimisation
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,15 @@ class Weights:
     stress: float
     size_exponent: float = 0.5
     huber: float | None = None
+
+    @classmethod
+    def given(cls, options: Optimisation) -> "Weights":
+        return cls(
+            options.energy_weight,
+            options.stress_weight,
+            options.energy_size_exponent,
+            options.huber,
+        )
 
     def of(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """For the energy, forces and stress, shaped like them; 0 where a label is missing."""

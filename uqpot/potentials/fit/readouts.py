@@ -7,7 +7,7 @@ from torch import Tensor
 
 from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.potentials.data.store import Batches
-from uqpot.potentials.fit.least_squares import MeanFit
+from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.settings import Settings
 from uqpot.uq.last_layer import fit_variance_row, laplace_offsets
@@ -92,7 +92,7 @@ def _laplace_rows(
     A potential's error comes from its form, not from noise in the labels, so the posterior as it
     stands is far too narrow. It is widened until it carries ``share`` of the training error.
     """
-    chunks = MeanFit(potential, batches, settings.weights).linearised(readout_only=True)
+    chunks = MeanFit(potential, batches, Weights.given(settings)).linearised(readout_only=True)
     # The posterior is widest where the curvature is least, which single precision rounds below 0.
     equations = normal_equations((errors.double(), rows.double()) for errors, rows in chunks)
     head, posterior = settings.combination

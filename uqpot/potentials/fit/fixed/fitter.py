@@ -9,15 +9,15 @@ from uqpot.errors import InputError
 from uqpot.optimisers.descent import Schedule
 from uqpot.optimisers.gauss_newton import LevenbergMarquardt
 from uqpot.optimisers.placement import seeded
-from uqpot.potentials.data.batched import FixedSet
 from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.fitter import Fitter, Start
-from uqpot.potentials.fit.freezing import deploy, thawed
-from uqpot.potentials.fit.least_squares import MeanFit
+from uqpot.potentials.fit.fixed.batches import FixedSet
+from uqpot.potentials.fit.fixed.freezing import deploy, thawed
+from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.objective import Objective, Watcher
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model_file import Parameters
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.settings import FIXED_SIZE, Settings
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 
@@ -59,7 +59,7 @@ class FixedFitter(Fitter[FixedSet, TrainablePotential]):
 
     def _usual_hidden(self, settings: Settings) -> tuple[int, ...]:
         n_inputs = sum(self._data.featuriser.descriptor.sizes)
-        size = settings.size or 1500
+        size = settings.size or FIXED_SIZE
         width = int(np.clip(size // n_inputs, 4, 24))
         if self._suits_newton((width + 1) * n_inputs, settings):
             return (width,)
@@ -70,12 +70,12 @@ class FixedFitter(Fitter[FixedSet, TrainablePotential]):
         return settings.optimiser == "gauss-newton" or (settings.optimiser is None and small)
 
     def _gauss_newton(self, start: Start, settings: Settings, title: str) -> Start:
-        problem = MeanFit(start.potential, self._data.batches, settings.weights)
+        problem = MeanFit(start.potential, self._data.batches, Weights.given(settings))
         last = LevenbergMarquardt(
             problem, settings.iterations, None if settings.l2 is None else start.ridge
         )
         watcher = Watcher(
-            Objective(start.potential, settings.weights, 1.0, start.units), self._data
+            Objective(start.potential, Weights.given(settings), 1.0, start.units), self._data
         )
         self.course.run(f"{title}, Gauss-Newton", last, watcher.measured)
         if last.n_steps == 0:

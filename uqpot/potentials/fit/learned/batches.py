@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from uqpot.descriptors.learned import Pairs, Shape
-from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data import survey
 from uqpot.potentials.data.batched import TrainingSet, sample_of
 from uqpot.potentials.data.batches import Batch, Batcher, Geometry
 from uqpot.potentials.fit.learned.recipe import Recipe
@@ -52,7 +52,7 @@ class PairSet(TrainingSet[PairFinder]):
         energies = [frame.energy for frame in frames]
         finder = PairFinder(
             descriptor=recipe.shape,
-            reference_energies=preparation.energies_per_element(recipe.shape, frames, energies),
+            reference_energies=survey.energies_per_element(recipe.shape, frames, energies),
             use_stress=settings.stress_weight > 0,
             group_weights=settings.group_weights,
         )

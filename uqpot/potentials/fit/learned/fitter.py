@@ -27,9 +27,7 @@ from uqpot.uq.network import Network
 # error as a share of the forces, up to a limit: what the model cannot describe is much alike
 # between atoms, so such data says less than its size suggests.
 _MOST_PRECISION, _LARGE_ERROR = 240.0, 0.075
-_FIRST_ENERGY_SHARE = (
-    0.25  # of its weight, since an energy's gradient is noisy until the rate falls
-)
+_FIRST_ENERGY_SHARE = 0.25  # of its weight: an energy's gradient is noisy until the rate falls
 _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 _TUNING = 0.5  # of the recipe's steps and rate
 _FINISHING = 0.5  # of those again
@@ -129,7 +127,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
 
     def _weights(self, settings: Settings) -> Weights:
         """An error as large as the forces themselves comes from a dimer or a wrong label."""
-        return replace(settings.weights, huber=settings.huber or _ROBUST * self._data.force_rms)
+        return replace(
+            Weights.given(settings), huber=settings.huber or _ROBUST * self._data.force_rms
+        )
 
     def _usual_epochs(self, share: float) -> int:
         n_atoms, n_batches = self._data.n_forces / 3, len(self._data.batches)

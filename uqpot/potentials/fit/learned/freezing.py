@@ -8,7 +8,7 @@ import torch
 
 from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
-from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data import survey
 from uqpot.potentials.fit.freezing import stored_layout, stored_network
 from uqpot.potentials.fit.learned.batches import PairSet
 from uqpot.potentials.fit.learned.potential import LearnedPotential
@@ -35,7 +35,7 @@ def deploy(
     descriptor = Learned(fits[0].shape, _array(torch.stack(tables)), _array(torch.stack(mixes)))
     layout, elements = stored_layout(fits[0], method), []
     references = data.featuriser.reference_energies + _array(fits[0].offsets)
-    for index, samples in enumerate(preparation.descriptor_samples(descriptor, data.wide_sample)):
+    for index, samples in enumerate(survey.descriptor_samples(descriptor, data.wide_sample)):
         shift, members = samples.mean(0), []
         for fit, own in zip(fits, networks, strict=True):
             scale, one_hot = _array(fit.scale), np.eye(len(references))[index]
@@ -63,14 +63,10 @@ def deploy(
 
 def thawed(parameters: Parameters, member: int, data: PairSet) -> LearnedPotential:
     """One fit's mean output, for the elements of ``data``. A new one starts as the likest."""
-    fit, shape, known = (
-        member % len(parameters.factors),
-        data.recipe.shape,
-        parameters.descriptor.elements,
-    )
-    activations = (
-        parameters.elements[0].networks[sum(parameters.networks_per_fit[:fit])].activations
-    )
+    fit = member % len(parameters.factors)
+    shape, known = data.recipe.shape, parameters.descriptor.elements
+    first_network = sum(parameters.networks_per_fit[:fit])
+    activations = parameters.elements[0].networks[first_network].activations
     stored = parameters.factors[fit]
     sources = [likest(element, known) for element in shape.elements]
     try:

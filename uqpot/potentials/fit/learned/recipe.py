@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from uqpot.descriptors.learned import Shape
-from uqpot.potentials.data import survey as preparation
+from uqpot.potentials.data import survey
 from uqpot.potentials.data.contacts import shortest_contacts
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.settings import Architecture
 from uqpot.structures.labels import Frame
 
 
@@ -50,19 +50,20 @@ class Recipe(NamedTuple):
 
 
 def choose_recipe(
-    frames: Sequence[Frame], settings: Settings, cutoff: float | None = None
+    frames: Sequence[Frame], settings: Architecture, cutoff: float | None = None
 ) -> Recipe:
     (neighbours, place), reach = _PRESETS[settings.preset], _CUTOFF_RANGE[1]
-    elements = preparation.elements_of(frames)
-    nearest, enclosing = preparation.distances_to(frames, settings.neighbours or neighbours, reach)
+    elements = survey.elements_of(frames)
+    ranks = 1, _FEW_NEIGHBOURS, settings.neighbours or neighbours
+    nearest, few, enclosing = survey.distances_to(frames, ranks, reach)
     wide = min(np.median(enclosing), max(_MOLECULAR_CUTOFF, _MOST_BONDS * np.median(nearest)))
     cutoff = cutoff or settings.cutoff or round(float(np.clip(wide, *_CUTOFF_RANGE)), 2)
-    preparation.check_bonded(nearest, cutoff, reach)
+    survey.check_bonded(nearest, cutoff, reach)
 
     def shape_of(size: _Size) -> Shape:
         return Shape(elements, cutoff, _INTERVALS, *size[:4])
 
-    sparse = np.median(preparation.distances_to(frames, _FEW_NEIGHBOURS, reach)[1]) > cutoff
+    sparse = np.median(few) > cutoff
     forces = np.concatenate([frame.forces for frame in frames if frame.forces is not None])
     varied = len(forces) * np.sqrt(np.mean(forces**2)) > _MUCH_DATA
     size = _SIZES[place + int(sparse or varied)]

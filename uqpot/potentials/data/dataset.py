@@ -1,0 +1,110 @@
+"""The first stages of training: read the frames, screen them, and split them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from uqpot.descriptors.searched import Allowance, Searched
+from uqpot.errors import InputError, unknown_name
+from uqpot.potentials.data.consistency import check_consistency
+from uqpot.potentials.data.survey import elements_of
+from uqpot.potentials.settings import Hardware, Labels, Optimisation, Settings
+from uqpot.structures import screening
+from uqpot.structures.labels import Frame
+from uqpot.structures.readers import Data, read_frames
+from uqpot.structures.splits import folds, sparing
+
+_FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
+_CROSS_FOLDS = 4
+_LISTS_SHARE = 0.03  # of memory_gb, for neighbour lists
+Fold = tuple[list[Frame], list[Frame]]  # the frames kept, and those left out
+
+
+class Dataset(NamedTuple):
+    """σ is calibrated on ``held_out``, or with none by cross-validation over ``folds``."""
+
+    frames: list[Frame]
+    held_out: list[Frame]
+    folds: Sequence[Fold] = ()
+    lent: bool = False  # whether the held-out frames may be trained on once they have served
+
+    @property
+    def all(self) -> list[Frame]:
+        return [*self.frames, *self.held_out]
+
+
+def read(data: Data | list[Frame], valid: Data | list[Frame] | None, labels: Labels) -> Dataset:
+    frames = read_frames(data, labels.label_keys, labels.units)
+    return Dataset(
+        frames, [] if valid is None else read_frames(valid, labels.label_keys, labels.units)
+    )
+
+
+def keeping_neighbours(dataset: Dataset, hardware: Hardware) -> Dataset:
+    """From here on a frame's neighbours are found once, for as many frames as memory allows."""
+    allowance = Allowance(_LISTS_SHARE * hardware.memory_gb * 1e9)
+    frames, held_out = (
+        [replace(frame, atoms=Searched.of(frame.atoms, allowance)) for frame in part]
+        for part in dataset[:2]
+    )
+    return dataset._replace(frames=frames, held_out=held_out)
+
+
+def screen(dataset: Dataset, options: Optimisation) -> Dataset:
+    """Refuses labels that cannot be fitted, and warns of those that look wrong."""
+    check_labels(dataset.frames, options)
+    screening.screen(dataset.all)
+    screening.warn_of_shared(dataset.frames, dataset.held_out, "validation")
+    check_consistency(dataset.frames, options.stress_weight > 0)
+    return dataset
+
+
+def split(dataset: Dataset, settings: Settings, hold_out: bool = False) -> Dataset:
+    """With ``hold_out``, as in a search, some of even a few frames are held out for good."""
+    frames, few = dataset.frames, len(dataset.frames) < _FEWEST_TO_HOLD_OUT
+    if dataset.held_out:
+        return dataset
+    if hold_out or not few:
+        by_group = not settings.in_first_format
+        for kept, left_out in splits(frames, 5 if few else 10, settings.seed, few, by_group):
+            return Dataset(kept, left_out, lent=settings.is_learned and not hold_out)
+    return Dataset(frames, [], list(splits(frames, _CROSS_FOLDS, settings.seed, required=True)))
+
+
+def splits(
+    frames: Sequence[Frame],
+    n_folds: int,
+    seed: int,
+    required: bool = False,
+    by_group: bool = False,
+) -> Iterator[Fold]:
+    """Each fold that can be left out without losing an element or a kind of label. With
+    ``by_group``, no fold takes most of a group or of a set of elements."""
+    assigned, elements = folds(frames, n_folds, seed), elements_of(frames)
+    for fold in np.unique(assigned):
+        out = sparing(frames, assigned == fold) if by_group else assigned == fold
+        kept = [frame for frame, is_out in zip(frames, out, strict=True) if not is_out]
+        with_forces = [frame for frame in kept if frame.forces is not None]
+        complete = with_forces and elements_of(with_forces) == elements
+        if complete and out.any() and any(frame.energy is not None for frame in kept):
+            required = False
+            yield kept, [frame for frame, is_out in zip(frames, out, strict=True) if is_out]
+    if required:
+        raise InputError(
+            "No frame can be held out to calibrate σ while the rest keep every element, energies "
+            "and forces. Add frames, or give some with --valid."
+        )
+
+
+def check_labels(frames: Sequence[Frame], options: Optimisation) -> None:
+    forces = [frame.forces for frame in frames if frame.forces is not None]
+    if not forces or not np.abs(np.concatenate(forces)).max() > 1e-8:
+        raise InputError("Every force is zero. Add frames with displaced atoms.")
+    with_forces = elements_of([frame for frame in frames if frame.forces is not None])
+    if lacking := set(elements_of(frames)).difference(with_forces):
+        raise InputError(f"No frame has forces on {', '.join(sorted(lacking))}. Add some.")
+    groups = {frame.group() or "" for frame in frames} - {""}
+    for name in options.group_weights.keys() - groups:
+        raise unknown_name("config_type in group_weights", name, sorted(groups))
