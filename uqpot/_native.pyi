@@ -107,5 +107,5 @@ class Engine:
         virials: bool,
         sigma: bool,
         novelty: bool,
-        channels: bool = False,
     ) -> dict[str, np.ndarray]: ...
+    def departures(self, neighbours: Neighbours) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

@@ -8,34 +8,9 @@
 #include "core/model.hpp"
 #include "core/neighbours.hpp"
 #include "core/parallel.hpp"
+#include "core/spread.hpp"
 
 namespace uqpot {
-
-namespace {
-
-// Turns the networks' own energies and forces into departures from their mean, whose squares add
-// up to their variance.
-void centre_members(const Model& model, const Sites& sites, const Outputs& outputs) {
-  const int n = int(model.network_weights.size());
-  if (n == 1 || !outputs.spreads) return;
-  const double scale = 1 / std::sqrt(n);
-  const auto centre = [=](double* first, int step) {
-    double mean = 0;
-    for (int k = 0; k < n; ++k) mean += first[k * step] / n;
-    for (int k = 0; k < n; ++k) first[k * step] = (first[k * step] - mean) * scale;
-  };
-  for (int index = 0; index < sites.n_centres; ++index) {
-    const std::size_t site = sites.centres[index];
-    centre(outputs.spreads + site * model.spread.size() + SpreadLayout::kChannels, 1);
-  }
-  for (std::size_t site = 0; outputs.channel_forces && site < std::size_t(sites.n_sites); ++site) {
-    for (int axis = 0; axis < 3; ++axis) {
-      centre(outputs.channel_forces + 3 * site * model.spread.channels() + axis, 3);
-    }
-  }
-}
-
-}  // namespace
 
 struct Engine::State {
   State(std::string_view bytes, bool double_precision, int threads)
@@ -51,6 +26,7 @@ struct Engine::State {
   const char* kernels_name = backend.name;
   std::unique_ptr<DevicePotential> gpu;
   double gpu_seconds = 0;
+  std::vector<double> forces;  // for a twin whose host wants sigma alone
 };
 
 Engine::Engine(const char* bytes, std::size_t size, bool double_precision, int threads)
@@ -76,7 +52,7 @@ void Engine::verify() {
   const std::unique_ptr<cpu::PotentialKernel> kernel(
       state_->backend.potential(state_->model, true));
   kernel->run(list.sites(), {0, n}, outputs);
-  centre_members(state_->model, list.sites(), outputs);
+  form_departures(state_->model, list.sites(), outputs);
 
   const auto compare = [&](const char* name, std::vector<int> shape, const auto& found) {
     const std::vector<double>& stored = file.tensor(name, shape).values;
@@ -104,11 +80,16 @@ void Engine::use_gpu(const char* library, int index, bool wrap) {
 
 double Engine::gpu_seconds() const { return state_->gpu_seconds; }
 
-void Engine::evaluate(const Sites& sites, const Outputs& outputs) {
+void Engine::evaluate(const Sites& sites, const Outputs& wanted) {
   State& state = *state_;
+  Outputs outputs = wanted;
+  if (takes_difference(state.model, outputs) && !outputs.forces) {
+    state.forces.assign(3 * std::size_t(sites.n_sites) + 1, 0.0);
+    outputs.forces = state.forces.data();
+  }
   if (state.gpu) {
     state.gpu_seconds = state.gpu->run(sites, outputs);
-    return centre_members(state.model, sites, outputs);
+    return form_departures(state.model, sites, outputs);
   }
   const int n_threads = thread_count(state.threads, sites.n_centres);
   while (int(state.kernels.size()) < n_threads) {
@@ -118,7 +99,7 @@ void Engine::evaluate(const Sites& sites, const Outputs& outputs) {
   const std::vector<SharedSum> sums{{outputs.forces, 3 * n},
                                     {outputs.virials, 9 * n},
                                     {outputs.centroid_virials, 9 * n},
-                                    {outputs.channel_forces, 3 * n * spread().channels()}};
+                                    {outputs.channel_forces, 3 * n * spread().held(outputs).count}};
   state.parallel.run(n_threads, sites.n_centres, sums,
                      [&](int thread, cpu::Range range, double* const* own) {
                        Outputs part = outputs;
@@ -128,28 +109,14 @@ void Engine::evaluate(const Sites& sites, const Outputs& outputs) {
                        part.channel_forces = own[3];
                        state.kernels[thread]->run(sites, range, part);
                      });
-  centre_members(state.model, sites, outputs);
+  form_departures(state.model, sites, outputs);
 }
 
-void Engine::force_variances(int element, const double* record, const double* channel_forces,
-                             double novelty, Variance* axes) const {
-  const SpreadLayout& layout = state_->model.spread;
-  const double scale = state_->model.elements[element].force_scale;
-  const double widened = novelty_widens() ? scale * std::max(novelty, 1.0) : scale;
-  for (int axis = 0; axis < 3; ++axis) {
-    const double* forces = channel_forces + axis;
-    double epistemic = 0, aleatoric = record[SpreadLayout::kForceVariance + axis];
-    for (int k = 0; k < layout.members; ++k) epistemic += forces[3 * k] * forces[3 * k];
-    for (int mixture = 0; mixture < layout.mixtures; ++mixture) {
-      const int first = layout.members + mixture * layout.components;
-      const double* weights = record + SpreadLayout::kChannels;
-      double mean = 0;
-      for (int k = first; k < first + layout.components; ++k) mean += weights[k] * forces[3 * k];
-      for (int k = first; k < first + layout.components; ++k) {
-        aleatoric += weights[k] * (forces[3 * k] - mean) * (forces[3 * k] - mean) / layout.mixtures;
-      }
-    }
-    axes[axis] = {epistemic * widened * widened, aleatoric * scale * scale};
+void Engine::force_variances(const Sites& sites, const Outputs& outputs, Variance* axes) const {
+#pragma omp parallel for num_threads(thread_count(state_->threads, sites.n_centres))
+  for (int index = 0; index < sites.n_centres; ++index) {
+    const std::size_t site = sites.centres[index];
+    set_force_variances(state_->model, sites, outputs, site, axes + 3 * site);
   }
 }
 

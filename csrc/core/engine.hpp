@@ -34,10 +34,10 @@ class Engine {
   // Throws GeometryError or DeviceError.
   void evaluate(const Sites& sites, const Outputs& outputs);
 
-  // For each axis, from an atom's spread record and its channel forces, ghosts included.
-  // `novelty` is the atom's if novelty_widens(), and is otherwise ignored.
-  void force_variances(int element, const double* spread, const double* channel_forces,
-                       double novelty, Variance* axes) const;
+  // Sets each centre's row of `axes` (sites, 3), from its spread record, its channel forces, and
+  // its novelty if novelty_widens(). The host has summed the ghosts' channel forces onto their
+  // owners and, for a twin, copied the sums back to the ghosts.
+  void force_variances(const Sites& sites, const Outputs& outputs, Variance* axes) const;
 
   // From spread records summed over the atoms.
   Variance energy_variance(const double* summed_spread) const;

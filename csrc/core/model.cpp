@@ -5,6 +5,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "math/repulsion.hpp"
+
 namespace uqpot {
 namespace {
 
@@ -109,8 +111,8 @@ Network read_network(const TensorFile& file, const std::string& name, int n_inpu
   return network;
 }
 
-std::vector<CorePair> read_core(const TensorFile& file, const Descriptor& descriptor) {
-  std::vector<CorePair> pairs;
+std::vector<PairTerm> read_core(const TensorFile& file, const Descriptor& descriptor) {
+  std::vector<PairTerm> pairs;
   if (!file.has("core.closest")) return pairs;
   const int n = int(descriptor.plans.size());
   const std::vector<double>& numbers = file.tensor("core.atomic_numbers", {n}).values;
@@ -121,9 +123,22 @@ std::vector<CorePair> read_core(const TensorFile& file, const Descriptor& descri
     }
     const double a = 1 + checked_index(numbers[k / n] - 1, kMaxElements, "an atomic number"),
                  b = numbers[k % n];
-    pairs.push_back({a * b, 0.46850 / (std::pow(a, 0.23) + std::pow(b, 0.23)), closest[k]});
+    pairs.push_back(math::CorePair::term(a, b, closest[k]));
   }
   return pairs;
+}
+
+// Each reader gives a term for every pair of elements, or none if the file lacks its kind.
+AddedTerms read_added_terms(const TensorFile& file, const Descriptor& descriptor) {
+  const std::vector<PairTerm> kinds[] = {read_core(file, descriptor)};
+  AddedTerms added;
+  for (const std::vector<PairTerm>& own : kinds) added.per_pair += !own.empty();
+  for (std::size_t pair = 0; pair < descriptor.plans.size() * descriptor.plans.size(); ++pair) {
+    for (const std::vector<PairTerm>& own : kinds) {
+      if (!own.empty()) added.terms.push_back(own[pair]);
+    }
+  }
+  return added;
 }
 
 // Calls visit(function, weight) for each weight of `map` that reads the descriptor.
@@ -167,7 +182,7 @@ Model::Model(const TensorFile& file)
           learned ? Descriptor(int(elements.size()), learned->shape.width(), learned->shape.cutoff)
                   : read_descriptor(file, int(elements.size()))),
       network_weights(file.tensor("network_weights", {kAny}).values),
-      core(read_core(file, descriptor)),
+      added(read_added_terms(file, descriptor)),
       variance_units{read_positive(file, "energy_variance_unit"),
                      read_positive(file, "force_variance_unit")},
       novelty_widens(file.number("novelty_widens") != 0),
@@ -184,6 +199,10 @@ Model::Model(const TensorFile& file)
   spread.mixtures = readout.components > 1 ? n_networks : 0;
   spread.components = readout.components;
   spread.has_variance = readout.has_variance;
+  spread.twin = file.has("twin") && file.number("twin") != 0;
+  if (spread.twin && (network_weights != std::vector{1.0, 0.0} || readout.components > 1)) {
+    throw std::invalid_argument("a twin needs two plain networks, of which the first predicts");
+  }
   checked_index(spread.channels(), kMaxChannels + 1, "the count of members and components");
 
   for (std::size_t index = 0; index < elements.size(); ++index) {

@@ -49,9 +49,17 @@ struct ElementModel {
   double force_scale;  // calibration: multiplies the raw sigma
 };
 
-// The short-range core of a pair of elements: see math/repulsion.hpp.
-struct CorePair {
-  double charge_product, screening_length, closest;
+// A function of one pair's distance that is added to the centre's energy: see math/terms.hpp.
+struct PairTerm {
+  enum Kind { kCore } kind;
+  double reach;          // It has no effect from here on.
+  double parameters[3];  // as the kind's formula names them
+};
+
+// All that is added to the networks' energy. Every pair of elements has the same kinds, in order.
+struct AddedTerms {
+  int per_pair = 0;
+  std::vector<PairTerm> terms;  // (centre's element, neighbour's element, per_pair)
 };
 
 struct Model {
@@ -62,7 +70,7 @@ struct Model {
   Descriptor descriptor;            // with no functions if the descriptor is learned
   std::vector<int> first_networks;  // of each fit, whose values they read, and one past the last
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
-  std::vector<CorePair> core;           // (elements, elements), or empty
+  AddedTerms added;
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs

@@ -310,6 +310,12 @@ void NeighbourList::search(int n_atoms) {
   }
 }
 
+void NeighbourList::unfold(double* rows, int width) const {
+  for (std::size_t site = sites_.n_centres; site < std::size_t(sites_.n_sites); ++site) {
+    std::copy_n(rows + std::size_t(owners_[site]) * width, width, rows + site * width);
+  }
+}
+
 void NeighbourList::fold(double* rows, int width) const {
   for (std::size_t site = sites_.n_centres; site < owners_.size(); ++site) {
     double* owner = rows + std::size_t(owners_[site]) * width;

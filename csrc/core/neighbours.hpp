@@ -40,6 +40,8 @@ class NeighbourList {
 
   // Adds each ghost's row of `width` numbers to its owner's.
   void fold(double* rows, int width) const;
+  // Gives each ghost a copy of its owner's row.
+  void unfold(double* rows, int width) const;
 
  private:
   bool within_skin(int n_atoms, const Vec3* positions, const Mat3& cell) const;

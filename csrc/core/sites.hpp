@@ -34,21 +34,38 @@ struct Outputs {
   double* forces = nullptr;            // (sites, 3)
   double* virials = nullptr;           // (sites, 3, 3), each pair shared equally; needs forces
   double* centroid_virials = nullptr;  // (sites, 3, 3), each pair on the neighbour; needs forces
-  double* channel_forces = nullptr;    // (sites, SpreadLayout::channels(), 3); needs spreads
+  double* channel_forces = nullptr;    // (sites, SpreadLayout::held(), 3); needs spreads
+
+  bool every_channel = false;  // or only those that force sigma needs
+};
+
+struct Channels {
+  int first = 0, count = 0;
+
+  constexpr bool has(int channel) const { return first <= channel && channel < first + count; }
 };
 
 // Uncertainty flows through channels: first the members, as departures from the mean whose squares
 // add up to the epistemic variance, then the components of any mixtures. An atom's spread record
 // holds its raw energy variance, three raw force variances, and one number per channel: the
 // member's energy, or the component's weight.
+//
+// A twin's force sigma needs one channel alone: the second network's forces less the model's.
 struct SpreadLayout {
   static constexpr int kEnergyVariance = 0, kForceVariance = 1, kChannels = 4;
   int members = 0;
   int mixtures = 0, components = 0;  // components per mixture
-  bool has_variance = false;
+  bool has_variance = false, twin = false;
 
   constexpr int channels() const { return members + mixtures * components; }
   constexpr int size() const { return kChannels + channels(); }
+  constexpr int force_channels() const { return twin ? 1 : channels(); }
+
+  // The channels whose forces `outputs` takes.
+  constexpr Channels held(const Outputs& outputs) const {
+    if (!outputs.channel_forces) return {};
+    return twin && !outputs.every_channel ? Channels{1, 1} : Channels{0, channels()};
+  }
 };
 
 // The GPU that was asked for is missing, or has failed.

@@ -18,7 +18,8 @@ class Heads {
   }
 
   // Sets `energy`, and as asked `spread` and `seeds`: see math::Heads.
-  void run(int element, int fit, const V* inputs, bool with_spread, bool with_seeds) {
+  void run(int element, int fit, const V* inputs, bool with_spread, bool with_seeds,
+           Channels channels) {
     struct {
       NetworkRunner<V>& runner;
       const std::vector<PackedNetwork<V>>& networks;
@@ -32,11 +33,12 @@ class Heads {
       }
     } runner{runner_, networks_[element], inputs};
     const int size = model_.descriptor.plans[element].size;
-    const std::size_t n_sets = 1 + (with_spread ? model_.spread.channels() : 0);
+    const std::size_t n_sets = 1 + channels.count;
     energy = math::Heads<V, V*>{layout_,
                                 size,
                                 with_spread,
                                 with_seeds,
+                                channels,
                                 spread.reserve(model_.spread.size()),
                                 seeds.reserve(n_sets * size),
                                 gradient_.reserve(size),

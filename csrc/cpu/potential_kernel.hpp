@@ -4,8 +4,8 @@
 
 #include "cpu/functions.hpp"
 #include "cpu/heads.hpp"
-#include "cpu/repulsion.hpp"
 #include "cpu/scatter.hpp"
+#include "cpu/terms.hpp"
 
 namespace uqpot::cpu {
 namespace {
@@ -20,13 +20,13 @@ class VectorPotentialKernel final : public PotentialKernel {
         block_(model.descriptor),
         functions_(model, block_),
         heads_(model),
-        repulsion_(model, block_) {}
+        terms_(model, block_) {}
 
   void run(const Sites& sites, Range range, const Outputs& outputs) override {
-    n_channels_ = outputs.channel_forces ? model_.spread.channels() : 0;
+    channels_ = model_.spread.held(outputs);
     block_.sweep(sites, range, [&] {
-      repulsion_.find(sites);
-      gradients_.reserve((1 + n_channels_) * block_.stride());
+      terms_.find(sites);
+      gradients_.reserve((1 + channels_.count) * block_.stride());
       V energy{};
       started_ = false;
       for (int fit = 0; fit + 1 < int(model_.first_networks.size()); ++fit) {
@@ -35,7 +35,7 @@ class VectorPotentialKernel final : public PotentialKernel {
           energy += run_fit(fit, outputs);
         }
       }
-      energy = repulsion_.energies(energy);
+      energy = terms_.energies(energy);
       const double reference = model_.elements[block_.element].reference_energy;
       if (outputs.energies) store(&energy, 1, outputs.energies, reference);
       if (outputs.spreads) store(heads_.spread.data(), model_.spread.size(), outputs.spreads);
@@ -50,20 +50,21 @@ class VectorPotentialKernel final : public PotentialKernel {
     const std::vector<double>& shift = model_.elements[block_.element].shift;
     V* inputs = functions_.values(fit);
     for (int k = 0; k < block_.plan->size; ++k) inputs[k] -= math::Scalar<V>(shift[k]);
-    const bool with_seeds = outputs.forces || n_channels_ > 0;
-    heads_.run(block_.element, fit, inputs, outputs.spreads, with_seeds);
+    const bool with_seeds = outputs.forces || channels_.count > 0;
+    heads_.run(block_.element, fit, inputs, outputs.spreads, with_seeds, channels_);
     if (fit == 0 && outputs.novelty) {
       const V novelty = heads_.novelty(block_.element, inputs);
       store(&novelty, 1, outputs.novelty);
     }
-    if (with_seeds) add_gradients(fit, outputs.forces);
+    const bool moves_atoms = layout_.moves_atoms(first(fit), first(fit + 1));
+    if (with_seeds) add_gradients(fit, outputs.forces && moves_atoms);
     return heads_.energy;
   }
 
   // Set 0 is the energy's, to which every fit adds. Each channel's set comes from one fit.
   void add_gradients(int fit, bool with_forces) {
     V* const seeds = heads_.seeds.data();
-    repulsion_.fade(seeds);
+    terms_.fade(seeds);
     if (with_forces && started_) {
       Pull<V>* own = added_.reserve(block_.stride());
       functions_.gradients(seeds, 1, own);
@@ -74,16 +75,16 @@ class VectorPotentialKernel final : public PotentialKernel {
     }
     const auto is_due = [&](int set) {
       if (set == 0) return with_forces && !started_;
-      const int network = layout_.network_of(set - 1);
+      const int network = layout_.network_of(channels_.first + set - 1);
       return first(fit) <= network && network < first(fit + 1);
     };
-    for (int begin = 0, end = 0; begin <= n_channels_; begin = ++end) {
-      while (end <= n_channels_ && is_due(end)) ++end;
+    for (int begin = 0, end = 0; begin <= channels_.count; begin = ++end) {
+      while (end <= channels_.count && is_due(end)) ++end;
       if (end == begin) continue;
       functions_.gradients(seeds + begin * block_.plan->size, end - begin,
                            &gradients_[begin * block_.stride()]);
     }
-    started_ = true;
+    started_ |= with_forces;
   }
 
   void store(const V* columns, std::size_t width, double* out, double offset = 0) const {
@@ -97,16 +98,16 @@ class VectorPotentialKernel final : public PotentialKernel {
     Pull<V>* const gradients = gradients_.data();
     if (outputs.forces) {
       if (!started_) std::fill_n(gradients, block_.stride(), Pull<V>{});
-      repulsion_.add_gradients(gradients);
+      terms_.add_gradients(gradients);
       add_forces(block_, gradients, outputs.forces);
       if (outputs.virials) add_virials(block_, sites, gradients, 0.5, outputs.virials);
       if (outputs.centroid_virials) {
         add_virials(block_, sites, gradients, 1.0, outputs.centroid_virials);
       }
     }
-    if (n_channels_ == 0) return;
-    V* totals = totals_.reserve(3 * n_channels_);
-    add_set_forces(block_, gradients + block_.stride(), n_channels_, totals,
+    if (channels_.count == 0) return;
+    V* totals = totals_.reserve(3 * channels_.count);
+    add_set_forces(block_, gradients + block_.stride(), channels_.count, totals,
                    outputs.channel_forces);
   }
 
@@ -115,8 +116,8 @@ class VectorPotentialKernel final : public PotentialKernel {
   Block<V> block_;
   Described functions_;
   Heads<V> heads_;
-  Repulsion<V> repulsion_;
-  int n_channels_ = 0;
+  Terms<V> terms_;
+  Channels channels_;
   bool started_ = false;  // whether a fit has set the energy's gradients for this block
   Scratch<Pull<V>> gradients_, added_;
   Scratch<V> totals_;

@@ -99,7 +99,8 @@ class Potential final : public DevicePotential {
         launcher_(model.descriptor),
         networks_{launcher_.uploader.elements(model), math::HeadsLayout::of(model),
                   std::max(model.descriptor.width, model.readout.size()), 0} {
-    networks_.core = launcher_.uploader.upload(model.core);
+    networks_.terms_per_pair = model.added.per_pair;
+    networks_.terms = launcher_.uploader.upload(model.added.terms).items;
     networks_.first_networks = launcher_.uploader.upload(model.first_networks);
     if (model.learned) launcher_.common.learned = launcher_.uploader.learned(*model.learned);
     networks_.layout.network_weights = launcher_.uploader.upload(model.network_weights).items;
@@ -131,8 +132,9 @@ class Potential final : public DevicePotential {
         {&Outputs::forces, 3 * n},
         {&Outputs::virials, 9 * n},
         {&Outputs::centroid_virials, 9 * n},
-        {&Outputs::channel_forces, 3 * n * spread.channels()}};
+        {&Outputs::channel_forces, 3 * n * spread.held(outputs).count}};
     Outputs results;
+    results.every_channel = outputs.every_channel;
     for (int k = 0; k < kArrays; ++k) {
       if (outputs.*arrays[k].first)
         results.*arrays[k].first = results_[k].zeroed(arrays[k].second, stream);

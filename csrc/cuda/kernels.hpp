@@ -7,7 +7,7 @@
 #include "cuda/moments.hpp"
 #include "cuda/network.hpp"
 #include "cuda/triplets.hpp"
-#include "math/repulsion.hpp"
+#include "math/terms.hpp"
 
 namespace uqpot::cuda {
 
@@ -86,7 +86,8 @@ struct Networks {
   Span<typename Tables<Real>::Element> elements;
   math::HeadsLayout layout;
   int widest, n_units;
-  Span<CorePair> core{};
+  int terms_per_pair = 0;
+  const PairTerm* terms = nullptr;  // as in AddedTerms
   Span<int> first_networks{};
 };
 
@@ -106,12 +107,9 @@ struct PotentialBody {
   UQPOT_MEMBER Scratch deal(Dealer<Real>& reals, Dealer<int>& ints) const {
     const std::size_t size = common.most.functions;
     const SpreadLayout& spread = networks.layout.spread;
-    return {{common, reals, ints},
-            {networks.widest, networks.n_units, reals},
-            reals.take(spread.size()),
-            reals.take(size * (1 + (outputs.spreads ? spread.channels() : 0))),
-            reals.take(size),
-            reals.take(networks.layout.mixing_size())};
+    return {{common, reals, ints},     {networks.widest, networks.n_units, reals},
+            reals.take(spread.size()), reals.take(size * (1 + spread.held(outputs).count)),
+            reals.take(size),          reals.take(networks.layout.mixing_size())};
   }
 
   UQPOT_MEMBER void operator()(int thread, int n_threads) const {
@@ -124,36 +122,40 @@ struct PotentialBody {
     }
   }
 
-  UQPOT_MEMBER const CorePair& pair_of(const Environment<Real>& around, int slot) const {
-    return networks
-        .core[around.element * networks.elements.size + common.sites.elements[around.sites[slot]]];
+  UQPOT_MEMBER Span<PairTerm> terms_of(const Environment<Real>& around, int slot) const {
+    const int other = common.sites.elements[around.sites[slot]], count = networks.terms_per_pair;
+    return {networks.terms + (around.element * networks.elements.size + other) * count, count};
   }
 
   UQPOT_MEMBER void run_centre(Scratch& own) const {
     const Environment<Real>& around = own.functions.around;
     const std::size_t centre = around.centre, n_spreads = networks.layout.spread.size();
     own.runner.element = &networks.elements[around.element];
-    math::Core core;
-    for (int slot = 0; networks.core.size > 0 && slot < around.n_slots; ++slot) {
-      core.include(pair_of(around, slot), around.slots.r(slot));
+    math::AtomTerms atom;
+    for (int slot = 0; networks.terms_per_pair > 0 && slot < around.n_slots; ++slot) {
+      for (const PairTerm& term : terms_of(around, slot)) atom.include(term, around.slots.r(slot));
     }
     for (int fit = 0; fit + 1 < networks.first_networks.size; ++fit) {
       const int first = networks.first_networks[fit], end = networks.first_networks[fit + 1];
       const bool for_novelty = fit == 0 && outputs.novelty;
       if (!outputs.spreads && !for_novelty && !networks.layout.moves_atoms(first, end)) continue;
       own.functions.set_values(fit);
-      core.network += run_networks(own, first, end);
+      atom.network += run_networks(own, first, end);
       if (for_novelty) outputs.novelty[centre] = own.runner.novelty();
-      add_derivatives(own, first, end, Real(core.fade));
+      add_derivatives(own, first, end, Real(atom.fade));
     }
-    if (outputs.forces && (core.fade < 1 || core.repelled > 0)) {
+    if (outputs.forces && atom.any) {
       for (int slot = 0; slot < around.n_slots; ++slot) {
-        around.pulls.set(slot, {}, Real(core.slope(pair_of(around, slot), around.slots.r(slot))));
+        double slope = 0;
+        for (const PairTerm& term : terms_of(around, slot)) {
+          slope += atom.slope(term, around.slots.r(slot));
+        }
+        around.pulls.set(slot, {}, Real(slope));
       }
       add_forces(around);
     }
     if (outputs.energies)
-      outputs.energies[centre] = own.runner.element->reference_energy + core.energy();
+      outputs.energies[centre] = own.runner.element->reference_energy + atom.energy();
     for (std::size_t k = 0; outputs.spreads && k < n_spreads; ++k)
       outputs.spreads[centre * n_spreads + k] = own.spread[int(k)];
   }
@@ -166,6 +168,7 @@ struct PotentialBody {
                                             size,
                                             outputs.spreads != nullptr,
                                             outputs.forces || outputs.channel_forces,
+                                            networks.layout.spread.held(outputs),
                                             own.spread,
                                             own.seeds,
                                             own.gradient,
@@ -176,16 +179,17 @@ struct PotentialBody {
   // Of the networks from `first` to `end`: their share of the forces, and their own channels.
   UQPOT_MEMBER void add_derivatives(const Scratch& own, int first, int end, Real fade) const {
     const Environment<Real>& around = own.functions.around;
-    const int n_channels = outputs.channel_forces ? networks.layout.spread.channels() : 0;
-    for (int k = 0; outputs.forces && fade < 1 && k < around.plan->size; ++k) own.seeds[k] *= fade;
-    for (int set = outputs.forces ? 0 : 1; set <= n_channels; ++set) {
-      const int network = set == 0 ? first : networks.layout.network_of(set - 1);
+    const Channels channels = networks.layout.spread.held(outputs);
+    const bool with_forces = outputs.forces && networks.layout.moves_atoms(first, end);
+    for (int k = 0; with_forces && fade < 1 && k < around.plan->size; ++k) own.seeds[k] *= fade;
+    for (int set = with_forces ? 0 : 1; set <= channels.count; ++set) {
+      const int network = set == 0 ? first : networks.layout.network_of(channels.first + set - 1);
       if (network < first || network >= end) continue;
       own.functions.set_pulls(own.seeds + set * around.plan->size);
       if (set == 0) {
         add_forces(around);
       } else {
-        around.scatter(-1, outputs.channel_forces + 3 * (set - 1), 3 * n_channels);
+        around.scatter(-1, outputs.channel_forces + 3 * (set - 1), 3 * channels.count);
       }
     }
   }

@@ -21,13 +21,14 @@ void SigmaPart::require_of(const uqpot::Engine& engine, Error* error) const {
   }
   if (!aleatoric && !has_members) {
     error->all(FLERR,
-               "This uqpot model has no epistemic part. These methods have one: laplace, "
+               "This uqpot model has no epistemic part. These methods have one: twin, laplace, "
                "ensemble, dropout, bnn, variational, shallow");
   }
   if (!epistemic && !has_variance) {
-    error->all(FLERR,
-               "This uqpot model has no aleatoric part. These methods have one: laplace, mve, "
-               "mdn, bnn, variational");
+    error->all(
+        FLERR,
+        "This uqpot model has no aleatoric part. These methods have one: twin, laplace, mve, "
+        "mdn, bnn, variational");
   }
 }
 
@@ -71,7 +72,8 @@ void ComputeUqpotAtom::init() {
   if (fields_[0].kind == Field::kSpread) return;  // It may outlive its compute uqpot/energy.
   const PairUqpot& pair = PairUqpot::find(lmp);
   check_model(pair);
-  comm_reverse = signals_.sigma ? 3 * pair.engine().spread().channels() : 0;
+  comm_reverse = signals_.sigma ? 3 * pair.engine().spread().force_channels() : 0;
+  comm_forward = pair.engine().spread().twin ? comm_reverse : 0;
 }
 
 void ComputeUqpotAtom::check_model(const PairUqpot& pair) const {
@@ -93,10 +95,11 @@ void ComputeUqpotAtom::compute_peratom() {
   PairUqpot& pair = PairUqpot::find(lmp);
   pair.update_signals(signals_);
   check_model(pair);
-  if (comm_reverse > 0 && !pair.ghosts_folded) {
+  if (signals_.sigma && fields_[0].kind != Field::kSpread && !pair.has_variances) {
     exchanged_ = pair.channel_forces.data();
-    comm->reverse_comm(this);
-    pair.ghosts_folded = true;
+    if (comm_reverse > 0) comm->reverse_comm(this);
+    if (comm_forward > 0) comm->forward_comm(this);
+    pair.form_variances();
   }
   // Library callers read as many rows as LAMMPS has room for.
   const std::size_t n_rows = std::max(atom->nmax, 1);
@@ -113,19 +116,12 @@ void ComputeUqpotAtom::compute_peratom() {
 }
 
 void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) const {
-  const uqpot::SpreadLayout& layout = pair.engine().spread();
-  const double* record =
-      signals_.sigma ? &pair.spreads[std::size_t(site) * layout.size()] : nullptr;
   if (fields_[0].kind == Field::kSpread) {
-    std::copy_n(record, layout.size(), row);
+    std::copy_n(&pair.spreads[std::size_t(site) * n_columns_], n_columns_, row);
     return;
   }
   uqpot::Variance axes[3];
-  if (signals_.sigma) {
-    const double* forces = &pair.channel_forces[std::size_t(site) * 3 * layout.channels()];
-    const double novelty = pair.engine().novelty_widens() ? pair.novelty[site] : 0;
-    pair.engine().force_variances(pair.element(site), record, forces, novelty, axes);
-  }
+  if (signals_.sigma) std::copy_n(&pair.variances[3 * std::size_t(site)], 3, axes);
   const auto put_sigma = [&](double variance) {
     *row++ = SigmaPart::reportable(std::sqrt(variance) * pair.energy_unit);
   };
@@ -138,6 +134,18 @@ void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) co
       put_sigma(part.variance(axes[0]) + part.variance(axes[1]) + part.variance(axes[2]));
     }
   }
+}
+
+int ComputeUqpotAtom::pack_forward_comm(int count, int* sites, double* buffer, int, int*) {
+  for (int index = 0; index < count; ++index) {
+    buffer =
+        std::copy_n(exchanged_ + std::size_t(sites[index]) * comm_forward, comm_forward, buffer);
+  }
+  return count * comm_forward;
+}
+
+void ComputeUqpotAtom::unpack_forward_comm(int count, int first, double* buffer) {
+  std::copy_n(buffer, count * comm_forward, exchanged_ + std::size_t(first) * comm_forward);
 }
 
 int ComputeUqpotAtom::pack_reverse_comm(int count, int first, double* buffer) {

@@ -29,6 +29,8 @@ class ComputeUqpotAtom : public Compute {
 
   void init() override;
   void compute_peratom() override;
+  int pack_forward_comm(int count, int* sites, double* buffer, int, int*) override;
+  void unpack_forward_comm(int count, int first, double* buffer) override;
   int pack_reverse_comm(int count, int first, double* buffer) override;
   void unpack_reverse_comm(int count, int* owners, double* buffer) override;
   double memory_usage() override { return values_.capacity() * sizeof(double); }

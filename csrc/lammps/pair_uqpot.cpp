@@ -219,19 +219,33 @@ Signals PairUqpot::due_this_step() const {
   return due;
 }
 
+uqpot::Sites PairUqpot::sites() const {
+  return {int(elements_.size()), positions_.data(), elements_.data(), list->inum, list->ilist,
+          list->numneigh,        list->firstneigh,  NEIGHMASK,        list_stamp_};
+}
+
+void PairUqpot::form_variances() {
+  uqpot::Outputs outputs;
+  outputs.spreads = spreads.data();
+  outputs.channel_forces = channel_forces.data();
+  if (engine_->novelty_widens()) outputs.novelty = novelty.data();
+  variances.resize(3 * std::size_t(n_owned_));
+  engine_->force_variances(sites(), outputs, variances.data());
+  has_variances = true;
+}
+
 void PairUqpot::evaluate(uqpot::Outputs outputs, Signals signals) {
   const std::size_t n_sites = elements_.size();
   signals.novelty |= signals.sigma && engine_->novelty_widens();
   if (signals.novelty) outputs.novelty = zeroed(novelty, n_owned_);
   if (signals.sigma) {
     outputs.spreads = zeroed(spreads, std::size_t(n_owned_) * engine_->spread().size());
-    outputs.channel_forces = zeroed(channel_forces, 3 * n_sites * engine_->spread().channels());
-    ghosts_folded = false;
+    outputs.channel_forces =
+        zeroed(channel_forces, 3 * n_sites * engine_->spread().force_channels());
+    has_variances = false;
   }
   try {
-    engine_->evaluate({int(n_sites), positions_.data(), elements_.data(), list->inum, list->ilist,
-                       list->numneigh, list->firstneigh, NEIGHMASK, list_stamp_},
-                      outputs);
+    engine_->evaluate(sites(), outputs);
   } catch (const uqpot::GeometryError& fault) {
     const std::string other = fault.other < 0 ? "" : fmt::format(" and {}", atom->tag[fault.other]);
     error->one(FLERR, "uqpot: atom ID {}{} at step {}: {}", atom->tag[fault.site], other,
@@ -290,7 +304,8 @@ void PairUqpot::update_signals(Signals wanted) {
 }
 
 double PairUqpot::memory_usage() {
-  double bytes = Pair::memory_usage() + elements_.capacity() * sizeof(int);
+  double bytes = Pair::memory_usage() + elements_.capacity() * sizeof(int) +
+                 variances.capacity() * sizeof(uqpot::Variance);
   for (const auto* array : {&novelty, &spreads, &channel_forces, &positions_, &forces_, &energies_,
                             &virials_, &centroid_virials_}) {
     bytes += array->capacity() * sizeof(double);

@@ -32,18 +32,23 @@ class PairUqpot : public Pair {
   // already. Raises a LAMMPS error if the atoms are no longer the ones it saw.
   void update_signals(Signals wanted);
 
+  // Once a compute has exchanged the ghosts' channel forces: see Engine::force_variances.
+  void form_variances();
+
   const uqpot::Engine& engine() const { return *engine_; }
   int element(int site) const { return elements_[site]; }  // -1 for a NULL type
 
   double energy_unit = 1;  // 1 eV in the run's units
   std::vector<double> novelty, spreads, channel_forces;
-  bool ghosts_folded = false;  // channel_forces holds each owner's total
+  std::vector<uqpot::Variance> variances;  // (owned atoms, 3), of the forces
+  bool has_variances = false;
 
  private:
   void load(const char* path);
   void map_types(char** symbols);
   Signals due_this_step() const;
   bool atoms_unchanged() const;
+  uqpot::Sites sites() const;
   void evaluate(uqpot::Outputs outputs, Signals signals);
   void tally(const uqpot::Outputs& outputs);
 

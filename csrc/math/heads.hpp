@@ -46,8 +46,9 @@ struct Heads {
   const HeadsLayout& layout;
   int size;  // of the input
   bool with_spread, with_seeds;
-  Array spread;  // the spread record
-  Array seeds;   // derivatives with respect to the input: of the energy, then of each channel
+  Channels channels;  // those that get seeds
+  Array spread;       // the spread record
+  Array seeds;  // derivatives with respect to the input: of the energy, then of those channels
   Array gradient, mixing;  // scratch
 
   // Runs the networks of one fit, and returns their share of the energy. The fits come in order.
@@ -91,6 +92,10 @@ struct Heads {
     return mean;
   }
 
+  UQPOT_MEMBER Array seeds_of(int channel) const {
+    return seeds + (1 + channel - channels.first) * size;
+  }
+
   template <class Runner>
   UQPOT_MEMBER void add_spread(Runner& runner, int network, Array outputs, T mean) {
     const ReadoutLayout& readout = layout.readout;
@@ -98,7 +103,7 @@ struct Heads {
     one[0] = constant<T>(1);
     if (layout.n_networks > 1) {
       records[network] = mean;
-      for (int k = 0; with_seeds && k < size; ++k) seeds[(1 + network) * size + k] = gradient[k];
+      for (int k = 0; channels.has(network) && k < size; ++k) seeds_of(network)[k] = gradient[k];
     }
     const int n_components = readout.components > 1 ? readout.components : 0;
     const int first_offset =
@@ -109,7 +114,7 @@ struct Heads {
       const int channel =
           c < 0 ? first_offset + k : layout.spread.members + network * n_components + c;
       records[channel] = c < 0 ? outputs[output] : mixing[c];
-      if (with_seeds) runner.pull_back(output, 1, one, seeds + (1 + channel) * size);
+      if (channels.has(channel)) runner.pull_back(output, 1, one, seeds_of(channel));
     }
     for (int c = 0; c < readout.components; ++c) {
       const T weight = mixing[c] / S(layout.n_networks), departure = outputs[c] - mean;

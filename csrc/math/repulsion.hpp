@@ -12,6 +12,16 @@ namespace uqpot::math {
 // In units of CorePair::closest, which lies just inside the pair's shortest training distance.
 constexpr double kCoreStart = 0.5, kFadeEnd = 0.97, kCoreEnd = 1.02;
 
+struct CorePair {
+  double charge_product, screening_length, closest;
+
+  // For atomic numbers a and b.
+  static PairTerm term(double a, double b, double closest) {
+    const double screening_length = 0.46850 / (std::pow(a, 0.23) + std::pow(b, 0.23));
+    return {PairTerm::kCore, kCoreEnd * closest, {a * b, screening_length, closest}};
+  }
+};
+
 // From 0 at kCoreStart to 1 at `end`, with two continuous derivatives.
 UQPOT_INLINE Sloped<double> core_step(const CorePair& pair, double end, double r) {
   const double rate = 1 / ((end - kCoreStart) * pair.closest);
@@ -33,25 +43,5 @@ UQPOT_INLINE Sloped<double> repulsion(const CorePair& pair, double r) {
   const Sloped<double> off = core_step(pair, kCoreEnd, r);
   return product(total, {1 - off.value, -off.slope});
 }
-
-// An atom's energy is fade * network + repulsion, where the fade is a product over its neighbours.
-struct Core {
-  double network = 0, fade = 1, repelled = 0;
-
-  UQPOT_MEMBER void include(const CorePair& pair, double r) {
-    if (r >= kCoreEnd * pair.closest) return;
-    fade *= core_step(pair, kFadeEnd, r).value;
-    repelled += repulsion(pair, r).value;
-  }
-
-  UQPOT_MEMBER double energy() const { return fade * network + repelled; }
-
-  // Once all neighbours are included: the derivative along one's distance, with the network fixed.
-  UQPOT_MEMBER double slope(const CorePair& pair, double r) const {
-    if (r >= kCoreEnd * pair.closest) return 0;
-    const Sloped<double> own = core_step(pair, kFadeEnd, r);
-    return repulsion(pair, r).slope + (fade > 0 ? network * fade * own.slope / own.value : 0);
-  }
-};
 
 }  // namespace uqpot::math

@@ -11,7 +11,7 @@ class EngineBinding {
       : engine(bytes.data(), bytes.size(), double_precision, threads) {}
 
   py::dict evaluate(const Neighbours& neighbours, bool forces, bool virials, bool sigma,
-                    bool novelty, bool channels) {
+                    bool novelty) {
     neighbours.check_serves(engine.cutoff(), engine.n_elements());
     const py::ssize_t n = neighbours.list.sites().n_centres;
     const py::ssize_t n_frames = neighbours.list.first_atoms().size() - 1;
@@ -28,8 +28,6 @@ class EngineBinding {
     out.atoms.spreads = add(sigma, "spreads", {n, engine.spread().size()});
     out.atoms.forces = add(forces || virials, "forces", {n, 3});
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
-    out.atoms.channel_forces =
-        add(sigma && channels, "channel_forces", {n, engine.spread().channels(), 3});
     out.virial = add(forces || virials, "virial", {n_frames, 3, 3});
     out.force_variances = add(sigma, "force_variances", {n, 3, 2});
     out.energy_variances = add(sigma, "energy_variances", {n_frames, 2});
@@ -38,6 +36,30 @@ class EngineBinding {
       compute(neighbours.list, out);
     });
     return results;
+  }
+
+  // Each member's departure from the mean: in the atoms' energies and forces, and frames' virials.
+  py::tuple departures(const Neighbours& neighbours) {
+    neighbours.check_serves(engine.cutoff(), engine.n_elements());
+    const NeighbourList& list = neighbours.list;
+    const py::ssize_t n = list.sites().n_centres, n_frames = list.first_atoms().size() - 1;
+    const int n_channels = engine.spread().channels();
+    Array<double> spreads = zeros({n, engine.spread().size()}), forces = zeros({n, n_channels, 3});
+    Array<double> virials = zeros({n_frames, n_channels, 3, 3});
+    Outputs outputs;
+    outputs.spreads = spreads.mutable_data();
+    outputs.every_channel = true;
+    double *const own_forces = forces.mutable_data(), *const own_virials = virials.mutable_data();
+    neighbours.run([&](const Sites& sites) {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      channel_forces_.assign(std::size_t(sites.n_sites) * 3 * n_channels + 1, 0.0);
+      outputs.channel_forces = channel_forces_.data();
+      engine.evaluate(sites, outputs);
+      set_total_virials(list, outputs.channel_forces, n_channels, own_virials);
+      list.fold(outputs.channel_forces, 3 * n_channels);
+      std::copy_n(outputs.channel_forces, n * 3 * n_channels, own_forces);
+    });
+    return py::make_tuple(spreads, forces, virials);
   }
 
   Engine engine;
@@ -50,7 +72,7 @@ class EngineBinding {
 
   void compute(const NeighbourList& list, const Results& out) {
     const Sites& sites = list.sites();
-    const int channel_width = 3 * engine.spread().channels();
+    const int channel_width = 3 * engine.spread().force_channels();
     const auto on_sites = [&](bool wanted, std::vector<double>& scratch, int width) {
       if (wanted) scratch.assign(std::size_t(sites.n_sites) * width + 1, 0.0);
       return wanted ? scratch.data() : nullptr;
@@ -61,47 +83,49 @@ class EngineBinding {
     outputs.channel_forces = on_sites(out.atoms.spreads, channel_forces_, channel_width);
     engine.evaluate(sites, outputs);
 
-    if (outputs.forces) add_total_virials(list, out.virial);
+    if (outputs.forces) set_total_virials(list, outputs.forces, 1, out.virial);
     const auto collect = [&](double* rows, int width, double* atoms) {
       if (!rows) return;
       list.fold(rows, width);
-      if (atoms) std::copy_n(rows, std::size_t(sites.n_centres) * width, atoms);
+      std::copy_n(rows, std::size_t(sites.n_centres) * width, atoms);
     };
     collect(outputs.forces, 3, out.atoms.forces);
     collect(outputs.virials, 9, out.atoms.virials);
-    collect(outputs.channel_forces, channel_width, out.atoms.channel_forces);
-    if (outputs.spreads) form_variances(list, out);
+    if (!outputs.spreads) return;
+    list.fold(outputs.channel_forces, channel_width);
+    if (engine.spread().twin) list.unfold(outputs.channel_forces, channel_width);
+    engine.force_variances(sites, outputs, reinterpret_cast<Variance*>(out.force_variances));
+    set_energy_variances(list, out);
   }
 
-  // A structure's atoms are one run of the sites, and its ghosts are another.
-  void add_total_virials(const NeighbourList& list, double* virials) const {
+  // From forces (sites, n_sets, 3) to virials (frames, n_sets, 3, 3). A structure's atoms are one
+  // run of the sites, and its ghosts are another.
+  static void set_total_virials(const NeighbourList& list, const double* forces, int n_sets,
+                                double* virials) {
     const Sites& sites = list.sites();
     const std::vector<int>& firsts = list.first_atoms();
-    for (std::size_t frame = 0, ghost = sites.n_centres; frame + 1 < firsts.size(); ++frame) {
-      double total[9] = {};
-      const auto add = [&](std::size_t site) {
-        for (int k = 0; k < 9; ++k) {
-          total[k] += sites.positions[3 * site + k / 3] * forces_[3 * site + k % 3];
-        }
-      };
-      for (int atom = firsts[frame]; atom < firsts[frame + 1]; ++atom) add(atom);
-      while (int(ghost) < sites.n_sites && list.owners()[ghost] < firsts[frame + 1]) add(ghost++);
-      std::copy_n(total, 9, virials + 9 * frame);
+    for (int set = 0; set < n_sets; ++set) {
+      for (std::size_t frame = 0, ghost = sites.n_centres; frame + 1 < firsts.size(); ++frame) {
+        double total[9] = {};
+        const auto add = [&](std::size_t site) {
+          const double* force = forces + 3 * (site * n_sets + set);
+          for (int k = 0; k < 9; ++k) total[k] += sites.positions[3 * site + k / 3] * force[k % 3];
+        };
+        const int end = firsts[frame + 1];
+        for (int atom = firsts[frame]; atom < end; ++atom) add(atom);
+        while (int(ghost) < sites.n_sites && list.owners()[ghost] < end) add(ghost++);
+        std::copy_n(total, 9, virials + 9 * (frame * n_sets + set));
+      }
     }
   }
 
-  void form_variances(const NeighbourList& list, const Results& out) const {
-    const std::size_t size = engine.spread().size(), width = 3 * engine.spread().channels();
+  void set_energy_variances(const NeighbourList& list, const Results& out) const {
+    const std::size_t size = engine.spread().size();
     const std::vector<int>& firsts = list.first_atoms();
-    auto* variances = reinterpret_cast<Variance*>(out.force_variances);
     for (std::size_t frame = 0; frame + 1 < firsts.size(); ++frame) {
       std::vector<double> summed(size);
       for (int atom = firsts[frame]; atom < firsts[frame + 1]; ++atom) {
-        const double* record = out.atoms.spreads + atom * size;
-        engine.force_variances(list.sites().elements[atom], record, &channel_forces_[atom * width],
-                               out.atoms.novelty ? out.atoms.novelty[atom] : 0,
-                               variances + 3 * std::size_t(atom));
-        for (std::size_t k = 0; k < size; ++k) summed[k] += record[k];
+        for (std::size_t k = 0; k < size; ++k) summed[k] += out.atoms.spreads[atom * size + k];
       }
       reinterpret_cast<Variance*>(out.energy_variances)[frame] =
           engine.energy_variance(summed.data());
@@ -124,7 +148,8 @@ void bind_engine(py::module_& module) {
       .def_property_readonly("gpu_seconds",
                              [](const EngineBinding& self) { return self.engine.gpu_seconds(); })
       .def("evaluate", &EngineBinding::evaluate, py::arg("neighbours"), py::arg("forces"),
-           py::arg("virials"), py::arg("sigma"), py::arg("novelty"), py::arg("channels") = false)
+           py::arg("virials"), py::arg("sigma"), py::arg("novelty"))
+      .def("departures", &EngineBinding::departures)
       .def_property_readonly("instruction_set", [](const EngineBinding& self) {
         return self.engine.instruction_set();
       });

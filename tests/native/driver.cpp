@@ -41,16 +41,27 @@ void build(NeighbourList& list, int n, double spacing, int n_elements, std::arra
 }
 
 std::vector<Numbers> potential_outputs(Engine& engine, const Sites& sites) {
+  const SpreadLayout& spread = engine.spread();
   std::vector<Numbers> out;
-  for (int width : {1, 3, 9, 9, engine.spread().size(), 3 * engine.spread().channels(), 1}) {
+  for (int width :
+       {1, 3, 9, 9, spread.size(), 3 * spread.force_channels(), 1, 3 * spread.channels(), 6}) {
     out.emplace_back(std::size_t(width) * sites.n_sites);
   }
-  Outputs outputs;
+  Outputs outputs, members;
   outputs.energies = out[0].data(), outputs.forces = out[1].data();
   outputs.virials = out[2].data(), outputs.centroid_virials = out[3].data();
   outputs.spreads = out[4].data(), outputs.channel_forces = out[5].data();
   if (engine.has_novelty()) outputs.novelty = out[6].data();
   engine.evaluate(sites, outputs);
+  members.spreads = out[4].data(), members.channel_forces = out[7].data();
+  members.every_channel = true;
+  engine.evaluate(sites, members);
+  std::vector<Variance> variances(3 * sites.n_sites);
+  engine.force_variances(sites, outputs, variances.data());
+  for (std::size_t k = 0; k < variances.size(); ++k) {
+    out[8][2 * k] = std::sqrt(variances[k].epistemic);
+    out[8][2 * k + 1] = std::sqrt(variances[k].aleatoric);
+  }
   return out;
 }
 

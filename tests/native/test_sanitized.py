@@ -36,7 +36,7 @@ def test_every_back_end_agrees(driver, trained, tmp_path, method):
     assert driver("agree", trained(method=method), tmp_path) == N_CASES
 
 
-@pytest.mark.parametrize("method", ["laplace", "ensemble"])
+@pytest.mark.parametrize("method", ["twin", "ensemble"])
 def test_every_back_end_agrees_on_a_learned_model(driver, learned, tmp_path, method):
     assert driver("agree", learned(method=method), tmp_path) == N_CASES
 

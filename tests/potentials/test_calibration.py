@@ -16,6 +16,7 @@ from support.training import (
 
 import uqpot
 from uqpot.potentials.fit.learned.fitter import LearnedFitter
+from uqpot.potentials.limits import shortfall
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import prepare
 
@@ -45,7 +46,8 @@ def test_calibrate_changes_the_scale_alone(request, kind):
     assert growth[gold].min() > 3 * growth[~gold].max()
     for figures in uqpot.evaluate(refitted, noisy)["elements"].values():
         assert 0.95 <= figures["forces"]["coverage"] < 0.975
-    assert refitted.thresholds(100).stop > model.thresholds(100).stop
+    assert refitted.thresholds(100) == model.thresholds(100)
+    assert shortfall(model._parameters) is None
 
 
 def test_conformal_factors_cover_new_frames(model):

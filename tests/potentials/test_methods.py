@@ -1,11 +1,13 @@
 """The contract that every uncertainty method keeps."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pytest
 import torch
 from ase import Atoms
+from ase.neighborlist import neighbor_list
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 from support import reference
@@ -29,6 +31,14 @@ RECIPES = {name: {"method": name} for name in METHODS} | {
 def model(request):
     kind, recipe = request.param
     return request.getfixturevalue(kind)(**RECIPES[recipe])
+
+
+def averaged(atoms, values, cutoff):
+    """A sixth of each atom's own value, and five sixths of its neighbours' weighted mean."""
+    centres, others, distances = neighbor_list("ijd", atoms, cutoff)
+    weights = (1 - (distances / cutoff) ** 2) ** 2
+    totals = np.bincount(centres, weights * values[others]) + 1e-3 * values
+    return values / 6 + 5 / 6 * totals / (np.bincount(centres, weights) + 1e-3)
 
 
 def torch_prediction(model, atoms):
@@ -62,9 +72,13 @@ def torch_prediction(model, atoms):
     novelty = np.array([np.linalg.norm(e.novelty @ [*(row - e.shift), 1]) for e, row in pairs])
     assert novelty.min() < 1 < novelty.max()
     widened = np.maximum(novelty, 1)[:, None] if model.method.endswith("laplace") else 1
+    if parameters.twin:
+        squares = np.mean((member_forces[0] - member_forces[1]) ** 2, axis=1)
+        force_variance[:] = averaged(atoms, squares, model.cutoff)[:, None]
     for out in outputs:
         energy_variance += out.offsets.sum(0).square().sum().item()
-        force_variance += sum((widened * forces(offset)) ** 2 for offset in out.offsets.T)
+        if not parameters.twin:
+            force_variance += sum((widened * forces(offset)) ** 2 for offset in out.offsets.T)
         if parameters.readout.variances:
             weights, variances = (
                 out.log_weights.exp().detach().numpy(),
@@ -166,15 +180,39 @@ def test_members_give_the_epistemic_sigma(model):
     energies = np.array([member.predict(atoms)["energy"] for member in member_models(model)])
     assert bool(len(energies)) == ("member_energies" in out)
     if len(energies):
-        centre = out["energy"] if model._parameters.readout.offsets else energies.mean()
+        whole_networks = len(model._parameters.network_weights) > 1
+        centre = energies.mean() if whole_networks else out["energy"]
         departures = out["member_energies"] - out["energy"]
-        assert_allclose(departures, (energies - centre) * scale, atol=1e-8)
+        scale *= (len(departures) / len(energies)) ** 0.5  # A twin has last-layer members too.
+        assert_allclose(departures[: len(energies)], (energies - centre) * scale, atol=1e-8)
         assert np.sqrt(np.mean(departures**2)) == pytest.approx(out["energy_sigma_epistemic"])
+
+
+def test_stress_sigma_is_the_spread_of_the_members_stresses(model):
+    atoms, parameters = alloy(208), model._parameters
+    assert ("stress_sigma" in model.results) == ("member_energies" in model.results)
+    if "stress_sigma" not in model.results:
+        return
+
+    def departure(index, strained):
+        out = model.predict(strained, ["member_energies"])
+        return (out["member_energies"][index] - out["energy"]) / parameters.energy_scale
+
+    count = len(model.predict(atoms)["member_energies"])
+    stresses = [
+        reference.finite_difference_stress(atoms, partial(departure, k)) for k in range(count)
+    ]
+    expected = np.sqrt(np.mean(np.square(stresses), axis=0)) * parameters.stress_scale
+    assert_allclose(model.predict(atoms, ["stress_sigma"])["stress_sigma"], expected, 1e-4, 1e-8)
 
 
 def test_it_learns_and_its_sigma_covers_new_frames(model):
     frames = alloy_frames(40, 300)
-    forces = uqpot.evaluate(model, frames)["all"]["forces"]
+    found = uqpot.evaluate(model, frames)["all"]
+    forces = found["forces"]
+    if "stress_sigma" in model.results:
+        assert found["stress"]["coverage"] > 0.85
+        assert found["stress"]["rms_sigma"] < 3 * found["stress"]["rmse"]
     assert forces["rmse"] < 0.1 * np.std([frame.get_forces() for frame in frames])
     assert 0.88 < forces["coverage"] < 0.99
 

@@ -49,7 +49,7 @@ def learn(config: PathLike, *, progress: bool = True) -> Outcome:
 
 
 def warn_if_loosened(previous: Model, model: Model) -> None:
-    """The suggested limits follow the validation error, so a worse model can stop less."""
+    """In a first-format campaign the limits follow the error, so a worse model can stop less."""
     before, after = _validation_error(previous), _validation_error(model)
     if after > _SUSPECT_RISE * before:
         message = (
@@ -101,7 +101,7 @@ class _Campaign:
             summary, picks = store.exploration(number) or {}, store.picks(number)
             spent += len(picks)
             if not any(each["stop"] for each in summary["walks"]):
-                if previous and config.stop is None:
+                if previous and config.stop is None and self._settings.in_first_format:
                     warn_if_loosened(previous, model)
                 return Outcome("converged", model, spent, store.folder)
             if not picks:

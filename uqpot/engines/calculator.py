@@ -11,7 +11,7 @@ from ase.calculators import calculator as ase_calculator
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.potentials.model import Model, as_model
-from uqpot.potentials.predictor import RESULTS
+from uqpot.potentials.predictor import NEED_CELL, RESULTS
 from uqpot.uq.frozen import KINKED_ACTIVATIONS
 
 
@@ -85,7 +85,7 @@ class Calculator(ase_calculator.Calculator):
         if self.atoms is None:
             raise InputError("The calculator has no atoms yet. Pass them in.")
         wanted = set(properties)
-        if {"stress", "stresses"} & wanted and self.atoms.cell.rank < 3:
+        if NEED_CELL & wanted and self.atoms.cell.rank < 3:
             raise _Unavailable("Stress needs a cell with three lattice vectors.")
         if "forces" not in self.results:
             wanted.add("forces")

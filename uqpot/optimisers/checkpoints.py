@@ -1,6 +1,7 @@
 """The state of each stage of a training run, kept in one safetensors file."""
 
 import json
+import threading
 import time
 import warnings
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from uqpot.files import PathLike, check_format, check_output, write_whole
 
 FORMAT, FORMAT_VERSION = "uqpot-checkpoint", 2
 _SECONDS_BETWEEN_WRITES = 2.0
+_KEEPING = threading.Lock()  # Two stages may run at once.
 State = dict[str, Tensor]
 
 
@@ -54,12 +56,14 @@ class Checkpoint:
         return self._stages.get(str(number))
 
     def keep(self, number: int, state: State, urgent: bool) -> None:
-        self._stages[str(number)] = {
-            name: each.detach().cpu().clone() for name, each in state.items()
-        }
-        due = urgent or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES
-        if self._path is None or not due:
-            return
+        copied = {name: each.detach().cpu().clone() for name, each in state.items()}
+        with _KEEPING:
+            self._stages[str(number)] = copied
+            due = urgent or time.monotonic() - self._written >= _SECONDS_BETWEEN_WRITES
+            if self._path is not None and due:
+                self._write(self._path)
+
+    def _write(self, path: Path) -> None:
         tensors = {
             f"{stage}.{name}": each.contiguous()
             for stage, own in self._stages.items()
@@ -67,7 +71,7 @@ class Checkpoint:
         }
         metadata = {"format": FORMAT, "format_version": str(self._version)}
         metadata["identity"] = json.dumps(self._identity)
-        write_whole(self._path, safetensors.torch.save(tensors, metadata))
+        write_whole(path, safetensors.torch.save(tensors, metadata))
         self._written = time.monotonic()
 
     def _read(self, path: Path) -> None:

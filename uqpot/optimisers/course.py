@@ -1,11 +1,13 @@
 """Takes a training run through its stages: progress, checkpoints, and stopping early."""
 
+import copy
 import math
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import torch
 
@@ -13,6 +15,9 @@ from uqpot.errors import TrainingInterrupted
 from uqpot.files import PathLike
 from uqpot.optimisers.checkpoints import Checkpoint, State
 from uqpot.optimisers.progress import Progress
+
+First = TypeVar("First")
+Second = TypeVar("Second")
 
 
 class Optimiser(Protocol):
@@ -40,7 +45,14 @@ class Course:
     ) -> None:
         self._progress, self._checkpoint, self._share = Progress(shown), checkpoint, share
         self._stages = self._steps = 0
-        self.interrupted = False
+        self._interrupted = threading.Event()
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupted.is_set()
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
 
     def say(self, message: str) -> None:
         self._progress.say(message)
@@ -58,7 +70,7 @@ class Course:
         """Inside, a first Ctrl-C ends the stage after its step, and later stages after one."""
 
         def note(*_: Any) -> None:
-            self.interrupted = True
+            self.interrupt()
             signal.signal(signal.SIGINT, signal.default_int_handler)
             self.say("Finishing with the best model so far. Ctrl-C again abandons it.")
 
@@ -71,6 +83,27 @@ class Course:
             yield
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def beside(
+        self, main: Callable[[], First], side: Callable[["Course"], Second], at_once: bool
+    ) -> tuple[First, Second]:
+        """``side`` has at most one stage, and runs on a course of its own: quietly on a thread
+        with ``at_once``, and otherwise afterwards. Results and checkpoints are the same."""
+        own, steps_before = copy.copy(self), self._steps
+        self._stages += 1
+        if at_once:
+            own._progress = Progress(False)
+            with ThreadPoolExecutor(1) as pool:
+                pending = pool.submit(side, own)
+                try:
+                    found = main(), pending.result()
+                except BaseException:
+                    self.interrupt()  # or leaving the pool would wait for the whole stage
+                    raise
+        else:
+            found = main(), side(own)
+        self._steps += own._steps - steps_before
+        return found
 
     def run(
         self, title: str, optimiser: Optimiser, remark: Callable[[], str] | None = None

@@ -10,6 +10,7 @@ import numpy as np
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.potentials.evaluation import NO_GROUP, Errors, Rows, summarise
+from uqpot.potentials.limits import tolerances
 from uqpot.potentials.model_file import Parameters
 from uqpot.structures.labels import Frame
 from uqpot.uq.calibration import Tail, coverage_scale, thinned, variance_scale
@@ -27,16 +28,21 @@ class Measured(NamedTuple):
     source: str  # of the errors, in words
 
 
-def calibrate_measured(measured: Measured) -> Parameters:
+def calibrate_measured(measured: Measured, with_tolerances: bool = True) -> Parameters:
     parameters, frames, errors, healthy, source = measured
     counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
-    parameters = replace(parameters, record=parameters.record | {"training_frames": counts})
+    record = parameters.record | {"training_frames": counts}
+    if with_tolerances:
+        forces = (frame.forces for frame in frames if frame.forces is not None)
+        record = _noting(record, limits=tolerances(forces))
+    parameters = replace(parameters, record=record)
     return _with_tails(calibrated(parameters, errors, source), healthy["forces"])
 
 
 def uncalibrated(parameters: Parameters) -> Parameters:
     elements = tuple(replace(element, force_scale=1.0) for element in parameters.elements)
-    return replace(parameters, elements=elements, energy_scale=1.0)
+    record = _noting(parameters.record, stress_scale=None)
+    return replace(parameters, elements=elements, energy_scale=1.0, record=record)
 
 
 def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
@@ -73,11 +79,12 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
         "forces": _scaled(forces, force_scales),
         "energy": _scaled(energy, np.array([energy_scale])),
     }
-    calibration = {"source": source, "frames": n_frames, "scores": scores}
-    record = parameters.record | {
-        "calibration": parameters.record.get("calibration", {}) | calibration,
-        "validation": summarise(scaled),
-    }
+    stress_scale = None
+    if "stress" in raw and (raw["stress"].sigma > 0).any():
+        stress_scale = coverage_scale(*_scores(raw["stress"]))
+        scaled["stress"] = _scaled(raw["stress"], np.array([stress_scale]))
+    noted = {"source": source, "frames": n_frames, "scores": scores, "stress_scale": stress_scale}
+    record = _noting(parameters.record, **noted) | {"validation": summarise(scaled)}
     elements = zip(parameters.elements, scales.values(), strict=True)
     return replace(
         parameters,
@@ -91,7 +98,7 @@ def carried_over(held_out: Errors, first: Errors, second: Errors) -> Errors:
     """One model's ``held_out`` errors, with σ on the raw scale of another that went on from it.
     ``first`` and ``second`` are the two models' on frames that both were trained on."""
     carried = dict(held_out)
-    for name in {"forces", "energy"}.intersection(held_out, first):
+    for name in held_out.keys() & first.keys():
         before, after = first[name].sigma_lengths, second[name].sigma_lengths
         if (telling := before > 0.5 * np.median(before)).any():
             ratio = np.median(after[telling] / before[telling])
@@ -106,8 +113,11 @@ def _with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
         own = healthy[healthy.element == symbol] if symbol in healthy.element else healthy
         tails["force_sigma"][symbol] = Tail.fit(own.sigma_lengths)
         tails["novelty"][symbol] = Tail.fit(own.novelty)
-    calibration = parameters.record.get("calibration", {}) | {"tails": tails}
-    return replace(parameters, record=parameters.record | {"calibration": calibration})
+    return replace(parameters, record=_noting(parameters.record, tails=tails))
+
+
+def _noting(record: dict[str, Any], **entries: Any) -> dict[str, Any]:
+    return record | {"calibration": record.get("calibration", {}) | entries}
 
 
 def _scores(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

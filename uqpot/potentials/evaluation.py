@@ -1,6 +1,6 @@
 """A model's errors on labelled frames, and the metrics of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -54,13 +54,26 @@ class Rows:
 Errors = dict[str, Rows]  # "energy" in eV/atom, "forces" in eV/Å, "stress" in eV/Å³, where labelled
 
 
-def collect_errors(model: Model, frames: Sequence[Frame], by: str = "config_type") -> Errors:
-    wanted = {"forces", "force_sigma", "novelty"}.intersection(model.results)
-    structures = ((frame.origin, frame.atoms) for frame in frames)
-    predictions = model._predictor("double").predict_many(structures, wanted)
+def collect_errors(
+    model: Model, frames: Sequence[Frame], by: str = "config_type", stress_sigma: bool = True
+) -> Errors:
+    def predicted(part: Iterable[Frame], names: set[str]) -> Iterator[dict[str, Any]]:
+        structures = ((frame.origin, frame.atoms) for frame in part)
+        return (each.checked() for each in predictor.predict_many(structures, names))
+
+    predictor, stress_sigma = (
+        model._predictor("double"),
+        stress_sigma and "stress_sigma" in model.results,
+    )
+    stressed = predicted((f for f in frames if f.stress is not None), {"stress_sigma"})
+    predictions = predicted(
+        frames, {"forces", "force_sigma", "novelty"}.intersection(model.results)
+    )
     found: dict[str, list[Rows]] = {}
-    for index, (frame, predicted) in enumerate(zip(frames, predictions, strict=True)):
-        out = predicted.checked()
+    for index, (frame, out) in enumerate(zip(frames, predictions, strict=True)):
+        if stress_sigma and frame.stress is not None:
+            out["stress_sigma"] = next(stressed)["stress_sigma"]
+            out["stress_sigma_length"] = np.linalg.norm(out["stress_sigma"])
         size, no_element = len(frame.atoms), np.array([""])
         quantities = {
             "energy": (frame.energy, no_element, size, "energy_sigma", "energy_sigma_epistemic"),
@@ -71,7 +84,7 @@ def collect_errors(model: Model, frames: Sequence[Frame], by: str = "config_type
                 "force_sigma_xyz",
                 "force_sigma_epistemic",
             ),
-            "stress": (frame.stress, no_element, 1, "", ""),
+            "stress": (frame.stress, no_element, 1, "stress_sigma", "stress_sigma_length"),
         }
         for name, (label, elements, divisor, sigma, epistemic) in quantities.items():
             if label is None:

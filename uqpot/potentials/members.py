@@ -12,7 +12,7 @@ from uqpot.uq.frozen import FrozenNetwork, Readout
 
 
 def member_models(model: Model) -> Iterator[Model]:
-    """Without σ. A last-layer member is the mean plus its uncalibrated offset."""
+    """Without σ: each network or, of one network, the mean plus each uncalibrated offset."""
     parameters = model._parameters
     layout, n_networks = parameters.readout, len(parameters.network_weights)
 

@@ -6,28 +6,19 @@ import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from uqpot.descriptors.base import Descriptor
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials import model_file, record
+from uqpot.potentials.limits import Thresholds, thresholds
 from uqpot.potentials.predictor import Predictor, available_results
 from uqpot.tensor_files import is_spectral
-from uqpot.uq.calibration import Tail, conformal_factor
+from uqpot.uq.calibration import conformal_factor
 
 if TYPE_CHECKING:
     from ase import Atoms
-
-# How many checks of a whole healthy system pass, on average, before one atom crosses a threshold.
-_CHECKS_PER_SAVE, _CHECKS_PER_STOP = 10, 10_000
-
-
-class Thresholds(NamedTuple):
-    """Above ``save`` a frame is worth labelling; above ``stop`` the run should not be trusted."""
-
-    save: float
-    stop: float
 
 
 class Model:
@@ -89,19 +80,11 @@ class Model:
         return [each.checked() for each in self._predictor("double").predict_many(named, results)]
 
     def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
-        """Suggested limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""
+        """Default limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""
         tails = self._calibration()["tails"]
         if signal not in tails or n_atoms < 1:
             raise InputError(f"Thresholds are for {' or '.join(tails)}, and one atom or more.")
-
-        def limit(n_checks: float) -> float:
-            return max(
-                Tail(*tails[signal][symbol]).exceeded_once_in(n_atoms * n_checks)
-                * (element.force_scale if signal == "force_sigma" else 1.0)
-                for symbol, element in zip(self.elements, self._parameters.elements, strict=True)
-            )
-
-        return Thresholds(limit(_CHECKS_PER_SAVE), limit(_CHECKS_PER_STOP))
+        return thresholds(self._parameters, n_atoms, signal)
 
     def conformal_factors(self, level: float = 0.95) -> dict[str, float]:
         """Multiples of σ whose intervals covered ``level`` of the held-out errors.

@@ -46,6 +46,12 @@ class Parameters:
     novelty_widens: bool = False  # whether a novelty above 1 multiplies the epistemic force σ
     networks_per_fit: tuple[int, ...] = ()  # of a learned descriptor; networks go fit by fit
     factors: tuple[dict[str, np.ndarray], ...] = ()  # what each fit was trained as, to go on from
+    twin: bool = False  # whether force σ comes from the second network's difference from the first
+
+    @property
+    def stress_scale(self) -> float:
+        """That of the energy, unless stress labels calibrated it."""
+        return self.record.get("calibration", {}).get("stress_scale") or self.energy_scale
 
 
 def to_bytes(parameters: Parameters) -> bytes:
@@ -110,6 +116,7 @@ def from_bytes(content: bytes) -> Parameters:
         bool(number("novelty_widens")),
         per_fit,
         tuple(under(f"factors{fit}.") for fit in range(len(per_fit))),
+        "twin" in arrays and bool(number("twin")),
     )
 
 
@@ -126,6 +133,7 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         "novelty_widens": parameters.novelty_widens,
         "energy_scale": parameters.energy_scale,
         "networks_per_fit": parameters.networks_per_fit or None,
+        "twin": parameters.twin or None,
     }
     for fit, factors in enumerate(parameters.factors):
         arrays |= {f"factors{fit}.{name}": values for name, values in factors.items()}

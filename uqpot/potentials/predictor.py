@@ -29,13 +29,23 @@ _SIGMAS = {
         "energy_sigma",
         "energy_sigma_raw",
     ),
-    "epistemic": ("force_sigma_epistemic", "energy_sigma_epistemic", "member_energies"),
+    "epistemic": (
+        "force_sigma_epistemic",
+        "energy_sigma_epistemic",
+        "member_energies",
+        "stress_sigma",
+    ),
     "aleatoric": ("force_sigma_aleatoric", "energy_sigma_aleatoric"),
 }
-_ANY_SIGMA = frozenset(name for names in _SIGMAS.values() for name in names)
 RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty")
+NEED_CELL = frozenset(("stress", "stresses", "stress_sigma"))
+_FROM_SPREADS = frozenset(RESULTS).difference(_PLAIN, ("stress_sigma", "novelty"))
 _BATCH_ATOMS = 8192
-_BY_FRAME = ("virial", "energy_variances")  # The engine's other results go by atom.
+_BY_FRAME = (
+    "virial",
+    "member_virials",
+    "energy_variances",
+)  # The engine's other results go by atom.
 
 
 class Predicted(NamedTuple):
@@ -150,7 +160,7 @@ class Predictor:
         self, atoms: Atoms, wanted: set[str] | None, reused: _native.Neighbours | None = None
     ) -> _native.Neighbours:
         found = self._parameters.descriptor._neighbours(atoms, reused)
-        if wanted and wanted & {"stress", "stresses"} and not _volume(atoms):
+        if wanted and wanted & NEED_CELL and not _volume(atoms):
             raise InputError("Stress needs a cell with three lattice vectors.")
         return found
 
@@ -162,9 +172,11 @@ class Predictor:
             found,
             forces=not wanted.isdisjoint(("forces", "stress")),
             virials="stresses" in wanted,
-            sigma=not wanted.isdisjoint(_ANY_SIGMA),
+            sigma=not wanted.isdisjoint(_FROM_SPREADS),
             novelty="novelty" in wanted,
         )
+        if "stress_sigma" in wanted:
+            raw["member_virials"] = self._departures(found)[2]
         named, end = [], 0
         for frame, atoms in enumerate(structures):
             rows = slice(end, end := end + len(atoms))
@@ -180,17 +192,24 @@ class Predictor:
             for name, virial in (("stress", "virial"), ("stresses", "virials")):
                 if virial in raw:
                     results[name] = raw[virial][..., *VOIGT] / -volume
+        if "member_virials" in raw and (volume := _volume(atoms)):
+            spread = np.linalg.norm(raw["member_virials"][:, *VOIGT], axis=0)
+            results["stress_sigma"] = spread * self._parameters.stress_scale / volume
         if "spreads" in raw:
             results |= self._sigmas(atoms, energy, raw)
         return results
 
     def spread_gradient(self) -> np.ndarray:
         """(atoms, 3): of the raw epistemic energy σ, for the structure last predicted."""
-        raw = self.engine.evaluate(self.neighbours, False, False, True, False, channels=True)
-        members = slice(count_members(self._parameters))
-        departures = raw["spreads"][:, VARIANCE_OUTPUTS:][:, members].sum(axis=0)
-        direction = departures / (np.linalg.norm(departures) or 1.0)
-        return -np.einsum("k,ika->ia", direction, raw["channel_forces"][:, members])
+        energies, forces, _ = self._departures(self.neighbours)
+        departures = energies.sum(axis=0)
+        return -np.einsum("k,ika->ia", departures / (np.linalg.norm(departures) or 1.0), forces)
+
+    def _departures(self, found: _native.Neighbours) -> list[np.ndarray]:
+        """The members' raw departures in energies, forces and virials, along the second axis."""
+        spreads, *others = self.engine.departures(found)
+        count = count_members(self._parameters)
+        return [each[:, :count] for each in (spreads[:, VARIANCE_OUTPUTS:], *others)]
 
     def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, np.ndarray]) -> dict[str, Any]:
         parameters, forces, energies = (

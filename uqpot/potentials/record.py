@@ -31,6 +31,8 @@ class _Calibration(BaseModel):
     source: str
     scores: dict[str, list[float]]
     tails: _Tails
+    stress_scale: PositiveFloat | None = None
+    limits: tuple[PositiveFloat, PositiveFloat] | None = None
 
 
 class _Validation(BaseModel):

@@ -156,7 +156,7 @@ class Settings(Labels, Architecture, Optimisation, Hardware, MethodSettings):
             weighs = (
                 any(kept.get(name) for name in _LEARNED_WEIGHTS) or "energy_size_exponent" in kept
             )
-            method = {"method": "ensemble"} if given.get("preset") == "accurate" else {}
+            method = {"method": _learned_method(given)}
             settings = cls._of(kept, _LEARNED | method | ({} if weighs else _LEARNED_WEIGHTS))
         else:
             defaults = _FIXED | {"zbl": version > 1} | PRESETS[given.get("preset", "default")]
@@ -187,6 +187,13 @@ class Settings(Labels, Architecture, Optimisation, Hardware, MethodSettings):
         if (self.preset, self.method, self.head) == ("accurate", "ensemble", None):
             return super().combination._replace(head="noise")
         return super().combination
+
+
+def _learned_method(given: dict[str, Any]) -> str:
+    """A head or a posterior that is given alone is joined to the other half of Laplace."""
+    if given.get("preset") == "accurate":
+        return "ensemble"
+    return "laplace" if given.get("head") or given.get("posterior") else "twin"
 
 
 def _fixing(given: dict[str, Any]) -> list[str]:

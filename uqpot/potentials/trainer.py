@@ -1,10 +1,12 @@
 """``uqpot.train``, as stages: read, screen, plan, split, fit, measure, calibrate and freeze."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any
 
 from uqpot.descriptors.learned import Learned
+from uqpot.errors import UqpotWarning
 from uqpot.files import PathLike, fingerprint
 from uqpot.optimisers.checkpoints import version_of
 from uqpot.optimisers.course import Course, run_course
@@ -15,6 +17,7 @@ from uqpot.potentials.fit.core import check_dimers, with_core
 from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.fit.plan import Batched, Plan, choose_plan
 from uqpot.potentials.fit.validation import cross_validated, finished, on_held_out
+from uqpot.potentials.limits import shortfall
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
@@ -49,7 +52,10 @@ def train(
     version = version_of(checkpoint if resume else None)
     settings = Settings.resolve(config, options, learned, version)
     trainer = prepare(data, valid, settings, earlier)
-    return run_course(trainer, settings, checkpoint, resume, progress)
+    model = run_course(trainer, settings, checkpoint, resume, progress)
+    if message := shortfall(model._parameters):
+        warnings.warn(message, UqpotWarning, stacklevel=2)
+    return model
 
 
 def prepare(
@@ -83,7 +89,7 @@ class Trainer:
     def model(self, settings: Settings, course: Course) -> Model:
         fitted = self.fit(settings, course)
         measured = self.measure(fitted, settings, course)
-        return self.freeze(calibrate_measured(measured), settings)
+        return self.freeze(self.calibrate(measured, settings), settings)
 
     def fit(self, settings: Settings, course: Course) -> Parameters:
         if self._fitter is None or self._fitter.course is not course:
@@ -99,6 +105,9 @@ class Trainer:
             self.batched.batches.release()
             found = finished(fitted, self.plan, self.dataset, settings, course)
         return found or on_held_out(fitted, self.dataset)
+
+    def calibrate(self, measured: Measured, settings: Settings) -> Parameters:
+        return calibrate_measured(measured, with_tolerances=not settings.in_first_format)
 
     def freeze(self, parameters: Parameters, settings: Settings) -> Model:
         made_with = {"settings": settings.identity, "uqpot_version": metadata.version("uqpot")}

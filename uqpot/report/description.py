@@ -1,19 +1,27 @@
 """What ``uqpot info`` prints."""
 
 from pathlib import Path
+from textwrap import fill
 
 from uqpot.engines.lammps import pair_lines
+from uqpot.potentials.limits import shortfall
 from uqpot.potentials.model import Model
 from uqpot.potentials.predictor import count_members
 from uqpot.report.tables import print_facts, print_validation
 
 _SIZES = (100, 1_000, 100_000, 10_000_000)
 _THRESHOLDS = """
-Suggested thresholds
+Default thresholds
 
-The largest signal in a healthy run grows with the number of atoms, so the thresholds do too. They
-extrapolate the tail of the signal on frames like the training data: in such frames some atom passes
-"save" about once in 10 checks, and "stop" about once in 10,000. force_sigma is in eV/Å.
+Above "save" a frame is worth labelling, and above "stop" a run should end. force_sigma is in eV/Å.
+"""
+_TOLERANCES = """\
+Its limits are errors that matter beside this material's forces. Those of novelty grow with the
+number of atoms, as its largest value in a healthy run does.
+"""
+_TAILS = """\
+The limits grow with the number of atoms, as the largest signal in a healthy run does. In frames
+like the training data, some atom passes "save" about once in 10 checks, and "stop" once in 10,000.
 """
 
 
@@ -35,13 +43,15 @@ def print_description(model: Model, path: Path) -> None:
     lines = pair_lines(path, model.elements)
     if model.method is not None:
         print_validation(model)
-        print(_THRESHOLDS)
+        print(_THRESHOLDS + (_TOLERANCES if "limits" in model.info["calibration"] else _TAILS))
         print(
             f"{'':10}  {'force_sigma':>14}  {'novelty':>14}\n{'Atoms':>10}" + "     save   stop" * 2
         )
         for size in _SIZES:
             limits = (model.thresholds(size, signal) for signal in ("force_sigma", "novelty"))
             print(f"{size:10,}" + "".join(f"  {save:7.3g}{stop:7.3g}" for save, stop in limits))
+        if message := shortfall(parameters):
+            print(f"\n{fill(message, 100)}")
         for signal in ("force_sigma", "novelty"):
             lines += [
                 f"compute     {signal} all uqpot/atom {signal}",

@@ -40,6 +40,7 @@ COLUMNS = (
     Column("Force\nin 1.96σ\n%", "forces", "coverage", 100, 1),
     Column("Force\nrank\nρ", "forces", "spearman"),
     Column("Stress\nRMSE\nGPa", "stress", "rmse", 160.21766, 3),
+    Column("Stress\nin 1.96σ\n%", "stress", "coverage", 100, 0),
 )
 NamedRows = list[tuple[str, Mapping[str, Any]]]
 

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from uqpot.optimisers.course import Course
-from uqpot.potentials.calibration import calibrate_measured
 from uqpot.potentials.evaluation import collect_errors
 from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.validation import on_held_out
@@ -56,8 +55,9 @@ class PotentialProblem:
     def ensemble(self, models: Sequence[bytes]) -> bytes:
         members = [Model(content) for content in models]
         parameters = ensemble_of(members, self.settings.prediction == "best")
-        measured = on_held_out(parameters, self._trainer.dataset)
-        return self._trainer.freeze(calibrate_measured(measured), self.settings)._content
+        trainer = self._trainer
+        calibrated = trainer.calibrate(on_held_out(parameters, trainer.dataset), self.settings)
+        return trainer.freeze(calibrated, self.settings)._content
 
     def _loss(self, model: Model) -> float:
         """In eV/Å, with the search's own energy weight, whatever a trial was trained with."""

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 Head = Literal["mean", "noise", "mean-variance", "mixture"]
 Posterior = Literal[
     "point",
+    "twin",
     "ensemble",
     "dropout",
     "flipout",
@@ -23,11 +24,15 @@ class Method(NamedTuple):
         return self.head != "mean" if part == "aleatoric" else self.posterior != "point"
 
     @property
+    def learns_variance(self) -> bool:
+        return self.head in ("mean-variance", "mixture")
+
+    @property
     def has_own_loss(self) -> bool:
         """Whether training goes on, past any least-squares fit, on a loss of the method's own."""
         if self.posterior in ("point", "ensemble"):
-            return self.head in ("mean-variance", "mixture")
-        return not self.posterior.startswith("laplace")
+            return self.learns_variance
+        return self.posterior not in ("twin", "laplace", "laplace-diagonal")
 
     @property
     def needs_mean_fit(self) -> bool:
@@ -36,6 +41,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
+    "twin": Method("noise", "twin"),
     "laplace": Method("noise", "laplace"),
     "ensemble": Method("mean", "ensemble"),
     "dropout": Method("mean", "dropout"),
@@ -45,4 +51,3 @@ METHODS = {
     "variational": Method("noise", "mean-field"),
     "shallow": Method("mean", "shallow"),
 }
-DEFAULT_METHOD = "laplace"

@@ -14,7 +14,7 @@ from pydantic import (
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
-from uqpot.uq.methods import DEFAULT_METHOD, METHODS, Head, Method, Posterior
+from uqpot.uq.methods import METHODS, Head, Method, Posterior
 
 
 class Options(BaseModel):
@@ -33,7 +33,7 @@ class ModelOptions(Options):
     activation: Literal["softplus", "tanh", "gelu", "leaky-relu", "swish"] = "softplus"
     skip: bool = True
 
-    method: str = DEFAULT_METHOD
+    method: str = "laplace"
     head: Head | None = None
     posterior: Posterior | None = None
     members: Annotated[int, Field(ge=2, le=256)] | None = None
@@ -97,6 +97,8 @@ class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
             raise InputError("Head 'mean' with posterior 'point' gives no σ. Change one of them.")
         if settings.combination.posterior == "dropout" and settings.hidden == ():
             raise InputError("Dropout needs at least one hidden layer.")
+        if settings.combination.posterior == "twin" and settings.combination.learns_variance:
+            raise InputError("A twin takes the head 'noise' or 'mean'.")
         if settings.combination.head == "mixture" and settings.combination.needs_mean_fit:
             raise InputError(
                 "A mixture has no single last layer for a Laplace or shallow posterior."
@@ -115,7 +117,7 @@ class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
 
     @property
     def n_members(self) -> int:
-        usual = {"ensemble": 4, "dropout": 10, "flipout": 10, "mean-field": 10}
+        usual = {"twin": 3, "ensemble": 4, "dropout": 10, "flipout": 10, "mean-field": 10}
         return self.members or usual.get(self.combination.posterior, 6)
 
     @property

@@ -2,8 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ from uqpot.potentials.settings import Settings
 from uqpot.uq import members, posteriors
 from uqpot.uq.frozen import FrozenNetwork
 
+TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
 Data = TypeVar("Data", bound=TrainingSet)
 Potential = TypeVar("Potential", bound=TrainablePotential)
 
@@ -45,6 +47,7 @@ class Fitter(ABC, Generic[Data, Potential]):
         self._mean_fits: dict[int, Start[Potential]] = {}
         # An output of 1 then changes an atom's energy as a typical force does over 0.2 Å.
         self._energy_unit = 0.2 * data.force_rms
+        self._has_spare_core = False
 
     def fit(self, settings: Settings) -> Parameters:
         """Between calls, ``settings`` may differ only in what concerns the method."""
@@ -70,17 +73,18 @@ class Fitter(ABC, Generic[Data, Potential]):
         """``members`` goes by fit, and then by that fit's networks."""
 
     def _fit(self, settings: Settings) -> Parameters:
-        generator, first = seeded(settings.seed), self._start(0, settings)
-        posterior, count, units = settings.combination.posterior, settings.n_members, first.units
-        fits: list[Potential] = []
-        for index in range(count if posterior == "ensemble" else 1):
-            if not (fits and self.course.interrupted):
-                start = self._start(index, settings) if index else first
-                fits.append(self._member(start._replace(units=units), settings, generator))
-        if posterior == "ensemble" and len(fits) == 1:
-            self.course.say("One member is no ensemble, so this model takes a Laplace posterior.")
+        posterior, count = settings.combination.posterior, settings.n_members
+        generator, starts = seeded(settings.seed), self._starts(settings)
+        first = next(starts)
+        fits, units = [self._member(first, settings, generator)], first.units
+        fits += (self._member(each._replace(units=units), settings, generator) for each in starts)
+        if posterior in ("ensemble", "twin") and len(fits) == 1:
+            self.course.say(f"One fit is no {posterior}, so this model takes a Laplace posterior.")
             return self._fit(settings.changed(head="noise", posterior="laplace"))
-        fits, errors = self._sound(fits)
+        if posterior == "twin":  # The second fit is meant to be the worse.
+            fits = [self._sound([fit])[0][0] for fit in fits]
+        else:
+            fits, errors = self._sound(fits)
 
         sampled = posterior in posteriors.SAMPLED
         frozen = [
@@ -94,12 +98,41 @@ class Fitter(ABC, Generic[Data, Potential]):
         ]
         parameters = self._deploy(fits, frozen, readouts.variance_units(settings, units), settings)
         parameters = replace(parameters, record={"method": settings.method_name})
+        if posterior == "twin":
+            return replace(parameters, network_weights=(1.0, 0.0), twin=True)
         if settings.prediction == "best" and posterior == "ensemble":
             best = np.arange(len(fits)) == np.argmin(errors)
             return replace(parameters, network_weights=tuple(map(float, best)))
         return recentred(parameters, self._data.sample) if sampled else parameters
 
+    def _starts(self, settings: Settings) -> Iterator[Start[Potential]]:
+        """One for each fit of the method, until Ctrl-C."""
+        posterior = settings.combination.posterior
+        if posterior == "twin":
+            first, second = self.course.beside(
+                partial(self._start, 0, settings),
+                partial(self._second_start, settings),
+                at_once=self._has_spare_core,
+            )
+            yield from [first] if self.course.interrupted else [first, second]
+            return
+        for index in range(settings.n_members if posterior == "ensemble" else 1):
+            if not (index and self.course.interrupted):
+                yield self._start(index, settings)
+
+    def _second_start(self, settings: Settings, course: Course) -> Start[Potential]:
+        own = copy.copy(self)
+        own.course = course
+        return own._start(TWIN, settings)
+
+    def _goes_on(self, index: int) -> Parameters | None:
+        """The model that a fit starts from. A twin that began as the first would agree with it."""
+        lone = self._earlier is not None and len(self._earlier.network_weights) == 1
+        return None if index == TWIN and lone else self._earlier
+
     def _title(self, index: int, settings: Settings) -> str:
+        if index == TWIN:
+            return "Twin"
         several = settings.combination.posterior == "ensemble"
         return f"Member {index + 1} of {settings.n_members}" if several else "Fit"
 

@@ -15,6 +15,7 @@ from uqpot.uq.posteriors import add_offsets, add_variances
 
 # The share of the training error that a Laplace posterior or an ensemble leaves to each head.
 _ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.05, "mean-variance": 0.2}
+_TWIN_FLOOR = 0.01  # the same for a twin, whose σ follows the error more closely
 _PRIOR_PRECISION = 1e-6  # of the mean curvature
 
 
@@ -59,11 +60,11 @@ def add_uncertainty(
     unexplained. Without, the potential is still untrained, and the output starts flat.
     """
     head, posterior = settings.combination
-    if posterior in ("laplace", "laplace-diagonal", "shallow"):
+    if posterior in ("laplace", "laplace-diagonal", "shallow", "twin"):
         offsets = _laplace_rows(potential, batches, settings, generator)
         for network, rows in zip(potential.networks, offsets, strict=True):
             add_offsets(network, rows)
-    if head in ("mean-variance", "mixture"):
+    if settings.combination.learns_variance:
         found = residuals(potential, batches)
         components = settings.components if head == "mixture" else 1
         for network, features, squares, spreads in zip(potential.networks, *found[:3], strict=True):
@@ -76,6 +77,8 @@ def add_uncertainty(
 def variance_units(settings: Settings, units: tuple[float, float]) -> tuple[float, float]:
     """What a variance output of 1 stands for, given the training errors' mean squares."""
     head, posterior = settings.combination
+    if posterior == "twin":
+        return _TWIN_FLOOR * units[0], _TWIN_FLOOR * units[1]
     spreads = posterior in ("laplace", "laplace-diagonal", "ensemble")
     share = _ALEATORIC_SHARES[head] if head == "noise" and spreads else 1
     return share * units[0], share * units[1]

@@ -24,7 +24,7 @@ def on_held_out(fitted: Parameters, dataset: Dataset) -> Measured:
         errors = collect_errors(raw, frames)
         return Measured(fitted, frames, errors, errors, "training frames (so σ is too small)")
     errors = collect_errors(raw, dataset.held_out)
-    own = collect_errors(raw, sample_of(frames, _HEALTHY_ATOMS))
+    own = collect_errors(raw, sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False)
     return Measured(fitted, frames, errors, join_errors([errors, own]), "held-out frames")
 
 
@@ -59,7 +59,7 @@ def finished(
     if course.interrupted:
         return None
     last = with_core(last, plan.closest, settings)
-    own = collect_errors(Model._of(last), sample_of(frames, _HEALTHY_ATOMS))
+    own = collect_errors(Model._of(last), sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False)
     common = sample_of(dataset.frames, _MATCHING_ATOMS)
     errors = carried_over(errors, *(collect_errors(Model._of(p), common) for p in (first, last)))
     source = "frames held out until the last stage"

@@ -39,8 +39,8 @@ class FixedFitter(Fitter[FixedSet, TrainablePotential]):
             for size in sizes
         ]
         potential = TrainablePotential(networks, self._energy_unit)
-        if self._earlier is not None:
-            potential = thawed(self._earlier, index, self._data, potential.energy_unit)
+        if (earlier := self._goes_on(index)) is not None:
+            potential = thawed(earlier, index, self._data, potential.energy_unit)
         guess = 0.1 * self._data.force_rms**2
         start = Start(potential, False, (0.1 * guess, guess), self._given_ridge(settings))
 

@@ -10,7 +10,7 @@ from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Gradients, Schedule
 from uqpot.optimisers.placement import on_one_thread, seeded
 from uqpot.potentials.fit import readouts
-from uqpot.potentials.fit.fitter import Fitter, Start
+from uqpot.potentials.fit.fitter import TWIN, Fitter, Start
 from uqpot.potentials.fit.learned import freezing
 from uqpot.potentials.fit.learned.batches import PairSet
 from uqpot.potentials.fit.learned.gradient import mean_gradient
@@ -31,6 +31,7 @@ _FIRST_ENERGY_SHARE = 0.25  # of its weight: an energy's gradient is noisy until
 _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 _TUNING = 0.5  # of the recipe's steps and rate
 _FINISHING = 0.5  # of those again
+_TWIN_LENGTH = 1 / 3  # A longer second fit is more like the first, and tells no more of its errors.
 _REFINING_RATE = 0.001
 _LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
 
@@ -49,17 +50,19 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         self._finishing = finishing
 
     def fit(self, settings: Settings) -> Parameters:
+        self._has_spare_core = settings.device == "cpu" and torch.get_num_threads() > 1
         with on_one_thread():
             return super().fit(settings)
 
     def _start(self, index: int, settings: Settings) -> Start[LearnedPotential]:
         if index not in self._mean_fits:
             generator = seeded(settings.seed + 7919 * index)
-            if self._earlier is None:
+            if (earlier := self._goes_on(index)) is None:
                 potential = self._random(settings, generator)
             else:
-                potential = freezing.thawed(self._earlier, index, self._data)
-            self._fit_mean(potential, settings, generator, self._title(index, settings))
+                potential = freezing.thawed(earlier, index, self._data)
+            if not (self._finishing and index == TWIN):
+                self._fit_mean(potential, settings, generator, index)
             potential.recentre(self._data.batches)
             units = readouts.residuals(potential, self._data.sample_batches).units
             ridge = (
@@ -89,7 +92,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         potential: LearnedPotential,
         settings: Settings,
         generator: torch.Generator,
-        title: str,
+        index: int,
     ) -> None:
         data, size = self._data, self._data.force_rms**2
         weights = self._weights(settings)
@@ -97,10 +100,10 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         penalised = [each for each in potential.penalised() if each.requires_grad]
 
         @torch.no_grad()
-        def gradients(index: int, done: float) -> Gradients:
+        def gradients(batch: int, done: float) -> Gradients:
             now = replace(weights, energy=weights.energy * first_share ** (1 - done))
-            found, squares = mean_gradient(potential, data.batches[index], now)
-            mean_square = squares / data.batches[index].forces.known.count_nonzero().clamp(min=1)
+            found, squares = mean_gradient(potential, data.batches[batch], now)
+            mean_square = squares / data.batches[batch].forces.known.count_nonzero().clamp(min=1)
             ridge = (
                 squares * self._prior_precision(mean_square) / data.n_forces
                 if settings.l2 is None
@@ -110,9 +113,12 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
                 found[each].addcmul_(each, ridge)
             return found
 
-        share = 1 if self._earlier is None else _TUNING
+        share = 1 if self._goes_on(index) is None else _TUNING
+        title = self._title(index, settings)
         epochs = settings.epochs or self._usual_epochs(share)
         rate = settings.learning_rate or share * data.recipe.rate
+        if index == TWIN:
+            epochs = math.ceil(epochs * _TWIN_LENGTH)
         if self._finishing:
             epochs, rate = math.ceil(epochs * _FINISHING), rate * _FINISHING
             title += " with all frames"

@@ -1,35 +1,37 @@
-// Applies a model's short-range core to a block. Few pairs are close enough, so it is scalar code.
+// Applies a model's added terms to a block. Few pairs are close enough, so it is scalar code.
 #pragma once
 
 #include "cpu/block.hpp"
-#include "math/repulsion.hpp"
+#include "math/terms.hpp"
 
 namespace uqpot::cpu {
 namespace {
 
 template <class V>
-class Repulsion {
+class Terms {
  public:
   using Real = math::Scalar<V>;
 
-  Repulsion(const Model& model, const Block<V>& block) : model_(model), block_(block) {
-    for (const CorePair& pair : model.core)
-      reach_ = std::max(reach_, math::kCoreEnd * pair.closest);
+  Terms(const Model& model, const Block<V>& block) : model_(model), block_(block) {
+    for (const PairTerm& term : model.added.terms) reach_ = std::max(reach_, term.reach);
   }
 
   // Comes first for each block.
   void find(const Sites& sites) {
     close_.clear();
-    if (model_.core.empty()) return;
-    const CorePair* row = &model_.core[block_.element * model_.elements.size()];
-    for (int lane = 0; lane < kLanes<V>; ++lane) cores_[lane] = {};
+    const int count = model_.added.per_pair;
+    if (count == 0) return;
+    const PairTerm* row = &model_.added.terms[block_.element * model_.elements.size() * count];
+    for (int lane = 0; lane < kLanes<V>; ++lane) atoms_[lane] = {};
     for (int slot = 0; slot < block_.n_slots; ++slot) {
       const V r = block_.slots[slot].r;
       for (unsigned lanes = lanes_less(r, math::constant<V>(reach_)); lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes), site = block_.site(slot, lane);
         if (site == block_.centres[lane]) continue;
-        close_.push_back({slot, lane, row + sites.elements[site]});
-        cores_[lane].include(*close_.back().pair, r[lane]);
+        for (int k = 0; k < count; ++k) {
+          close_.push_back({slot, lane, row + sites.elements[site] * count + k});
+          atoms_[lane].include(*close_.back().term, r[lane]);
+        }
       }
     }
   }
@@ -38,23 +40,23 @@ class Repulsion {
   void fade(V* seeds) const {
     if (close_.empty()) return;
     V fades{};
-    for (int lane = 0; lane < kLanes<V>; ++lane) fades[lane] = Real(cores_[lane].fade);
+    for (int lane = 0; lane < kLanes<V>; ++lane) fades[lane] = Real(atoms_[lane].fade);
     for (int k = 0; k < block_.plan->size; ++k) seeds[k] *= fades;
   }
 
   // The atoms' energies, from the networks'. Comes before add_gradients.
   V energies(V networks) {
     for (int lane = 0; !close_.empty() && lane < kLanes<V>; ++lane) {
-      cores_[lane].network = networks[lane];
-      networks[lane] = Real(cores_[lane].energy());
+      atoms_[lane].network = networks[lane];
+      networks[lane] = Real(atoms_[lane].energy());
     }
     return networks;
   }
 
   void add_gradients(Pull<V>* gradients) const {
-    for (const auto& [slot, lane, pair] : close_) {
+    for (const auto& [slot, lane, term] : close_) {
       const Slot<V>& u = block_.slots[slot];
-      const Real slope = Real(cores_[lane].slope(*pair, u.r[lane]));
+      const Real slope = Real(atoms_[lane].slope(*term, u.r[lane]));
       gradients[slot].x[lane] += slope * u.x[lane];
       gradients[slot].y[lane] += slope * u.y[lane];
       gradients[slot].z[lane] += slope * u.z[lane];
@@ -64,13 +66,13 @@ class Repulsion {
  private:
   struct Close {
     int slot, lane;
-    const CorePair* pair;
+    const PairTerm* term;
   };
 
   const Model& model_;
   const Block<V>& block_;
   double reach_ = 0;
-  math::Core cores_[kLanes<V>];
+  math::AtomTerms atoms_[kLanes<V>];
   std::vector<Close> close_;
 };
 
