@@ -26,6 +26,13 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run device tests on a real GPU")
 
 
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--gpu"):
+        left_out = [item for item in items if item.get_closest_marker("needs_gpu")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

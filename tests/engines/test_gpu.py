@@ -5,12 +5,14 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from ase.build import bulk
 from ase.io import read
 from numpy.testing import assert_allclose
 from support.lammps import dump, dumped, lmp, setup, show, shown
 from support.n2p2 import write_potential
-from support.structures import CELLS, alloy, alloy_frames
+from support.structures import CELLS, alloy
+from support.training import LEARNED, SMALL, TRAIN, VALID
 
 import uqpot
 from uqpot.devices import CUDA_LIBRARY
@@ -100,11 +102,20 @@ def test_without_a_gpu_asking_for_one_says_what_is_missing(model_path, monkeypat
     assert "built without CUDA" in failure("predict", model_path, "cu.xyz")
 
 
-@pytest.mark.parametrize("method", ["laplace", "bnn"])
-def test_training_where_the_tensors_are(gpu, quick_train, method):
-    frames, valid = alloy_frames(30), alloy_frames(12, 100)
-    model = quick_train(frames, valid=valid, method=method, device=gpu, iterations=8)
-    assert model.info["validation"]["all"]["forces"]["mae"] < 0.04
+@pytest.mark.needs_gpu
+@pytest.mark.parametrize("method", ["twin", "laplace", "bnn"])
+@pytest.mark.parametrize("kind", [SMALL, LEARNED], ids=["fixed", "learned"])
+def test_training_on_the_gpu_is_as_good_as_on_the_cpu(kind, method):
+    def error(device):
+        model = uqpot.train(
+            TRAIN, valid=VALID, method=method, device=device, progress=False, **kind
+        )
+        return model.info["validation"]["all"]["forces"]["mae"]
+
+    torch.cuda.reset_peak_memory_stats()
+    before, found = torch.cuda.memory_allocated(), error("cuda")
+    assert torch.cuda.max_memory_allocated() > before
+    assert found < min(1.5 * error("cpu"), 0.04)
 
 
 def test_the_gpu_benchmark_agrees_with_plain_torch(gpu, monkeypatch, capsys):

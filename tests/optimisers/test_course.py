@@ -16,7 +16,7 @@ import uqpot
 from uqpot.optimisers.checkpoints import Checkpoint
 
 
-@pytest.mark.parametrize("method", ["ensemble", "bnn"])
+@pytest.mark.parametrize("method", ["twin", "ensemble", "bnn"])
 @pytest.mark.parametrize("step", [2, 5])
 @pytest.mark.parametrize("kind", [SMALL | {"iterations": 3}, LEARNED | {"epochs": 4}])
 def test_resuming_from_any_step_gives_the_same_model(tmp_path, monkeypatch, kind, method, step):
