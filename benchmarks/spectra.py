@@ -9,8 +9,8 @@ import numpy as np
 from common import WORK, data, measured, table
 
 from uqpot import spectra
+from uqpot.spectra.data.samples import folds
 from uqpot.spectra.evaluation import Errors, errors_on
-from uqpot.spectra.samples import folds
 from uqpot.uq.methods import METHODS
 from uqpot.uq.metrics import auroc
 

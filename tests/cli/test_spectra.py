@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from support.spectra import QUICK, bands, cells, simulated, text, write_ccs
 
 from uqpot import spectra
-from uqpot.spectra.pds import OXIDES
+from uqpot.spectra.data.pds import OXIDES
 
 NAME = "<b>total $x^$ N"
 TRAIN = ["spectra", "train", "train.csv", "--config", "quick.yaml", "-o", "m.uqpot"]

@@ -1,7 +1,10 @@
 """Simulated spectra: overlapping bands, whose heights are the labels."""
 
+import functools
+
 import numpy as np
 
+from uqpot import spectra
 from uqpot.spectra import Table
 
 GRID = np.linspace(1000, 1236, 60)
@@ -23,6 +26,16 @@ def simulated(count, seed=0, shots=1, grid=GRID):
     values += rng.normal(0, 0.002, values.shape)
     names = np.array([f"s{seed}-{k}" for k in range(count)]).repeat(shots)
     return Table.of(values, grid, {"id": names, "A": labels[:, 0], "B": labels[:, 1]})
+
+
+TRAIN, TEST = simulated(200), simulated(600, seed=1)
+
+
+def train(table=TRAIN, targets=("A", "B"), **options):
+    return spectra.train(table, targets, progress=False, **QUICK | options)
+
+
+fitted = functools.cache(train)
 
 
 def cells(table):

@@ -47,7 +47,7 @@ class Reading(NamedTuple):
 
 
 def inputs(*places: Path | None) -> list[Path]:
-    from uqpot.spectra.readers import files_read
+    from uqpot.spectra.data.readers import files_read
 
     return [file for place in places if place for file in files_read(place)]
 

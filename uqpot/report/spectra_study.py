@@ -13,12 +13,14 @@ from uqpot.optimisers.course import Course
 from uqpot.report import spectra_plots
 from uqpot.report.pages import Picture, picture, write_page
 from uqpot.report.tables import Column, NamedRows, print_table
+from uqpot.spectra.data.dataset import screen, split
+from uqpot.spectra.data.grids import Spectra
+from uqpot.spectra.data.table import Table
 from uqpot.spectra.evaluation import Errors
-from uqpot.spectra.grids import Spectra
+from uqpot.spectra.fit.preparation import prepare
 from uqpot.spectra.prediction import Prediction, predict
 from uqpot.spectra.settings import SpectralSettings
-from uqpot.spectra.table import Table
-from uqpot.spectra.training import Trainer, labelled
+from uqpot.spectra.trainer import Trainer
 
 METHODS = ("ensemble", "laplace", "variational")
 _TABLES = {
@@ -40,11 +42,11 @@ def study(
     folder: Path,
 ) -> None:
     shared, course = next(iter(methods.values())), Course()
-    data, wavelengths, names, group = labelled(table, targets, group, shared)
-    kept, test = next(data.splits(_FOLDS, shared.seed))
-    chemcam = shared.preprocessing == "chemcam"
-    elsewhere = Spectra(shifted, wavelengths, chemcam) if shifted else None
-    trainer = Trainer.of(table.take(kept.rows), names, group, None, shared)
+    whole = screen(table, targets, group, shared.chemcam)
+    names, (kept, test) = whole.targets, next(whole.train.splits(_FOLDS, shared.seed))
+    elsewhere = Spectra(shifted, whole.wavelengths, whole.chemcam) if shifted else None
+    seen = screen(table.take(kept.rows), names, whole.group, whole.chemcam)
+    trainer = Trainer(prepare(split(seen, None, shared.seed, shared.trains_hidden_layers), shared))
     course.say(trainer.summary)
     errors, away = {}, {}
     for method, settings in methods.items():

@@ -1,11 +1,12 @@
 """Regression on spectra, with the same uncertainty methods as the potentials."""
 
+from uqpot.spectra.calibration import calibrate
+from uqpot.spectra.data.readers import read_table
+from uqpot.spectra.data.table import Table
 from uqpot.spectra.estimator import SpectralRegressor
-from uqpot.spectra.evaluation import calibrate, evaluate
+from uqpot.spectra.evaluation import evaluate
 from uqpot.spectra.model import SpectralModel, load
-from uqpot.spectra.readers import read_table
-from uqpot.spectra.table import Table
-from uqpot.spectra.training import train
+from uqpot.spectra.trainer import train
 
 __all__ = [
     "SpectralModel",

@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from uqpot.errors import InputError
-from uqpot.spectra.numbers import number
-from uqpot.spectra.table import Table
-from uqpot.spectra.training import train
+from uqpot.spectra.data.numbers import number
+from uqpot.spectra.data.table import Table
+from uqpot.spectra.trainer import train
 
 
 class SpectralRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

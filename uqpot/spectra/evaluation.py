@@ -1,20 +1,17 @@
-"""A model's errors on labelled spectra, their metrics beside PLS's, and calibration from them."""
+"""A model's errors on labelled spectra, and their metrics beside PLS's."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
+from uqpot.spectra.data.samples import Labelled
 from uqpot.spectra.model import Data, SpectralModel, as_model
 from uqpot.spectra.parameters import Parameters
 from uqpot.spectra.prediction import Prediction, predict
-from uqpot.spectra.samples import FEWEST_SAMPLES, Labelled
 from uqpot.uq import metrics
-from uqpot.uq.calibration import coverage_scale
 
 
 @dataclass(frozen=True)
@@ -82,35 +79,6 @@ def errors_on(model: SpectralModel, data: Data, group: str | None, resample: boo
     return Errors.of(model._parameters, model._labelled(data, group, resample))
 
 
-def calibrated(parameters: Parameters, errors: Errors, source: str) -> Parameters:
-    """``errors`` come from these parameters, or from fits like them. Each sample counts once."""
-    factors = np.ones(len(parameters.targets))
-    for k, name in enumerate(parameters.targets):
-        rows = errors.known(k)
-        samples = errors.samples[rows]
-        if (count := len(np.unique(samples))) < 2 * FEWEST_SAMPLES:
-            effect = "is poorly known" if count else "stays as it was"
-            message = f"{count} samples calibrate {name}, so the scale of its σ {effect}."
-            warnings.warn(message, UqpotWarning, stacklevel=3)
-        if count:
-            scores = np.abs(errors.errors(rows, k)) / errors.found.sigma[rows, k].clip(1e-300)
-            factors[k] = coverage_scale(scores, samples, clusters_alike=True)
-    if not np.isfinite(factors).all():
-        raise InputError("Training failed: its predictions are not finite. Lower learning_rate.")
-    found = replace(
-        errors.found, sigma=errors.found.sigma * factors, epistemic=errors.found.epistemic * factors
-    )
-    scales = parameters.scales * factors
-    record = parameters.record | {
-        "validation": replace(errors, found=found).summary(parameters.targets),
-        "calibration": {
-            "source": source,
-            "scales": dict(zip(parameters.targets, scales.tolist(), strict=True)),
-        },
-    }
-    return replace(parameters, scales=scales, record=record)
-
-
 def evaluate(
     model: SpectralModel | PathLike,
     data: Data,
@@ -126,12 +94,3 @@ def evaluate(
     loaded = as_model(model)
     errors = errors_on(loaded, data, group, resample)
     return errors.summary(loaded.targets, bootstrap)
-
-
-def calibrate(
-    model: SpectralModel | PathLike, data: Data, *, group: str | None = None, resample: bool = False
-) -> SpectralModel:
-    """The model with its σ rescaled on spectra that it was not trained on. Nothing else changes."""
-    loaded = as_model(model)
-    errors = errors_on(loaded, data, group, resample)
-    return SpectralModel(calibrated(loaded._parameters, errors, "calibration spectra"))

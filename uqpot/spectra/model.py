@@ -8,12 +8,12 @@ import pandas as pd
 
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.spectra import model_file
-from uqpot.spectra.grids import Spectra
+from uqpot.spectra.data.grids import Spectra
+from uqpot.spectra.data.readers import read_table
+from uqpot.spectra.data.samples import Labelled
+from uqpot.spectra.data.table import Table
 from uqpot.spectra.parameters import Parameters
 from uqpot.spectra.prediction import Prediction, predict
-from uqpot.spectra.readers import read_table
-from uqpot.spectra.samples import Labelled
-from uqpot.spectra.table import Table
 from uqpot.uq.calibration import Z95
 
 Data = Table | PathLike

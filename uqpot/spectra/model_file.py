@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from uqpot import tensor_files
 from uqpot.errors import InputError
 from uqpot.files import check_format
-from uqpot.spectra.network import trunk_shapes
+from uqpot.spectra.fit.network import trunk_shapes
 from uqpot.spectra.parameters import Expansion, Fit, Member, Novelty, Parameters, Projection
 from uqpot.spectra.prediction import predict
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from uqpot.spectra.network import SpectralNetwork
+from uqpot.spectra.fit.network import SpectralNetwork
 from uqpot.spectra.parameters import Fit, Parameters
 from uqpot.uq.losses import mixture_variance
 from uqpot.uq.network import Outputs

@@ -50,6 +50,14 @@ class SpectralSettings(MethodSettings):
         return self.network or ("random-features" if self.hidden is None else "dense")
 
     @property
+    def trains_hidden_layers(self) -> bool:
+        return self.network_kind != "random-features"
+
+    @property
+    def chemcam(self) -> bool:
+        return self.preprocessing == "chemcam"
+
+    @property
     def combination(self) -> Method:
         named = (METHODS | _KLEIN if self.preset == "chemcam" else METHODS)[self.method]
         return Method(self.head or named.head, self.posterior or named.posterior)

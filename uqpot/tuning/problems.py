@@ -14,9 +14,11 @@ from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import prepare
-from uqpot.spectra import model_file, training
+from uqpot.spectra import model_file, trainer
+from uqpot.spectra.data.dataset import screen, split
+from uqpot.spectra.data.table import Table
+from uqpot.spectra.fit import preparation
 from uqpot.spectra.settings import SpectralSettings
-from uqpot.spectra.table import Table
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
 
@@ -81,7 +83,10 @@ class SpectraProblem:
         settings: SpectralSettings,
     ) -> None:
         self.settings = settings
-        self._trainer = training.Trainer.of(table, targets, group, valid, settings, hold_out=True)
+        data = split(
+            screen(table, targets, group, settings.chemcam), valid, settings.seed, hold_out=True
+        )
+        self._trainer = trainer.Trainer(preparation.prepare(data, settings))
         self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
 
     def attempt(self, settings: SpectralSettings, course: Course) -> tuple[bytes, dict[str, float]]:

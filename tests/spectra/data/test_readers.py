@@ -11,8 +11,8 @@ from support.spectra import cells, simulated, text, write_ccs
 
 from uqpot import InputError, UqpotWarning
 from uqpot.spectra import read_table
-from uqpot.spectra import table as tables
-from uqpot.spectra.grids import Spectra, used_wavelengths
+from uqpot.spectra.data import table as tables
+from uqpot.spectra.data.grids import Spectra, used_wavelengths
 
 CLEAN = simulated(6)
 ROWS = cells(CLEAN)

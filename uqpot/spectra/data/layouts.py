@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.spectra.numbers import decimal_mark, is_number, number
-from uqpot.spectra.sheets import HEAD, Sheet
-from uqpot.spectra.table import Table, gathered
+from uqpot.spectra.data.numbers import decimal_mark, is_number, number
+from uqpot.spectra.data.sheets import HEAD, Sheet
+from uqpot.spectra.data.table import Table, gathered
 
 _AXIS = re.compile(r"#?\s*(wave|wvl|wl\b|lambda|λ|nm\b|cm-1|raman|frequency|channel)", re.I)
 _UNIT = re.compile(r"\s*(nm|µm|um|cm-1)$", re.I)

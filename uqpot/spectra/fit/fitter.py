@@ -12,12 +12,13 @@ from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Descent, Schedule, by_autograd
 from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.optimisers.placement import placed_on, seeded
-from uqpot.spectra import features
-from uqpot.spectra.grids import in_chunks
-from uqpot.spectra.network import TRUNK_WIDTH, SpectralNetwork, random_trunk
+from uqpot.spectra.data.grids import in_chunks
+from uqpot.spectra.data.samples import spread_rows
+from uqpot.spectra.fit import features
+from uqpot.spectra.fit.inputs import Inputs, Rows
+from uqpot.spectra.fit.network import TRUNK_WIDTH, SpectralNetwork, random_trunk
+from uqpot.spectra.fit.preparation import Prepared
 from uqpot.spectra.parameters import Expansion, Fit, Member, Parameters, affine
-from uqpot.spectra.preparation import Inputs, Prepared
-from uqpot.spectra.samples import spread_rows
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.uq import members, posteriors
 from uqpot.uq.last_layer import VARIANCE_RIDGE, laplace_offsets
@@ -36,7 +37,7 @@ class _Start:
     expansions: tuple[Expansion, ...]
     precisions: list[Tensor]  # of the prior on each head's readout
 
-    def reading(self, inputs: Inputs, rows: np.ndarray) -> list[np.ndarray]:
+    def reading(self, inputs: Rows, rows: np.ndarray) -> list[np.ndarray]:
         own = inputs[rows]
         return [f(each) for f, each in zip(self.expansions, own, strict=False)] or own
 
@@ -44,26 +45,16 @@ class _Start:
 class Fitter:
     """Keeps the mean fits, so that several methods can start from the same ones."""
 
-    def __init__(self, data: Prepared, settings: SpectralSettings, course: Course) -> None:
-        self._data, self._settings, self.course = data, settings, course
-        self._maps = [features.half_whitening(fit.scores, settings.scores) for fit in data.linear]
-        self._projections = tuple(
-            fit.basis.then(own) for fit, own in zip(data.linear, self._maps, strict=True)
+    def __init__(
+        self, prepared: Prepared, inputs: Inputs, settings: SpectralSettings, course: Course
+    ) -> None:
+        self._prepared, self._settings, self.course = prepared, settings, course
+        self._maps, self._projections, self._designs = (
+            inputs.maps,
+            inputs.projections,
+            inputs.designs,
         )
-        if settings.network_kind == "chemcam":
-            self._projections = ()
-        self._train = Inputs(data.train, self._projections, data.standardised(data.train))
-        held_out = data.held_out
-        self._watched = (
-            self._train
-            if held_out is None
-            else Inputs(held_out, self._projections, data.standardised(held_out))
-        )
-        self._designs = [
-            features.choose(affine(own, fit.scores), labels, fit, settings)
-            for own, fit, labels in zip(self._maps, data.linear, self._train.labels.T, strict=True)
-            if settings.network_kind == "random-features"
-        ]
+        self._train, self._watched = inputs.train, inputs.watched
         self._starts: dict[tuple[int, bool], _Start] = {}
 
     def fit(self, settings: SpectralSettings) -> Parameters:
@@ -71,7 +62,7 @@ class Fitter:
         with placed_on(settings.device):
             starts, generator = self._sound_starts(settings), seeded(settings.seed)
             fits = [self._finished(start, settings, generator) for start in starts]
-        return self._data.parameters(weighted(fits, settings))
+        return self._prepared.parameters(weighted(fits, settings))
 
     def _sound_starts(self, settings: SpectralSettings) -> list[_Start]:
         """Those that neither diverged nor collapsed, the best first."""
@@ -102,7 +93,9 @@ class Fitter:
         seed = settings.seed + 7919 * index
         weights = np.random.default_rng(seed).exponential(size=samples.max() + 1)[samples]
         weights, fits, noise = weights if resampled else np.ones(len(samples)), [], []
-        for k, (design, linear) in enumerate(zip(self._designs, self._data.linear, strict=True)):
+        for k, (design, linear) in enumerate(
+            zip(self._designs, self._prepared.linear, strict=True)
+        ):
             known, labels = self._train.data.known[:, k], self._train.labels[:, k]
             inputs = affine(self._maps[k], linear.scores[known])
             own = labels[known], weights[known], design, settings.features, seed
@@ -119,7 +112,7 @@ class Fitter:
         generator, (mean, variance) = seeded(settings.seed + 7919 * index), settings.noise_prior
         hidden = (32,) if settings.hidden is None else settings.hidden
         sizes = [[len(own.matrix), *hidden] for own in self._projections]
-        trunk = [] if sizes else random_trunk(len(self._data.wavelengths), generator)
+        trunk = [] if sizes else random_trunk(len(self._prepared.data.wavelengths), generator)
         heads = [
             Network.random(own, settings.activation, settings.skip, generator)
             for own in sizes or [[TRUNK_WIDTH]] * len(self._maps)
@@ -239,7 +232,7 @@ class Fitter:
         train, watched, size = self._train, self._watched, self._settings.batch_size
         order = np.random.default_rng(self._settings.seed).permutation(len(train.data))
 
-        def nll(inputs: Inputs, rows: np.ndarray, draws: torch.Generator) -> Tensor:
+        def nll(inputs: Rows, rows: np.ndarray, draws: torch.Generator) -> Tensor:
             noise = Noise(draws, torch.arange(len(rows)))
             return start.network.nll(start.reading(inputs, rows), inputs.labels[rows], noise)
 
@@ -263,7 +256,7 @@ class Fitter:
         self.course.run(f"{title}, Adam", adam)
 
     @torch.no_grad()
-    def _means(self, start: _Start, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def _means(self, start: _Start, inputs: Rows, rows: np.ndarray) -> np.ndarray:
         parts = (start.network(start.reading(inputs, part)) for part in in_chunks(rows))
         means = [torch.stack([out.mean for out in part], dim=1) for part in parts]
         return torch.cat(means).double().numpy(force=True)
@@ -273,10 +266,10 @@ class Fitter:
         given = self._settings.linear_share
         if given is not None or not self._designs:
             return np.full(len(start.precisions), given or 0.0)
-        data, shares = self._data, []
-        for k, (design, fit) in enumerate(zip(self._designs, data.linear, strict=True)):
-            pls = (fit.held_out - data.centres[k]) / data.units[k]
-            own = self._train.labels[fit.design, k], data.train.samples[fit.design]
+        prepared, shares = self._prepared, []
+        for k, (design, fit) in enumerate(zip(self._designs, prepared.linear, strict=True)):
+            pls = (fit.held_out - prepared.centres[k]) / prepared.units[k]
+            own = self._train.labels[fit.design, k], self._train.data.samples[fit.design]
             shares.append(features.linear_share(design.held_out, pls, *own))
         return np.array(shares)
 

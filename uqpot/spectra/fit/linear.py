@@ -12,8 +12,8 @@ from scipy.signal import savgol_coeffs
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.utils.extmath import randomized_svd
 
+from uqpot.spectra.data.samples import Labelled, folds, spread_rows
 from uqpot.spectra.parameters import Projection, standard_normal_variate
-from uqpot.spectra.samples import Labelled, folds, spread_rows
 
 FOLDS = 5
 MOST_DESIGN_ROWS = 3000  # on which choices are made; the final fits take every row

@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.spectra import numbers
-from uqpot.spectra.sheets import open_sheet
-from uqpot.spectra.table import Table
+from uqpot.spectra.data import numbers
+from uqpot.spectra.data.sheets import open_sheet
+from uqpot.spectra.data.table import Table
 
 OXIDES = ("SiO2", "TiO2", "Al2O3", "FeOT", "MnO", "MgO", "CaO", "Na2O", "K2O")
 SAMPLE = "Target"

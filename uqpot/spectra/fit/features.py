@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from uqpot.optimisers.gauss_newton import normal_equations
-from uqpot.spectra.grids import in_chunks
-from uqpot.spectra.linear import LinearFit
+from uqpot.spectra.data.grids import in_chunks
+from uqpot.spectra.fit.linear import LinearFit
 from uqpot.spectra.parameters import Expansion, affine
 from uqpot.spectra.settings import SpectralSettings
 from uqpot.uq.metrics import rms

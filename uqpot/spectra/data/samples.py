@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from uqpot.errors import InputError
-from uqpot.spectra.grids import Spectra
-from uqpot.spectra.table import Table
+from uqpot.spectra.data.grids import Spectra
+from uqpot.spectra.data.table import Table
 
 FEWEST_SAMPLES = 10
 

@@ -14,10 +14,10 @@ import pandas as pd
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike
 from uqpot.optimisers.progress import Progress
-from uqpot.spectra import layouts, numbers, pds
-from uqpot.spectra.grids import same_grid
-from uqpot.spectra.sheets import EXCEL, foreign_faults, open_sheet
-from uqpot.spectra.table import Table, gathered
+from uqpot.spectra.data import layouts, numbers, pds
+from uqpot.spectra.data.grids import same_grid
+from uqpot.spectra.data.sheets import EXCEL, foreign_faults, open_sheet
+from uqpot.spectra.data.table import Table, gathered
 
 _MARKS = {"point": ".", "comma": ","}
 _HDF5 = (".h5", ".hdf5")

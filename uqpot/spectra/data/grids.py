@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from uqpot.errors import InputError
-from uqpot.spectra.table import Table
+from uqpot.spectra.data.table import Table
 
 # The three spectrometers, in nm and exclusive. They hold 5,605 of ChemCam's 6,144 channels.
 _RANGES = ((246.635, 338.457), (382.13, 473.184), (492.427, 849.0))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from uqpot.errors import InputError, unknown_name
-from uqpot.spectra import numbers
+from uqpot.spectra.data import numbers
 
 MOST_CHANNELS = 100_000
 _MOST_IN_MEMORY = 2**28  # bytes

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uqpot.errors import InputError
-from uqpot.spectra.numbers import is_number
+from uqpot.spectra.data.numbers import is_number
 
 EXCEL = (".xlsx", ".xlsm")
 HEAD = 200  # rows, from which a file's form is judged

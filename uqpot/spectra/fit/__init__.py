@@ -1,0 +1,1 @@
+"""From labelled spectra to the parameters of an uncalibrated model."""

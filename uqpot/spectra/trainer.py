@@ -1,0 +1,130 @@
+"""``uqpot.spectra.train``: read, screen, split, fit, calibrate and freeze."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from uqpot.files import PathLike
+from uqpot.optimisers.course import Course, run_course
+from uqpot.spectra.calibration import calibrated, with_unit_novelty
+from uqpot.spectra.data.dataset import Dataset, screen, split
+from uqpot.spectra.data.samples import Labelled, spread_rows
+from uqpot.spectra.evaluation import Errors
+from uqpot.spectra.fit.fitter import Fitter, weighted
+from uqpot.spectra.fit.inputs import network_inputs
+from uqpot.spectra.fit.preparation import Prepared, prepare
+from uqpot.spectra.model import Data, SpectralModel, as_table
+from uqpot.spectra.parameters import Parameters
+from uqpot.spectra.settings import SpectralSettings
+
+_COMPARED_ROWS = 1000
+_FOLDS = 5
+
+
+def train(
+    data: Data,
+    targets: Sequence[str] | str | None = None,
+    *,
+    group: str | None = None,
+    valid: Data | None = None,
+    config: PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> SpectralModel:
+    """Train a model of the columns ``targets``, with calibrated uncertainty.
+
+    ``group`` names the column that tells which spectra are shots of one sample. ``options`` such
+    as ``method``, ``preset`` and ``seed`` are listed in docs/spectra.md. The other arguments are
+    those of ``uqpot.train``.
+    """
+    settings = SpectralSettings.resolve(config, options)
+    table, held_out = as_table(data), None if valid is None else as_table(valid)
+    screened = screen(table, targets, group, settings.chemcam)
+    dataset = split(screened, held_out, settings.seed, settings.trains_hidden_layers)
+    trainer = Trainer(prepare(dataset, settings))
+    return run_course(trainer, settings, checkpoint, resume, progress)
+
+
+@dataclass
+class Trainer:
+    """Makes models of one dataset. Methods trained in turn on one course share their mean fits."""
+
+    prepared: Prepared
+    _fitters: dict[int, Fitter] = field(default_factory=dict)  # by fold; 0 has all the data
+
+    @property
+    def data(self) -> Dataset:
+        return self.prepared.data
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.data.fingerprint
+
+    @property
+    def summary(self) -> str:
+        return self.data.summary
+
+    def model(self, settings: SpectralSettings, course: Course) -> SpectralModel:
+        parameters = self._fitter(0, self.data, settings, course).fit(settings)
+        if self.data.held_out:
+            errors = Errors.of(parameters, self.data.held_out)
+        else:
+            errors = Errors.join([*self._cross_validate(parameters, settings, course)])
+        return _freeze(_calibrate(parameters, errors, self.data), self.data, settings)
+
+    def ensemble(self, models: Sequence[Parameters], settings: SpectralSettings) -> SpectralModel:
+        """Of models that this trainer made with held-out spectra, the best first."""
+        assert self.data.held_out
+        fits = weighted([fit for model in models for fit in model.fits], settings)
+        parameters = self.prepared.parameters(fits)
+        errors = Errors.of(parameters, self.data.held_out)
+        return _freeze(_calibrate(parameters, errors, self.data), self.data, settings)
+
+    def _cross_validate(
+        self, final: Parameters, settings: SpectralSettings, course: Course
+    ) -> Iterator[Errors]:
+        for number, (kept, left_out) in enumerate(self.data.folds(_FOLDS, settings.seed), 1):
+            course.say(f"Cross-validating: fold {number} of {_FOLDS}")
+            with course.quietly():
+                fitted = self._fitter(number, kept, settings, course).fit(settings)
+            if not settings.combination.has("aleatoric"):
+                # Members' spread differs by chance between fits, and no noise anchors it.
+                ratios = _usual_sigma(final, kept.train) / _usual_sigma(fitted, kept.train)
+                fitted = replace(fitted, scales=fitted.scales * ratios)
+            yield Errors.of(fitted, left_out)
+
+    def _fitter(
+        self, fold: int, data: Dataset, settings: SpectralSettings, course: Course
+    ) -> Fitter:
+        if fold not in self._fitters or self._fitters[fold].course is not course:
+            prepared = prepare(data, settings) if fold else self.prepared
+            inputs = network_inputs(prepared, settings)
+            self._fitters[fold] = Fitter(prepared, inputs, settings, course)
+        return self._fitters[fold]
+
+
+def _calibrate(parameters: Parameters, errors: Errors, data: Dataset) -> Parameters:
+    source = "held-out samples" if data.held_out else "cross-validation"
+    return calibrated(*with_unit_novelty(parameters, errors), source)
+
+
+def _freeze(parameters: Parameters, data: Dataset, settings: SpectralSettings) -> SpectralModel:
+    record = parameters.record | {
+        "method": settings.method_name,
+        "settings": settings.identity,
+        "group": data.group,
+        "uqpot_version": metadata.version("uqpot"),
+    }
+    return SpectralModel(replace(parameters, record=record))
+
+
+def _usual_sigma(parameters: Parameters, data: Labelled) -> np.ndarray:
+    """Each target's median σ."""
+    sigmas = Errors.of(parameters, data[spread_rows(data.samples, _COMPARED_ROWS)]).found.sigma
+    return np.median(sigmas, axis=0).clip(1e-300)
