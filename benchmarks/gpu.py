@@ -13,8 +13,8 @@ from ase import Atoms
 from common import interleaved, system, table
 
 import uqpot
-from uqpot.descriptors.learned import Pairs
 from uqpot.descriptors.plain_expansion import PlainExpansion
+from uqpot.descriptors.shape import Pairs
 from uqpot.uq.network import Network
 
 

@@ -10,9 +10,10 @@ from support.structures import CELLS, alloy
 import uqpot
 from uqpot import _native
 from uqpot.descriptors import learned
-from uqpot.descriptors.learned import Learned, Pairs, Shape
+from uqpot.descriptors.learned import Learned
 from uqpot.descriptors.native_expansion import NativeExpansion
 from uqpot.descriptors.plain_expansion import PlainExpansion
+from uqpot.descriptors.shape import Pairs, Shape
 from uqpot.potentials.model_file import ElementParameters, Parameters
 from uqpot.uq.frozen import FrozenNetwork
 

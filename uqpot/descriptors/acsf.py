@@ -13,40 +13,13 @@ from ase.data import atomic_numbers
 
 from uqpot import _native
 from uqpot.descriptors.base import Descriptor, PairJacobian
+from uqpot.descriptors.functions import CUTOFF_SHAPES, KINDS, Function
+from uqpot.descriptors.presets import build_preset
 from uqpot.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     import torch
     from ase import Atoms
-
-# A name's position is its code in the model file; cutoff shapes are in n2p2's order.
-KINDS = ("g1", "g2", "g3", "g4", "g5", "legendre")
-CUTOFF_SHAPES = (
-    *("hard", "cosine", "tanh", "tanh-normalised", "exponential"),
-    *("poly1", "poly2", "poly3", "poly4"),
-)
-
-
-@dataclass(frozen=True)
-class Function:
-    """One symmetry function of atoms of element ``centre``. Lengths are in Å.
-
-    ``neighbours`` holds one element for g1 to g3, two for the others, or none when the set is
-    element-blind. In a set with element weights, ``weightings`` takes its place, and holds rows
-    of ``ACSF.weights``. g3 keeps κ in ``eta``, and a Legendre function its degree in ``zeta``.
-    """
-
-    kind: str
-    centre: str
-    neighbours: tuple[str, ...]
-    cutoff: float
-    eta: float = 0.0
-    shift: float = 0.0
-    zeta: float = 0.0
-    lambda_: float = 0.0
-    second_eta: float = 0.0
-    second_shift: float = 0.0
-    weightings: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,10 +61,9 @@ class ACSF(Descriptor):
         ``element_blind`` pools neighbours as KLIFF does. uqpot's own sets start their shells at
         ``shortest``, the shortest common distance in Å.
         """
-        from uqpot.descriptors.presets import build_preset
-
         span = 0.35 * cutoff if shortest is None else shortest, cutoff
-        return build_preset(name, tuple(elements), span, element_blind)
+        functions, weights = build_preset(name, tuple(elements), span, element_blind)
+        return cls(tuple(elements), functions, weights=weights)
 
     @classmethod
     def _from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> ACSF:
@@ -178,7 +150,7 @@ class ACSF(Descriptor):
         A loss on forces can be differentiated with respect to whatever follows the descriptor.
         Second derivatives with respect to positions raise an error.
         """
-        from uqpot.descriptors.autograd import describe
+        from uqpot.descriptors.autograd import describe  # It imports torch.
 
         return describe(self, numbers, positions, cell, pbc)
 

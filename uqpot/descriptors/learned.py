@@ -6,60 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from uqpot import _native
-from uqpot.descriptors.base import Descriptor, Neighbourhood, PairJacobian
+from uqpot.descriptors.base import Descriptor, PairJacobian
+from uqpot.descriptors.shape import Pairs, Shape
 
 if TYPE_CHECKING:
     import torch
     from ase import Atoms
 
-CUBIC_DEGREE = 4  # the highest in four-body terms
 _CHUNK_ATOMS = 4096  # bounds the kernel's working memory
-Array = TypeVar("Array")
-
-
-class Pairs(NamedTuple, Generic[Array]):
-    """Each atom's neighbours, atom after atom. A periodic image is a neighbour of its own."""
-
-    counts: Array  # (atoms,)
-    neighbours: Array  # (pairs,)
-    kinds: Array  # (pairs,), the centre's element times the number of elements, plus the other's
-    vectors: Array  # (pairs, 3), from the centre to the neighbour
-
-
-@dataclass(frozen=True)
-class Shape(Neighbourhood):
-    """A learned descriptor without its weights. docs/conventions.md gives the formulas."""
-
-    elements: tuple[str, ...]
-    cutoff: float
-    intervals: int  # of the splines, from zero to the cutoff
-    radial: int  # channels that are only summed
-    angular: int  # channels that are expanded in harmonics
-    cubic: int  # mixtures of those that enter four-body terms
-    degree: int
-
-    @property
-    def width(self) -> int:
-        return self.native().width
-
-    @property
-    def cubic_degree(self) -> int:
-        return min(self.degree, CUBIC_DEGREE)
-
-    def native(self) -> _native.LearnedShape:
-        sizes = self.intervals, self.radial, self.angular, self.cubic, self.degree
-        return _native.LearnedShape(len(self.elements), *sizes, self.cutoff)
-
-    def pairs(self, atoms: Atoms) -> Pairs[np.ndarray]:
-        counts, neighbours, vectors = self._neighbours(atoms).pairs()
-        elements = self._element_indices(atoms.numbers)
-        kinds = np.repeat(elements, counts) * len(self.elements) + elements[neighbours]
-        return Pairs(counts, neighbours, kinds, vectors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,9 +90,9 @@ class Learned(Descriptor):
         self, numbers: np.ndarray, positions: torch.Tensor, cell: torch.Tensor, pbc: Sequence[bool]
     ) -> torch.Tensor:
         """The values in plain torch operations, with derivatives of any order."""
-        from uqpot.descriptors.plain_expansion import describe
+        from uqpot.descriptors.plain_expansion import describe  # It imports torch.
 
-        return describe(self, numbers, positions, cell, pbc)
+        return describe(self.shape, self.tables[0], self.mixes[0], numbers, positions, cell, pbc)
 
     def _fit(self, index: int) -> Learned:
         return replace(self, tables=self.tables[[index]], mixes=self.mixes[[index]])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from uqpot import _native
-from uqpot.descriptors.learned import Pairs, Shape
+from uqpot.descriptors.shape import Pairs, Shape
 
 
 class NativeExpansion:

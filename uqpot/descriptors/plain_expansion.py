@@ -11,7 +11,7 @@ from torch import Tensor
 
 from uqpot import _native
 from uqpot.descriptors.base import VOIGT
-from uqpot.descriptors.learned import Learned, Pairs, Shape
+from uqpot.descriptors.shape import Pairs, Shape
 
 
 class PlainExpansion:
@@ -54,22 +54,27 @@ class PlainExpansion:
 
 
 def describe(
-    learned: Learned, numbers: np.ndarray, positions: Tensor, cell: Tensor, pbc: Sequence[bool]
+    shape: Shape,
+    table: np.ndarray,
+    mix: np.ndarray,
+    numbers: np.ndarray,
+    positions: Tensor,
+    cell: Tensor,
+    pbc: Sequence[bool],
 ) -> Tensor:
-    found = _native.Neighbours(learned.cutoff, skin=0.0)
-    elements = learned._element_indices(np.asarray(numbers))
+    found = _native.Neighbours(shape.cutoff, skin=0.0)
+    elements = shape._element_indices(np.asarray(numbers))
     points, lattice = (each.numpy(force=True).astype(float) for each in (positions, cell))
     found.update(points, elements, lattice, [bool(flag) for flag in pbc])
     counts, neighbours, vectors = found.pairs()
     centres = np.repeat(np.arange(len(points)), counts)
     images = vectors - points[neighbours] + points[centres]
     shifts = np.rint(images @ np.linalg.pinv(lattice * np.array(pbc, bool)[:, None]))
-    kinds = elements[centres] * len(learned.elements) + elements[neighbours]
+    kinds = elements[centres] * len(shape.elements) + elements[neighbours]
     indices = [torch.as_tensor(each, device=cell.device) for each in (counts, neighbours, kinds)]
     moving = positions[neighbours] - positions[centres] + cell.new_tensor(shifts) @ cell
     pairs = Pairs(indices[0], indices[1], indices[2], moving)
-    table, mix = (positions.new_tensor(each[0]) for each in (learned.tables, learned.mixes))
-    return _values(learned.shape, pairs, table, mix)
+    return _values(shape, pairs, positions.new_tensor(table), positions.new_tensor(mix))
 
 
 def _centres(pairs: Pairs[Tensor]) -> Tensor:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from ase.data import atomic_numbers, covalent_radii
 
-from uqpot.descriptors.acsf import ACSF, Function
+from uqpot.descriptors.functions import Function
 from uqpot.errors import InputError, unknown_name
 
 PRESETS = ("default", "fast", "accurate", "weighted", "set51", "set30")
@@ -16,6 +16,7 @@ _BOHR_SQUARED = 0.529177**2  # KLIFF's own rounding of the Bohr radius
 _RADIAL_ETAS = (0.01, 0.02, 0.035, 0.06, 0.1, 0.2, 0.4)
 Channel = tuple[str, ...]  # one neighbour element, or none for all together
 Span = tuple[float, float]  # the shortest common distance, and the cutoff
+Weights = tuple[tuple[float, ...], ...]  # rows of a factor for each element
 
 
 class _Size(NamedTuple):
@@ -34,7 +35,9 @@ _SIZES = {
 _CONTRASTS = 3  # weightings besides the uniform one that enter angular functions
 
 
-def build_preset(name: str, elements: tuple[str, ...], span: Span, element_blind: bool) -> ACSF:
+def build_preset(
+    name: str, elements: tuple[str, ...], span: Span, element_blind: bool
+) -> tuple[tuple[Function, ...], Weights]:
     if name not in PRESETS:
         raise unknown_name("descriptor", name, PRESETS)
     if name == "weighted" and element_blind:
@@ -48,8 +51,8 @@ def build_preset(name: str, elements: tuple[str, ...], span: Span, element_blind
     else:
         sizes = _SIZES.get(name, _SIZES["default"])
         sets = [_weighted(centre, len(elements), span, sizes) for centre in elements]
-        return ACSF(elements, tuple(f for own in sets for f in own), weights=_weights(elements))
-    return ACSF(elements, tuple(f for own in sets for f in own))
+        return tuple(f for own in sets for f in own), _weights(elements)
+    return tuple(f for own in sets for f in own), ()
 
 
 def _kliff(name: str, centre: str, channels: list[Channel], cutoff: float) -> Iterator[Function]:
@@ -96,7 +99,7 @@ def _weighted(centre: str, count: int, span: Span, sizes: tuple[_Size, ...]) -> 
             yield Function("legendre", centre, (), cutoff, *numbers, weightings=(a, b))
 
 
-def _weights(elements: tuple[str, ...]) -> tuple[tuple[float, ...], ...]:
+def _weights(elements: tuple[str, ...]) -> Weights:
     """Cosines of rising frequency over the elements in order of size: an orthogonal basis whose
     first rows give similar elements similar weights."""
     sizes = [(covalent_radii[atomic_numbers.get(each, 0)], each) for each in elements]
