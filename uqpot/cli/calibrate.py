@@ -1,23 +1,30 @@
+from dataclasses import dataclass
+from pathlib import Path
+
 from uqpot.cli import options, spectra
+from uqpot.cli.groups import Labels, Reading, with_groups
 from uqpot.files import check_output
 from uqpot.structures.paths import expand
 
 
+@dataclass(frozen=True)
+class _ForSpectra:
+    group: options.Group = None
+    where: options.Where = None
+    resample: options.Resample = False
+    layout: options.Layout = None
+    decimal: options.Decimal = None
+
+
+@with_groups
 def run(
     model_file: options.ModelFile,
     data: options.DataFiles,
     output: options.ModelOutput,
     valid: options.Valid = None,
-    units: options.Units = None,
-    energy_key: options.EnergyKey = None,
-    forces_key: options.ForcesKey = None,
-    stress_key: options.StressKey = None,
-    stress_unit: options.StressUnit = None,
-    group: options.Group = None,
-    where: options.Where = None,
-    resample: options.Resample = False,
-    layout: options.Layout = None,
-    decimal: options.Decimal = None,
+    *,
+    labels: Labels,
+    spectral: _ForSpectra,
 ) -> None:
     """Refit the scale of σ, or add σ to an imported potential. Energies and forces do not change.
 
@@ -28,22 +35,28 @@ def run(
     """
     from uqpot.tensor_files import is_spectral
 
-    keys = {"energy_key": energy_key, "forces_key": forces_key, "stress_key": stress_key}
     if is_spectral(model_file):
-        options.refuse("spectra", valid=valid, units=units, stress_unit=stress_unit, **keys)
-        reading = spectra.Reading(where, layout, decimal)
-        return spectra.calibrate(model_file, spectra.only(data), output, group, resample, reading)
-    options.refuse(
-        "potentials", group=group, where=where, resample=resample, layout=layout, decimal=decimal
-    )
+        options.refuse("spectra", valid=valid, **vars(labels))
+        return _of_spectra(model_file, spectra.only(data), output, spectral)
+    options.refuse("potentials", **vars(spectral))
     data, valid = expand(data), expand(valid or [])
     check_output(output, [model_file, *data, *valid])
     from uqpot.potentials.recalibration import calibrate
     from uqpot.report.tables import print_validation
 
-    model = calibrate(
-        model_file, data, valid=valid or None, units=units, stress_unit=stress_unit, **keys
-    )
+    model = calibrate(model_file, data, valid=valid or None, **vars(labels))
+    model.save(output)
+    print(f"Wrote {output}")
+    print_validation(model)
+
+
+def _of_spectra(model_file: Path, path: Path, output: Path, given: _ForSpectra) -> None:
+    check_output(output, spectra.inputs(model_file, path))
+    from uqpot.report.spectra import print_validation
+    from uqpot.spectra import calibrate
+
+    table = Reading(given.where, given.layout, given.decimal).chosen(path)
+    model = calibrate(model_file, table, group=given.group, resample=given.resample)
     model.save(output)
     print(f"Wrote {output}")
     print_validation(model)

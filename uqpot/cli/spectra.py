@@ -3,17 +3,15 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from uqpot.cli import options
+from uqpot.cli.groups import Reading, Run, Scoring, with_groups
 from uqpot.cli.saving import train_and_save
 from uqpot.errors import InputError
 from uqpot.files import check_output, write_table
-
-if TYPE_CHECKING:
-    from uqpot.spectra import Table
 
 app = Typer(
     help="Regression on spectra.\n\nExample: uqpot spectra train soil.csv --targets Nt -o m.uqpot",
@@ -24,26 +22,6 @@ TableFile = Annotated[
     Path, Argument(metavar="TABLE", help="CSV, Excel, npz or HDF5, or a folder of such files.")
 ]
 Preset = Annotated[str | None, Option(help="default, or chemcam: the recipe of Klein et al.")]
-
-
-class Reading(NamedTuple):
-    where: list[str] | None
-    layout: str | None
-    decimal: str | None
-
-    def whole(self, path: Path) -> "Table":
-        from uqpot.spectra import read_table
-
-        return read_table(path, layout=self.layout, decimal=self.decimal)
-
-    def chosen(self, path: Path) -> "Table":
-        conditions = [condition.partition("=") for condition in self.where or []]
-        for name in (name for name, sign, _ in conditions if not sign):
-            raise InputError(f"--where takes COLUMN=VALUE, and got '{name}'.")
-        table = self.whole(path)
-        for name, _, value in conditions:
-            table = table.where({name.strip(): value.strip()})
-        return table
 
 
 def inputs(*places: Path | None) -> list[Path]:
@@ -59,6 +37,7 @@ def only(paths: list[Path]) -> Path:
 
 
 @app.command()
+@with_groups
 def train(
     table: TableFile,
     output: options.ModelOutput,
@@ -67,48 +46,40 @@ def train(
     method: options.Method = None,
     preset: Preset = None,
     valid: Annotated[Path | None, Option(help="Spectra to calibrate σ on.")] = None,
-    seed: options.Seed = None,
-    config: options.Config = None,
-    resume: options.Resume = False,
-    device: options.Device = None,
-    where: options.Where = None,
-    layout: options.Layout = None,
-    decimal: options.Decimal = None,
+    *,
+    run: Run,
+    reading: Reading,
 ) -> None:
     """Train a model with a calibrated σ on every target. Columns with numeric names are channels.
 
     Example: uqpot spectra train steel.csv --targets Ni,Mn --group alloy -o steel.uqpot
     """
-    check_output(output, inputs(table, valid, config))
+    check_output(output, inputs(table, valid, run.config))
     from uqpot import spectra
     from uqpot.report.spectra import print_validation
 
-    reading = Reading(where, layout, decimal)
     job = partial(
         spectra.train,
         reading.chosen(table),
         options.column_names(targets),
         group=group,
         valid=reading.whole(valid) if valid else None,
-        config=config,
-        resume=resume,
         method=method,
         preset=preset,
-        seed=seed,
-        device=device,
+        **vars(run),
     )
     train_and_save(job, output, print_validation)
 
 
 @app.command()
+@with_groups
 def predict(
     model_file: options.ModelFile,
     table: TableFile,
     output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
     resample: options.Resample = False,
-    where: options.Where = None,
-    layout: options.Layout = None,
-    decimal: options.Decimal = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Write each target with its σ and 95% interval, and novelty, in the table's order.
 
@@ -119,46 +90,45 @@ def predict(
         raise InputError(f"The predictions are CSV, so {output} must end in .csv.")
     from uqpot.spectra import load
 
-    model, spectra = load(model_file), Reading(where, layout, decimal).chosen(table)
+    model, spectra = load(model_file), reading.chosen(table)
     write_table(output, model._annotated(spectra, resample))
     print(f"Wrote {output}")
 
 
 @app.command()
+@with_groups
 def evaluate(
     model_file: options.ModelFile,
     table: TableFile,
     group: options.Group = None,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    bootstrap: options.Bootstrap = 200,
+    *,
+    scoring: Scoring,
     resample: options.Resample = False,
-    where: options.Where = None,
-    layout: options.Layout = None,
-    decimal: options.Decimal = None,
+    reading: Reading,
 ) -> None:
     """Measure a model's errors beside PLS's, and the calibration of its σ.
 
     Example: uqpot spectra evaluate steel.uqpot test.csv --report steel.html
     """
-    if report:
-        check_output(report, inputs(model_file, table))
+    if scoring.report:
+        check_output(scoring.report, inputs(model_file, table))
     from uqpot.report.spectra import print_summary, write_report
     from uqpot.spectra import load
     from uqpot.spectra.evaluation import errors_on
 
     model = load(model_file)
-    errors = errors_on(model, Reading(where, layout, decimal).chosen(table), group, resample)
-    summary = errors.summary(model.targets, bootstrap if as_json or report else 0)
-    if as_json:
+    errors = errors_on(model, reading.chosen(table), group, resample)
+    summary = errors.summary(model.targets, scoring.draws)
+    if scoring.as_json:
         print(json.dumps(summary, indent=2))
     else:
         print_summary(f"{model_file} on {table}", summary)
-    if report:
-        write_report(report, model_file.name, model, errors, summary)
+    if scoring.report:
+        write_report(scoring.report, model_file.name, model, errors, summary)
 
 
 @app.command()
+@with_groups
 def study(
     table: TableFile,
     output: Annotated[Path, Option("--output", "-o", help="The folder for the study.")],
@@ -170,9 +140,8 @@ def study(
     seed: options.Seed = None,
     config: options.Config = None,
     device: options.Device = None,
-    where: options.Where = None,
-    layout: options.Layout = None,
-    decimal: options.Decimal = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Repeat the study of Klein et al. on a PDS calibration folder: four tables and the figures.
 
@@ -189,20 +158,7 @@ def study(
     read = inputs(table, mars, config)
     for name in (*spectra_study.OUTPUTS, *(f"{method}.uqpot" for method in chosen)):
         check_output(output / name, read)
-    reading, names = Reading(where, layout, decimal), options.column_names(targets)
+    names = options.column_names(targets)
     shifted = reading.whole(mars) if mars else None
     spectra_study.study(reading.chosen(table), names, group, shifted, chosen, output)
     print(f"\nWrote the models, {', '.join(spectra_study.OUTPUTS)} in {output}")
-
-
-def calibrate(
-    model_file: Path, table: Path, output: Path, group: str | None, resample: bool, reading: Reading
-) -> None:
-    check_output(output, inputs(model_file, table))
-    from uqpot import spectra
-    from uqpot.report.spectra import print_validation
-
-    model = spectra.calibrate(model_file, reading.chosen(table), group=group, resample=resample)
-    model.save(output)
-    print(f"Wrote {output}")
-    print_validation(model)

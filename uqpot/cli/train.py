@@ -5,11 +5,13 @@ from typing import Annotated
 from typer import Option
 
 from uqpot.cli import options
+from uqpot.cli.groups import Labels, Run, with_groups
 from uqpot.cli.saving import train_and_save
 from uqpot.files import check_output
 from uqpot.structures.paths import expand
 
 
+@with_groups
 def run(
     data: options.DataFiles,
     output: options.ModelOutput,
@@ -24,43 +26,30 @@ def run(
     zbl: Annotated[
         bool | None, Option(help="The repulsive core at short range; on by default.")
     ] = None,
-    seed: options.Seed = None,
-    config: options.Config = None,
-    resume: options.Resume = False,
-    device: options.Device = None,
-    units: options.Units = None,
-    energy_key: options.EnergyKey = None,
-    forces_key: options.ForcesKey = None,
-    stress_key: options.StressKey = None,
-    stress_unit: options.StressUnit = None,
+    *,
+    training: Run,
+    labels: Labels,
 ) -> None:
     """Train a potential with a calibrated σ on every force.
 
     Example: uqpot train Si-train.extxyz -o si.uqpot
     """
     data, valid = expand(data), expand(valid or [])
-    check_output(output, [*data, *valid, *filter(None, (config, start))])
+    check_output(output, [*data, *valid, *filter(None, (training.config, start))])
     from uqpot.potentials.trainer import train
     from uqpot.report.tables import print_validation
 
     job = partial(
         train,
         data,
-        resume=resume,
-        stress_unit=stress_unit,
         valid=valid or None,
         start=start,
         zbl=zbl,
-        config=config,
         method=method,
         preset=preset,
         descriptor=descriptor,
         cutoff=cutoff,
-        seed=seed,
-        device=device,
-        units=units,
-        energy_key=energy_key,
-        forces_key=forces_key,
-        stress_key=stress_key,
+        **vars(training),
+        **vars(labels),
     )
     train_and_save(job, output, print_validation)

@@ -4,12 +4,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from uqpot.cli import options, spectra
+from uqpot.cli.groups import Reading, with_groups
 from uqpot.cluster import connected, keep_private
 from uqpot.errors import require
 from uqpot.files import check_output
 from uqpot.structures.paths import expand
 
 
+@with_groups
 def run(
     data: Annotated[list[Path], Argument(help="Labelled frames, or with --targets, spectra.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the search.")],
@@ -29,9 +31,8 @@ def run(
     device: options.Device = None,
     targets: options.Targets = None,
     group: options.Group = None,
-    where: options.Where = None,
-    layout: options.Layout = None,
-    decimal: options.Decimal = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Search for the best hyperparameters on Ray Tune. Run it again to resume or extend it.
 
@@ -55,13 +56,11 @@ def run(
     if targets:
         check_outputs(spectra.inputs(*data, *valid or []))
         search.check(spectral := SpectralSettings.resolve(config, given))
-        reading = spectra.Reading(where, layout, decimal)
         held_out = reading.whole(spectra.only(valid)) if valid else None
         table, names = reading.chosen(spectra.only(data)), options.column_names(targets)
         problem = SpectraProblem(table, names, group, held_out, spectral)
     else:
-        unused = {"group": group, "where": where, "layout": layout, "decimal": decimal}
-        options.refuse("potentials; name the --targets of spectra", **unused)
+        options.refuse("potentials; name the --targets of spectra", group=group, **vars(reading))
         data, valid = expand(data), expand(valid or [])
         check_outputs([*data, *valid])
         if space == "wimer" and not preset:
