@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any
-from unittest import mock
 
 from uqpot.errors import InputError, require
 
@@ -43,11 +43,11 @@ def connected(address: str) -> Iterator[None]:
     try:
         if address == "local":
             with without_api_server():
-                ray.init(
-                    "local", log_to_driver=False, include_dashboard=False, logging_level="warning"
-                )
+                ray.init("local", log_to_driver=False, logging_level="warning", **private_node())
         else:
             ray.init(address, log_to_driver=False, logging_level="warning")
+    except InputError:
+        raise
     except (ConnectionError, ValueError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
@@ -63,10 +63,34 @@ def keep_private(address: str) -> None:
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
 
-def without_api_server() -> AbstractContextManager[object]:
-    """Ray's API server asks cloud metadata addresses where it runs, even with usage reporting and
-    the dashboard off. Tasks do not need it, and no option leaves it out."""
-    return mock.patch("ray._private.node.Node.start_api_server")
+def private_node() -> dict[str, Any]:
+    """Options of a node that uqpot starts. One with a TPU would ask Google's metadata server."""
+    return {"include_dashboard": False, "resources": {"TPU": 0}}
+
+
+@contextmanager
+def without_api_server() -> Iterator[None]:
+    """A head node that starts inside has no API server.
+
+    That server asks cloud metadata addresses where it runs, even with usage reporting and the
+    dashboard off, and Ray has no option that leaves it out. So the step that starts it is taken
+    away, and a Ray that lacks that step is not started at all.
+    """
+    import ray
+
+    try:
+        node = import_module("ray._private.node").Node
+        start = node.start_api_server
+    except (ImportError, AttributeError):
+        raise InputError(
+            f"uqpot cannot keep Ray {ray.__version__} from contacting cloud metadata addresses. "
+            "Install ray==2.61.0, or start Ray yourself and give its address."
+        ) from None
+    node.start_api_server = lambda *_, **__: None
+    try:
+        yield
+    finally:
+        node.start_api_server = start
 
 
 def _on_ray(cpus: int, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:

@@ -15,7 +15,7 @@ from support.structures import alloy, alloy_frames
 from support.training import LEARNED, SMALL
 
 import uqpot
-from uqpot.cluster import without_api_server
+from uqpot.cluster import private_node, without_api_server
 from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
@@ -41,9 +41,9 @@ def two_nodes():
     from ray.cluster_utils import Cluster
 
     with without_api_server():
-        cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+        cluster = Cluster(True, head_node_args={"num_cpus": 1, **private_node()})
     try:
-        cluster.add_node(num_cpus=1)
+        cluster.add_node(num_cpus=1, **private_node())
         assert cluster.address.startswith("127.0.0.1:")
         yield cluster
     finally:

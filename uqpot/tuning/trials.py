@@ -7,9 +7,9 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import optuna
 import ray
@@ -60,7 +60,7 @@ def run_trials(
         reuse_actors=True,
     )
     trainable = tune.with_parameters(_trial, problem=problem, first_share=first_share)
-    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, _QUIET):
+    with tempfile.TemporaryDirectory() as scratch, _quiet_tune():
         place = tune.RunConfig(
             name=Path(scratch).name,
             storage_path=scratch,
@@ -69,6 +69,18 @@ def run_trials(
         )
         resourced = tune.with_resources(trainable, dict(needed))
         tune.Tuner(resourced, tune_config=search, run_config=place).fit()
+
+
+@contextmanager
+def _quiet_tune() -> Iterator[None]:
+    before = {name: os.environ[name] for name in _QUIET if name in os.environ}
+    os.environ.update(_QUIET)
+    try:
+        yield
+    finally:
+        for name in _QUIET:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _trial(point: Point, problem: Problem, first_share: float) -> None:
