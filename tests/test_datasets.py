@@ -1,10 +1,15 @@
 """Downloads, from a server on this machine."""
 
 import functools
+import hashlib
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
+from uqpot import datasets
+
+MLEARN = datasets.DATA_SETS["mlearn"]
 
 
 @pytest.fixture
@@ -20,9 +25,20 @@ def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as served:
         served.asked, served.cut = [], []
         served.address = f"http://127.0.0.1:{served.server_port}"
-        threading.Thread(target=served.serve_forever).start()
+        threading.Thread(target=served.serve_forever, args=[0.01]).start()
         yield served
         served.shutdown()
+
+
+@pytest.fixture
+def mlearn(tmp_path, monkeypatch):
+    """The names of its files, published with stand-in contents whose checksums are pinned."""
+    elements = ("Cu", "Ge", "Li", "Mo", "Ni", "Si")
+    names = [f"{each}/{part}.json" for each in elements for part in ("training", "test")]
+    publish(tmp_path, names)
+    pins = {name: hashlib.sha256(f"content of {name}".encode()).hexdigest() for name in names}
+    monkeypatch.setitem(datasets.DATA_SETS, "mlearn", MLEARN._replace(checksums=pins))
+    return names
 
 
 def publish(tmp_path, names):
@@ -35,19 +51,42 @@ def fetched(folder):
     return {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
 
 
-def test_a_cut_download_leaves_no_file_and_goes_on(cli, server, tmp_path):
-    elements = ("Cu", "Ge", "Li", "Mo", "Ni", "Si")
-    names = [f"{each}/{part}.json" for each in elements for part in ("training", "test")]
-    publish(tmp_path, names)
+def test_a_cut_download_leaves_no_file_and_goes_on(cli, server, mlearn, tmp_path):
     folder, server.cut = tmp_path / "cache/uqpot/data/mlearn", ["/Ge/training.json"]
     status, _, err = cli("data", "fetch", "mlearn", "--source", server.address)
-    assert (status, set(fetched(folder))) == (2, set(names[:2]))
+    assert (status, set(fetched(folder))) == (2, set(mlearn[:2]))
     assert "cut short" in err
     server.cut, server.asked = [], []
     status, out, err = cli("data", "fetch", "mlearn", "--source", server.address)
     assert (status, out, len(server.asked)) == (0, f"{folder}\n", 10)
-    assert fetched(folder) == {name: f"content of {name}" for name in names}
+    assert fetched(folder) == {name: f"content of {name}" for name in mlearn}
     assert "Zuo et al." in err
+
+
+def test_a_wrong_checksum_is_refused_and_a_damaged_copy_replaced(cli, server, mlearn, tmp_path):
+    words = "data", "fetch", "mlearn", "--source", server.address, "-o", tmp_path / "out"
+    (tmp_path / "site/Cu/test.json").write_text("altered")
+    status, _, err = cli(*words)
+    assert (status, set(fetched(tmp_path / "out"))) == (2, {"Cu/training.json"})
+    assert "SHA256" in err and "test.json" in err
+    publish(tmp_path, mlearn)
+    (tmp_path / "out/Cu/training.json").write_text("damaged")
+    assert cli(*words)[0] == 0
+    assert fetched(tmp_path / "out") == {name: f"content of {name}" for name in mlearn}
+    modes = {(tmp_path / place / mlearn[0]).stat().st_mode for place in ("site", "out")}
+    assert len(modes) == 1
+
+
+def test_the_pinned_checksum_is_that_of_the_reference_copy(data):
+    content = (data / "formats/mlearn-Mo-test.json").read_bytes()
+    assert MLEARN.checksums["Mo/test.json"] == hashlib.sha256(content).hexdigest()
+
+
+def test_a_web_page_is_not_taken_for_data(cli, server, tmp_path):
+    publish(tmp_path, ["Carbon_GAP_20_Training_Set.xyz/index.html"])
+    status, _, err = cli("data", "fetch", "gap20", "--source", server.address)
+    assert (status, fetched(tmp_path / "cache")) == (2, {})
+    assert "is a web page" in err
 
 
 def test_chemcam_follows_the_listing_below_its_folder(cli, server, tmp_path):

@@ -2,27 +2,29 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 from urllib.request import urlopen
 
+import pooch
 from platformdirs import user_cache_path
 
 from uqpot.errors import InputError, unknown_name
-from uqpot.files import replacing
 from uqpot.optimisers.progress import Progress
 
 _TIMEOUT = 60  # seconds of silence
 _DEEPEST = 3  # folders below a listing
+_MLEARN_COMMIT = "a04d3b6ecaac47c27aa8f7e452c16a5c9a2a8cff"
 
 
 class DataSet(NamedTuple):
     source: str
     files: Callable[[str], list[str]]  # from the source's address to those below it
     credit: str
+    checksums: Mapping[str, str] = {}  # SHA-256, of the files for which it is known
 
 
 def _listed(address: str, depth: int = _DEEPEST) -> Iterator[str]:
@@ -39,13 +41,14 @@ def _listed(address: str, depth: int = _DEEPEST) -> Iterator[str]:
 
 DATA_SETS = {
     "mlearn": DataSet(
-        "https://github.com/materialsvirtuallab/mlearn/raw/HEAD/data/",
+        f"https://github.com/materialsvirtuallab/mlearn/raw/{_MLEARN_COMMIT}/data/",
         lambda _: [
             f"{element}/{part}.json"
             for element in ("Cu", "Ge", "Li", "Mo", "Ni", "Si")
             for part in ("training", "test")
         ],
         "Zuo et al., J. Phys. Chem. A 124, 731 (2020). BSD-3.",
+        {"Mo/test.json": "68169e2927c2115daa2f504805fcb9548ee65daf2dd015428807ba92f8e13bb8"},
     ),
     "gap20": DataSet(
         "https://github.com/patrickwrowe/Carbon_GAP/raw/HEAD/",
@@ -61,7 +64,7 @@ DATA_SETS = {
 
 
 def fetch(name: str, folder: Path | None = None, source: str | None = None) -> Path:
-    """Files that are already there are kept, so an interrupted download goes on."""
+    """Files that are already there are kept, unless their checksum is wrong."""
     if name not in DATA_SETS:
         raise unknown_name("data set", name, DATA_SETS)
     folder = (folder or user_cache_path("uqpot") / "data" / name).resolve()
@@ -72,10 +75,11 @@ def fetch(name: str, folder: Path | None = None, source: str | None = None) -> P
             path = (folder / unquote(file)).resolve()
             if not path.is_relative_to(folder):
                 raise ValueError(f"its listing names {file}, which lies outside the folder")
-            if not path.exists():
-                _download(source + file, path)
+            checksum = DATA_SETS[name].checksums.get(file)
+            pooch.retrieve(source + file, checksum, path.name, path.parent, downloader=_download)
             yield "downloaded"
 
+    pooch.get_logger().setLevel("WARNING")  # The progress bar stands for its lines.
     try:
         if not (files := DATA_SETS[name].files(source)):
             raise ValueError("it lists no CSV files")
@@ -89,11 +93,13 @@ def fetch(name: str, folder: Path | None = None, source: str | None = None) -> P
     return folder
 
 
-def _download(address: str, path: Path) -> None:
-    with urlopen(address, timeout=_TIMEOUT) as response, replacing(path) as temporary:
+def _download(address: str, temporary: str, _: object) -> None:
+    """pooch's own downloader would take an error page for data, where no checksum is known."""
+    with urlopen(address, timeout=_TIMEOUT) as response:
         if response.headers.get_content_type() == "text/html":
             raise ValueError(f"{address} is a web page, not data")
-        with temporary.open("wb") as file:
+        Path(temporary).unlink()  # pooch made it readable by its owner alone.
+        with Path(temporary).open("xb") as file:
             shutil.copyfileobj(response, file)
             if file.tell() != int(response.headers.get("Content-Length", file.tell())):
                 raise ValueError(f"{address} was cut short")
