@@ -114,7 +114,7 @@ def loop() -> None:
 
     liquid = bulk("Cu", a=3.8, cubic=True).repeat(3)
     dynamics = thermostatted(liquid, uqpot.Calculator(outcome.model), 2200)
-    dynamics.attach(uqpot.Guard(liquid), interval=10)
+    uqpot.Guard(liquid).watch(dynamics, interval=10)
     dynamics.run(2500)
     dynamics.set_temperature(temperature_K=1600)
     dynamics.run(500)
@@ -132,7 +132,7 @@ def loop() -> None:
 
     first = uqpot.load(folder / "run/rounds/000/model.uqpot")
     dynamics = thermostatted(crystal, uqpot.Calculator(first), 2200)
-    dynamics.attach(uqpot.Guard(crystal), interval=1)
+    uqpot.Guard(crystal).watch(dynamics, interval=1)
     try:
         dynamics.run(2500)
     except uqpot.UncertaintyStop as stop:

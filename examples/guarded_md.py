@@ -10,7 +10,7 @@ atoms = bulk("Cu", a=3.6, cubic=True).repeat(4)
 atoms.calc = uqpot.Calculator("cu.uqpot")
 dynamics = Langevin(atoms, 4 * units.fs, temperature_K=300, friction=0.02, fixcm=False)
 guard = uqpot.Guard(atoms, trajectory="uncertain.extxyz")
-dynamics.attach(guard, interval=10)
+guard.watch(dynamics, interval=10)
 
 try:
     for kelvin in range(300, 4001, 300):

@@ -21,6 +21,15 @@ def test_guard_lets_a_cool_run_finish(model):
     assert [row[0] for row in guard.history] == list(range(0, 301, 10))
 
 
+def test_watch_counts_the_steps_of_a_run_under_way_however_it_calls_observers(model):
+    atoms, dynamics = moving(model, 200)
+    dynamics.run(7)
+    dynamics.call_observers = lambda: [call() for call, *_ in dynamics.observers]
+    guard = Guard(atoms).watch(dynamics)
+    dynamics.run(3)
+    assert [row[0] for row in guard.history] == [8, 9, 10]
+
+
 def test_guard_saves_then_stops_a_hot_run(model, tmp_path):
     atoms, dynamics = moving(model, 6000)
     start = atoms.calc.get_property("force_sigma", atoms).max()

@@ -93,7 +93,7 @@ def _in_ase(
             taup=_BAROSTAT * timestep,
             compressibility_au=_COMPRESSIBILITY,
         )
-    dynamics.attach(Guard(atoms, config.save, config.stop, saved), config.interval)
+    Guard(atoms, config.save, config.stop, saved).watch(dynamics, config.interval)
     try:
         for temperature in config.temperatures:
             dynamics.set_temperature(temperature_K=temperature)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from typing import Any, Self
 
 import numpy as np
 from ase import Atoms
@@ -34,7 +35,7 @@ class UncertaintyStop(RuntimeError):
 
 
 class Guard:
-    """An observer for any ASE dynamics or optimiser: ``dynamics.attach(guard, interval=10)``.
+    """An observer for any ASE dynamics or optimiser: ``guard.watch(dynamics, interval=10)``.
 
     A frame is appended to ``trajectory`` when an atom's ``force_sigma`` exceeds ``save`` (eV/Å)
     or its ``novelty`` exceeds ``novelty_save``. ``stop`` and ``novelty_stop`` raise
@@ -66,10 +67,18 @@ class Guard:
         self.history: list[tuple[int, float, float]] = []
         self.n_saved = 0
 
+    def watch(self, dynamics: Any, interval: int = 1) -> Self:
+        """Check every ``interval`` steps of ``dynamics``, whose count names the steps."""
+        dynamics.attach(lambda: self._check(dynamics.nsteps), interval)
+        return self
+
     def __call__(self) -> None:
+        """Check once. This is what ``dynamics.attach(guard)`` calls."""
+        self._check(_step_of_caller(default=len(self.history)))
+
+    def _check(self, step: int) -> None:
         calculator = self._calculator()
         calculator.calculate(self.atoms, list(self.thresholds), calculator.check_state(self.atoms))
-        step = _step_of_caller(default=len(self.history))
         worst = {}
         for signal in self.thresholds:
             values = calculator.results[signal]
@@ -117,7 +126,8 @@ def check_limits(signal: str, save: float | None, stop: float | None) -> None:
 
 
 def _step_of_caller(default: int) -> int:
-    """ASE passes an observer nothing, so the dynamics is looked for on the call stack."""
+    """For ``dynamics.attach(guard)`` alone, where ASE tells the guard neither the dynamics nor the
+    interval. It only names the step: no decision to save or stop depends on it."""
     frame = inspect.currentframe()
     while frame is not None:
         if frame.f_code.co_name == "call_observers":
