@@ -10,7 +10,7 @@ from support.structures import CELLS, alloy
 
 from uqpot import InputError, _native
 from uqpot.descriptors import ACSF, Function
-from uqpot.descriptors.acsf import CUTOFF_SHAPES
+from uqpot.descriptors.functions import CUTOFF_SHAPES
 
 
 @pytest.mark.parametrize("name", CELLS)

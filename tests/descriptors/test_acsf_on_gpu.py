@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from support.descriptors import assert_matches_reference, every_kind, weighted_case
 from support.structures import CELLS, alloy
 
-from uqpot.descriptors.acsf import CUTOFF_SHAPES
+from uqpot.descriptors.functions import CUTOFF_SHAPES
 
 
 @pytest.mark.parametrize("name", CELLS)

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Each parameter whose type is a dataclass becomes an option for each of its fields."""
     declared = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in declared.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in declared.items() if is_dataclass(p.annotation)
+    }
     flat = [
         each.replace(kind=each.KEYWORD_ONLY)
         for name, own in declared.items()

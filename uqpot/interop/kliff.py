@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from uqpot.descriptors.acsf import ACSF, Function
+from uqpot.descriptors import ACSF, Function
 from uqpot.errors import InputError
 from uqpot.structures.kliff_data import atoms_of_configuration
 

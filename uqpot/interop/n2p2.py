@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from ase.data import atomic_numbers
 
-from uqpot.descriptors.acsf import ACSF, CUTOFF_SHAPES, Function
+from uqpot.descriptors.acsf import ACSF
+from uqpot.descriptors.functions import CUTOFF_SHAPES, Function
 from uqpot.errors import InputError
 from uqpot.files import PathLike
 from uqpot.interop.n2p2_input import InputFile, read_numbers
