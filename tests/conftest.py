@@ -117,5 +117,11 @@ def cli(monkeypatch, capsys):
 
 
 @pytest.fixture
+def one_worker(monkeypatch):
+    """A local Ray gets one core, since each worker spends seconds on its imports."""
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 1}')
+
+
+@pytest.fixture
 def quick_train():
     return functools.partial(uqpot.train, progress=False, **SMALL | {"iterations": 3})

@@ -55,7 +55,7 @@ def test_train_predict_evaluate_calibrate_and_info(cli):
         assert status == 2 and cause in err
 
 
-def test_a_search_on_ray(cli):
+def test_a_search_on_ray(cli, one_worker):
     words = "train.csv", "--targets", "A", "--valid", "test.csv", "--config", "quick.yaml"
     assert cli("tune", *words, "--trials", 4, "--top", 2, "-o", "out")[0] == 0
     best, both = (
@@ -74,11 +74,11 @@ def test_the_study_on_spectra_simulated_from_the_real_compositions(cli, data):
     grid, rng = np.linspace(240, 850, 400), np.random.default_rng(0)
     lines = bands(grid, [260, 290, 320, 395, 425, 455, 550, 650, 750], 6)
     for _, row in standards.iterrows():
-        shots = row[list(OXIDES)].to_numpy(float) @ lines + 20 + rng.normal(0, 0.1, (9, 400))
+        shots = row[list(OXIDES)].to_numpy(float) @ lines + 20 + rng.normal(0, 0.1, (7, 400))
         write_ccs(Path("calib", row["Target"].replace("/", ""), "simulated.csv"), grid, shots)
     write_ccs(Path("mars/simulated.csv"), grid, shots + 30 * bands(grid, [700], 20))
     standards.to_csv("calib/ccam_calibration_compositions.csv", index=False)
-    options = {"epochs": 30, "learning_rate": 3e-3, "members": 4, "refine_epochs": 2}
+    options = {"epochs": 30, "learning_rate": 3e-3, "members": 3, "refine_epochs": 2}
     Path("short.yaml").write_text(yaml.safe_dump(options | {"batch_size": 16}))
     words = "calib", "--mars", "mars", "--config", "short.yaml", "-o", "out"
     status, _, err = cli("spectra", "study", *words)

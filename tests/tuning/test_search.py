@@ -89,7 +89,7 @@ def test_a_search_on_two_nodes_survives_a_kill_and_a_failed_trial(cli, two_nodes
     assert "other objective" in err
 
 
-def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(cli):
+def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(cli, one_worker):
     Path("o.yaml").write_text(yaml.safe_dump(LEARNED | {"epochs": 8}))
     assert cli(*TUNE, "--trials", "3", "--top", "3")[0] == 0
     trials = [uqpot.load(path) for path in Path("out/trials").glob("*.uqpot")]
@@ -102,7 +102,7 @@ def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(c
     assert again.info["settings"] == uqpot.load("out/best.uqpot").info["settings"]
 
 
-def test_the_study_reports_five_methods_by_group(cli):
+def test_the_study_reports_five_methods_by_group(cli, one_worker):
     Path("o.yaml").write_text("members: 2\ncutoff: 4.0\n")
     words = "study train.xyz valid.xyz --trials 2 --epochs 1 --atoms 200 --config o.yaml -o out"
     assert cli(*words.split())[0] == 0
