@@ -15,7 +15,7 @@ from support.structures import alloy, alloy_frames
 from support.training import LEARNED, SMALL
 
 import uqpot
-from uqpot.cluster import without_api_server
+from uqpot.cluster import private_node, without_api_server
 from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
@@ -41,9 +41,9 @@ def two_nodes():
     from ray.cluster_utils import Cluster
 
     with without_api_server():
-        cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+        cluster = Cluster(True, head_node_args={"num_cpus": 1, **private_node()})
     try:
-        cluster.add_node(num_cpus=1)
+        cluster.add_node(num_cpus=1, **private_node())
         assert cluster.address.startswith("127.0.0.1:")
         yield cluster
     finally:
@@ -89,7 +89,7 @@ def test_a_search_on_two_nodes_survives_a_kill_and_a_failed_trial(cli, two_nodes
     assert "other objective" in err
 
 
-def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(cli):
+def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(cli, one_worker):
     Path("o.yaml").write_text(yaml.safe_dump(LEARNED | {"epochs": 8}))
     assert cli(*TUNE, "--trials", "3", "--top", "3")[0] == 0
     trials = [uqpot.load(path) for path in Path("out/trials").glob("*.uqpot")]
@@ -102,7 +102,7 @@ def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(c
     assert again.info["settings"] == uqpot.load("out/best.uqpot").info["settings"]
 
 
-def test_the_study_reports_five_methods_by_group(cli):
+def test_the_study_reports_five_methods_by_group(cli, one_worker):
     Path("o.yaml").write_text("members: 2\ncutoff: 4.0\n")
     words = "study train.xyz valid.xyz --trials 2 --epochs 1 --atoms 200 --config o.yaml -o out"
     assert cli(*words.split())[0] == 0
