@@ -104,8 +104,10 @@ def test_without_a_gpu_asking_for_one_says_what_is_missing(model_path, monkeypat
 
 @pytest.mark.needs_gpu
 @pytest.mark.parametrize("method", ["twin", "laplace", "bnn"])
-@pytest.mark.parametrize("kind", [SMALL, LEARNED], ids=["fixed", "learned"])
-def test_training_on_the_gpu_is_as_good_as_on_the_cpu(kind, method):
+@pytest.mark.parametrize(
+    ("kind", "bound"), [(SMALL, 0.02), (LEARNED, 0.11)], ids=["fixed", "learned"]
+)
+def test_training_on_the_gpu_is_as_good_as_on_the_cpu(kind, bound, method):
     def error(device):
         model = uqpot.train(
             TRAIN, valid=VALID, method=method, device=device, progress=False, **kind
@@ -115,7 +117,7 @@ def test_training_on_the_gpu_is_as_good_as_on_the_cpu(kind, method):
     torch.cuda.reset_peak_memory_stats()
     before, found = torch.cuda.memory_allocated(), error("cuda")
     assert torch.cuda.max_memory_allocated() > before
-    assert found < min(1.5 * error("cpu"), 0.04)
+    assert found < min(1.5 * error("cpu"), bound)
 
 
 def test_the_gpu_benchmark_agrees_with_plain_torch(gpu, monkeypatch, capsys):

@@ -10,6 +10,7 @@ from support.structures import alloy, alloy_frames, labelled
 from support.training import (
     TRAIN,
     VALID,
+    alloys_of,
     training_set,
 )
 
@@ -171,11 +172,21 @@ def test_the_accurate_preset_has_members_and_a_floor_under_sigma(quick_train):
 
 @pytest.mark.parametrize("method", ["ensemble", "mdn", "variational"])
 def test_the_first_papers_recipe_learns(method):
-    options = {"epochs": 25, "members": 2, "batch_atoms": 16, "hidden": [16, 16], "progress": False}
-    model = uqpot.train(TRAIN, valid=VALID, preset="wimer", method=method, **options)
+    """On one element, since its functions are blind to the difference between two."""
+    frames, valid = alloys_of(["Cu"], 30), alloys_of(["Cu"], 12, 100)
+    options = {"epochs": 40, "members": 2, "batch_atoms": 32, "hidden": [16, 16]}
+    model = uqpot.train(
+        frames,
+        valid=valid,
+        preset="wimer",
+        method=method,
+        learning_rate=5e-3,
+        progress=False,
+        **options,
+    )
     assert (model.descriptor.width, model.descriptor.element_blind) == (51, True)
-    spread = np.std([frame.get_forces() for frame in VALID])
-    assert model.info["validation"]["all"]["forces"]["rmse"] < 0.7 * spread
+    spread = np.std([frame.get_forces() for frame in valid])
+    assert model.info["validation"]["all"]["forces"]["rmse"] < 0.13 * spread
 
 
 def test_a_diverged_member_is_reported_and_left_out(quick_train, monkeypatch):
