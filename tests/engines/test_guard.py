@@ -8,8 +8,10 @@ from ase.build import bulk
 from ase.io import read
 from ase.optimize import BFGS
 from numpy.testing import assert_allclose
+from support import ROOT
 from support.structures import moving
 
+import uqpot
 from uqpot import Calculator, Guard, InputError, UncertaintyStop
 
 
@@ -60,11 +62,27 @@ def test_novelty_stops_an_optimiser_where_forces_vanish_by_symmetry(trained):
     assert crystal.calc.results["force_sigma"].max() < 1e-3
 
 
-def test_thresholds_grow_with_the_system(model):
-    for signal in ("force_sigma", "novelty"):
-        small, large = model.thresholds(100, signal), model.thresholds(100_000, signal)
+def test_limits_that_come_from_tails_grow_with_the_system(model):
+    first_format = uqpot.load(ROOT / "tests/archive/1/potentials/laplace.uqpot")
+    for own, signal in ((first_format, "force_sigma"), (model, "novelty")):
+        small, large = own.thresholds(100, signal), own.thresholds(100_000, signal)
         assert small.save < small.stop < large.stop
         assert small.save < large.save
+
+
+def test_a_steady_guard_costs_no_second_pass(learned, monkeypatch):
+    atoms, dynamics = moving(learned(), 200)
+    asked, predict = [], atoms.calc._predictor.predict
+    monkeypatch.setattr(
+        atoms.calc._predictor, "predict", lambda *given: asked.append(given[1]) or predict(*given)
+    )
+    guard = Guard(atoms, math.inf, math.inf).watch(dynamics, interval=5)
+    dynamics.run(10)
+    asked.clear()
+    dynamics.run(20)
+    assert ["force_sigma" in names for names in asked] == ([False] * 4 + [True]) * 4
+    expected = learned().predict(atoms)["force_sigma"].max()
+    assert guard.history[-1][1] == pytest.approx(expected, rel=1e-3)
 
 
 def test_guard_checks_its_arguments(model):

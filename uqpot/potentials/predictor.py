@@ -40,6 +40,7 @@ _SIGMAS = {
 RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty")
 NEED_CELL = frozenset(("stress", "stresses", "stress_sigma"))
 _FROM_SPREADS = frozenset(RESULTS).difference(_PLAIN, ("stress_sigma", "novelty"))
+SIGNALS = _FROM_SPREADS | {"novelty"}  # what can come from the same pass as the forces
 _BATCH_ATOMS = 8192
 _BY_FRAME = (
     "virial",

@@ -1,5 +1,6 @@
 """Frames as batches of geometry. Nothing is kept but pairs, since the descriptor keeps changing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,12 +11,15 @@ from uqpot.descriptors.learned import Pairs, Shape
 from uqpot.potentials.data import survey
 from uqpot.potentials.data.batched import TrainingSet, sample_of
 from uqpot.potentials.data.batches import Batch, Batcher, Geometry
+from uqpot.potentials.data.store import Batches
+from uqpot.potentials.fit.learned.bonds import stretched
 from uqpot.potentials.fit.learned.recipe import Recipe
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 
 _WATCHED_ATOMS, _SAMPLED_ATOMS, _NOVELTY_ATOMS = 3000, 16_000, 64_000
+_BOUND_BATCH = 120  # atoms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +47,7 @@ class PairFinder(Batcher):
 
 
 class PairSet(TrainingSet[PairFinder]):
-    """Novelty is measured from ``wide_sample``."""
+    """Novelty is measured from ``wide_sample``. The energies of ``bounds`` are lower bounds."""
 
     def __init__(
         self, recipe: Recipe, frames: Sequence[Frame], watched: Sequence[Frame], settings: Settings
@@ -58,3 +62,5 @@ class PairSet(TrainingSet[PairFinder]):
         )
         sample, stand_ins = (sample_of(frames, n) for n in (_SAMPLED_ATOMS, _WATCHED_ATOMS))
         super().__init__(finder, frames, watched, sample, settings, stand_ins)
+        loose = stretched(frames) if recipe.molecular and settings.zbl else []
+        self.bounds = Batches(finder, loose, _BOUND_BATCH, math.inf)

@@ -32,6 +32,7 @@ _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 _TUNING = 0.5  # of the recipe's steps and rate
 _FINISHING = 0.5  # of those again
 _TWIN_LENGTH = 1 / 3  # A longer second fit is more like the first, and tells no more of its errors.
+_STEPS_PER_BOUND, _BOUND_WEIGHT = 4, 0.25  # see bonds.py
 _REFINING_RATE = 0.001
 _LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
 
@@ -98,6 +99,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         weights = self._weights(settings)
         first_share = 1.0 if self._finishing else _FIRST_ENERGY_SHARE
         penalised = [each for each in potential.penalised() if each.requires_grad]
+        # Without the bounds, a twin disagrees wherever they alone hold the first fit up.
+        bounds = () if index == TWIN else data.bounds
+        of_bounds = replace(weights, energy=_BOUND_WEIGHT, size_exponent=0)
 
         @torch.no_grad()
         def gradients(batch: int, done: float) -> Gradients:
@@ -109,6 +113,10 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
                 if settings.l2 is None
                 else squares.new_full((), self._given_ridge(settings) / len(data.batches))
             )
+            if bounds and batch % _STEPS_PER_BOUND == 0:
+                drawn = bounds[round(1e6 * done) % len(bounds)]
+                for each, own in mean_gradient(potential, drawn, of_bounds, True)[0].items():
+                    found[each] += own
             for each in penalised:
                 found[each].addcmul_(each, ridge)
             return found

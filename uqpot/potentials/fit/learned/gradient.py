@@ -11,10 +11,11 @@ from uqpot.uq.slopes import Slopes
 
 @torch.no_grad()
 def mean_gradient(
-    potential: LearnedPotential, batch: Batch, weights: Weights
+    potential: LearnedPotential, batch: Batch, weights: Weights, at_least: bool = False
 ) -> tuple[dict[Tensor, Tensor], Tensor]:
     """Of half the sum of the weighted residuals' squares, by parameter. Also gives the sum of the
-    force residuals' squares, in which outliers count as little as they do in the gradient."""
+    force residuals' squares, in which outliers count as little as they do in the gradient.
+    With ``at_least``, an energy above its label has no residual."""
     assert batch.geometry is not None
     radials, network, unit = potential.radials, potential.networks[0], potential.energy_unit
     with torch.enable_grad():
@@ -30,7 +31,10 @@ def mean_gradient(
 
     of_energy, of_forces, of_stress = weights.of(batch)
     force_errors = (forces - batch.forces.values) * of_forces
-    by_energy = weights.influence((energies - batch.energy.values) * of_energy) * of_energy
+    energy_errors = (energies - batch.energy.values) * of_energy
+    if at_least:
+        energy_errors.clamp_(max=0)
+    by_energy = weights.influence(energy_errors) * of_energy
     by_forces, by_virials = weights.influence(force_errors), None
     if batch.geometry.stressed:
         stress = by_frame(batch, virials) / batch.volumes[:, None]

@@ -47,6 +47,7 @@ class Recipe(NamedTuple):
     hidden: int  # the width of both layers, unless the settings give layers
     steps: float  # over the square root of the number of atoms
     rate: float
+    molecular: bool  # whether atoms have few neighbours
 
 
 def choose_recipe(
@@ -80,6 +81,5 @@ def choose_recipe(
     edges = np.minimum(contacts[..., -1], 1.15 * contacts[..., 0])
     # Such terms would spoil the guess for a mixture of many elements that the data does not hold.
     joint = len(elements) <= 3 or any(len(set(f.atoms.numbers)) > 3 for f in frames)
-    return Recipe(
-        shape, edges.clip(max=0.6 * cutoff), joint, size.hidden, size.steps * longer, rate
-    )
+    edges = edges.clip(max=0.6 * cutoff)
+    return Recipe(shape, edges, joint, size.hidden, size.steps * longer, rate, bool(sparse))
