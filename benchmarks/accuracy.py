@@ -8,7 +8,7 @@ from common import SETS, data, measured, model_path, table
 
 import uqpot
 
-HEADER = ["", "preset", "meV/Å", "meV/atom", "forces in ±1.96σ, %", "core-seconds", "GB"]
+HEADER = ["", "preset", "meV/Å", "meV/atom", "in ±1.96σ, %", "σ ÷ error", "core-seconds", "GB"]
 
 
 def figures(model: Path | uqpot.Model, test: Path, group: str | None = None) -> list[float | None]:
@@ -19,6 +19,7 @@ def figures(model: Path | uqpot.Model, test: Path, group: str | None = None) -> 
         1e3 * found["forces"]["rmse"],
         1e3 * found["energy"]["rmse"],
         coverage and 100 * coverage,
+        coverage and found["forces"]["rms_sigma"] / found["forces"]["rmse"],
     ]
 
 

@@ -1,7 +1,8 @@
 """How σ behaves inside and outside the training distribution.
 
 The outside set holds the surfaces and the fifth of all frames with the largest forces. The rest is
-shuffled into a training set (85%) and an inside set (15%).
+shuffled into a training set (85%) and an inside set (15%). accuracy.py has the far frames of the
+compounds.
 """
 
 import argparse
@@ -77,7 +78,9 @@ def costs(model: uqpot.Model, frames: list[Atoms]) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=["Si", "Mo", "C"], help="Si, Mo, Cu, Li or C")
+    parser.add_argument(
+        "sets", nargs="*", default=["Si", "Mo", "Cu", "Li", "C"], help="Si, Mo, Cu, Li or C"
+    )
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--preset", default="default")
     parser.add_argument("--descriptor", help="such as default, for fixed functions")
