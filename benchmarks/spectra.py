@@ -1,4 +1,4 @@
-"""Regression on spectra. Usage: spectra.py [accuracy|shift|size]..."""
+"""Regression on spectra. Usage: spectra.py [accuracy|methods|optimisers|shift|transfer|size]..."""
 
 import sys
 import time
@@ -9,8 +9,13 @@ import numpy as np
 from common import WORK, data, measured, table
 
 from uqpot import spectra
+from uqpot.optimisers.course import Course
+from uqpot.spectra.data.dataset import screen, split
 from uqpot.spectra.data.samples import folds
 from uqpot.spectra.evaluation import Errors, errors_on
+from uqpot.spectra.fit.preparation import prepare
+from uqpot.spectra.settings import SpectralSettings
+from uqpot.spectra.trainer import Trainer
 from uqpot.uq.methods import METHODS
 from uqpot.uq.metrics import auroc
 
@@ -59,6 +64,60 @@ def accuracy() -> None:
     table("Test errors with the defaults", header, rows)
 
 
+def training_rows() -> dict[str, tuple[spectra.Table, list[str], str | None]]:
+    """What defaults are chosen on. Steel has no test set, so its first fold stays out."""
+    steel = read("steel")
+    fold = folds(steel.column("target").to_numpy(int), 6, seed=0)
+    return {
+        "soil": (read("soil").where({"train": 1}), ["Nt", "Ciso", "CEC"], None),
+        "steel": (steel.take(fold != 0), ["Ni", "Mn", "Mo"], "target"),
+        "tablets": (tablets("calibrate", 1), ["assay"], None),
+    }
+
+
+def validated(name: str, common: dict[str, object], option: str, values: list[str]) -> list[dict]:
+    """Each target's validation figures, for each value of an option, on the same split."""
+    base = SpectralSettings.resolve(None, common)
+    screened = screen(*training_rows()[name], base.chemcam)
+    trainer = Trainer(prepare(split(screened, None, base.seed, base.trains_hidden_layers), base))
+    shared, found = Course(False), []
+    for value in values:
+        course = shared if option == "method" else Course(False)
+        model = trainer.model(base.changed(**{option: value}), course)
+        found.append(model.info["validation"]["targets"])
+    return found
+
+
+def methods() -> None:
+    def rows(name: str) -> Iterator[list[object]]:
+        both = validated(name, {}, "method", ["laplace", "twin"])
+        for target in both[0]:
+            cells = [f"{own[target][key]:.4g}" for key in ("crps", "nll") for own in both]
+            yield [name, target, *cells]
+
+    header = ["", "target", "CRPS, laplace", "twin", "NLL, laplace", "twin"]
+    table("Cross-validated on training rows", header, (r for n in training_rows() for r in rows(n)))
+
+
+def optimisers() -> None:
+    def rows(name: str, network: str) -> Iterator[list[object]]:
+        runs = [
+            validated(name, {"network": network, "seed": seed}, "optimiser", ["adam", "soap"])
+            for seed in range(2)
+        ]
+        for target in runs[0][0]:
+            errors = [[own[target]["rmse"] for own in both] for both in runs]
+            yield [name, network, target, *np.mean(errors, axis=0)]
+
+    cases = [
+        *((name, "dense") for name in training_rows()),
+        ("soil", "chemcam"),
+        ("tablets", "chemcam"),
+    ]
+    header = ["", "network", "target", "Adam", "SOAP"]
+    table("RMSE on held-out training rows", header, (row for c in cases for row in rows(*c)))
+
+
 def shift() -> None:
     train, tests = tablets("calibrate", 1), [tablets("test", k) for k in (1, 2)]
 
@@ -80,6 +139,26 @@ def shift() -> None:
 
     header = ["", "RMSE", "covered, %", "epistemic σ", "epistemic fraction", "novelty", "its AUROC"]
     table("Tablets: instrument 1 → instrument 2", header, map(row, METHODS))
+
+
+def transfer() -> None:
+    """Ten tablets are drawn from the test set on instrument 2, and the other 450 are scored."""
+    train, test = tablets("calibrate", 1), tablets("test", 2)
+
+    def row(method: str) -> list[object]:
+        model, found = spectra.train(train, "assay", method=method, progress=False), []
+        for seed in range(30):
+            order = np.random.default_rng(seed).permutation(len(test))
+            moved = spectra.calibrate(model, test.take(order[:10]), correct=True)
+            own = spectra.evaluate(moved, test.take(order[10:]))["targets"]["assay"]
+            found.append([own["rmse"], 100 * own["coverage"], own["rms_sigma"] / own["rmse"]])
+        spans = np.quantile(found, [0.5, 0, 1], axis=0).T
+        cells = [f"{middle:.3g} ({low:.3g} to {high:.3g})" for middle, low, high in spans]
+        return [method, *cells, sum(own[0] < 6 for own in found)]
+
+    header = ["", "RMSE", "covered, %", "RMS σ ÷ RMSE", "draws under 6"]
+    title = "Tablets, instrument 2, corrected: median and range of 30 draws"
+    table(title, header, map(row, ["laplace", "twin", "ensemble", "mve"]))
 
 
 def size() -> None:
@@ -108,6 +187,8 @@ def size() -> None:
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (accuracy, shift, size)}
+    sections = {
+        each.__name__: each for each in (accuracy, methods, optimisers, shift, transfer, size)
+    }
     for section in sys.argv[1:] or sections:
         sections[section]()

@@ -108,6 +108,7 @@ def test_calibrate_writes_a_new_model(cli):
         ("evaluate test.extxyz test.extxyz", "not a uqpot model"),
         ("evaluate m.uqpot test.extxyz --by kind", "No frame has 'kind'"),
         ("predict m.uqpot test.extxyz -o test.extxyz", "also an input"),
+        ("calibrate m.uqpot test.extxyz -o x --correct", "--correct does not apply"),
         ("info none", "No such file"),
         ("plugin --lmp none", "not an executable"),
         ("import-n2p2 . --units si -o x", "Choose from: bohr-hartree"),

@@ -44,6 +44,8 @@ def test_train_predict_evaluate_calibrate_and_info(cli):
 
     assert cli("calibrate", "m.uqpot", "test.csv", "-o", "again.uqpot")[0] == 0
     assert "from calibration spectra" in cli("info", "again.uqpot")[1]
+    assert cli("calibrate", "m.uqpot", "test.csv", "--correct", "-o", "moved.uqpot")[0] == 0
+    assert re.search(r"Corrected +A, ", cli("info", "moved.uqpot")[1])
     for words, cause in (
         (["spectra", "predict", "m.uqpot", "test.csv", "-o", "test.csv"], "also an input"),
         (["spectra", "predict", "m.uqpot", ".", "-o", "test.csv"], "also an input"),

@@ -1,5 +1,8 @@
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from uqpot.cli import options, spectra
 from uqpot.cli.groups import Labels, Reading, with_groups
@@ -14,6 +17,10 @@ class _ForSpectra:
     resample: options.Resample = False
     layout: options.Layout = None
     decimal: options.Decimal = None
+    correct: Annotated[
+        bool,
+        Option("--correct", help="Spectra: correct the predictions too, for DATA's instrument."),
+    ] = False
 
 
 @with_groups
@@ -56,7 +63,9 @@ def _of_spectra(model_file: Path, path: Path, output: Path, given: _ForSpectra) 
     from uqpot.spectra import calibrate
 
     table = Reading(given.where, given.layout, given.decimal).chosen(path)
-    model = calibrate(model_file, table, group=given.group, resample=given.resample)
+    model = calibrate(
+        model_file, table, group=given.group, resample=given.resample, correct=given.correct
+    )
     model.save(output)
     print(f"Wrote {output}")
     print_validation(model)

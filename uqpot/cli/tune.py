@@ -55,7 +55,7 @@ def run(
     problem: Problem
     if targets:
         check_outputs(spectra.inputs(*data, *valid or []))
-        search.check(spectral := SpectralSettings.resolve(config, given))
+        search.check(spectral := SpectralSettings.resolve(config, given, version_of(output)))
         held_out = reading.whole(spectra.only(valid)) if valid else None
         table, names = reading.chosen(spectra.only(data)), options.column_names(targets)
         problem = SpectraProblem(table, names, group, held_out, spectral)

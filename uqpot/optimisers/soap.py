@@ -32,10 +32,11 @@ class Soap:
         """The first only finds the bases."""
         for index, weight in enumerate(self._parameters):
             assert weight.grad is not None
+            matrix, gradient = torch.atleast_2d(weight, weight.grad)  # A vector is one row.
             if index in self._states:
-                _advance(weight, weight.grad, self._states[index], rate)
+                _advance(matrix, gradient, self._states[index], rate)
             else:
-                self._states[index] = _first_state(weight.grad)
+                self._states[index] = _first_state(gradient)
 
 
 def _sides(gradient: Tensor) -> tuple[Tensor, Tensor]:

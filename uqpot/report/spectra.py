@@ -55,6 +55,8 @@ def describe(model: SpectralModel) -> None:
             f"Preprocessing: {own['preprocessing']}. For PLS: {own['pls_preprocessing']}, "
             f"with {own['pls_components']} components."
         )
+    if corrected := info["calibration"].get("corrected"):
+        facts["Corrected"] = f"{', '.join(corrected)}, for the transfer samples' instrument"
     print_facts(facts)
     print_validation(model)
 

@@ -8,19 +8,33 @@ import numpy as np
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.spectra.data.samples import FEWEST_SAMPLES
-from uqpot.spectra.evaluation import Errors, errors_on
+from uqpot.spectra.evaluation import Errors
 from uqpot.spectra.model import Data, SpectralModel, as_model
 from uqpot.spectra.parameters import Parameters
+from uqpot.spectra.transfer import corrected
 from uqpot.uq.calibration import coverage_scale
 
 
 def calibrate(
-    model: SpectralModel | PathLike, data: Data, *, group: str | None = None, resample: bool = False
+    model: SpectralModel | PathLike,
+    data: Data,
+    *,
+    group: str | None = None,
+    resample: bool = False,
+    correct: bool = False,
 ) -> SpectralModel:
-    """The model with its σ rescaled on spectra that it was not trained on. Nothing else changes."""
+    """The model with its σ rescaled on spectra that it was not trained on. Nothing else changes.
+
+    With ``correct``, the predictions are corrected too, for the instrument that took ``data``.
+    Ten or so samples are enough.
+    """
     loaded = as_model(model)
-    errors = errors_on(loaded, data, group, resample)
-    return SpectralModel(calibrated(loaded._parameters, errors, "calibration spectra"))
+    parameters, labelled = loaded._parameters, loaded._labelled(data, group, resample)
+    if correct:
+        source = "transfer samples, each left out in turn"
+        return SpectralModel(_recorded(*corrected(parameters, labelled), source))
+    errors = Errors.of(parameters, labelled)
+    return SpectralModel(calibrated(parameters, errors, "calibration spectra"))
 
 
 def calibrated(parameters: Parameters, errors: Errors, source: str) -> Parameters:
@@ -41,15 +55,20 @@ def calibrated(parameters: Parameters, errors: Errors, source: str) -> Parameter
     found = replace(
         errors.found, sigma=errors.found.sigma * factors, epistemic=errors.found.epistemic * factors
     )
-    scales = parameters.scales * factors
-    record = parameters.record | {
-        "validation": replace(errors, found=found).summary(parameters.targets),
-        "calibration": {
-            "source": source,
-            "scales": dict(zip(parameters.targets, scales.tolist(), strict=True)),
-        },
+    scaled = replace(parameters, scales=parameters.scales * factors)
+    return _recorded(scaled, replace(errors, found=found), source)
+
+
+def _recorded(parameters: Parameters, errors: Errors, source: str) -> Parameters:
+    targets = parameters.targets
+    calibration: dict[str, object] = {
+        "source": source,
+        "scales": dict(zip(targets, parameters.scales.tolist(), strict=True)),
     }
-    return replace(parameters, scales=scales, record=record)
+    if parameters.corrections:
+        calibration["corrected"] = [targets[k] for k in sorted(parameters.corrections)]
+    figures = {"validation": errors.summary(targets), "calibration": calibration}
+    return replace(parameters, record=parameters.record | figures)
 
 
 def with_unit_novelty(parameters: Parameters, errors: Errors) -> tuple[Parameters, Errors]:

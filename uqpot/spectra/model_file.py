@@ -12,11 +12,19 @@ from uqpot import tensor_files
 from uqpot.errors import InputError
 from uqpot.files import check_format
 from uqpot.spectra.fit.network import trunk_shapes
-from uqpot.spectra.parameters import Expansion, Fit, Member, Novelty, Parameters, Projection
+from uqpot.spectra.parameters import (
+    Correction,
+    Expansion,
+    Fit,
+    Member,
+    Novelty,
+    Parameters,
+    Projection,
+)
 from uqpot.spectra.prediction import predict
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
-FORMAT, FORMAT_VERSION = tensor_files.SPECTRAL_FORMAT, 1
+FORMAT, FORMAT_VERSION = tensor_files.SPECTRAL_FORMAT, 2
 _PLAIN = ("wavelengths", "centres", "units", "scales")
 _DAMAGE = (KeyError, ValueError, TypeError, IndexError, RuntimeError, OverflowError)
 
@@ -33,6 +41,7 @@ class _Settings(BaseModel):
 
 class _Calibration(BaseModel):
     source: str
+    corrected: list[str] = []
 
 
 class _Validation(BaseModel):
@@ -55,6 +64,8 @@ def to_bytes(parameters: Parameters) -> bytes:
     arrays |= _numbered("pls", parameters.pls)
     for index, fit in enumerate(parameters.fits):
         arrays |= {f"fit{index}.{name}": values for name, values in _fit_arrays(fit)}
+    for k, correction in parameters.corrections.items():
+        arrays |= {f"correction{k}.{name}": own for name, own in vars(correction).items()}
     metadata = {
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
@@ -90,6 +101,11 @@ def from_bytes(content: bytes) -> Parameters:
             fits=tuple(_fit(arrays, name) for name in _series(arrays, "fit", ".noise")),
             novelty=Novelty(*(arrays[f"novelty.{name}"] for name in ("basis", "mean", "metric"))),
             record=record,
+            corrections={
+                k: _correction(arrays, f"correction{k}")
+                for k in range(len(targets))
+                if f"correction{k}.weights" in arrays
+            },
         )
         with np.errstate(all="ignore"):
             found, stored = _check(parameters), arrays["check"]
@@ -137,6 +153,14 @@ def _series(arrays: dict[str, np.ndarray], start: str, end: str = "") -> list[st
 def _projections(arrays: dict[str, np.ndarray], start: str) -> tuple[Projection, ...]:
     names = _series(arrays, start, ".snv")
     return tuple(Projection(bool(arrays[f"{n}.snv"][0]), arrays[f"{n}.matrix"]) for n in names)
+
+
+def _correction(arrays: dict[str, np.ndarray], prefix: str) -> Correction:
+    prior, weights, explained = (arrays[f"{prefix}.{k}"] for k in ("prior", "weights", "explained"))
+    if (prior.shape, weights.ndim, explained.ndim) != ((2,), 1, 2):
+        raise ValueError("a correction has the wrong shape")
+    noise, scale = (arrays[f"{prefix}.{k}"].item() for k in ("noise", "scale"))
+    return Correction(prior, weights, explained, noise, scale)
 
 
 def _fit(arrays: dict[str, np.ndarray], prefix: str) -> Fit:

@@ -83,6 +83,29 @@ class Novelty:
         return np.linalg.norm(affine(self.metric, self.coordinates(spectra)), axis=1)
 
 
+def error_terms(deviations: np.ndarray, standardised: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """A target's epistemic deviations, then an offset and a slope of the sizes ``prior``."""
+    return np.column_stack(
+        [deviations, np.full_like(standardised, prior[0]), prior[1] * standardised]
+    )
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What transfer samples told of the weights of one target's ``error_terms``."""
+
+    prior: np.ndarray
+    weights: np.ndarray  # their means, in the label's units
+    explained: np.ndarray  # the covariance that is left is 1 − explainedᵀ explained
+    noise: float  # a variance, for a method with no aleatoric part
+    scale: float  # of σ
+
+    def __call__(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The change of the mean, and the epistemic variance that is left."""
+        left = np.sum(terms**2, axis=1) - np.sum((terms @ self.explained.T) ** 2, axis=1)
+        return terms @ self.weights, left.clip(0)
+
+
 @dataclass(frozen=True)
 class Parameters:
     """Networks predict (label − centre) / unit."""
@@ -97,3 +120,4 @@ class Parameters:
     novelty: Novelty
     scales: np.ndarray  # of σ, from calibration
     record: dict[str, Any] = field(default_factory=dict)
+    corrections: dict[int, Correction] = field(default_factory=dict)  # by target

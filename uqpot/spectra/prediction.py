@@ -1,6 +1,6 @@
 """A model's predictions and the parts of their variance."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from uqpot.spectra.fit.network import SpectralNetwork
-from uqpot.spectra.parameters import Fit, Parameters
+from uqpot.spectra.parameters import Fit, Parameters, error_terms
 from uqpot.uq.losses import mixture_variance
 from uqpot.uq.network import Outputs
 
@@ -33,34 +33,81 @@ class Prediction:
         return cls(*(np.concatenate([getattr(p, f.name) for p in found]) for f in fields(cls)))
 
 
-@torch.no_grad()
+@dataclass(frozen=True)
+class Raw:
+    """Before calibration and correction. Variances are of the standardised targets."""
+
+    mean: np.ndarray
+    epistemic: np.ndarray
+    aleatoric: np.ndarray
+    pls: np.ndarray
+    novelty: np.ndarray
+    deviations: list[np.ndarray]  # by target, (spectra, terms), whose squares sum to ``epistemic``
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        arrays = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)[:-1])
+        mean, epistemic, aleatoric, pls, novelty = arrays
+        deviations = [*map(np.concatenate, zip(*(p.deviations for p in parts), strict=True))]
+        return cls(mean, epistemic, aleatoric, pls, novelty, deviations)
+
+
 def predict(parameters: Parameters, chunks: Iterable[np.ndarray]) -> Prediction:
+    parts = raw_outputs(parameters, chunks, with_deviations=bool(parameters.corrections))
+    return Prediction.join(_finished(parameters, raw) for raw in parts)
+
+
+@torch.no_grad()
+def raw_outputs(
+    parameters: Parameters, chunks: Iterable[np.ndarray], with_deviations: bool
+) -> Iterator[Raw]:
     fits, units = parameters.fits, parameters.units
     networks = [[SpectralNetwork.thaw(each, fit.layout) for each in fit.members] for fit in fits]
     weights = np.array([member.weight for fit in fits for member in fit.members])
     shares = np.array([fit.linear_share for fit in fits for _ in fit.members])[:, None]
-
-    def of(spectra: np.ndarray) -> Prediction:
-        pls, found = np.column_stack([own(spectra) for own in parameters.pls]), []
+    for spectra in chunks:
+        pls, found, outputs = np.column_stack([own(spectra) for own in parameters.pls]), [], []
         for fit, own in zip(fits, networks, strict=True):
             inputs = [projection(spectra) for projection in fit.projections] or [spectra]
             inputs = [f(each) for f, each in zip(fit.expansions, inputs, strict=False)] or inputs
-            found += [_moments(fit, network(inputs)) for network in own]
+            for network in own:
+                outputs.append(network(inputs))
+                found.append(_moments(fit, outputs[-1]))
         means, aleatoric, offsets = np.moveaxis(np.array(found), 1, 0)
         # The spread is the networks' own: their common share of PLS must not shrink it.
-        spread = (means - np.tensordot(weights, means, 1)) ** 2
-        epistemic = (spread + offsets).mean(axis=0)
+        spread = means - np.tensordot(weights, means, 1)
         blended = (1 - shares) * (parameters.centres + units * means) + shares * pls
-        scale = units * parameters.scales
-        return Prediction(
+        yield Raw(
             np.tensordot(weights, blended, 1),
-            scale * np.sqrt(epistemic + aleatoric.mean(axis=0)),
-            scale * np.sqrt(epistemic),
+            (spread**2 + offsets).mean(axis=0),
+            aleatoric.mean(axis=0),
             pls,
             parameters.novelty(spectra),
+            _deviations(spread, outputs) if with_deviations else [],
         )
 
-    return Prediction.join(map(of, chunks))
+
+def _finished(parameters: Parameters, raw: Raw) -> Prediction:
+    mean, epistemic, aleatoric = raw.mean.copy(), raw.epistemic.copy(), raw.aleatoric.copy()
+    scale = parameters.units * parameters.scales
+    for k, correction in parameters.corrections.items():
+        standardised = (mean[:, k] - parameters.centres[k]) / parameters.units[k]
+        terms = error_terms(raw.deviations[k], standardised, correction.prior)
+        shift, epistemic[:, k] = correction(terms)
+        mean[:, k] += shift
+        aleatoric[:, k] += correction.noise
+        scale[k] *= correction.scale
+    sigma = scale * np.sqrt(epistemic + aleatoric)
+    return Prediction(mean, sigma, scale * np.sqrt(epistemic), raw.pls, raw.novelty)
+
+
+def _deviations(spread: np.ndarray, outputs: list[list[Outputs]]) -> list[np.ndarray]:
+    """``spread`` is (members, spectra, targets), and ``outputs`` go by member, then by target."""
+    return [
+        np.column_stack([own, *(member[k].offsets.numpy(force=True) for member in outputs)])
+        / np.sqrt(len(outputs))
+        for k, own in enumerate(spread.T)
+    ]
 
 
 def _moments(fit: Fit, outputs: list[Outputs]) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Every option of spectral regression, and the ChemCam preset."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from uqpot.files import PathLike
 from uqpot.uq.methods import METHODS, Method
 from uqpot.uq.settings import MethodSettings
 
@@ -16,6 +17,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "linear_share": 0.0,
         "l2": 1.0,
         "noise_prior": (-0.5, 0.1),
+        "optimiser": "adam",
         "epochs": 200,
         "learning_rate": 3e-4,
         "schedule": "constant",
@@ -40,10 +42,22 @@ class SpectralSettings(MethodSettings):
     length_scale: PositiveFloat | None = None
     linear_share: Annotated[float, Field(ge=0, le=1)] | None = None
 
+    optimiser: Literal["adam", "soap"] | None = None
     noise_prior: tuple[float, PositiveFloat] = (-2.0, 1.0)
     batch_size: PositiveInt = 64
     refine_epochs: PositiveInt = 30
     refine_rate: PositiveFloat = 1e-3
+
+    @classmethod
+    def resolve(cls, config: PathLike | None, options: dict[str, Any], version: int = 2) -> Self:
+        """``version`` 1 gives the defaults of work that was begun in that format."""
+        given = cls._given(config, options)
+        return cls._of({"optimiser": "adam"} | given if version == 1 else given)
+
+    @property
+    def rule(self) -> str:
+        """Of descent. SOAP measures better for the CNN, and no better for the other networks."""
+        return self.optimiser or ("soap" if self.network_kind == "chemcam" else "adam")
 
     @property
     def network_kind(self) -> str:

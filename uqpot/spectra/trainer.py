@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from uqpot.files import PathLike
+from uqpot.optimisers.checkpoints import version_of
 from uqpot.optimisers.course import Course, run_course
 from uqpot.spectra.calibration import calibrated, with_unit_novelty
 from uqpot.spectra.data.dataset import Dataset, screen, split
@@ -43,7 +44,7 @@ def train(
     as ``method``, ``preset`` and ``seed`` are listed in docs/spectra.md. The other arguments are
     those of ``uqpot.train``.
     """
-    settings = SpectralSettings.resolve(config, options)
+    settings = SpectralSettings.resolve(config, options, version_of(checkpoint if resume else None))
     table, held_out = as_table(data), None if valid is None else as_table(valid)
     screened = screen(table, targets, group, settings.chemcam)
     dataset = split(screened, held_out, settings.seed, settings.trains_hidden_layers)
@@ -81,7 +82,7 @@ class Trainer:
     def ensemble(self, models: Sequence[Parameters], settings: SpectralSettings) -> SpectralModel:
         """Of models that this trainer made with held-out spectra, the best first."""
         assert self.data.held_out
-        fits = weighted([fit for model in models for fit in model.fits], settings)
+        fits = weighted([model.fits for model in models], settings.prediction == "best")
         parameters = self.prepared.parameters(fits)
         errors = Errors.of(parameters, self.data.held_out)
         return _freeze(_calibrate(parameters, errors, self.data), self.data, settings)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from support.spectra import NOISE, TEST, TRAIN, fitted, train
 
 from uqpot import spectra
+from uqpot.spectra.settings import SpectralSettings
 from uqpot.uq.methods import METHODS
 
 
@@ -42,3 +43,23 @@ def test_laplace_is_bayesian_linear_regression_on_the_last_layer(posterior):
     precision = precision if posterior == "laplace" else np.diag(np.diag(precision))
     variance = np.einsum("ij,ji->i", new, np.linalg.solve(precision, new.T))
     assert_allclose(model.predict(TEST)["A_sigma_epistemic"], scale * variance**0.5, rtol=1e-3)
+
+
+def test_a_twin_predicts_as_its_first_fit_and_adds_the_seconds_doubt():
+    twin, single = (fitted(method=method) for method in ("twin", "laplace"))
+    assert_allclose(twin.predict(TEST)["B"], single.predict(TEST)["B"])
+    first, second = twin._parameters.fits
+    assert not np.allclose(first.expansions[0].waves, second.expansions[0].waves)
+    assert first.layout.offsets == second.layout.offsets > 0
+
+
+def test_soap_trains_a_network_and_is_the_default_only_for_a_new_cnn():
+    options = {"hidden": (16,), "epochs": 60}
+    adam, soap = (
+        spectra.evaluate(fitted(**options | own), TEST)["targets"]["A"]["rmse"]
+        for own in ({}, {"optimiser": "soap"})
+    )
+    assert adam != soap and soap < 0.1
+    cases = [({"network": "chemcam"}, 2), ({"network": "chemcam"}, 1), ({"preset": "chemcam"}, 2)]
+    rules = [SpectralSettings.resolve(None, *case).rule for case in cases]
+    assert rules == ["soap", "adam", "adam"]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from uqpot.optimisers.course import Course
-from uqpot.optimisers.descent import Descent, Schedule, by_autograd
+from uqpot.optimisers.descent import RULE_NAMES, Descent, Schedule, by_autograd
 from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.spectra.data.grids import in_chunks
@@ -62,11 +62,13 @@ class Fitter:
         with placed_on(settings.device):
             starts, generator = self._sound_starts(settings), seeded(settings.seed)
             fits = [self._finished(start, settings, generator) for start in starts]
-        return self._prepared.parameters(weighted(fits, settings))
+        first_alone = settings.prediction == "best" or settings.combination.posterior == "twin"
+        return self._prepared.parameters(weighted([[fit] for fit in fits], first_alone))
 
     def _sound_starts(self, settings: SpectralSettings) -> list[_Start]:
-        """Those that neither diverged nor collapsed, the best first."""
-        several = settings.combination.posterior == "ensemble"
+        """Those that neither diverged nor collapsed, an ensemble's best first."""
+        posterior = settings.combination.posterior
+        several, needed = posterior == "ensemble", 2 if posterior in ("ensemble", "twin") else 1
         rows = spread_rows(self._watched.data.samples, _JUDGED_ROWS)
         labels = self._watched.labels[rows]
         known, starts, predictions = ~np.isnan(labels), [], []
@@ -78,13 +80,14 @@ class Fitter:
             # Centred, so that a different constant for each target still shows as a collapse.
             predictions.append((means - means.mean(axis=0))[known])
             targets = (labels - np.nanmean(labels, axis=0))[known]
-            enough = members.faults(predictions, targets).count(None) > several
-            if self._designs and not several:
+            enough = members.faults(predictions, targets).count(None) >= needed
+            if self._designs and not several and len(starts) == needed:
                 return starts  # A ridge that finds nothing to predict has not failed.
             if enough and (not several or self.course.interrupted):
                 break
-        sound = members.sound(predictions, targets, 1 + several)
-        sound.sort(key=lambda k: np.mean((predictions[k] - targets) ** 2))
+        sound = members.sound(predictions, targets, needed)
+        if several:
+            sound.sort(key=lambda k: np.mean((predictions[k] - targets) ** 2))
         return [starts[k] for k in sound]
 
     def _ridge(self, index: int, resampled: bool) -> _Start:
@@ -126,6 +129,7 @@ class Fitter:
             settings.learning_rate or 1e-2,
             settings.schedule,
             settings.patience,
+            settings.rule,
         )
 
         def penalty() -> Tensor:
@@ -140,7 +144,7 @@ class Fitter:
         start = replace(start, network=copy.deepcopy(start.network))
         network, (head_kind, posterior) = start.network, settings.combination
         network.log_noise.requires_grad_(False)
-        if posterior in ("laplace", "laplace-diagonal", "shallow"):
+        if posterior in ("twin", "laplace", "laplace-diagonal", "shallow"):
             self._add_laplace(start, settings, generator)
         for head in network.heads:
             if head_kind in ("mean-variance", "mixture"):
@@ -208,7 +212,11 @@ class Fitter:
             return total + (self._prior(start) if start.expansions or not variational else 0)
 
         schedule = Schedule(
-            settings.refine_epochs, settings.refine_rate, settings.schedule, settings.patience
+            settings.refine_epochs,
+            settings.refine_rate,
+            settings.schedule,
+            settings.patience,
+            settings.rule,
         )
         self._descend(start, penalty, schedule, generator, settings.method_name)
 
@@ -245,7 +253,7 @@ class Fitter:
             return (total + (float(penalty()) if watched is train else 0)) / len(rows)
 
         batches = np.array_split(order, -(-len(order) // size))
-        adam = Descent(
+        descent = Descent(
             start.network,
             by_autograd(start.network, loss),
             batches,
@@ -253,7 +261,7 @@ class Fitter:
             schedule,
             generator,
         )
-        self.course.run(f"{title}, Adam", adam)
+        self.course.run(f"{title}, {RULE_NAMES[schedule.rule]}", descent)
 
     @torch.no_grad()
     def _means(self, start: _Start, inputs: Rows, rows: np.ndarray) -> np.ndarray:
@@ -274,11 +282,12 @@ class Fitter:
         return np.array(shares)
 
 
-def weighted(fits: Sequence[Fit], settings: SpectralSettings) -> tuple[Fit, ...]:
-    """``fits`` come best first."""
-    count = len(fits)
-    shares = np.eye(count)[0] if settings.prediction == "best" else np.full(count, 1 / count)
+def weighted(models: Sequence[Sequence[Fit]], first_alone: bool) -> tuple[Fit, ...]:
+    """The fits of several models as one, which predicts their mean or what the first does."""
+    count = len(models)
+    shares = np.eye(count)[0] if first_alone else np.full(count, 1 / count)
     return tuple(
         replace(fit, members=tuple(replace(m, weight=m.weight * share) for m in fit.members))
-        for fit, share in zip(fits, shares, strict=True)
+        for fits, share in zip(models, shares, strict=True)
+        for fit in fits
     )
