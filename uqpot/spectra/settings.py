@@ -17,7 +17,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "linear_share": 0.0,
         "l2": 1.0,
         "noise_prior": (-0.5, 0.1),
-        "optimiser": "adam",
         "epochs": 200,
         "learning_rate": 3e-4,
         "schedule": "constant",
@@ -56,8 +55,9 @@ class SpectralSettings(MethodSettings):
 
     @property
     def rule(self) -> str:
-        """Of descent. SOAP measures better for the CNN, and no better for the other networks."""
-        return self.optimiser or ("soap" if self.network_kind == "chemcam" else "adam")
+        """Of descent. SOAP measures better for the CNN alone, and only in a run of full length."""
+        usual = self.epochs is None and self.learning_rate is None
+        return self.optimiser or ("soap" if usual and self.network_kind == "chemcam" else "adam")
 
     @property
     def network_kind(self) -> str:

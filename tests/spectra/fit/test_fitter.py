@@ -61,5 +61,6 @@ def test_soap_trains_a_network_and_is_the_default_only_for_a_new_cnn():
     )
     assert adam != soap and soap < 0.1
     cases = [({"network": "chemcam"}, 2), ({"network": "chemcam"}, 1), ({"preset": "chemcam"}, 2)]
+    cases.append(({"network": "chemcam", "epochs": 4}, 2))
     rules = [SpectralSettings.resolve(None, *case).rule for case in cases]
-    assert rules == ["soap", "adam", "adam"]
+    assert rules == ["soap", "adam", "adam", "adam"]
