@@ -36,7 +36,7 @@ def test_calibrate_changes_the_scale_alone(request, kind):
     model = request.getfixturevalue(kind)()
     noisy, rng = alloy_frames(30, 400), np.random.default_rng(0)
     for frame in noisy:
-        frame.calc.results["forces"] += rng.normal(0, 0.1, (8, 3)) * (frame.numbers == 79)[:, None]
+        frame.calc.results["forces"] += rng.normal(0, 0.2, (8, 3)) * (frame.numbers == 79)[:, None]
     refitted = uqpot.calibrate(model, noisy)
     before, after = model.predict(VALID[0]), refitted.predict(VALID[0])
     for name in ("energy", "forces", "novelty"):
@@ -62,8 +62,8 @@ def test_conformal_factors_cover_new_frames(model):
 def test_held_out_frames_calibrate_and_are_then_trained_on():
     frames = alloy_frames(100)
     trainer = prepare(frames, None, Settings.resolve(None, LEARNED))
-    apart = train(trainer.dataset.frames, trainer.dataset.held_out, epochs=10)
-    whole = train(frames, None, epochs=10)
+    apart = train(trainer.dataset.frames, trainer.dataset.held_out, epochs=20)
+    whole = train(frames, None, epochs=20)
     stated = whole.info["validation"]["all"]["forces"]
     assert stated["frames"] == 10 and stated["rmse"] > force_error(whole, trainer.dataset.held_out)
     counts = [sum(each.info["training_frames"].values()) for each in (apart, whole)]

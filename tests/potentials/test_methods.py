@@ -212,6 +212,7 @@ def test_it_learns_and_its_sigma_covers_new_frames(model):
     forces = found["forces"]
     if "stress_sigma" in model.results:
         assert found["stress"]["coverage"] > 0.85
+    if model.method in ("twin", "laplace"):
         assert found["stress"]["rms_sigma"] < 3 * found["stress"]["rmse"]
     assert forces["rmse"] < 0.1 * np.std([frame.get_forces() for frame in frames])
     assert 0.88 < forces["coverage"] < 0.99

@@ -111,11 +111,13 @@ class TestTheFirstVersionsDefaults:
     """Its `defaults` folder was made with options that would now choose the learned descriptor."""
 
     def test_a_checkpoint_keeps_them_through_two_resumes(self, expected):
+        """It has more atoms than functions, or each processor would whiten them differently."""
         options = yaml.safe_load(Path("defaults/options.yaml").read_text())
+        options |= {"preset": "fast", "cutoff": 4.2}
         stored = json.loads(Path("defaults/forces.json").read_text())
         for _ in range(2):
             model = uqpot.train(
-                "train.extxyz",
+                "defaults/frames.extxyz",
                 valid="valid.extxyz",
                 checkpoint="defaults/half-way.checkpoint",
                 resume=True,
@@ -123,6 +125,7 @@ class TestTheFirstVersionsDefaults:
                 **options,
             )
             assert isinstance(model.descriptor, ACSF) and not model.info["settings"]["zbl"]
+            assert model.method == "laplace" and model.thresholds(10) < model.thresholds(10**6)
             model.save("m")
             assert_allclose(predictions("m")["forces"], stored, atol=5e-3)
 

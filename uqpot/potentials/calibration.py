@@ -26,17 +26,18 @@ class Measured(NamedTuple):
     errors: Errors  # on frames that it was not
     healthy: Errors  # on frames like those of a sound run
     source: str  # of the errors, in words
+    pessimistic: bool = False  # whether the potential has improved since, which is margin enough
 
 
 def calibrate_measured(measured: Measured, with_tolerances: bool = True) -> Parameters:
-    parameters, frames, errors, healthy, source = measured
+    parameters, frames, errors, healthy, source, pessimistic = measured
     counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
     record = parameters.record | {"training_frames": counts}
     if with_tolerances:
         forces = (frame.forces for frame in frames if frame.forces is not None)
         record = _noting(record, limits=tolerances(forces))
     parameters = replace(parameters, record=record)
-    return _with_tails(calibrated(parameters, errors, source), healthy["forces"])
+    return _with_tails(calibrated(parameters, errors, source, not pessimistic), healthy["forces"])
 
 
 def uncalibrated(parameters: Parameters) -> Parameters:
@@ -45,9 +46,9 @@ def uncalibrated(parameters: Parameters) -> Parameters:
     return replace(parameters, elements=elements, energy_scale=1.0, record=record)
 
 
-def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
+def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = True) -> Parameters:
     """``raw`` holds the uncalibrated model's errors on frames that it was not fitted to, and
-    ``source`` says what those were."""
+    ``source`` says what those were. ``wide`` is as in ``coverage_scale``."""
     if "forces" not in raw or "energy" not in raw:
         raise InputError(
             "The held-out frames need both energies and forces. Give some with --valid."
@@ -68,7 +69,7 @@ def calibrated(parameters: Parameters, raw: Errors, source: str) -> Parameters:
                 f"No held-out frame has forces on {symbol}, so it takes the other elements' scale."
             )
         found, frames = _scores(own if len(own) else forces)
-        scales[symbol] = coverage_scale(found, frames)
+        scales[symbol] = coverage_scale(found, frames, wide=wide)
         scores[symbol] = thinned(found / scales[symbol])
     found, _ = _scores(energy)
     energy_scale = variance_scale(found)

@@ -12,11 +12,14 @@ _TAIL = 0.02
 _EXPONENTS = (0.1, 0.25)  # A fit outside these comes from too few samples, or from outliers.
 
 
-def coverage_scale(scores: np.ndarray, clusters: np.ndarray, clusters_alike: bool = False) -> float:
+def coverage_scale(
+    scores: np.ndarray, clusters: np.ndarray, clusters_alike: bool = False, wide: bool = True
+) -> float:
     """The factor on σ that makes ±1.96σ cover 95% of ``scores``, which are |error| / σ.
 
     Scores of one cluster are correlated, so few clusters fix the factor poorly. It is the upper
     quartile over resamples of the clusters, which errs on the wide side by as much as is unknown.
+    Without ``wide`` it is their median.
     With ``clusters_alike``, each cluster counts once however many scores it has.
     """
     order = np.argsort(scores)
@@ -26,7 +29,7 @@ def coverage_scale(scores: np.ndarray, clusters: np.ndarray, clusters_alike: boo
     for counts in rng.multinomial(len(names), np.full(len(names), 1 / len(names)), size=200):
         covered = np.cumsum((counts * weights)[cluster])
         found.append(scores[order[np.searchsorted(covered, 0.95 * covered[-1])]])
-    return max(float(np.quantile(found, 0.75)) / Z95, 1e-12)
+    return max(float(np.quantile(found, 0.75 if wide else 0.5)) / Z95, 1e-12)
 
 
 def variance_scale(scores: np.ndarray) -> float:

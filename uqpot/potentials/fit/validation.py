@@ -63,4 +63,4 @@ def finished(
     common = sample_of(dataset.frames, _MATCHING_ATOMS)
     errors = carried_over(errors, *(collect_errors(Model._of(p), common) for p in (first, last)))
     source = "frames held out until the last stage"
-    return Measured(last, frames, errors, join_errors([errors, own]), source)
+    return Measured(last, frames, errors, join_errors([errors, own]), source, pessimistic=True)
