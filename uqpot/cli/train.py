@@ -29,6 +29,9 @@ def run(
     *,
     training: Run,
     labels: Labels,
+    keep_outliers: Annotated[
+        bool | None, Option("--keep-outliers", help="Train even on labels that look plainly wrong.")
+    ] = None,
 ) -> None:
     """Train a potential with a calibrated σ on every force.
 
@@ -45,6 +48,7 @@ def run(
         valid=valid or None,
         start=start,
         zbl=zbl,
+        keep_outliers=keep_outliers,
         method=method,
         preset=preset,
         descriptor=descriptor,

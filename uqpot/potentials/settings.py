@@ -62,13 +62,14 @@ WIMER_CUTOFFS = {"Cu": 4.1, "Ge": 5.6, "Li": 5.2, "Mo": 5.2, "Ni": 3.9, "Si": 5.
 
 
 class Labels(Options):
-    """Where the files keep their labels, and in which units."""
+    """Where the files keep their labels, in which units, and whether to trust them all."""
 
     units: Literal["bohr-hartree", "angstrom-ev"] | None = None
     energy_key: str | None = None
     forces_key: str | None = None
     stress_key: str | None = None
     stress_unit: str | None = None
+    keep_outliers: bool = False
 
     @property
     def label_keys(self) -> LabelKeys:
@@ -122,6 +123,7 @@ class Settings(Labels, Architecture, Optimisation, Hardware, MethodSettings):
     HARDWARE: ClassVar = Hardware
 
     _version: int = PrivateAttr(2)
+    _named: frozenset[str] = PrivateAttr(frozenset())
 
     @classmethod
     def resolve(
@@ -163,12 +165,17 @@ class Settings(Labels, Architecture, Optimisation, Hardware, MethodSettings):
             if given.get("descriptor") == "learned":
                 given["descriptor"] = defaults["descriptor"]
             settings = cls._of(given, defaults)
-        settings._version = version
+        settings._version, settings._named = version, frozenset(given)
         return settings
 
     def changed(self, **options: Any) -> Self:
         current = self.model_dump(exclude=set(_ONLY_FIXED) if self.is_learned else None)
         return self.resolve(None, current | options, version=self._version)
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The options that the user named."""
+        return self._named
 
     @property
     def in_first_format(self) -> bool:

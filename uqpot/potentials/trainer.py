@@ -1,4 +1,4 @@
-"""``uqpot.train``, as stages: read, screen, plan, split, fit, measure, calibrate and freeze."""
+"""``uqpot.train``, as stages: read, screen, plan, split, fit, audit, calibrate and freeze."""
 
 import warnings
 from dataclasses import dataclass, field, replace
@@ -12,10 +12,12 @@ from uqpot.optimisers.checkpoints import version_of
 from uqpot.optimisers.course import Course, run_course
 from uqpot.optimisers.placement import placed_on
 from uqpot.potentials.calibration import Measured, calibrate_measured
+from uqpot.potentials.data.audit import audit
 from uqpot.potentials.data.dataset import Dataset, keeping_neighbours, read, screen, split
 from uqpot.potentials.fit.core import check_dimers, with_core
 from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.fit.plan import Batched, Plan, choose_plan
+from uqpot.potentials.fit.starting import decided_by
 from uqpot.potentials.fit.validation import cross_validated, finished, on_held_out
 from uqpot.potentials.limits import shortfall
 from uqpot.potentials.model import Model, as_model
@@ -23,6 +25,8 @@ from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data
+
+_AUDITS = 3  # The last only warns.
 
 
 def train(
@@ -51,6 +55,8 @@ def train(
     learned = None if earlier is None else isinstance(earlier.descriptor, Learned)
     version = version_of(checkpoint if resume else None)
     settings = Settings.resolve(config, options, learned, version)
+    if earlier is not None and not settings.in_first_format:
+        settings = decided_by(earlier, settings)
     trainer = prepare(data, valid, settings, earlier)
     model = run_course(trainer, settings, checkpoint, resume, progress)
     if message := shortfall(model._parameters):
@@ -68,26 +74,46 @@ def prepare(
     """The stages that every method and trial shares. With ``hold_out``, none cross-validates."""
     placed_on(settings.device)  # A missing GPU is named before the files are read.
     given = keeping_neighbours(read(data, valid, settings), settings)
-    given = screen(given, settings)
+    sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start._content
+    audits = 0 if hold_out or settings.in_first_format else _AUDITS
+    screened = screen(given, settings)
+    return _planned(screened, settings, start, fingerprint(*sources), audits, hold_out)
+
+
+def _planned(
+    given: Dataset,
+    settings: Settings,
+    start: Model | None,
+    fingerprint: str,
+    audits: int,
+    hold_out: bool = False,
+) -> "Trainer":
     plan = choose_plan(given, settings, start)
     dataset = split(given, settings, hold_out)
     batched = plan.batched(dataset.frames, dataset.held_out, settings)
-    sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start._content
-    return Trainer(plan, dataset, batched, fingerprint(*sources))
+    return Trainer(given, start, plan, dataset, batched, fingerprint, audits)
 
 
 @dataclass
 class Trainer:
     """The stages that make one model. Methods trained in turn on one course share their fits."""
 
+    given: Dataset  # before the split
+    start: Model | None
     plan: Plan
     dataset: Dataset
     batched: Batched
     fingerprint: str  # of the frames and the starting model
+    audits: int  # how many more fits may still find wrong labels
     _fitter: Fitter | None = field(default=None, init=False)
+    _successor: "Trainer | None" = field(default=None, init=False)
 
     def model(self, settings: Settings, course: Course) -> Model:
-        fitted = self.fit(settings, course)
+        if self._successor is None:
+            fitted = self.fit(settings, course)
+            self._successor = self.audit(fitted, settings, course)
+        if self._successor is not None:
+            return self._successor.model(settings, course)
         measured = self.measure(fitted, settings, course)
         return self.freeze(self.calibrate(measured, settings), settings)
 
@@ -95,6 +121,18 @@ class Trainer:
         if self._fitter is None or self._fitter.course is not course:
             self._fitter = self.plan.fitter(self.batched, course)
         return with_core(self._fitter.fit(settings), self.plan.closest, settings)
+
+    def audit(self, fitted: Parameters, settings: Settings, course: Course) -> "Trainer | None":
+        """If the first fit finds wrong labels, a trainer that starts again without them."""
+        left, self.audits = self.audits, 0
+        if not left or course.interrupted:
+            return None
+        sound = audit(Model._of(fitted), self.given, settings.keep_outliers or left == 1)
+        if sound is None:
+            return None
+        course.say("Training again, without the labels that were set aside.")
+        self.batched.batches.release()
+        return _planned(sound, settings, self.start, self.fingerprint, left - 1)
 
     def measure(self, fitted: Parameters, settings: Settings, course: Course) -> Measured:
         """A stage that Ctrl-C cuts short gives None, and leaves the fit as it was."""

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from ase.data import covalent_radii
-from scipy.spatial import KDTree
 
-from uqpot import _native
 from uqpot.errors import UqpotWarning
 from uqpot.files import fingerprint
+from uqpot.structures.distances import neighbour_distances
 from uqpot.structures.labels import Frame
-from uqpot.structures.readers import blaming
+from uqpot.structures.peers import Peers
 
 _NAMED = 5  # frames in one warning
 _FAR_ENERGY, _LARGE_FORCE = 3.0, 12.0  # eV/atom and eV/Å: nothing below these is remarked on
@@ -20,12 +19,27 @@ _WIDE_SPACING = 1.45  # Lengths in Bohr give about 1.8.
 _NOBLE_GASES = (2, 10, 18, 36, 54, 86)
 
 
-def screen(frames: Sequence[Frame]) -> None:
-    """Lone atoms and dimers are extreme on purpose, and pass."""
+def screen(frames: Sequence[Frame]) -> list[Frame]:
+    """Gives those whose energy is absurd. Lone atoms, clusters and squeezed crystals are extreme
+    on purpose, and pass."""
     frames = [frame for frame in frames if len(frame.atoms) > 2 or frame.atoms.pbc.all()]
-    _energies([frame for frame in frames if frame.energy is not None])
-    _forces([frame for frame in frames if frame.forces is not None])
+    peers = Peers(frames)
     _lengths(frames)
+    _forces([frame for frame in frames if frame.forces is not None], peers)
+    return _energies([frame for frame in frames if frame.energy is not None], peers)
+
+
+def element_energies(frames: Sequence[Frame], per_atom: np.ndarray) -> np.ndarray:
+    """By atomic number: the energies whose mean over each frame's atoms best gives ``per_atom``,
+    by least absolute deviations, which a few wrong frames cannot drag along."""
+    present = np.unique(np.concatenate([frame.atoms.numbers for frame in frames]))
+    shares = np.array([(f.atoms.numbers[:, None] == present).mean(0) for f in frames])
+    misses, found = np.ones(len(frames)), np.zeros(len(covalent_radii))
+    for _ in range(30):
+        roots = np.maximum(misses, 1e-4) ** -0.5
+        found[present] = np.linalg.lstsq(shares * roots[:, None], per_atom * roots, rcond=1e-8)[0]
+        misses = np.abs(shares @ found[present] - per_atom)
+    return found
 
 
 def warn_of_shared(frames: Sequence[Frame], others: Sequence[Frame], what: str) -> None:
@@ -45,39 +59,27 @@ def structure_key(frame: Frame) -> str:
     return fingerprint(rows[np.lexsort(rows.T)], atoms.cell.array.round(3) + 0.0)
 
 
-def neighbour_distances(frame: Frame, ranks: Sequence[int], reach: float) -> np.ndarray:
-    """(atoms, ranks): the distance to each atom's nth neighbour, at most ``reach``."""
-    atoms, found = frame.atoms, _native.Neighbours(reach, skin=0.0)
-    with blaming(frame.origin):
-        found.update(atoms.positions, atoms.numbers, atoms.cell.array, atoms.pbc.tolist())
-    sites = atoms.positions[found.owners] + found.shifts @ atoms.cell.array
-    distances, _ = KDTree(sites).query(sites[: len(atoms)], k=[rank + 1 for rank in ranks])
-    return np.minimum(distances, reach)
-
-
-def _energies(frames: Sequence[Frame]) -> None:
+def _energies(frames: Sequence[Frame], peers: Peers) -> list[Frame]:
     if len(frames) < _NAMED:
-        return
-    present = np.unique(np.concatenate([frame.atoms.numbers for frame in frames]))
-    shares = np.array([(f.atoms.numbers[:, None] == present).mean(0) for f in frames])
+        return []
     energies = np.array([(frame.energy or 0.0) / len(frame.atoms) for frame in frames])
-    misses = np.ones(len(frames))
-    for _ in range(30):  # Least absolute deviations, which the frames sought cannot drag along.
-        roots = np.maximum(misses, 1e-3) ** -0.5
-        fitted = np.linalg.lstsq(shares * roots[:, None], energies * roots, rcond=1e-8)[0]
-        misses = np.abs(shares @ fitted - energies)
-    far = np.flatnonzero(misses > max(_FAR_ENERGY, 15 * np.median(misses)))
+    zeros = element_energies(frames, energies)
+    misses = abs(energies - [zeros[frame.atoms.numbers].mean() for frame in frames])
+    limit = max(_FAR_ENERGY, 15 * float(np.median(misses)))
+    far = [k for k in np.argsort(-misses) if misses[k] > limit and peers.include(frames[k])]
     _warn(
-        [f"{frames[k].origin} ({misses[k]:.3g} eV/atom)" for k in far[np.argsort(-misses[far])]],
-        "frame(s) have energies far off the rest, as from other units or settings, or a failed run",
+        [f"{frames[k].origin} ({misses[k]:.3g} eV/atom)" for k in far],
+        "frame(s) have energies far off the rest, as from other units or settings, or a failed "
+        "run. Unless --keep-outliers is given, only their forces and stress are used",
     )
+    return [frames[k] for k in far]
 
 
-def _forces(frames: Sequence[Frame]) -> None:
+def _forces(frames: Sequence[Frame], peers: Peers) -> None:
     sizes = np.array([np.sqrt(np.mean(np.square(np.asarray(f.forces)))) for f in frames])
-    large = np.flatnonzero(sizes > _LARGE_FORCE)
+    large = [k for k in np.argsort(-sizes) if sizes[k] > _LARGE_FORCE and peers.include(frames[k])]
     _warn(
-        [f"{frames[k].origin} ({sizes[k]:.3g} RMS)" for k in large[np.argsort(-sizes[large])]],
+        [f"{frames[k].origin} ({sizes[k]:.3g} RMS)" for k in large],
         "frame(s) have forces so large that they may be in other units than eV/Å",
     )
 

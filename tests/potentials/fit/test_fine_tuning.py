@@ -80,3 +80,40 @@ def test_training_goes_on_from_a_models_weights(trained, quick_train, options):
     silver.numbers[0] = silver.calc.atoms.numbers[0] = 47
     with pytest.raises(uqpot.InputError, match="starting model's elements"):
         quick_train([*TRAIN[:5], silver], start=start)
+
+
+def test_fixed_functions_take_another_zero_of_energy(quick_train, model):
+    def errors(shift):
+        frames = alloy_frames(42, 700)
+        for frame in frames:
+            frame.calc.results["energy"] += shift * (len(frame) + (frame.numbers == 79).sum())
+        tuned = quick_train(frames[:30], valid=frames[30:], start=model, iterations=2)
+        return [tuned.info["validation"]["all"][name]["rmse"] for name in ("energy", "forces")]
+
+    assert errors(-102.0) == pytest.approx(errors(0.0), rel=0.3)
+
+
+@pytest.mark.parametrize("kind", ["trained", "learned"])
+def test_options_that_the_start_overrules_are_named_and_not_recorded(request, kind):
+    start = request.getfixturevalue(kind)()
+    options = {
+        "cutoff": 3.7,
+        "hidden": [3, 3],
+        "activation": "tanh",
+        "epochs": 1,
+        "optimiser": "adam",
+    }
+    with pytest.warns(uqpot.UqpotWarning, match="no effect: cutoff, hidden, activation.$"):
+        tuned = uqpot.train(TRAIN, valid=VALID, start=start, progress=False, **options)
+    recorded, layers = tuned.info["settings"], start._parameters.elements[0].networks[0].layers
+    assert (recorded["cutoff"], recorded["hidden"]) == (4.5, [*map(len, layers)])
+    assert recorded["activation"] == start.info["settings"]["activation"]
+
+
+def test_members_that_start_from_one_network_come_to_differ(quick_train, model):
+    tuned = quick_train(
+        TRAIN, valid=VALID, start=model, method="ensemble", members=3, iterations=10
+    )
+    raw = np.concatenate([tuned.predict(atoms)["force_sigma_raw"] for atoms in VALID])
+    assert np.sqrt(np.mean(raw**2) / 3) > 0.1 * force_error(tuned, VALID)
+    assert force_error(tuned, VALID) < 1.5 * force_error(model, VALID)

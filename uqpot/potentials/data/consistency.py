@@ -12,17 +12,25 @@ import numpy as np
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.potentials.data.functions import choose_descriptor
+from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.settings import Architecture
 from uqpot.structures.labels import STRESS_UNITS, Frame
+from uqpot.structures.peers import Peers
 from uqpot.structures.readers import blaming
 
 _ATOMS, _FRAMES, _LARGEST_FRAME = 3000, 80, 400  # the most that the fit uses
+_MOST_ELEMENTS = (
+    4  # The fit treats more than these as alike, or it would grow with their fourth power.
+)
 _CONVINCING = 0.85  # correlation between predictions and labels
 _LARGEST_STRESS = 5.0  # eV/Å³, or 800 GPa
 
 
 def check_consistency(frames: Sequence[Frame], use_stress: bool) -> None:
-    acsf = choose_descriptor(frames, Architecture(descriptor="fast"))
+    acsf = choose_descriptor(
+        frames,
+        Architecture(descriptor="fast", element_blind=len(elements_of(frames)) > _MOST_ELEMENTS),
+    )
     stresses = [np.abs(f.stress).max() for f in frames if f.stress is not None and use_stress]
     sample = _sample(frames)
     if sample:
@@ -41,21 +49,25 @@ def _sample(frames: Sequence[Frame]) -> list[Frame]:
     usable = [f for f in frames if f.forces is not None and len(f.atoms) <= _LARGEST_FRAME]
     order = np.random.default_rng(0).permutation(len(usable))[:_FRAMES]
     ends = np.cumsum([len(usable[k].atoms) for k in order])
-    return [usable[k] for k in order[ends <= _ATOMS]]
+    sample = [usable[k] for k in order[ends <= _ATOMS]]
+    # One extreme frame would decide a correlation. Frames that all differ have no extreme.
+    ordinary = list(filter(Peers(sample).include, sample))
+    return ordinary if len(ordinary) > 0.7 * len(sample) else sample
 
 
 def _from_forces(acsf: ACSF, frames: Sequence[Frame]) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's energy, up to a constant per atom, and its stress."""
     energy, forces, stress = [], [], []
+    n_kinds = 1 if acsf.element_blind else len(acsf.elements)
     for frame in frames:
         with blaming(frame.origin):
             pairs = acsf.jacobian(frame.atoms)
-        element = acsf._element_indices(frame.atoms.numbers)
-        rows = np.zeros((len(element), len(acsf.elements), 3, acsf.width))
+        element = acsf._element_indices(frame.atoms.numbers) % n_kinds
+        rows = np.zeros((len(element), n_kinds, 3, acsf.width))
         np.add.at(rows, (pairs.centres, element[pairs.centres]), pairs.derivatives)
         np.subtract.at(rows, (pairs.neighbours, element[pairs.centres]), pairs.derivatives)
         forces.append(rows.transpose(0, 2, 1, 3).reshape(3 * len(element), -1))
-        is_of = np.eye(len(acsf.elements))[element].T
+        is_of = np.eye(n_kinds)[element].T
         energy.append((is_of @ pairs.values).ravel())
         by_strain = np.tensordot(is_of, pairs.by_strain(), 1).reshape(-1, 6)
         stress.append(by_strain.T / (frame.atoms.cell.volume or 1.0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,14 @@ from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.settings import Hardware, Labels, Optimisation, Settings
 from uqpot.structures import screening
+from uqpot.structures.distances import neighbour_distances
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data, read_frames
 from uqpot.structures.splits import folds, sparing
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
 _CROSS_FOLDS = 4
+_LONE = 6.0  # Å from any image
 _LISTS_SHARE = 0.03  # of memory_gb, for neighbour lists
 Fold = tuple[list[Frame], list[Frame]]  # the frames kept, and those left out
 
@@ -29,6 +32,7 @@ class Dataset(NamedTuple):
     held_out: list[Frame]
     folds: Sequence[Fold] = ()
     lent: bool = False  # whether the held-out frames may be trained on once they have served
+    lone: Sequence[Frame] = ()  # isolated atoms, whose energies a fit is pinned to afterwards
 
     @property
     def all(self) -> list[Frame]:
@@ -52,12 +56,21 @@ def keeping_neighbours(dataset: Dataset, hardware: Hardware) -> Dataset:
     return dataset._replace(frames=frames, held_out=held_out)
 
 
-def screen(dataset: Dataset, options: Optimisation) -> Dataset:
-    """Refuses labels that cannot be fitted, and warns of those that look wrong."""
-    check_labels(dataset.frames, options)
-    screening.screen(dataset.all)
+def screen(dataset: Dataset, settings: Settings) -> Dataset:
+    """Refuses labels that cannot be fitted, warns of those that look wrong, and drops absurd
+    energies."""
+    if not settings.in_first_format:
+        dataset = _apart_from_lone_atoms(dataset)
+    check_labels(dataset.frames, settings)
+    absurd = set(map(id, screening.screen(dataset.all)))
     screening.warn_of_shared(dataset.frames, dataset.held_out, "validation")
-    check_consistency(dataset.frames, options.stress_weight > 0)
+    if not (settings.keep_outliers or settings.in_first_format):
+        frames, held_out = (
+            [replace(frame, energy=None) if id(frame) in absurd else frame for frame in part]
+            for part in dataset[:2]
+        )
+        dataset = dataset._replace(frames=frames, held_out=held_out)
+    check_consistency(dataset.frames, settings.stress_weight > 0)
     return dataset
 
 
@@ -66,11 +79,12 @@ def split(dataset: Dataset, settings: Settings, hold_out: bool = False) -> Datas
     frames, few = dataset.frames, len(dataset.frames) < _FEWEST_TO_HOLD_OUT
     if dataset.held_out:
         return dataset
+    folded = partial(splits, frames, seed=settings.seed)
     if hold_out or not few:
-        by_group = not settings.in_first_format
-        for kept, left_out in splits(frames, 5 if few else 10, settings.seed, few, by_group):
-            return Dataset(kept, left_out, lent=settings.is_learned and not hold_out)
-    return Dataset(frames, [], list(splits(frames, _CROSS_FOLDS, settings.seed, required=True)))
+        by_group, lent = not settings.in_first_format, settings.is_learned and not hold_out
+        for kept, left_out in folded(5 if few else 10, required=few, by_group=by_group):
+            return dataset._replace(frames=kept, held_out=left_out, lent=lent)
+    return dataset._replace(folds=list(folded(_CROSS_FOLDS, required=True)))
 
 
 def splits(
@@ -96,6 +110,25 @@ def splits(
             "No frame can be held out to calibrate σ while the rest keep every element, energies "
             "and forces. Add frames, or give some with --valid."
         )
+
+
+def _apart_from_lone_atoms(dataset: Dataset) -> Dataset:
+    """They lie so far from the rest that a fit to both would be the worse for it. Training sets
+    often list them for more elements than they use."""
+
+    def is_lone(frame: Frame) -> bool:
+        return len(frame.atoms) == 1 and neighbour_distances(frame, [1], _LONE).item() == _LONE
+
+    frames, held_out = ([frame for frame in part if not is_lone(frame)] for part in dataset[:2])
+    if not frames:
+        return dataset
+    elements = elements_of(frames)
+    lone = [
+        replace(frame, forces=None, stress=None)
+        for frame in dataset.all
+        if is_lone(frame) and frame.energy is not None and frame.atoms.symbols[0] in elements
+    ]
+    return Dataset(frames, held_out, lone=lone)
 
 
 def check_labels(frames: Sequence[Frame], options: Optimisation) -> None:

@@ -7,9 +7,9 @@ from ase.data import chemical_symbols
 
 from uqpot.descriptors.base import Descriptor, Neighbourhood
 from uqpot.errors import InputError
+from uqpot.structures.distances import neighbour_distances
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
-from uqpot.structures.screening import neighbour_distances
 
 _SAMPLED_FRAMES = 200
 

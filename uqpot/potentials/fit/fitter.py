@@ -21,10 +21,13 @@ from uqpot.potentials.fit.objective import Objective, Watcher
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
+from uqpot.structures.labels import Frame
 from uqpot.uq import members, posteriors
 from uqpot.uq.frozen import FrozenNetwork
 
 TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
+_JOLT = 0.3  # of each weight
+_ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 Data = TypeVar("Data", bound=TrainingSet)
 Potential = TypeVar("Potential", bound=TrainablePotential)
 
@@ -42,8 +45,14 @@ class Start(NamedTuple, Generic[Potential]):
 class Fitter(ABC, Generic[Data, Potential]):
     """Keeps the least-squares fits, so that several methods can start from the same ones."""
 
-    def __init__(self, data: Data, course: Course, earlier: Parameters | None = None) -> None:
-        self._data, self.course, self._earlier = data, course, earlier
+    def __init__(
+        self,
+        data: Data,
+        course: Course,
+        earlier: Parameters | None = None,
+        lone: Sequence[Frame] = (),
+    ) -> None:
+        self._data, self.course, self._earlier, self._lone = data, course, earlier, lone
         self._mean_fits: dict[int, Start[Potential]] = {}
         # An output of 1 then changes an atom's energy as a typical force does over 0.2 Å.
         self._energy_unit = 0.2 * data.force_rms
@@ -127,8 +136,20 @@ class Fitter(ABC, Generic[Data, Potential]):
 
     def _goes_on(self, index: int) -> Parameters | None:
         """The model that a fit starts from. A twin that began as the first would agree with it."""
-        lone = self._earlier is not None and len(self._earlier.network_weights) == 1
-        return None if index == TWIN and lone else self._earlier
+        return None if index == TWIN and self._n_earlier == 1 else self._earlier
+
+    @property
+    def _n_earlier(self) -> int:
+        """How many fits the starting model has."""
+        earlier = self._earlier
+        return len(earlier.factors or earlier.network_weights) if earlier else 0
+
+    @torch.no_grad()
+    def _set_apart(self, potential: Potential, index: int, generator: torch.Generator) -> None:
+        """Members that start from one network would take the same steps, and have no spread."""
+        if index >= self._n_earlier:
+            for dense in (each for network in potential.networks for each in network.dense):
+                dense.weight.mul_(1 + _JOLT * torch.randn(dense.weight.shape, generator=generator))
 
     def _title(self, index: int, settings: Settings) -> str:
         if index == TWIN:
@@ -137,7 +158,11 @@ class Fitter(ABC, Generic[Data, Potential]):
         return f"Member {index + 1} of {settings.n_members}" if several else "Fit"
 
     def _weights(self, settings: Settings) -> Weights:
-        return Weights.given(settings)
+        """An error as large as the forces themselves comes from a dimer or a wrong label."""
+        weights = Weights.given(settings)
+        if settings.in_first_format or settings.preset == "wimer":
+            return weights
+        return replace(weights, huber=settings.huber or _ROBUST * self._data.force_rms)
 
     def _given_ridge(self, settings: Settings) -> float:
         return (settings.l2 or 0.0) * len(self._data.frames)
@@ -155,6 +180,9 @@ class Fitter(ABC, Generic[Data, Potential]):
             posteriors.randomise(network, method.posterior, settings.dropout, start.weight_std)
         if method.has_own_loss:
             self._descend(start, settings, generator, settings.method_name)
+        if self._lone:
+            lone = self._data.featuriser.batch(self._lone)
+            readouts.pin(start.potential, lone, self._data.sample_batches, settings)
         return start.potential
 
     def _descend(

@@ -21,6 +21,7 @@ from uqpot.potentials.fit.fixed.fitter import FixedFitter
 from uqpot.potentials.fit.learned.batches import PairSet
 from uqpot.potentials.fit.learned.fitter import LearnedFitter
 from uqpot.potentials.fit.learned.recipe import Recipe, choose_recipe
+from uqpot.potentials.fit.starting import on_the_same_zero
 from uqpot.potentials.model import Model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
@@ -36,6 +37,7 @@ class Plan(NamedTuple):
     recipe: Recipe | ACSF
     start: Parameters | None
     closest: np.ndarray | None = None  # see closest_contacts
+    lone: Sequence[Frame] = ()
 
     @property
     def descriptor(self) -> Shape | ACSF:
@@ -56,15 +58,18 @@ class Plan(NamedTuple):
 
     def fitter(self, data: Batched, course: Course) -> Fitter:
         if isinstance(data, PairSet):
-            return LearnedFitter(data, course, self.start)
-        return FixedFitter(data, course, self.start)
+            return LearnedFitter(data, course, self.start, self.lone)
+        return FixedFitter(data, course, self.start, self.lone)
 
 
 def choose_plan(dataset: Dataset, settings: Settings, start: Model | None) -> Plan:
     plan = Plan(_recipe(dataset.frames, settings, start), start._parameters if start else None)
     plan.check_usable(dataset.held_out)
+    if plan.start and isinstance(plan.recipe, ACSF) and not settings.in_first_format:
+        plan = plan._replace(start=on_the_same_zero(plan.start, dataset.frames))
     return plan._replace(
-        closest=closest_contacts(plan.descriptor, dataset.all, settings, plan.start)
+        closest=closest_contacts(plan.descriptor, dataset.all, settings, plan.start),
+        lone=dataset.lone,
     )
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uqpot.optimisers.gauss_newton import normal_equations
+from uqpot.optimisers.gauss_newton import NormalEquations, normal_equations
+from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.data.store import Batches
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.potential import TrainablePotential
@@ -16,7 +17,7 @@ from uqpot.uq.posteriors import add_offsets, add_variances
 # The share of the training error that a Laplace posterior or an ensemble leaves to each head.
 _ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.05, "mean-variance": 0.2}
 _TWIN_FLOOR = 0.01  # the same for a twin, whose σ follows the error more closely
-_PRIOR_PRECISION = 1e-6  # of the mean curvature
+_PRIOR_PRECISION, _PIN_PRECISION = 1e-6, 1e-8  # of the mean curvature
 
 
 class Residuals(NamedTuple):
@@ -84,6 +85,27 @@ def variance_units(settings: Settings, units: tuple[float, float]) -> tuple[floa
     return share * units[0], share * units[1]
 
 
+@torch.no_grad()
+def pin(potential: TrainablePotential, exact: Batch, batches: Batches, settings: Settings) -> None:
+    """Meet the labels of ``exact``, by the change of the last layer that moves the rest least."""
+    gram = _last_layer(potential, batches, settings).gram
+    gram.diagonal().add_(_PIN_PRECISION * gram.diagonal().mean())
+    ((errors, rows),) = MeanFit(potential, [exact], Weights(1, 0)).linearised(readout_only=True)
+    directions = torch.linalg.solve(gram, rows.double().T)
+    step = directions @ torch.linalg.pinv(rows.double() @ directions, rtol=1e-9) @ errors.double()
+    widths = [network.readout.weight.shape[1] for network in potential.networks]
+    for network, own in zip(potential.networks, step.split(widths), strict=True):
+        network.readout.weight[: network.layout.components] -= own
+
+
+def _last_layer(
+    potential: TrainablePotential, batches: Batches, settings: Settings
+) -> NormalEquations:
+    chunks = MeanFit(potential, batches, Weights.given(settings)).linearised(readout_only=True)
+    # What matters is where the curvature is least, which single precision rounds below 0.
+    return normal_equations((errors.double(), rows.double()) for errors, rows in chunks)
+
+
 def _laplace_rows(
     potential: TrainablePotential,
     batches: Batches,
@@ -95,9 +117,7 @@ def _laplace_rows(
     A potential's error comes from its form, not from noise in the labels, so the posterior as it
     stands is far too narrow. It is widened until it carries ``share`` of the training error.
     """
-    chunks = MeanFit(potential, batches, Weights.given(settings)).linearised(readout_only=True)
-    # The posterior is widest where the curvature is least, which single precision rounds below 0.
-    equations = normal_equations((errors.double(), rows.double()) for errors, rows in chunks)
+    equations = _last_layer(potential, batches, settings)
     head, posterior = settings.combination
     share = 1 - _ALEATORIC_SHARES[head]
     ridge = _PRIOR_PRECISION * float(equations.gram.diagonal().mean())

@@ -55,7 +55,7 @@ def finished(
     errors, frames = collect_errors(Model._of(first), dataset.held_out), dataset.all
     data = plan.batched(frames, [], settings)
     assert isinstance(data, PairSet)
-    last = LearnedFitter(data, course, first, finishing=True).fit(settings)
+    last = LearnedFitter(data, course, first, plan.lone, finishing=True).fit(settings)
     if course.interrupted:
         return None
     last = with_core(last, plan.closest, settings)

@@ -13,7 +13,7 @@ from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.fitter import Fitter, Start
 from uqpot.potentials.fit.fixed.batches import FixedSet
 from uqpot.potentials.fit.fixed.freezing import deploy, thawed
-from uqpot.potentials.fit.least_squares import MeanFit, Weights
+from uqpot.potentials.fit.least_squares import MeanFit
 from uqpot.potentials.fit.objective import Objective, Watcher
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model_file import Parameters
@@ -41,6 +41,8 @@ class FixedFitter(Fitter[FixedSet, TrainablePotential]):
         potential = TrainablePotential(networks, self._energy_unit)
         if (earlier := self._goes_on(index)) is not None:
             potential = thawed(earlier, index, self._data, potential.energy_unit)
+            if not settings.in_first_format:
+                self._set_apart(potential, index, generator)
         guess = 0.1 * self._data.force_rms**2
         start = Start(potential, False, (0.1 * guess, guess), self._given_ridge(settings))
 
@@ -70,12 +72,12 @@ class FixedFitter(Fitter[FixedSet, TrainablePotential]):
         return settings.optimiser == "gauss-newton" or (settings.optimiser is None and small)
 
     def _gauss_newton(self, start: Start, settings: Settings, title: str) -> Start:
-        problem = MeanFit(start.potential, self._data.batches, Weights.given(settings))
+        problem = MeanFit(start.potential, self._data.batches, self._weights(settings))
         last = LevenbergMarquardt(
             problem, settings.iterations, None if settings.l2 is None else start.ridge
         )
         watcher = Watcher(
-            Objective(start.potential, Weights.given(settings), 1.0, start.units), self._data
+            Objective(start.potential, self._weights(settings), 1.0, start.units), self._data
         )
         self.course.run(f"{title}, Gauss-Newton", last, watcher.measured)
         if last.n_steps == 0:

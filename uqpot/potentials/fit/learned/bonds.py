@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from ase import Atoms
 
+from uqpot.structures.distances import neighbour_distances
 from uqpot.structures.labels import Frame
-from uqpot.structures.screening import neighbour_distances
 
 _BONDED = 1.4  # Å. Data with a hydrogen further than this from every atom has its own say.
 _STRETCHES = (0.4, 2.5)  # Å

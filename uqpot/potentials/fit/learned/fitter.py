@@ -16,10 +16,10 @@ from uqpot.potentials.fit.learned.batches import PairSet
 from uqpot.potentials.fit.learned.gradient import mean_gradient
 from uqpot.potentials.fit.learned.potential import LearnedPotential
 from uqpot.potentials.fit.learned.radials import Radials
-from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
+from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.network import Network
 
@@ -28,7 +28,6 @@ from uqpot.uq.network import Network
 # between atoms, so such data says less than its size suggests.
 _MOST_PRECISION, _LARGE_ERROR = 240.0, 0.075
 _FIRST_ENERGY_SHARE = 0.25  # of its weight: an energy's gradient is noisy until the rate falls
-_ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 _TUNING = 0.5  # of the recipe's steps and rate
 _FINISHING = 0.5  # of those again
 _TWIN_LENGTH = 1 / 3  # A longer second fit is more like the first, and tells no more of its errors.
@@ -45,9 +44,10 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         data: PairSet,
         course: Course,
         earlier: Parameters | None = None,
+        lone: Sequence[Frame] = (),
         finishing: bool = False,
     ) -> None:
-        super().__init__(data, course, earlier)
+        super().__init__(data, course, earlier, lone)
         self._finishing = finishing
 
     def fit(self, settings: Settings) -> Parameters:
@@ -62,6 +62,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
                 potential = self._random(settings, generator)
             else:
                 potential = freezing.thawed(earlier, index, self._data)
+                self._set_apart(potential, index, generator)
             if not (self._finishing and index == TWIN):
                 self._fit_mean(potential, settings, generator, index)
             potential.recentre(self._data.batches)
@@ -138,12 +139,6 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
     def _prior_precision(self, mean_square: torch.Tensor) -> torch.Tensor:
         share = mean_square.sqrt() / (_LARGE_ERROR * self._data.force_rms)
         return _MOST_PRECISION * share.clamp(max=1) ** 1.5
-
-    def _weights(self, settings: Settings) -> Weights:
-        """An error as large as the forces themselves comes from a dimer or a wrong label."""
-        return replace(
-            Weights.given(settings), huber=settings.huber or _ROBUST * self._data.force_rms
-        )
 
     def _usual_epochs(self, share: float) -> int:
         n_atoms, n_batches = self._data.n_forces / 3, len(self._data.batches)

@@ -71,7 +71,7 @@ def choose_recipe(
     # A degree more gains where the error is small, but little on compounds, and costs a quarter.
     if settings.preset != "fast" and not varied and (sparse or len(elements) == 1):
         size = size._replace(degree=size.degree + 1)
-    longer = 1.35 if sparse else 1
+    longer = 1.35 if sparse or varied else 1
     rate = _RATES["molecules" if sparse else "element" if len(elements) == 1 else "compound"]
     if (wanted := settings.size) is not None:
         size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))

@@ -1,0 +1,106 @@
+"""Labels that disagree with the rest are named, and the plainly wrong ones set aside."""
+
+import re
+import warnings
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import bulk
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.io import write
+from support.structures import alloy_frames, labelled
+from support.training import LEARNED, SMALL, VALID, alloys_of, force_error
+
+import uqpot
+
+KINDS = {"fixed": SMALL, "learned": LEARNED | {"method": "laplace", "epochs": 100}}
+
+
+def trained(frames, kind="fixed", valid=VALID, **options):
+    """The model, and all that training said."""
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        model = uqpot.train(frames, valid=valid, progress=False, **KINDS[kind] | options)
+    return model, "\n".join(str(each.message) for each in heard)
+
+
+def named(said):
+    return {int(number) for number in re.findall(r"frame (\d+):", said)}
+
+
+def spoiled():
+    frames, rng = alloy_frames(40), np.random.default_rng(0)
+    frames[3].calc.results["energy"] += 8.0
+    frames[11].calc.results["forces"] = frames[11].get_forces()[::-1]
+    frames[20].calc.results["forces"] += rng.normal(0, 0.6, (8, 3))
+    return frames
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_wrong_labels_are_named_and_do_no_harm(kind):
+    sound = alloy_frames(40)
+    del sound[3].calc.results["energy"], sound[20], sound[11]
+    (clean, silence), (model, said) = (trained(each, kind) for each in (sound, spoiled()))
+    assert not named(silence) and named(said) == {3, 11, 20}
+    assert re.search(r"frame 3: energy off by \+(1|0.9)", said) and "set aside" in said
+    assert sum(model.info["training_frames"].values()) == 38, "frame 3 keeps its forces"
+    assert force_error(model, VALID) == pytest.approx(force_error(clean, VALID), rel=1e-6)
+
+
+def test_they_can_be_kept(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("train.xyz", spoiled())
+    write("valid.xyz", VALID)
+    (tmp_path / "o.yaml").write_text(str(SMALL))
+    words = "train train.xyz --valid valid.xyz --config o.yaml -o m --keep-outliers"
+    with pytest.warns(uqpot.UqpotWarning, match=r"are kept(?s:.*)train.xyz, frame 11: forces off"):
+        uqpot.train(
+            "train.xyz", valid="valid.xyz", config="o.yaml", keep_outliers=True, progress=False
+        )
+    assert cli(*words.split())[0] == 0
+    assert sum(uqpot.load("m").info["training_frames"].values()) == 40
+
+
+def test_a_wrong_element_is_told_from_a_real_impurity():
+    frames = alloys_of(["Cu"], 60)
+    frames[5].numbers[2] = frames[5].calc.atoms.numbers[2] = 47
+    frames[9].numbers[1] = 79
+    labelled(frames[9])
+    model, said = trained(frames, valid=alloys_of(["Cu"], 12, 100))
+    assert named(said) == {5} and "atom 2 as Cu, not Ag" in said
+    assert model.elements == ("Cu", "Au")
+
+
+def test_a_file_with_another_zero_of_energy_is_named(tmp_path):
+    frames = alloy_frames(45)
+    for atoms in frames[30:]:
+        atoms.calc.results["energy"] -= 0.3 * len(atoms)
+    write(tmp_path / "old.xyz", frames[:30])
+    write(tmp_path / "new.xyz", frames[30:])
+    model, said = trained([tmp_path / "old.xyz", tmp_path / "new.xyz"])
+    assert re.search(r"more than one zero.*off: \S*new.xyz by -0.(3|29)", said) and not named(said)
+    assert uqpot.evaluate(model, VALID)["all"]["energy"]["rmse"] < 0.005
+
+
+def test_valid_extremes_draw_no_warning():
+    squeezed = bulk("Cu", a=2.7, cubic=True)
+    squeezed.rattle(0.15, 1)
+    cluster = Atoms("Cu2Au", [[0, 0, 0], [0, 0, 2.2], [0, 2.3, 1]], cell=[14] * 3, pbc=True)
+    extremes = [squeezed, cluster, Atoms("Au", cell=[14] * 3, pbc=True)]
+    said = trained([*alloy_frames(40), *map(labelled, extremes)])[1]
+    assert not re.search("frame|zero", said)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_lone_atoms_get_their_energies_and_the_rest_is_no_worse(kind):
+    lone = [Atoms(symbol) for symbol in ("Cu", "Au", "Xe")]
+    for atoms, energy in zip(lone, (3.5, 3.8, 0.0), strict=True):
+        atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=np.zeros((1, 3)))
+    frames = alloy_frames(30)
+    (model, said), (plain, _) = (trained(each, kind) for each in (lone + frames, frames))
+    assert "frame" not in said and model.elements == ("Cu", "Au")
+    assert [model.predict(atoms)["energy"] for atoms in lone[:2]] == pytest.approx(
+        [3.5, 3.8], abs=2e-3
+    )
+    assert force_error(model, VALID) < 1.1 * force_error(plain, VALID)

@@ -1,0 +1,190 @@
+"""Names the frames whose labels disagree with a first fit, and sets aside the plainly wrong."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from ase import Atoms
+from ase.data import chemical_symbols
+
+from uqpot.errors import UqpotWarning
+from uqpot.potentials.data.dataset import Dataset
+from uqpot.potentials.data.residuals import Residuals, misfit, residuals
+from uqpot.potentials.model import Model
+from uqpot.structures.labels import Frame
+from uqpot.structures.peers import Peers
+
+_FEWEST_FRAMES, _MOST_SHARE, _LISTED = 12, 0.2, 60
+# A residual must pass both a multiple of the usual one and a size that matters.
+_FORCE_RATIO, _LEAST_FORCE = 4.0, 0.15  # of the RMS force
+_ENERGY_RATIO, _LEAST_ENERGY = 15.0, 0.04  # eV/atom
+_TAIL_RATIO = 15.0  # times the energy residual that a fifth of the frames exceed
+_PLAIN = 1.25  # times those limits, and a frame is set aside
+# A fit is no judge of a frame whose median or largest novelty passes these.
+_ODD_FRAME, _ODD_ATOM = 1.0, 3.0
+_SUSPECT_ATOM, _MOST_SUSPECTS, _MOST_TRIALS = 1.8, 8, 100
+# Less than a real impurity changes: its own force, over the RMS, and the energy in eV.
+_SAME_FORCE, _SAME_ENERGY = 0.25, (0.1, 0.7)
+_RARE = 0.05  # of the frames hold a rare element, at most
+_ZERO_RATIO, _LEAST_ZERO = 5.0, 0.02  # of a group's offset: over the scatter in it, and in eV/atom
+
+
+class Finding(NamedTuple):
+    position: int
+    reason: str
+    wrong: Literal["frame", "energy"] | None  # what to set aside
+
+
+def audit(model: Model, dataset: Dataset, keep: bool) -> Dataset | None:
+    """The dataset without what is plainly wrong, or None if it stays as it is."""
+    frames = dataset.all
+    if len(frames) < _FEWEST_FRAMES:
+        return None
+    found = residuals(model, frames)
+    if offset := _other_zeros(frames, found):  # It bends the fit, which can then judge no more.
+        wrong = {} if keep else {k: Finding(k, "", "energy") for k in offset}
+    else:
+        wrong = _judged(model, frames, found, keep)
+    if not wrong:
+        return None
+
+    def sound(first: int, part: Sequence[Frame]) -> list[Frame]:
+        return [
+            replace(frame, energy=None) if k in wrong else frame
+            for k, frame in enumerate(part, first)
+            if k not in wrong or (wrong[k].wrong == "energy" and frame.forces is not None)
+        ]
+
+    return dataset._replace(
+        frames=sound(0, dataset.frames), held_out=sound(len(dataset.frames), dataset.held_out)
+    )
+
+
+def _judged(
+    model: Model, frames: Sequence[Frame], found: Residuals, keep: bool
+) -> dict[int, Finding]:
+    """Warns of every finding, and gives those to act on."""
+    peers = Peers(frames)
+    findings = {f.position: f for f in _disagreeing(found) if peers.include(frames[f.position])}
+    findings |= {each.position: each for each in _wrong_elements(model, frames, found)}
+    wrong = {k: each for k, each in findings.items() if each.wrong}
+    if keep or not wrong or len(findings) > _MOST_SHARE * len(frames):
+        _warn(frames, findings, "and are kept. Check their labels")
+        return {}
+    # The next fit will judge the doubtful ones better.
+    _warn(frames, wrong, "and are set aside. --keep-outliers keeps them")
+    return wrong
+
+
+def _familiar(found: Residuals) -> np.ndarray:
+    return np.array(
+        [np.median(own) < _ODD_FRAME and own.max() < _ODD_ATOM for own in found.novelty]
+    )
+
+
+def _disagreeing(found: Residuals) -> Iterator[Finding]:
+    forces = found.forces / np.maximum(
+        _FORCE_RATIO * found.usual_forces, _LEAST_FORCE * found.force_rms
+    )
+    least = max(_LEAST_ENERGY, _TAIL_RATIO * np.nanquantile(abs(found.energies), 0.8))
+    energies = abs(found.energies) / np.maximum(_ENERGY_RATIO * found.usual_energies, least)
+    for k in np.flatnonzero(_familiar(found)).tolist():
+        if forces[k] > 1:
+            sizes = f"{found.forces[k]:.2g} eV/Å RMS, where {found.usual_forces[k]:.2g} is usual"
+            yield Finding(k, f"forces off by {sizes}", "frame" if forces[k] > _PLAIN else None)
+        elif energies[k] > 1:
+            sizes = (
+                f"{found.energies[k]:+.2g} eV/atom, where {found.usual_energies[k]:.2g} is usual"
+            )
+            yield Finding(k, f"energy off by {sizes}", "energy" if energies[k] > _PLAIN else None)
+
+
+def _other_zeros(frames: Sequence[Frame], found: Residuals) -> set[int]:
+    """The frames of each file or group whose energies are all off by one amount."""
+    usable = np.flatnonzero(np.isfinite(found.energies) & _familiar(found))
+    for kind, names in (
+        ("file", [frame.origin.rpartition(", frame")[0] for frame in frames]),
+        ("group", [frame.group() or "" for frame in frames]),
+    ):
+        members = defaultdict(list)
+        for k in usable.tolist():
+            members[names[k]].append(k)
+        parts = {name: found.energies[own] for name, own in members.items() if len(own) >= 3}
+        if len(parts) < 2:
+            continue
+        centres = {name: np.median(own) for name, own in parts.items()}
+        scatter = {name: np.median(abs(own - centres[name])) for name, own in parts.items()}
+        # The zero that most frames share is taken for the right one.
+        most = max(parts, key=lambda name: _agreeing(centres[name], found.energies[usable]))
+        shifts = {name: centre - centres[most] for name, centre in centres.items()}
+        off = [
+            name
+            for name, shift in shifts.items()
+            if abs(shift) > max(_LEAST_ZERO, _ZERO_RATIO * (scatter[name] + scatter[most]))
+        ]
+        if off:
+            listed = "; ".join(f"{name or '(none)'} by {shifts[name]:+.2g} eV/atom" for name in off)
+            warnings.warn(
+                f"The data has more than one zero of energy, as from other DFT settings. Beside "
+                f"the {kind} {most or '(none)'}, these are off: {listed}. Only their forces "
+                "and stress are used, unless --keep-outliers is given.",
+                UqpotWarning,
+                stacklevel=2,
+            )
+            return {k for k, name in enumerate(names) if name in off}
+    return set()
+
+
+def _agreeing(centre: float, energies: np.ndarray) -> int:
+    return int(np.sum(abs(energies - centre) < _LEAST_ZERO))
+
+
+def _wrong_elements(model: Model, frames: Sequence[Frame], found: Residuals) -> Iterator[Finding]:
+    """A fit learns a few mislabelled atoms by heart. But they look new to it, and with their true
+    element it predicts the frame's labels, which it could not for a real impurity."""
+    counts = Counter(number for frame in frames for number in set(frame.atoms.numbers.tolist()))
+    common = [number for number, count in counts.items() if count > _RARE * len(frames)]
+    too_rough = np.median(found.usual_forces) > _SAME_FORCE / 2 * found.force_rms
+    if len(counts) == 1 or not common or too_rough:
+        return
+    oddness = [
+        np.where(np.isin(frame.atoms.numbers, common), own, np.inf)
+        for frame, own in zip(frames, found.novelty, strict=True)
+    ]
+    predictor = model._predictor("double")
+
+    def novelty(atoms: Atoms, atom: int, number: int) -> float:
+        atoms.numbers[atom] = number
+        return predictor.predict(atoms, ["novelty"])["novelty"][atom]
+
+    for k in np.argsort([-own.max() for own in oddness])[:_MOST_TRIALS].tolist():
+        frame, atoms, odd = frames[k], frames[k].atoms.copy(), oddness[k]
+        if frame.forces is None or frame.energy is None:
+            continue
+        for atom in np.argsort(-odd)[: min(np.sum(odd > _SUSPECT_ATOM), _MOST_SUSPECTS)]:
+            atoms.numbers[atom] = min(common, key=lambda number: novelty(atoms, atom, number))
+        if not len(changed := np.flatnonzero(atoms.numbers != frame.atoms.numbers)):
+            continue
+        out = predictor.predict(atoms, ["forces"])
+        forces, energy = misfit(frame, out)
+        local = np.sqrt(np.mean((out["forces"] - frame.forces)[changed] ** 2))
+        energy -= found.zeros[atoms.numbers].mean()
+        usual = max(found.usual_forces[k], found.forces[k])
+        same_forces = forces < 1.5 * usual and local < min(4 * usual, _SAME_FORCE * found.force_rms)
+        allowed = np.clip(4 * found.usual_energies[k] * len(atoms), *_SAME_ENERGY)
+        if same_forces and abs(energy) * len(atoms) < allowed:
+            old, new = (chemical_symbols[each.numbers[changed[0]]] for each in (frame.atoms, atoms))
+            yield Finding(
+                k, f"its labels are those of atom {changed[0]} as {new}, not {old}", "frame"
+            )
+
+
+def _warn(frames: Sequence[Frame], findings: dict[int, Finding], verdict: str) -> None:
+    lines = [f"\n  {frames[k].origin}: {findings[k].reason}" for k in sorted(findings)]
+    if lines:
+        more = "\n  and more" * (len(lines) > _LISTED)
+        message = f"{len(lines)} frame(s) disagree with the rest, {verdict}:"
+        warnings.warn(message + "".join(lines[:_LISTED]) + more, UqpotWarning, stacklevel=3)
