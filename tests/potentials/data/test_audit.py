@@ -97,8 +97,10 @@ def test_lone_atoms_get_their_energies_and_the_rest_is_no_worse(kind):
     lone = [Atoms(symbol) for symbol in ("Cu", "Au", "Xe")]
     for atoms, energy in zip(lone, (3.5, 3.8, 0.0), strict=True):
         atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=np.zeros((1, 3)))
-    frames = alloy_frames(30)
-    (model, said), (plain, _) = (trained(each, kind) for each in (lone + frames, frames))
+    frames, usual_size = alloy_frames(60), {"size": None}
+    (model, said), (plain, _) = (
+        trained(each, kind, **usual_size) for each in (lone + frames, frames)
+    )
     assert "frame" not in said and model.elements == ("Cu", "Au")
     assert [model.predict(atoms)["energy"] for atoms in lone[:2]] == pytest.approx(
         [3.5, 3.8], abs=2e-3

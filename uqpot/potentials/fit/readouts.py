@@ -17,7 +17,7 @@ from uqpot.uq.posteriors import add_offsets, add_variances
 # The share of the training error that a Laplace posterior or an ensemble leaves to each head.
 _ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.05, "mean-variance": 0.2}
 _TWIN_FLOOR = 0.01  # the same for a twin, whose σ follows the error more closely
-_PRIOR_PRECISION, _PIN_PRECISION = 1e-6, 1e-8  # of the mean curvature
+_PRIOR_PRECISION, _PIN_PRECISION = 1e-6, 1e-10  # of the mean curvature
 
 
 class Residuals(NamedTuple):
