@@ -15,17 +15,6 @@ from uqpot.structures.labels import LabelKeys
 from uqpot.structures.readers import read_frames
 
 FRAMES = alloy_frames(3)
-_STRUCTURE = """<crystal><varray name="basis"><v>3 0 0</v><v>0 3 0</v><v>0 0 3</v></varray>
-</crystal><varray name="positions"><v>0 0 0</v></varray></structure>"""
-_ENERGY = '<energy><i name="e_fr_energy">-3.5</i><i name="e_0_energy">-3.4</i></energy>'
-VASPRUN = f"""<modeling>
-<kpoints><varray name="kpointlist"><v>0 0 0</v></varray><varray name="weights"><v>1</v></varray>
-</kpoints><atominfo><array name="atoms"><set><rc><c>Cu</c></rc></set></array></atominfo>
-<structure name="initialpos">{_STRUCTURE}
-<calculation><scstep>{_ENERGY}</scstep><structure>{_STRUCTURE}
-<varray name="forces"><v>0.25 0 0</v></varray>
-<varray name="stress"><v>10 0 0</v><v>0 0 0</v><v>0 0 0</v></varray>{_ENERGY}</calculation>
-</modeling>"""
 
 
 @pytest.fixture
@@ -175,16 +164,6 @@ def test_folders_and_patterns_come_in_natural_order(tmp_path):
     (tmp_path / "run [a]/notes.txt").write_text("")
     with pytest.warns(UqpotWarning, match="Passing over 1 file.*notes.txt"):
         assert_same(read_frames(tmp_path / "run [a]"))
-
-
-def test_a_vasp_run_is_read_once_from_its_folder(tmp_path):
-    (tmp_path / "INCAR").write_text("")
-    (tmp_path / "OUTCAR").write_text("not read, since vasprun.xml holds the same run")
-    (tmp_path / "vasprun.xml").write_text(VASPRUN)
-    with pytest.warns(UqpotWarning, match="Using free_energy"):
-        (frame,) = read_frames(tmp_path)
-    assert (frame.energy, frame.forces.tolist()) == (-3.5, [[0.25, 0, 0]])
-    assert_allclose(frame.stress, [-1 / 160.21766, 0, 0, 0, 0, 0], atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -1,39 +1,87 @@
-"""Chooses the parser for a structure file."""
+"""Chooses the reader for a structure file, and puts its failures into words."""
 
-import io
+import json
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import ase.db
 import ase.io
 from ase import Atoms
-from ase.io.formats import get_compression, open_with_compression
+from ase.io.formats import UnknownFileTypeError
 
+from uqpot.structures.deepmd_data import read_deepmd, read_deepmd_hdf5
+from uqpot.structures.dft.cp2k import read_cp2k_log, read_cp2k_xyz
+from uqpot.structures.dft.espresso import read_espresso
+from uqpot.structures.dft.ml_ab import read_ml_ab
+from uqpot.structures.dft.outcar import read_outcar
+from uqpot.structures.dft.vasprun import read_vasprun
+from uqpot.structures.findings import Finding, Malformed
+from uqpot.structures.fitsnap_data import read_fitsnap
+from uqpot.structures.kinds import kind_of, open_text
 from uqpot.structures.lammps_dumps import read_dump
-from uqpot.structures.mlearn_data import read_json, read_mlearn
+from uqpot.structures.mlearn_data import read_mlearn
+from uqpot.structures.mtp_data import read_mtp
 from uqpot.structures.n2p2_data import is_n2p2_data, read_n2p2_data, units_named
+from uqpot.structures.xyz import read_xyz
 
-# ASE knows these keys in one letter case only. In another it would drop the cell or the columns.
-_SPELLINGS = {"lattice": "Lattice", "properties": "Properties", "pbc": "pbc"}
-_STRUCTURAL_KEYS = re.compile(rf"(?<!\S)({'|'.join(_SPELLINGS)})(?=\s*=)", re.IGNORECASE)
+_KNOWN = (
+    "uqpot reads extended XYZ, the output of VASP, Quantum ESPRESSO and CP2K, the sets of DeePMD "
+    "(name the folder with type.raw), MLIP, FitSNAP and n2p2, and whatever ASE reads"
+)
 
 
-def read_file(path: Path, units: str | None, types: Sequence[str] | None) -> Iterator[Atoms]:
-    name, _ = get_compression(str(path))
-    with open_with_compression(str(path), "rb") as file:
-        is_dump = b"ITEM: " in file.read(16)
-    if is_dump or Path(name).suffix.lower() in (".xyz", ".extxyz"):
-        with io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8-sig") as lines:
-            yield from read_dump(lines, types) if is_dump else _read_xyz(lines)
-    elif Path(name).suffix.lower() == ".json" and isinstance(entries := read_json(path), list):
-        yield from read_mlearn(entries)
-    elif path.suffix.lower() == ".db":
-        yield from _read_database(path)
+def read_file(path: Path, units: str | None, types: Sequence[str] | None) -> Iterator[Finding]:
+    kind = kind_of(path) or ""
+    if kind in _READERS:
+        yield from _READERS[kind](path)
+    elif kind in _NUMBERING:  # Unlike in LAMMPS, two types are never one element.
+        yield from _NUMBERING[kind](path, types and list(dict.fromkeys(types)))
+    elif kind == "dump":
+        with open_text(path) as lines:
+            yield from read_dump(lines, types)
     elif is_n2p2_data(path):
         yield from read_n2p2_data(path, units_named(units))
     else:
-        yield from ase.io.iread(path, ":", do_not_split_by_at_sign=True, parallel=False)
+        yield from _read_with_ase(path)
+
+
+def explained(error: Exception) -> str:
+    """A clause for users, whichever library raised the error."""
+    if isinstance(error, Malformed):
+        return str(error)
+    if isinstance(error, UnknownFileTypeError):
+        return f"it is empty, or of no known format. {_KNOWN}"
+    if isinstance(error, UnicodeError):
+        return "it is not UTF-8 text. Save it as UTF-8"
+    if isinstance(error, json.JSONDecodeError):
+        return f"its JSON is damaged or cut short at line {error.lineno}, column {error.colno}"
+    if isinstance(error, EOFError):
+        return "the file is cut short"
+    if isinstance(error, OSError) and error.strerror and len(error.strerror) < 60:
+        return error.strerror
+    if word := re.search(r"(?:to float|with base 10): (.{1,60})", str(error)):
+        return f"{word[1]} stands where a number belongs"
+    if isinstance(error, KeyError):
+        return f"{error!s:.60} is an unknown element, or a missing entry"
+    return f"it is damaged, or not in the format that it seems to be. {_KNOWN}"
+
+
+def _read_with_ase(path: Path) -> Iterator[Atoms]:
+    return ase.io.iread(path, ":", do_not_split_by_at_sign=True, parallel=False)
+
+
+def _read_json(path: Path) -> Iterator[Atoms]:
+    with open_text(path, "strict") as file:
+        content = json.loads(re.sub(r"\A(\s*#.*)+", "", file.read()))  # FitSNAP's has a title.
+    if isinstance(content, list):
+        return read_mlearn(content)
+    if "Dataset" in content:
+        return read_fitsnap(content["Dataset"], path.resolve().parent.name)
+    if not any(key.isdecimal() for key in content):
+        raise Malformed("this JSON is not FitSNAP's, MLEARN's or ASE's. Convert it to extended XYZ")
+    return _read_with_ase(path)
 
 
 def _read_database(path: Path) -> Iterator[Atoms]:
@@ -44,23 +92,31 @@ def _read_database(path: Path) -> Iterator[Atoms]:
         yield atoms
 
 
-def _read_xyz(lines: Iterator[str]) -> Iterator[Atoms]:
-    """Hands ASE one frame at a time: on a whole file it stops, silently, at a blank line."""
-    for first in filter(str.strip, lines):
-        if not first.strip().isdecimal():
-            raise ValueError(f"expected a count of atoms, and found {first.strip()!r:.60}")
-        rest = [line for _, line in zip(range(int(first) + 1), lines, strict=False)]
-        if len(rest) <= int(first):
-            raise ValueError(f"the file ends before this frame's {int(first)} atoms do")
-        if _ends_mid_number(rest):
-            raise ValueError("the file's last number seems cut short. If it is whole, end the line")
-        rest[0] = _STRUCTURAL_KEYS.sub(lambda key: _SPELLINGS[key[1].lower()], rest[0])
-        yield ase.io.read(io.StringIO("".join([first, *rest])), format="extxyz", parallel=False)
+def _refuse_pickle(path: Path) -> Iterator[Atoms]:
+    compression = "'gzip'" if path.suffix == ".gzip" else "'infer'"
+    script = f"import sys, ase.io, pandas; d = pandas.read_pickle(sys.argv[1], {compression}); "
+    if ".pckl" in path.suffixes:  # pacemaker's table
+        script += (
+            "[(a.info.update(REF_energy=e), a.set_array('REF_forces', f, float)) "
+            "for a, e, f in zip(d.ase_atoms, d.energy, d.forces)]; d = list(d.ase_atoms); "
+        )
+    raise Malformed(
+        "it is a pickle, and loading one can run any code. If you trust it, convert its ASE atoms "
+        f"""with\n  python -c "{script}ase.io.write('data.extxyz', d)" {shlex.quote(str(path))}"""
+        "\nand give data.extxyz"
+    )
 
 
-def _ends_mid_number(lines: list[str]) -> bool:
-    """Whether an unfinished last line has fewer decimals than every other line of its frame."""
-    if lines[-1].endswith("\n"):
-        return False
-    *others, last = [len(line.rstrip().rpartition(".")[2]) for line in lines[1:]] or [0]
-    return len(others) > 2 and len(set(others)) == 1 and last < others[0]
+_READERS = {
+    "xyz": read_xyz,
+    "json": _read_json,
+    "db": _read_database,
+    "pickle": _refuse_pickle,
+    "vasprun": read_vasprun,
+    "outcar": read_outcar,
+    "ml_ab": read_ml_ab,
+    "espresso": read_espresso,
+    "cp2k_log": read_cp2k_log,
+    "cp2k_xyz": read_cp2k_xyz,
+}
+_NUMBERING = {"deepmd": read_deepmd, "hdf5": read_deepmd_hdf5, "mtp": read_mtp}

@@ -11,10 +11,13 @@ from ase.stress import full_3x3_to_voigt_6_stress
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import fingerprint
+from uqpot.structures.weights import Weights, weights_of
 
 _TENSIONS = {"ev": 1.0, "gpa": units.GPa, "kbar": 1000 * units.bar, "bar": units.bar}
 # What turns a stress into eV/Å³, tension positive. "-pressure" is for compression positive.
 STRESS_UNITS = _TENSIONS | {f"{name}-pressure": -unit for name, unit in _TENSIONS.items()}
+CONVERTED_STRESS = "eV/A^3, converted"  # marks a frame whose file stated another unit
+_UNWEIGHTED = Weights()
 _NAMES = {
     "free_energy": "free_energy",
     "energy": "energy",
@@ -33,6 +36,7 @@ class Frame:
     forces: np.ndarray | None  # (atoms, 3)
     stress: np.ndarray | None  # (6,), in Voigt order
     uses_free_energy: bool = False
+    weights: Weights = _UNWEIGHTED  # A label whose weight is 0 is None.
 
     def group(self, key: str = "config_type") -> str | None:
         values = (value for name, value in self.atoms.info.items() if name.lower() == key.lower())
@@ -54,12 +58,13 @@ class LabelKeys:
 
 
 def fingerprint_of(frames: Iterable[Frame]) -> str:
-    """Changes with any structure, label or group, and with their order."""
+    """Changes with any structure, label, group or weight, and with their order."""
     return fingerprint(
         *(
             fingerprint(
                 *(f.atoms.numbers.astype(np.int64), f.atoms.positions, f.atoms.cell.array),
                 *(f.atoms.pbc, f.energy, f.forces, f.stress, f.group()),
+                *(f.weights if f.weights != _UNWEIGHTED else ()),
             )
             for f in frames
         )
@@ -75,25 +80,38 @@ def stored_fields(atoms: Atoms) -> list[tuple[str, Any]]:
 
 
 def without_labels(atoms: Atoms) -> Atoms:
-    """The structure, and what its ``info`` holds besides energies and stress."""
-    results = re.compile("energ|stress|virial", re.IGNORECASE)
+    """The structure, and what its ``info`` holds besides energies, stress and weights."""
+    results = re.compile("energ|stress|virial|weight$", re.IGNORECASE)
     info = {name: value for name, value in atoms.info.items() if not results.search(name)}
     return Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc, info=info)
 
 
 def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
     fields = stored_fields(atoms)
-    energy = _agreed(atoms, fields, "energy", keys.energy)
-    free = None if keys.energy else _agreed(atoms, fields, "free_energy", None)
+    has_virial = any(re.fullmatch("((ref|dft)_)?virials?", name.lower()) for name, _ in fields)
+    weights = weights_of(atoms.info, has_virial)
+    if str(atoms.info.get("config_type")) == "IsolatedAtom" and not weights.energy:
+        weights = _UNWEIGHTED  # MACE takes its reference energies from these, whatever the weight.
+    energy = free = forces = stress = None
+    if weights.energy:
+        energy = _agreed(atoms, fields, "energy", keys.energy)
+        free = None if keys.energy else _agreed(atoms, fields, "free_energy", None)
+    if weights.forces:
+        forces = _agreed(atoms, fields, "forces", keys.forces)
+    if weights.stress and atoms.cell.rank == 3:
+        unit = STRESS_UNITS[(keys.stress_unit or "ev").lower()]
+        if atoms.info.get("stress_unit") == CONVERTED_STRESS:  # The option still gives the sign.
+            unit = np.sign(unit)
+        stress = _agreed(atoms, fields, "stress", keys.stress, unit)
     chosen = energy if free is None else free  # With smearing, forces are the latter's gradient.
-    unit = STRESS_UNITS[(keys.stress_unit or "ev").lower()]
     return Frame(
         atoms,
         origin,
         None if chosen is None else float(chosen[0]),
-        _agreed(atoms, fields, "forces", keys.forces),
-        _agreed(atoms, fields, "stress", keys.stress, unit) if atoms.cell.rank == 3 else None,
+        forces,
+        stress,
         uses_free_energy=free is not None and energy is not None and free[0] != energy[0],
+        weights=weights,
     )
 
 

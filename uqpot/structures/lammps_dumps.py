@@ -7,6 +7,7 @@ import ase.io
 from ase import Atoms
 
 from uqpot.errors import InputError
+from uqpot.structures.findings import Malformed
 
 
 def read_dump(lines: Iterable[str], types: Sequence[str] | None) -> Iterator[Atoms]:
@@ -26,9 +27,9 @@ def read_dump(lines: Iterable[str], types: Sequence[str] | None) -> Iterator[Ato
 def _parse(lines: list[str], types: Sequence[str] | None) -> Atoms:
     heads = [k for k, line in enumerate(lines[:12]) if line.startswith("ITEM: ATOMS")]
     if not heads or len(lines) <= heads[0] + int(lines[3]):
-        raise ValueError("the file ends before this frame does")
+        raise Malformed("the file ends before this frame does")
     if not lines[-1].endswith("\n"):
-        raise ValueError("the file ends within a line. If that line is whole, end it")
+        raise Malformed("the file ends within a line. If that line is whole, end it")
     columns, rows = lines[heads[0]].split()[2:], lines[heads[0] + 1 :][: int(lines[3])]
     if "element" not in columns:
         if types is None or "type" not in columns:

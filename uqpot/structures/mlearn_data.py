@@ -1,18 +1,11 @@
 """The JSON files of the MLEARN and SNAP repositories: pymatgen structures with their labels."""
 
-import io
-import json
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from ase import Atoms
-from ase.io.formats import open_with_compression
 
-
-def read_json(path: Path) -> object:
-    with io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8-sig") as text:
-        return json.load(text)
+from uqpot.structures.findings import Malformed
 
 
 def read_mlearn(entries: list[dict]) -> Iterator[Atoms]:
@@ -21,7 +14,7 @@ def read_mlearn(entries: list[dict]) -> Iterator[Atoms]:
         structure, labels = entry["structure"], entry.get("outputs") or entry["data"]
         sites = structure["sites"]
         if any(len(site["species"]) != 1 for site in sites):
-            raise ValueError("a site is shared between species")
+            raise Malformed("a site is shared between species")
         atoms = Atoms(
             [site["species"][0]["element"] for site in sites],
             [site["xyz"] for site in sites],

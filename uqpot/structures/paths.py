@@ -8,12 +8,13 @@ from pathlib import Path
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
+from uqpot.structures.kinds import DFT_KINDS, head, kind_of, readable
 
-_STRUCTURES = re.compile(
-    r"(.*\.(xyz|extxyz|traj|db|json|data|dump|lammpstrj|outcar|pwo|castep)|outcar.*|vasprun.*\.xml)"
-    r"(\.(gz|bz2|xz))?",
+_LIKE_DATA = re.compile(
+    r"(.*\.(xyz|extxyz|json|dump|lammpstrj|pwo|cfg)|outcar.*|vasprun.*)(\.(gz|bz2|xz))?",
     re.IGNORECASE,
 )
+_FOR_ASE = re.compile(r".*\.(traj|data|castep)(\.(gz|bz2|xz))?", re.IGNORECASE)
 
 
 def expand(sources: Iterable[PathLike]) -> list[Path]:
@@ -29,31 +30,55 @@ def expand(sources: Iterable[PathLike]) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """At any depth. A VASP run gives its vasprun.xml, or else its OUTCAR."""
-    files = [
-        path
+    """At any depth. A DeePMD system is its type.raw, and a CP2K trajectory its positions."""
+    kinds = {
+        path: kind_of(path) if readable(path) else None
         for path in sorted(folder.rglob("*"), key=_natural)
         if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
-    ]
-    known = [path for path in files if _STRUCTURES.fullmatch(path.name)]
-    with_xml, with_outcar = (
-        {path.parent for path in known if path.name.lower().startswith(name)}
-        for name in ("vasprun", "outcar")
-    )
-    found = [
-        path
-        for path in known
-        if not (path.name.lower().startswith("outcar") and path.parent in with_xml)
-    ]
+    }
+    runs = {path.parent for path, kind in kinds.items() if kind in DFT_KINDS}
+    systems = {path.parent for path, kind in kinds.items() if kind == "deepmd"}
+    found, others = [], []
+    for path, kind in kinds.items():
+        if _is_data(path, kind, path.parent in runs):
+            found.append(path)
+        elif kind in DFT_KINDS:
+            continue
+        elif kind == "pickle" or _LIKE_DATA.fullmatch(path.name):
+            others.append(path)
+        elif path.parent not in runs and systems.isdisjoint(path.parents[:2]):
+            others += [path] * (path.name != "type_map.raw")
     if not found:
+        if pickles := [path for path, kind in kinds.items() if kind == "pickle"]:
+            return pickles  # whose refusal says how to convert them
         raise InputError(f"{folder} holds no file of a known kind. Name the files themselves.")
-    runs = with_xml | with_outcar
-    if others := [p for p in files if not _STRUCTURES.fullmatch(p.name) and p.parent not in runs]:
+    if others:
         message = (
-            f"Passing over {len(others)} file(s) of unknown kind, the first being {others[0]}."
+            f"Passing over {len(others)} file(s) of unknown kind or with no labels, the first "
+            f"being {others[0]}."
         )
         warnings.warn(message, UqpotWarning, stacklevel=2)
-    return found
+    # Within a run, the files that tell most of a step come first.
+    outputs = [path for path in found if kinds[path] in DFT_KINDS]
+    ranked = iter(sorted(outputs, key=lambda p: (_natural(p.parent), DFT_KINDS.index(kinds[p]))))
+    return [next(ranked) if kinds[path] in DFT_KINDS else path for path in found]
+
+
+def _is_data(path: Path, kind: str | None, in_run: bool) -> bool:
+    """Not if another file's reader takes it in, or if it is a run's input."""
+    if kind is None and not readable(path):
+        return bool(_LIKE_DATA.fullmatch(path.name))  # Reading it names the damage.
+    if kind == "cp2k_xyz":
+        positions = path.with_name(re.sub(r"-(frc|vel)-(?=\d)", "-pos-", path.name))
+        return positions == path or not positions.exists()
+    if kind == "cp2k_log":
+        is_single = re.search(rb"Run type +ENERGY", head(path))
+        return bool(is_single) or not any(path.parent.glob("*-pos-*.xyz*"))
+    if kind == "xyz" and in_run:
+        return bool(re.search(rb"(?i)energy|force", head(path)))
+    if kind == "hdf5":
+        return b"type.raw" in head(path)
+    return kind != "pickle" and bool(kind or _FOR_ASE.fullmatch(path.name))
 
 
 def _natural(path: Path) -> list[str | int]:

@@ -93,23 +93,28 @@ class Batcher(ABC):
             for frame, own in zip(frames, elements, strict=True)
         ]
         stresses = [frame.stress if self.use_stress else None for frame in frames]
-        roots = np.sqrt(self._weights(frames))
+        roots = np.sqrt(self._weights(frames)).T
         return Batch(
             torch.as_tensor(np.repeat(np.arange(len(frames)), counts)),
             torch.tensor(counts, dtype=self.dtype),
             torch.tensor(volumes_of(frames), dtype=self.dtype),
-            self._label(energies, [(1,)] * len(frames), roots),
-            self._label([frame.forces for frame in frames], [(n, 3) for n in counts], roots),
-            self._label(stresses, [(1, 6)] * len(frames), roots),
+            self._label(energies, [(1,)] * len(frames), roots[0]),
+            self._label([frame.forces for frame in frames], [(n, 3) for n in counts], roots[1]),
+            self._label(stresses, [(1, 6)] * len(frames), roots[2]),
         )
 
     def fingerprint(self, frames: Sequence[Frame]) -> str:
         """Of all that shapes the frames' batches besides their own numbers."""
-        options = self.descriptor, self.use_stress, self.dtype, self._weights(frames)
+        weights = self._weights(frames)
+        if (weights == weights[:, :1]).all():  # Stored checkpoints have one for each frame.
+            weights = weights[:, 0]
+        options = self.descriptor, self.use_stress, self.dtype, weights
         return fingerprint(*options, self.reference_energies)
 
     def _weights(self, frames: Sequence[Frame]) -> np.ndarray:
-        return np.array([self.group_weights.get(frame.group() or "", 1.0) for frame in frames])
+        """(frames, 3): of the energy, the forces and the stress."""
+        groups = [self.group_weights.get(frame.group() or "", 1.0) for frame in frames]
+        return np.reshape([frame.weights for frame in frames], (-1, 3)) * np.c_[groups]
 
     def _label(
         self, given: Sequence, shapes: Sequence[tuple[int, ...]], roots: np.ndarray

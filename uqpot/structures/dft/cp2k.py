@@ -1,0 +1,123 @@
+"""Joins what CP2K keeps apart: positions, forces, cells, and the log of each SCF."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from ase import Atoms
+from ase.io.espresso import label_to_symbol
+from ase.units import Hartree
+
+from uqpot.structures.dft import steps
+from uqpot.structures.dft.cp2k_cells import Cells
+from uqpot.structures.dft.cp2k_log import FORCE_UNIT, Evaluation, Log, read_log
+from uqpot.structures.findings import Finding, Malformed, Remark, Step, with_labels
+from uqpot.structures.kinds import kind_of, open_text, readable
+from uqpot.structures.numerals import table
+
+_NAME = re.compile(r"(?P<project>.*)-(?P<part>pos|frc|vel)-(?P<replica>\d+)(?P<rest>.*)")
+_COMMENT = re.compile(r"\s*i = *(\d+),.* E = *(\S+)")
+
+
+class _Block(NamedTuple):
+    step: int
+    hartrees: float
+    names: list[str]
+    vectors: np.ndarray
+
+
+def read_cp2k_log(path: Path) -> Iterator[Finding]:
+    """Only a single point's log holds its positions. Any other stands for its trajectory."""
+    log = read_log(path)
+    if log.evaluations and not log.run_type.startswith(("ENERGY", "WAVEFUNCTION", "WFN")):
+        trajectory = path.with_name(f"{log.project}-pos-1.xyz")
+        if not trajectory.exists():
+            raise Malformed(
+                f"CP2K keeps this run's positions in {trajectory.name}, which is missing"
+            )
+        yield from read_cp2k_xyz(trajectory)
+        return
+    for each in log.evaluations:
+        if each.structure is None or not log.cell.any():
+            raise Malformed("CP2K printed no coordinates or no cell. Use PRINT_LEVEL MEDIUM")
+        atoms = Atoms(each.structure, cell=log.cell, pbc=log.pbc)
+        with_labels(atoms, each.forces, energy=each.hartrees * Hartree, stress=each.stress)
+        lacking = steps.NO_FORCES if each.forces is None and "FORCE" in log.run_type else None
+        yield Step(atoms, lacking if each.converged else steps.UNCONVERGED)
+    if log.open_fault:
+        yield Step(None, log.open_fault)
+
+
+def read_cp2k_xyz(path: Path) -> Iterator[Finding]:
+    """The whole run, from any one of its xyz files."""
+    if not (name := _NAME.fullmatch(path.name)):
+        raise Malformed(
+            "this is CP2K's xyz, and only its name tells positions from forces. Restore the "
+            "names PROJECT-pos-1.xyz, PROJECT-frc-1.xyz and PROJECT-1.cell"
+        )
+    project, replica, rest = name["project"], name["replica"], name["rest"]
+    positions, forces = (path.with_name(f"{project}-{k}-{replica}{rest}") for k in ("pos", "frc"))
+    if not positions.exists():
+        raise Malformed(f"CP2K keeps this run's positions in {positions.name}, which is missing")
+    cell_file = path.with_name(f"{project}-{replica}{rest.replace('.xyz', '.cell')}")
+    logs = _logs(path.parent, project)
+    cells = Cells(cell_file, project, logs)
+    # Restarts and strides upset any count, but the energy is printed with every part of a step.
+    logged = {round(each.hartrees, 7): each for log in logs for each in log.evaluations}
+    pushes = {b[:2]: b.vectors for b in _blocks(forces) if b} if forces.exists() else {}
+    for block in _blocks(positions):
+        if block is None:
+            yield Step(None, steps.CUT_SHORT)
+            continue
+        near = (round(block.hartrees + shift, 7) for shift in (0, -1e-10, 1e-10))
+        own = next((logged[energy] for energy in near if energy in logged), None)
+        if own is None:
+            yield Remark("CP2K's main output of some steps is not here, so their SCF is unchecked.")
+            own = Evaluation(block.hartrees, True, None)
+        found = pushes[block[:2]] * FORCE_UNIT if block[:2] in pushes else own.forces
+        if found is None and not pushes:
+            yield Remark(f"CP2K keeps the forces in {forces.name}, which is missing or empty.")
+        if (cell := cells.at(block.step)) is None:
+            yield Step(None, f"that {cell_file.name} has no cell for")
+            continue
+        atoms = Atoms(
+            list(map(label_to_symbol, block.names)), block.vectors, cell=cell, pbc=cells.pbc
+        )
+        with_labels(atoms, found, energy=block.hartrees * Hartree, stress=own.stress)
+        if found is not None and found.any() and not found.any(axis=1).all():
+            yield Remark("Some atoms have no force at all. If they were fixed, that is no label.")
+        lacking = steps.NO_FORCES if found is None and pushes else None
+        yield Step(atoms, lacking if own.converged else steps.UNCONVERGED)
+    if path.with_name(f"{project}-{replica}.stress").exists() and not any(
+        each.stress is not None for each in logged.values()
+    ):
+        yield Remark("CP2K's .stress file is not used, since in MD it includes the atoms' motion.")
+
+
+def _logs(folder: Path, project: str) -> list[Log]:
+    files = (path for path in sorted(folder.iterdir()) if readable(path))
+    logs = (read_log(path) for path in files if kind_of(path) == "cp2k_log")
+    return [log for log in logs if log.project in (project, "")]
+
+
+def _blocks(path: Path) -> Iterator[_Block | None]:
+    """None for one that the file ends within."""
+    with open_text(path) as file:
+        for first in filter(str.strip, file):
+            lines = list(islice(file, int(first) + 1))
+            if len(lines) <= int(first) or _is_cut(lines):
+                yield None
+                return
+            if not (comment := _COMMENT.match(lines[0])):
+                raise Malformed(f"a frame of {path.name} lacks CP2K's line of 'i = ..., E = ...'")
+            names, rows = zip(*(line.split(None, 1) for line in lines[1:]), strict=True)
+            vectors = table(rows, len(rows), 3, f"step {comment[1]} of {path.name}")
+            yield _Block(int(comment[1]), float(comment[2]), list(names), vectors)
+
+
+def _is_cut(lines: list[str]) -> bool:
+    """CP2K's columns have fixed widths."""
+    return not lines[-1].endswith("\n") and len(lines[-1]) < len(lines[1].rstrip())

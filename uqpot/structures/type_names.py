@@ -1,0 +1,32 @@
+"""The elements of formats that only number their atom types."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from ase.data import atomic_numbers
+
+from uqpot.structures.findings import Malformed
+from uqpot.structures.kinds import open_text
+
+TYPE_MAP = "type_map.raw"
+
+
+def names_beside(path: Path) -> list[str] | None:
+    if not (file := path.with_name(TYPE_MAP)).exists():
+        return None
+    with open_text(file) as text:
+        return text.read().replace(",", " ").split()
+
+
+def symbols_of(types: np.ndarray, names: Sequence[str] | None, tool: str) -> list[str]:
+    """Types count from 0."""
+    if names is None or not all(0 <= each < len(names) for each in types):
+        raise Malformed(
+            f"{tool} numbers its atom types, here up to {max(types, default=0)}, and does not name "
+            f"them. List the elements from type 0 on, such as 'Si C', in {TYPE_MAP} beside it"
+        )
+    symbols = [names[each] for each in types]
+    for symbol in set(symbols).difference(atomic_numbers):
+        raise Malformed(f"'{symbol[:20]}' in {TYPE_MAP} is not an element's symbol")
+    return symbols
