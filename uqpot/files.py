@@ -15,6 +15,8 @@ from uqpot.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Parsed = TypeVar("Parsed")
+# A sign before a number, however that is grouped, starts no formula.
+_FORMULA = re.compile(r"\s*(?![+-][\d.,'\u2019\s]*([\d.][eEdD][+-]?\d+)?%?$)[=+@-]")
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def write_table(path: PathLike, table: Any) -> None:
     """A DataFrame as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
 
     def as_text(cell: object) -> object:
-        runs = isinstance(cell, str) and re.match(r"\s*(?![+-]?[\d.]+$)[=+@-]", cell)
+        runs = isinstance(cell, str) and _FORMULA.match(cell)
         return f"'{cell}" if runs else cell
 
     write_whole(path, table.map(as_text).rename(columns=as_text).to_csv(index=False))
@@ -114,9 +116,31 @@ def read_options(path: PathLike) -> dict[str, Any]:
     import yaml
 
     try:
-        content = yaml.safe_load(Path(path).read_bytes()) or {}
+        text = Path(path).read_bytes()
+        content = yaml.safe_load(text) or {}
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config file {path}: {error}") from None
     if not isinstance(content, dict):
         raise InputError(f"The config file {path} must hold lines of 'option: value'.")
+    _refuse_repeats(yaml.compose(text, yaml.SafeLoader), path, set(), top=True)
     return {str(name).replace("-", "_"): value for name, value in content.items()}
+
+
+def _refuse_repeats(node: Any, path: PathLike, seen: set[int], top: bool = False) -> None:
+    """YAML's loader would keep the last of two values for one key."""
+    if node is None or node.id == "scalar" or id(node) in seen:
+        return
+    seen.add(id(node))
+    lines: dict[str, int] = {}
+    for child in node.value:
+        if node.id == "mapping":
+            key, child = child
+            name, line = str(key.value), key.start_mark.line + 1
+            name = name.replace("-", "_") if top else name
+            if name in lines:
+                raise InputError(
+                    f"The config file {path} gives '{name}' twice, on lines {lines[name]} and "
+                    f"{line}. Keep one."
+                )
+            lines[name] = line
+        _refuse_repeats(child, path, seen)
