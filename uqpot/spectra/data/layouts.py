@@ -2,21 +2,31 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 
 import numpy as np
 import pandas as pd
 
 from uqpot.errors import InputError, UqpotWarning
+from uqpot.spectra.data.channels import (
+    AXIS,
+    FEWEST,
+    INDEX,
+    Channels,
+    channels_of,
+    families,
+    find_header,
+)
 from uqpot.spectra.data.numbers import decimal_mark, is_number, number
 from uqpot.spectra.data.sheets import HEAD, Sheet
+from uqpot.spectra.data.summaries import SUMMARY
 from uqpot.spectra.data.table import Table, gathered
 
-_AXIS = re.compile(r"#?\s*(wave|wvl|wl\b|lambda|λ|nm\b|cm-1|raman|frequency|channel)", re.I)
-_UNIT = re.compile(r"\s*(nm|µm|um|cm-1)$", re.I)
-_FEWEST_CHANNELS = 3
+_SPOILED = re.compile(r"#\w.*[!?]|#N/A|#+|[\W_]*\d[\d.,]*\D{0,2}[\d.,]*\W*")  # "#REF!", "4O2"
+_BLANK = ("", "x")  # names of a column that say nothing against its being the axis
+_MANY = 10  # names that differ only in a number, and so are hardly labels
 _CHUNK_CELLS = 2**19
 
 
@@ -28,53 +38,100 @@ def parse(sheet: Sheet, layout: str | None, decimal: str | None) -> Table:
         raise InputError("It holds no table. Spectra need their wavelengths and their values")
     head = head[full[0] :]
     if layout == "columns" or (layout is None and _in_columns(head)):
-        margin = min(next(k for k, cell in enumerate(row) if cell) for row in head)
-        cells = zip_longest(*(row[margin:] for row in chain(head, sheet.rows)), fillvalue="")
-        header, *rows = (list(row) for row in cells if any(row))
-        header = ["name" if _AXIS.match(cell) else cell for cell in header]
-        return _by_rows(header, iter(rows), sheet.decimal, decimal)
-    start = next((k for k, row in enumerate(head) if len(_channels(row)) >= _FEWEST_CHANNELS), 0)
+        lines = _transposed(chain(head, sheet.rows))
+        start = find_header(lines[:HEAD])
+        header = ["name" if AXIS.match(c) or INDEX.match(c) else c for c in lines[start]]
+        return _by_rows(header, iter(lines[start + 1 :]), sheet.decimal, decimal)
+    start = find_header(head)
     return _by_rows(head[start], chain(head[start + 1 :], sheet.rows), sheet.decimal, decimal)
 
 
+def _transposed(rows: Iterable[list[str]]) -> list[list[str]]:
+    return [list(line) for line in zip_longest(*rows, fillvalue="") if any(line)]
+
+
 def _in_columns(head: list[list[str]]) -> bool:
-    """Whether the wavelengths run down the first column, and not along the header."""
-    margin = min(next(k for k, cell in enumerate(row) if cell) for row in head)
-    first = ["".join(row[margin : margin + 1]) for row in head]
-    if not _ordered([cell for cell in first if is_number(cell)]):
+    """Whether the wavelengths run down one of the first columns, and not along the header."""
+    lines = _transposed(row[:9] for row in head)[:2]
+    along = next((own for own in map(channels_of, head) if len(own.cells) >= FEWEST), None)
+    # Only a count may stand before the wavelengths, so that sorted labels are not taken for them.
+    leading = list(takewhile(lambda own: own.is_ordered, map(channels_of, lines)))
+    if not leading:
         return False
-    if any(map(_AXIS.match, first)) and not is_number(first[0]):
+    place = int(leading[0].is_count and len(leading) > 1)
+    name, down = lines[place][0], leading[place]
+    if AXIS.match(name) or name.lower().startswith("channel"):
         return True
-    header = next((row for row in head if len(_channels(row)) >= _FEWEST_CHANNELS), [])
-    return not _ordered(list(_channels(header).values()))
+    if leading[0].may_be_samples:
+        return False
+    if along is None or not (along.is_ordered or along.is_even or along.affix):
+        return True
+    if along.may_be_samples:
+        if down.is_count and not along.is_count and not INDEX.match(name):
+            return False
+        if INDEX.match(name) or (not down.is_count and (along.is_count or name.lower() in _BLANK)):
+            return True
+    elif not along.is_count or down.is_count or not down.is_even:
+        return bool(along.is_count and name.lower().startswith("pixel"))
+    elif along.affix and min(along.cells) == 0:  # R calls every column V1, V2 and so on.
+        return True
+    elif name.lower() not in _BLANK:
+        return False
+    raise InputError(
+        "Numbers run in order both along its header and down a column, so either may be the "
+        "wavelengths. Give --layout rows if each row is a spectrum, or --layout columns"
+    )
 
 
-def _ordered(cells: Sequence[str]) -> bool:
-    """Nearly so: the ranges of two spectrometers may overlap."""
-    mark = decimal_mark(cells, ".")
-    steps = np.sign(np.diff([number(cell, mark) for cell in cells]))
-    return len(cells) >= _FEWEST_CHANNELS and bool(abs(steps.mean()) > 0.9)
+def _warn_of_lost_channels(header: list[str], channels: Channels) -> None:
+    notes, (first, *_, last) = [], channels.cells
+    for k, name in enumerate(header):
+        if k in channels.cells:
+            continue
+        unprefixed = name.lower().removeprefix(channels.affix)
+        if first < k < last and (name or {k - 1, k + 1} <= channels.cells.keys()):
+            if {k - 1, k + 1} <= channels.cells.keys() or _SPOILED.fullmatch(unprefixed):
+                notes.append(f"'{name[:40]}' lies between channels, but is no number.")
+        elif _SPOILED.fullmatch(unprefixed) or (k > last and SUMMARY.fullmatch(name)):
+            notes.append(f"'{name[:40]}' lies beside the channels, but is no wavelength.")
+    for other in families(header)[1:]:
+        if len(other.cells) >= (_MANY if other.affix else 1):
+            notes.append(
+                f"'{header[min(other.cells)][:40]}', with {len(other.cells) - 1} more like it, is "
+                f"not named as the channels are ('{header[first][:40]}')."
+            )
+    for note in notes[:5]:
+        warnings.warn(f"{note} It is left out.", UqpotWarning, stacklevel=2)
 
 
-def _channels(header: Sequence[str]) -> dict[int, str]:
-    bare = (_UNIT.sub("", cell) for cell in header)
-    return {k: cell for k, cell in enumerate(bare) if is_number(cell)}
+def _is_axis_again(row: list[str], channels: Channels) -> bool:
+    """Exports repeat the wavelengths for each spectrum, or add pixel numbers or wavenumbers."""
+    name = next(filter(None, row), "")
+    if not (AXIS.match(name) or INDEX.match(name)):
+        return False
+    own = Channels({k: row[k] for k in channels.cells})
+    if not own.is_ordered:
+        return False
+    if own.is_count or np.array_equal(own.values, channels.values):
+        return True
+    if np.allclose(own.values, channels.values, rtol=0.1):
+        raise InputError(
+            f"'{name[:40]}' holds other wavelengths than the first. Use a file for each"
+        )
+    message = f"'{name[:40]}' is a second axis, not a spectrum. It is left out."
+    warnings.warn(message, UqpotWarning, stacklevel=2)
+    return True
 
 
 def _by_rows(
     header: list[str], rows: Iterator[list[str]], usual: str | None, decimal: str | None
 ) -> Table:
-    channels = _channels(header)
-    if len(channels) < _FEWEST_CHANNELS:
-        raise InputError(
-            "No row or column of it names the channels. Their names must be numbers: wavelengths"
-        )
+    named = channels_of(header)
+    channels = named.cells
     others = [k for k in range(len(header)) if k not in channels]
-    for k in others:
-        if k - 1 in channels and k + 1 in channels:
-            message = f"'{header[k][:40]}' lies between channels, but is no number. It is left out."
-            warnings.warn(message, UqpotWarning, stacklevel=2)
+    _warn_of_lost_channels(header, named)
     rows = (row + [""] * (len(header) - len(row)) for row in rows if row != header)
+    rows = (row for row in rows if not _is_axis_again(row, named))
     head = list(islice(rows, HEAD))
     mark = decimal or decimal_mark((row[k] for row in head for k in channels), usual)
     own = decimal_mark(channels.values(), mark)
@@ -105,5 +162,10 @@ def _by_rows(
 
     spectra = gathered(chunks())
     columns = pd.DataFrame(described, columns=[header[k] for k in others], dtype=object)
+    after = max(channels) + 1
+    is_unnamed = after in others and not header[after]
+    if is_unnamed and columns.iloc[:, others.index(after)].map(is_number).all():
+        message = "The values after the last channel have no wavelength. They are left out."
+        warnings.warn(message, UqpotWarning, stacklevel=2)
     used = [k for k, name in enumerate(columns) if name or columns.iloc[:, k].any()]
     return Table(spectra, wavelengths, columns.iloc[:, used], decimal=mark)

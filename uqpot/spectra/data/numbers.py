@@ -9,11 +9,12 @@ from uqpot.errors import InputError
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?", "."})
 _OTHER = {".": ",", ",": "."}
 _PLAIN = {ord("−"): "-"} | {0xFEE0 + ord(each): each for each in "0123456789+-.,"}  # full-width
+_FOR_FLOAT = str.maketrans(",dD", ".ee")  # Fortran writes 1.0D-03.
 _SPACES = "[ '’\u00a0\u202f]"  # noqa: RUF001
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:(?:[{other}]|{_SPACES})\d{{3}})+|\d+)(?:[{mark}]\d*)?"
-        rf"|[{mark}]\d+)(?:[eE][+-]?\d+)?",
+        rf"|[{mark}]\d+)(?:[eE][+-]?\d+|[dD][+-]\d+)?",
         re.ASCII,
     )
     for mark, other in _OTHER.items()
@@ -26,7 +27,7 @@ def number(cell: str, mark: str) -> float:
     cell = cell.translate(_PLAIN)
     if not _NUMBER[mark].fullmatch(cell):
         return math.nan
-    value = float(_GROUPING[mark].sub("", cell).replace(",", "."))
+    value = float(_GROUPING[mark].sub("", cell).translate(_FOR_FLOAT))
     return value if math.isfinite(value) else math.nan
 
 

@@ -17,6 +17,7 @@ from uqpot.optimisers.progress import Progress
 from uqpot.spectra.data import layouts, numbers, pds
 from uqpot.spectra.data.grids import same_grid
 from uqpot.spectra.data.sheets import EXCEL, foreign_faults, open_sheet
+from uqpot.spectra.data.summaries import without_summaries
 from uqpot.spectra.data.table import Table, gathered
 
 _MARKS = {"point": ".", "comma": ","}
@@ -49,7 +50,7 @@ def read_table(
             if file.suffix.lower() in (".npz", *_HDF5):
                 return _read_arrays(file)
             table = layouts.parse(open_sheet(file), layout, _MARKS.get(decimal or ""))
-            return pds.shots(table, drop_shots)
+            return without_summaries(pds.shots(table, drop_shots), file)
 
     place = Path(path)
     table = _joined(_spectra_in(place), read) if place.is_dir() else read(place)
