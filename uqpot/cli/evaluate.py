@@ -25,21 +25,22 @@ def run(
     data = expand(data)
     if scoring.report:
         check_output(scoring.report, [model_file, *data])
-    from uqpot.potentials.evaluation import collect_errors, summarise
+    from uqpot.potentials.evaluation import assess, collect_errors
     from uqpot.potentials.model import load
-    from uqpot.report.tables import print_summary
+    from uqpot.report.tables import print_summary, print_worst
     from uqpot.structures.labels import LabelKeys
     from uqpot.structures.readers import check_group_key, read_frames
 
     model = load(model_file)
     keys = LabelKeys(labels.energy_key, labels.forces_key, labels.stress_key, labels.stress_unit)
-    frames = read_frames(data, keys, labels.units or model._data_units)
+    frames = read_frames(data, keys, labels.units or model._data_units, model._dump_types(None))
     key = check_group_key(frames, by)
-    summary = summarise(collect_errors(model, frames, key), scoring.draws)
+    summary = assess(collect_errors(model, frames, key), frames, scoring.draws)
     if scoring.as_json:
         print(json.dumps(summary, indent=2))
     else:
         print_summary(f"{model_file} on {len(frames)} frames", summary, with_groups=bool(by))
+        print_worst(summary)
     if scoring.report:
         from uqpot.report.html import Entry, write_report
 

@@ -13,6 +13,9 @@ from uqpot.structures.readers import Data, read_frames
 from uqpot.uq import metrics
 
 NO_GROUP = "(none)"
+_WORST = 5  # frames listed for each quantity
+# A σ and an error below these are zero by symmetry, but for rounding.
+_NO_SIGMA, _NO_ERROR = 1e-7, 1e-4
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,8 @@ def measure(rows: Rows, large_error: float) -> dict[str, float]:
         lengths = rows.sigma_lengths
         share = rows.epistemic / np.where(lengths > 0, lengths, 1)
         figures |= metrics.calibration(errors, sigmas, (rows.sigma * share[:, None]).ravel())
+        if (exact := (sigmas < _NO_SIGMA) & (np.abs(errors) < _NO_ERROR)).any():
+            figures["nll"] = metrics.nll(errors[~exact], sigmas[~exact])
         figures["spearman"] = metrics.spearman(lengths, rows.error_lengths)
         figures["auroc"] = metrics.auroc(lengths, rows.error_lengths > large_error)
     return figures
@@ -156,6 +161,45 @@ def _figures(rows: Rows, large: float, draws: int) -> dict[str, Any]:
     return figures
 
 
+def assess(errors: Errors, frames: Sequence[Frame], draws: int = 0) -> dict[str, Any]:
+    """``summarise``, with each entry's "label_rms" and with the "worst" frames of each quantity."""
+    summary = summarise(errors, draws)
+    for name, rows in errors.items():
+        summary["all"][name]["label_rms"] = _label_rms(name, rows, frames)
+        for table, labels in (("groups", rows.group), ("elements", rows.element)):
+            for label in filter(None, np.unique(labels).tolist()):
+                size = _label_rms(name, rows[labels == label], frames)
+                summary[table][label][name]["label_rms"] = size
+    return summary | {"worst": {name: _worst(rows, frames) for name, rows in errors.items()}}
+
+
+def _label_rms(quantity: str, rows: Rows, frames: Sequence[Frame]) -> float | None:
+    """The error of a model that knows nothing. Energies have no natural zero, so it is given the
+    best energy for each element. None if that leaves nothing to explain."""
+    if quantity != "energy":
+        return metrics.rms(rows.target)
+    numbers = [frames[k].atoms.numbers for k in rows.frame]
+    present = np.unique(np.concatenate(numbers))
+    shares = np.array([(own[:, None] == present).mean(axis=0) for own in numbers])
+    fitted, _, rank, _ = np.linalg.lstsq(shares, rows.target, rcond=1e-10)
+    return metrics.rms(rows.target - shares @ fitted) if rank < len(rows) else None
+
+
+def _worst(rows: Rows, frames: Sequence[Frame]) -> list[dict[str, Any]]:
+    indices, starts = np.unique(rows.frame, return_index=True)
+    counts = np.diff([*starts, len(rows)])
+    errors, sigmas, labels = (
+        np.sqrt(np.add.reduceat(np.mean(values**2, axis=1), starts) / counts)
+        for values in (rows.error, rows.sigma, rows.target)
+    )
+    return [
+        {"origin": frames[indices[k]].origin, "group": str(rows.group[starts[k]])}
+        | metrics.defined({"rmse": float(errors[k]), "rms_sigma": float(sigmas[k])})
+        | ({"label_rms": float(labels[k])} if rows.target.shape[1] > 1 else {})
+        for k in np.argsort(-errors, kind="stable")[:_WORST]
+    ]
+
+
 def evaluate(
     model: Model | PathLike,
     data: Data,
@@ -172,12 +216,14 @@ def evaluate(
 
     The result has the tables "all", "groups" (by the frames' ``info[by]``) and "elements". Each
     entry holds "energy" (eV/atom), "forces" (eV/Å) and "stress" (eV/Å³) where labelled.
-    ``bootstrap`` resamples of the frames add 95% "intervals".
+    ``bootstrap`` resamples of the frames add 95% "intervals". "worst" lists the frames with the
+    largest errors in each quantity.
     """
     loaded = as_model(model)
     frames = read_frames(
         data,
         LabelKeys(energy_key, forces_key, stress_key, stress_unit),
         units or loaded._data_units,
+        loaded._dump_types(None),
     )
-    return summarise(collect_errors(loaded, frames, by), bootstrap)
+    return assess(collect_errors(loaded, frames, by), frames, bootstrap)

@@ -7,7 +7,7 @@ from typing import Any
 
 from uqpot.files import check_output, write_whole
 from uqpot.optimisers.course import Course
-from uqpot.potentials.evaluation import collect_errors, summarise
+from uqpot.potentials.evaluation import assess, collect_errors
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import prepare
@@ -56,7 +56,7 @@ def side_by_side(
 ) -> list[Entry]:
     entries = []
     for name, model in models.items():
-        summary = summarise(collect_errors(model, frames, key), _BOOTSTRAP_DRAWS)
+        summary = assess(collect_errors(model, frames, key), frames, _BOOTSTRAP_DRAWS)
         entries.append(Entry.measure(name, model, frames, key, summary))
     figures = {e.name: e.summary | {"microseconds_per_atom": e.microseconds} for e in entries}
     write_whole(folder / "metrics.json", json.dumps(figures, indent=2))

@@ -13,7 +13,7 @@ from uqpot.potentials.members import member_models
 from uqpot.potentials.model import Model
 from uqpot.report import plots
 from uqpot.report.pages import Picture, picture, write_page
-from uqpot.report.tables import COLUMNS, Column, shown_columns, summary_rows
+from uqpot.report.tables import COLUMNS, Column, shown_columns, summary_rows, worst_tables
 from uqpot.structures.labels import Frame
 from uqpot.uq.metrics import rms
 
@@ -58,7 +58,7 @@ class Entry:
         )
 
     def pictures(self) -> Iterator[Picture]:
-        yield picture("Parity, with bars of ±1.96σ.", plots.parity(self.errors))
+        yield picture("Parity by group, with bars of ±1.96σ.", plots.parity(self.errors))
         if self.model.method is None:
             return
         yield picture(
@@ -95,6 +95,7 @@ def write_report(path: PathLike, entries: Sequence[Entry]) -> None:
         column_sets=(COLUMNS, _CALIBRATION_COLUMNS),
         shown_columns=shown_columns,
         summary_rows=summary_rows,
+        worst_tables=worst_tables,
     )
 
 

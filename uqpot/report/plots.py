@@ -1,17 +1,21 @@
 """The report's figures, each drawn from one model's errors."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from uqpot.potentials.evaluation import Errors, Rows
+from uqpot.report.tables import GIGAPASCAL
 from uqpot.uq import metrics
 from uqpot.uq.calibration import Z95
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
+_OTHERS = "#999999"
 _MOST_POINTS = 1500
 _LABELS = {"energy": "Energy (eV/atom)", "forces": "Force component (eV/Å)"}
 
@@ -23,25 +27,48 @@ def panels(count: int) -> tuple[Figure, Sequence[Axes]]:
 
 def parity(errors: Errors) -> Figure:
     """Predictions with ±1.96σ bars, over their errors on a scale where the bars can be seen."""
-    figure = Figure(figsize=(8.4, 5.4), layout="constrained")
-    grid = figure.subplots(2, 2, sharex="col", height_ratios=[2, 1])
-    for (top, bottom), (name, label) in zip(grid.T, _LABELS.items(), strict=True):
-        rows = errors[name]
-        target, error, sigma = sampled(rows.target, rows.error, rows.sigma)
-        bars = Z95 * sigma if rows.has_sigma else None
-        style: dict[str, Any] = {
-            "fmt": ".",
-            "markersize": 3,
-            "color": COLOURS[0],
-            "ecolor": "#0072b233",
-        }
-        top.errorbar(target, target + error, bars, **style)
+    labels = _LABELS | ({"stress": "Stress component (GPa)"} if "stress" in errors else {})
+    figure = Figure(figsize=(4.2 * len(labels), 5.8), layout="constrained")
+    grid = figure.subplots(2, len(labels), sharex="col", height_ratios=[2, 1])
+    colours = _group_colours(errors)
+    for (top, bottom), (name, label) in zip(grid.T, labels.items(), strict=True):
+        rows, unit = errors[name], GIGAPASCAL if name == "stress" else 1.0
+        shades = np.array([colours.get(group, _OTHERS) for group in rows.group])
+        for colour in filter(shades.__contains__, [_OTHERS, *colours.values()]):
+            own = rows[shades == colour]
+            target, error, sigma = (unit * each for each in _with_worst(own, len(set(shades))))
+            bars = Z95 * sigma if rows.has_sigma else None
+            style: dict[str, Any] = {"fmt": ".", "ms": 3, "color": colour, "ecolor": f"{colour}33"}
+            top.errorbar(target, target + error, bars, **style)
+            bottom.errorbar(target, error, bars, **style)
         top.axline((target[0], target[0]), slope=1, color="grey", linewidth=0.8)
         top.set(ylabel="Predicted")
-        bottom.errorbar(target, error, bars, **style)
         bottom.axhline(0, color="grey", linewidth=0.8)
         bottom.set(xlabel=label, ylabel="Error")
+    if len(colours) > 1:
+        key = [(f" {short(name)}", colour) for name, colour in colours.items()]
+        if any(not np.isin(rows.group, list(colours)).all() for rows in errors.values()):
+            key.append((" other groups", _OTHERS))
+        marks = [
+            Line2D([], [], marker="o", ls="", color=colour, label=name) for name, colour in key
+        ]
+        figure.legend(handles=marks, loc="outside upper center", ncols=5, frameon=False)
     return figure
+
+
+def _group_colours(errors: Errors) -> dict[str, str]:
+    """For the groups with most frames, the largest first."""
+    groups = {k: g for rows in errors.values() for k, g in zip(rows.frame, rows.group, strict=True)}
+    largest = [str(name) for name, _ in Counter(groups.values()).most_common()]
+    return dict(zip(largest, COLOURS, strict=False))
+
+
+def _with_worst(rows: Rows, groups: int) -> list[np.ndarray]:
+    """A sample of one group's labels, errors and σ, which keeps its largest errors."""
+    sizes = np.abs(rows.error).ravel()
+    sample = np.random.default_rng(0).permutation(sizes.size)[: 2 * _MOST_POINTS // (groups + 1)]
+    chosen = np.union1d(sample, np.argsort(-sizes)[:10])
+    return [each.ravel()[chosen] for each in (rows.target, rows.error, rows.sigma)]
 
 
 def calibration(errors: Errors) -> Figure:

@@ -1,7 +1,8 @@
 """Metrics as tables in the terminal."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from rich import box
@@ -9,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from uqpot.potentials.evaluation import NO_GROUP
 from uqpot.potentials.model import Model
 
 
@@ -20,8 +22,11 @@ class Column(NamedTuple):
     digits: int | None = 2  # None for three significant ones
 
     def text(self, value: float | None) -> str:
-        form = ".3g" if self.digits is None else f".{self.digits}f"
-        return "–" if value is None else format(value * self.factor, form)
+        if value is None:
+            return "–"
+        is_huge = abs(value * self.factor) >= 1e5 and self.metric != "frames"
+        form = ".3g" if self.digits is None or is_huge else f".{self.digits}f"
+        return format(value * self.factor, form)
 
     def cell(self, figures: Mapping[str, Any]) -> str:
         return self.text(figures.get(self.quantity, {}).get(self.metric))
@@ -31,15 +36,25 @@ class Column(NamedTuple):
         return " to ".join(map(self.text, ends))
 
 
+_NAME_WIDTH = 10  # letters
+GIGAPASCAL = 160.21766  # in one eV/Å³
+_UNITS = {
+    "energy": ("meV/atom", 1e3, 2),
+    "forces": ("meV/Å", 1e3, 1),
+    "stress": ("GPa", GIGAPASCAL, 3),
+}
 COLUMNS = (
     Column("Frames", "forces", "frames", digits=0),
     Column("Energy\nRMSE\nmeV/atom", "energy", "rmse", 1e3),
+    Column("Label\nRMS\nmeV/atom", "energy", "label_rms", 1e3, 1),
     Column("Energy\nin 1.96σ\n%", "energy", "coverage", 100, 0),
     Column("Force\nRMSE\nmeV/Å", "forces", "rmse", 1e3, 1),
+    Column("Label\nRMS\nmeV/Å", "forces", "label_rms", 1e3, 0),
     Column("Force\nRMS σ\nmeV/Å", "forces", "rms_sigma", 1e3, 1),
     Column("Force\nin 1.96σ\n%", "forces", "coverage", 100, 1),
     Column("Force\nrank\nρ", "forces", "spearman"),
-    Column("Stress\nRMSE\nGPa", "stress", "rmse", 160.21766, 3),
+    Column("Stress\nRMSE\nGPa", "stress", "rmse", GIGAPASCAL, 3),
+    Column("Label\nRMS\nGPa", "stress", "label_rms", GIGAPASCAL),
     Column("Stress\nin 1.96σ\n%", "stress", "coverage", 100, 0),
 )
 NamedRows = list[tuple[str, Mapping[str, Any]]]
@@ -51,6 +66,25 @@ def summary_rows(summary: Mapping[str, Any], with_groups: bool) -> NamedRows:
     return [("all", summary["all"]), *groups, *elements]
 
 
+def worst_tables(summary: Mapping[str, Any]) -> Iterator[tuple[str, list[Column], NamedRows]]:
+    """For each quantity: a title, and the frames with the largest errors."""
+    titles = {"rmse": "RMS error", "rms_sigma": "RMS σ", "label_rms": "Label RMS"}
+    for quantity, frames in summary.get("worst", {}).items():
+        unit, factor, digits = _UNITS[quantity]
+        rows: NamedRows = [
+            (
+                own["origin"] + (f" ({own['group']})" if own["group"] != NO_GROUP else ""),
+                {quantity: own},
+            )
+            for own in frames
+        ]
+        columns = [
+            Column(f"{title}\n{unit}", quantity, key, factor, digits)
+            for key, title in titles.items()
+        ]
+        yield f"Worst frames in {quantity}", shown_columns(columns, rows), rows
+
+
 def shown_columns(columns: Iterable[Column], rows: NamedRows) -> list[Column]:
     """Those for which some row has a figure."""
     return [c for c in columns if any(c.metric in row.get(c.quantity, ()) for _, row in rows)]
@@ -58,18 +92,33 @@ def shown_columns(columns: Iterable[Column], rows: NamedRows) -> list[Column]:
 
 def print_table(title: str, rows: NamedRows, columns: Iterable[Column] = COLUMNS) -> None:
     shown = shown_columns(columns, rows)
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    print(f"\n{printable(title)}")
+    widths = (max(map(len, column.title.split("\n"))) + 2 for column in shown)
+    is_narrow = sum(widths) + _NAME_WIDTH > console.width
+    # In a narrow terminal, stress gets a table of its own.
+    for _, part in groupby(shown, lambda column: is_narrow and column.quantity == "stress"):
+        print()
+        console.print(_table(rows, list(part)))
+
+
+def _table(rows: NamedRows, shown: list[Column]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     table.add_column("", overflow="fold")
     for column in shown:
         table.add_column(Text(column.title), justify="right", no_wrap=True)
     for name, figures in rows:
         table.add_row(Text(printable(name)), *(column.cell(figures) for column in shown))
-    print(f"\n{printable(title)}\n")
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    return table
 
 
 def print_summary(title: str, summary: Mapping[str, Any], with_groups: bool) -> None:
     print_table(title, summary_rows(summary, with_groups))
+
+
+def print_worst(summary: Mapping[str, Any]) -> None:
+    for title, columns, rows in worst_tables(summary):
+        print_table(title, rows, columns)
 
 
 def print_validation(model: Model) -> None:

@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
 LEVELS = np.linspace(0, 1, 101)  # of the calibration curve
+_ROUNDING = 1e-3  # of σ
 
 
 def rms(values: np.ndarray) -> float:
@@ -18,8 +19,12 @@ def rms(values: np.ndarray) -> float:
 
 
 def normalised_calibration_errors(errors: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """(σ − |error|) / RMSE for each prediction. Positive means that σ is too large."""
-    return (sigmas - np.abs(errors)) / (rms(errors) or np.nan)
+    """(σ − |error|) / RMSE for each prediction. Positive means that σ is too large.
+
+    NaN where the errors are only rounding, as are the forces' in a perfect crystal.
+    """
+    is_rounding = rms(errors) <= _ROUNDING * rms(sigmas)
+    return (sigmas - np.abs(errors)) / (np.nan if is_rounding else rms(errors))
 
 
 def calibration_curve(errors: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
@@ -32,6 +37,12 @@ def accuracy(errors: np.ndarray) -> dict[str, float]:
     return {"rmse": rms(errors), "mae": float(np.mean(np.abs(errors)))}
 
 
+def nll(errors: np.ndarray, sigmas: np.ndarray) -> float:
+    """The mean negative log likelihood; NaN of nothing."""
+    each = (_standardised(errors, sigmas) ** 2 + np.log(2 * np.pi)) / 2
+    return float(np.sum(each + np.log(np.maximum(sigmas, _TINY))) / (errors.size or np.nan))
+
+
 def calibration(
     errors: np.ndarray, sigmas: np.ndarray, epistemic: np.ndarray, level: float = 0.95
 ) -> dict[str, float]:
@@ -40,13 +51,13 @@ def calibration(
     beyond = np.maximum(np.abs(errors) - half_width, 0)
     density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
     gaps = np.abs(calibration_curve(errors, sigmas) - LEVELS)
-    each = {
+    each: dict[str, Any] = {
         "normalised_calibration_error": normalised_calibration_errors(errors, sigmas),
         "coverage": beyond == 0,
         "interval_width": 2 * half_width,
         "interval_score": 2 * half_width + 2 / (1 - level) * beyond,
         "epistemic_fraction": _standardised(epistemic, sigmas) ** 2,
-        "nll": (z**2 + np.log(2 * np.pi)) / 2 + np.log(np.maximum(sigmas, _TINY)),
+        "nll": nll(errors, sigmas),
         "crps": errors * (2 * ndtr(z) - 1) + sigmas * (2 * density - 1 / np.sqrt(np.pi)),
         "miscalibration_area": (gaps[1:] + gaps[:-1]) / 2,
     }
@@ -75,7 +86,10 @@ def defined(figures: Mapping[str, float]) -> dict[str, Any]:
 def bootstrap(
     measure: Callable[[np.ndarray], Mapping[str, float]], clusters: np.ndarray, draws: int
 ) -> dict[str, tuple[float, float]]:
-    """95% intervals of ``measure(rows)``, resampling whole clusters of rows."""
+    """95% intervals of ``measure(rows)``, resampling whole clusters of rows.
+
+    A figure has none if it is undefined in more of the resamples than one tail holds.
+    """
     order = np.argsort(clusters, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(clusters[order])) + 1)
     if len(members) < 2 or draws == 0:
@@ -84,7 +98,8 @@ def bootstrap(
     samples = [measure(np.concatenate([members[k] for k in pick])) for pick in picks]
     intervals = {}
     for name in samples[0]:
-        if values := [sample[name] for sample in samples if np.isfinite(sample[name])]:
+        values = [sample[name] for sample in samples if np.isfinite(sample[name])]
+        if len(values) >= 0.975 * draws:
             low, high = np.quantile(values, [0.025, 0.975])
             intervals[name] = float(low), float(high)
     return intervals
