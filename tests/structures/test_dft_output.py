@@ -25,7 +25,7 @@ def saved(name, text):
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_whole_run_is_known_by_its_content(name):
-    text = WRITERS[name](STEPS).replace("\n", "\r\n")
+    text = WRITERS[name](STEPS).replace("\n", "\r\n").rstrip()
     Path("job.7.gz").write_bytes(gzip.compress(text.encode()))
     frames, said = read(".")
     assert_same(frames, STEPS)
@@ -101,6 +101,15 @@ def test_real_vasp_files_read_as_in_ase(name):
     assert frame.energy == pytest.approx(expected.calc.results["free_energy"], abs=1e-9)
     assert (frame.forces == expected.calc.results["forces"]).all()
     assert (frame.atoms.positions == expected.positions).all()
+
+
+def test_atom_counts_that_run_together():
+    large = STEPS[0].repeat((1, 1, 334))[:1002]
+    large.symbols = "Li2O1000"
+    large.positions %= 5
+    large.cell = STEPS[0].cell
+    text = outputs.outcar([large]).replace("=   2   1", "=   21000")
+    assert_same(read(saved("OUTCAR", text))[0], [large])
 
 
 def test_espressos_hybrid_energy_is_the_last():

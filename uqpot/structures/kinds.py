@@ -34,7 +34,7 @@ DFT_KINDS = ("vasprun", "outcar", "ml_ab", "espresso", "cp2k_xyz", "cp2k_log")
 
 def kind_of(path: Path) -> str | None:
     """None leaves it to ASE."""
-    start = head(path).replace(b"\r", b"")
+    start = re.sub(rb"\r\n?", b"\n", head(path))
     name = re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())
     named = next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
     # The comment line of an xyz file may quote any program.

@@ -8,7 +8,7 @@ import numpy as np
 from uqpot.structures.findings import Malformed
 
 # 1.0D-03, and 1.0-103, where a third digit has pushed out the letter.
-_HINT = re.compile(r"[\d.][dD][+-]?\d|\d[+-]\d{3}")
+_HINT = re.compile(r"[dD+-](?<=[\d.].)[+-]?\d")
 _FORTRAN = re.compile(
     r"(?<![\w.+-])([+-]?(?:\d+\.?\d*|\.\d+))[dD]([+-]?\d+)(?![\w.])"
     r"|(?<![\w.+-])([+-]?\d\.\d+)([+-]\d{3})(?![\w.])"

@@ -63,7 +63,7 @@ def _frames(path: Path) -> Iterator[tuple[str, list[str], list[str]]]:
                 raise Malformed(
                     "the file's last number seems cut short. If it is whole, end the line"
                 )
-            vectors = []
+            vectors: list[str] = []
             while _VECTOR.match(lines[-1]) and len(lines) > 1:  # Some writers count them as atoms.
                 vectors.insert(0, lines.pop())
             while (first := next(filled, None)) and _VECTOR.match(first):

@@ -36,7 +36,7 @@ def parse_comment(line: str) -> dict[str, Any]:
     if "Properties" in info:
         info["Properties"] = _properties(str(info["Properties"]))
     for key in ("stress", "virial"):
-        if np.shape(info.get(key)) == (9,):
+        if np.shape(info.get(key, ())) == (9,):
             info[key] = np.reshape(info[key], (3, 3), order="F")
         elif key in info and np.shape(info[key]) != (6,):
             raise Malformed(f"'{key}' must be 6 or 9 numbers, in quotes")

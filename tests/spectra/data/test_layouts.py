@@ -59,6 +59,11 @@ def test_an_index_beside_the_wavelengths(read, index, axis, place, turned):
     assert_right(read(rows, turned, layout=None if turned else "rows"))
 
 
+def test_the_column_of_wavelengths_may_come_last(read):
+    header, *rows = table(corner="Wavelength (nm)")
+    assert_right(read([*rows, header], turned=True))
+
+
 def test_wavelengths_repeated_for_each_spectrum(read):
     header, *rows = table(corner="Wavelength")
     assert_right(read([line for row in rows for line in (header, row)], turned=True))
@@ -95,7 +100,17 @@ def test_a_summary_of_the_spectra_is_left_out_and_named(read, name, summary, tur
 
 @pytest.mark.parametrize("turned", [False, True])
 @pytest.mark.parametrize(
-    ("place", "name"), [(0, "#REF!"), (5, "4l2.5"), (23, "45?.5"), (23, "Total"), (23, "")]
+    ("place", "name"),
+    [
+        (0, "#REF!"),
+        (0, ""),
+        (0, "NaN"),
+        (0, "about 400"),
+        (5, "4l2.5"),
+        (23, "45?.5"),
+        (23, "Total"),
+        (23, ""),
+    ],
 )
 def test_an_unreadable_channel_is_named(read, place, name, turned):
     names = [*WAVES[:place], name, *WAVES[place + 1 :]]

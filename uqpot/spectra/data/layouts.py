@@ -37,8 +37,11 @@ def parse(sheet: Sheet, layout: str | None, decimal: str | None) -> Table:
     if not full:
         raise InputError("It holds no table. Spectra need their wavelengths and their values")
     head = head[full[0] :]
-    if layout == "columns" or (layout is None and _in_columns(head)):
+    axis = None if layout == "rows" else _named_axis(head)
+    if layout == "columns" or (layout is None and (axis is not None or _in_columns(head))):
         lines = _transposed(chain(head, sheet.rows))
+        if axis is not None:
+            lines.sort(key=lambda line: line[0] != axis)
         start = find_header(lines[:HEAD])
         header = ["name" if AXIS.match(c) or INDEX.match(c) else c for c in lines[start]]
         return _by_rows(header, iter(lines[start + 1 :]), sheet.decimal, decimal)
@@ -48,6 +51,19 @@ def parse(sheet: Sheet, layout: str | None, decimal: str | None) -> Table:
 
 def _transposed(rows: Iterable[list[str]]) -> list[list[str]]:
     return [list(line) for line in zip_longest(*rows, fillvalue="") if any(line)]
+
+
+def _named_axis(head: list[list[str]]) -> str | None:
+    """The name of a column of wavelengths that stands anywhere among those of the samples."""
+    along = channels_of(head[0])
+    if len(along.cells) >= FEWEST and not along.may_be_samples:
+        return None
+    for k, name in enumerate(head[0]):
+        if AXIS.match(name) and k not in along.cells:
+            down = channels_of([row[k] for row in head[1:] if k < len(row)])
+            if down.is_ordered and not down.is_count:
+                return name
+    return None
 
 
 def _in_columns(head: list[list[str]]) -> bool:
@@ -88,11 +104,10 @@ def _warn_of_lost_channels(header: list[str], channels: Channels) -> None:
     for k, name in enumerate(header):
         if k in channels.cells:
             continue
-        unprefixed = name.lower().removeprefix(channels.affix)
         if first < k < last and (name or {k - 1, k + 1} <= channels.cells.keys()):
-            if {k - 1, k + 1} <= channels.cells.keys() or _SPOILED.fullmatch(unprefixed):
+            if {k - 1, k + 1} <= channels.cells.keys() or _is_spoiled(name, k, channels):
                 notes.append(f"'{name[:40]}' lies between channels, but is no number.")
-        elif _SPOILED.fullmatch(unprefixed) or (k > last and SUMMARY.fullmatch(name)):
+        elif _is_spoiled(name, k, channels) or (k > last and SUMMARY.fullmatch(name)):
             notes.append(f"'{name[:40]}' lies beside the channels, but is no wavelength.")
     for other in families(header)[1:]:
         if len(other.cells) >= (_MANY if other.affix else 1):
@@ -104,12 +119,29 @@ def _warn_of_lost_channels(header: list[str], channels: Channels) -> None:
         warnings.warn(f"{note} It is left out.", UqpotWarning, stacklevel=2)
 
 
+def _is_spoiled(name: str, place: int, channels: Channels) -> bool:
+    """Whether the name may once have been a wavelength."""
+    if _SPOILED.fullmatch(name.lower().removeprefix(channels.affix)):
+        return True
+    neighbours = [channels.cells[k] for k in (place - 1, place + 1) if k in channels.cells]
+    if not neighbours:
+        return False
+    is_near = len(lead := re.split("[.,]", neighbours[0])[0]) > 2 and any(
+        abs(int(digits) - int(lead)) <= 0.05 * int(lead)
+        for digits in re.findall(r"\d{3,6}", name)
+        if lead.isdecimal()
+    )
+    return is_near or name.lower() in ("nan", "n/a", "inf", "null")
+
+
 def _is_axis_again(row: list[str], channels: Channels) -> bool:
     """Exports repeat the wavelengths for each spectrum, or add pixel numbers or wavenumbers."""
-    name = next(filter(None, row), "")
-    if not (AXIS.match(name) or INDEX.match(name)):
+    name = next(filter(None, row[: next(iter(channels.cells))]), "")
+    if name and not (AXIS.match(name) or INDEX.match(name)):
         return False
     own = Channels({k: row[k] for k in channels.cells})
+    if not name:
+        return len(own.cells) >= _MANY and own.cells[max(own.cells)].isdecimal() and own.is_count
     if not own.is_ordered:
         return False
     if own.is_count or np.array_equal(own.values, channels.values):
@@ -162,10 +194,11 @@ def _by_rows(
 
     spectra = gathered(chunks())
     columns = pd.DataFrame(described, columns=[header[k] for k in others], dtype=object)
-    after = max(channels) + 1
-    is_unnamed = after in others and not header[after]
-    if is_unnamed and columns.iloc[:, others.index(after)].map(is_number).all():
-        message = "The values after the last channel have no wavelength. They are left out."
-        warnings.warn(message, UqpotWarning, stacklevel=2)
+    for k in {min(channels) - 1, max(channels) + 1}.intersection(others):
+        cells = columns.iloc[:, others.index(k)]
+        is_index = k < min(channels) and cells.str.isdecimal().all()
+        if not header[k] and not is_index and k > 0 and cells.map(is_number).all():
+            message = "The values beside the channels have no wavelength. They are left out."
+            warnings.warn(message, UqpotWarning, stacklevel=2)
     used = [k for k, name in enumerate(columns) if name or columns.iloc[:, k].any()]
     return Table(spectra, wavelengths, columns.iloc[:, used], decimal=mark)

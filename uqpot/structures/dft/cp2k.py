@@ -32,7 +32,7 @@ class _Block(NamedTuple):
 def read_cp2k_log(path: Path) -> Iterator[Finding]:
     """Only a single point's log holds its positions. Any other stands for its trajectory."""
     log = read_log(path)
-    if log.evaluations and not log.run_type.startswith(("ENERGY", "WAVEFUNCTION", "WFN")):
+    if log.evaluations and not log.is_single_point:
         trajectory = path.with_name(f"{log.project}-pos-1.xyz")
         if not trajectory.exists():
             raise Malformed(
@@ -100,7 +100,7 @@ def read_cp2k_xyz(path: Path) -> Iterator[Finding]:
 def _logs(folder: Path, project: str) -> list[Log]:
     files = (path for path in sorted(folder.iterdir()) if readable(path))
     logs = (read_log(path) for path in files if kind_of(path) == "cp2k_log")
-    return [log for log in logs if log.project in (project, "")]
+    return [log for log in logs if log.project in (project, "") and not log.is_single_point]
 
 
 def _blocks(path: Path) -> Iterator[_Block | None]:

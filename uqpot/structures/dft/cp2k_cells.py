@@ -26,6 +26,8 @@ class Cells:
         stated = re.search(r"^\s*PERIODIC\s+(\w+)", _cell_section(given), re.MULTILINE)
         self.pbc = logged[0].pbc if logged else periodicity(stated[1] if stated else "XYZ")
         self._by_step = _tabulated(file) if file.exists() else {}
+        if file.exists() and not self._by_step:
+            raise Malformed(f"{file.name} holds no cell in CP2K's layout of 12 columns")
         if self._by_step:
             every = np.concatenate(list(self._by_step.values()))
             self._constant = every[0] if len(every) > 1 and (every == every[0]).all() else None

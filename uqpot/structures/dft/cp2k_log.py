@@ -45,6 +45,10 @@ class Log:
     evaluations: list[Evaluation] = field(default_factory=list)
     open_fault: str | None = steps.CUT_SHORT  # of an evaluation that was begun and never finished
 
+    @property
+    def is_single_point(self) -> bool:
+        return self.run_type.startswith(("ENERGY", "WAVEFUNCTION", "WFN"))
+
 
 def periodicity(name: str) -> tuple[bool, ...]:
     return tuple(axis in name.upper() for axis in "XYZ")

@@ -63,6 +63,7 @@ def read_outcar(path: Path) -> Iterator[Finding]:
                     yield from _finish(run, loop, steps.following(lines, 3))
                     loop, finished = _Loop(), finished + 1
                 elif not (predicted and word.startswith(("in kB", "POSITION"))):
+                    predicted = predicted and not word.startswith("Iteration")
                     _take(word, line, lines, run, loop)
         except EOFError:
             pass  # The loop that it interrupts is still open.
@@ -75,7 +76,8 @@ def _take(word: str, line: str, lines: Iterator[str], run: _Run, loop: _Loop) ->
     if word == "POTCAR:":
         run.potentials += _ELEMENT.findall(line.partition(":")[2])[:1]
     elif word == "ions per type":  # Each potential is listed twice, the first time in order.
-        counts = [int(count) for count in value.split()]
+        # A count of four digits fills its column, and runs into the one before.
+        counts = [int(count) for count in re.findall(r"\d{1,4}(?=(?:\d{4})*\b)", value)]
         if len(run.potentials) < len(counts):
             raise Malformed("its POTCAR lines do not name every element")
         run.symbols = np.repeat(run.potentials[: len(counts)], counts).tolist()

@@ -1,5 +1,6 @@
 """What the readers of DFT output share: why a step is left out, and telling a repeated one."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -23,8 +24,17 @@ _SAME_LENGTH, _SAME_ENERGY = 2e-5, 1e-3
 
 
 def whole_lines(file: TextIO) -> Iterator[str]:
-    """A killed job's last line may end within a number."""
-    return (line for line in file if line.endswith("\n"))
+    """A killed job's last line may end within a number. One that is not ended counts if it has
+    as many words as the line before, and its last two numbers have as many decimals."""
+    before = ""
+    for line in file:
+        if not line.endswith("\n"):
+            decimals = [len(each) for each in re.findall(r"\.(\S+)", line)]
+            is_short = len(line.split()) < len(before.split())
+            if is_short or len(decimals) < 2 or decimals[-1] != decimals[-2]:
+                return
+        yield line
+        before = line
 
 
 def following(lines: Iterator[str], count: int) -> list[str]:
