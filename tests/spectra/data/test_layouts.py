@@ -84,8 +84,10 @@ def test_a_data_row_is_never_the_header(read, start):
 
 def test_an_unclear_layout_is_asked_for(read):
     rows = table(corner="", ids=range(1, 7))
-    with pytest.raises(InputError, match="--layout"):
-        read(rows, turned=True)
+    uneven = table([f"{400 + k**2}" for k in range(24)], "", range(6))
+    for each in (rows, uneven):
+        with pytest.raises(InputError, match="--layout"):
+            read(each, turned=True)
     assert_right(read(rows, turned=True, layout="columns"))
 
 

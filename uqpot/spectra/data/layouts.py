@@ -87,7 +87,7 @@ def _in_columns(head: list[list[str]]) -> bool:
             return False
         if INDEX.match(name) or (not down.is_count and (along.is_count or name.lower() in _BLANK)):
             return True
-    elif not along.is_count or down.is_count or not down.is_even:
+    elif not along.is_count or down.is_count:
         return bool(along.is_count and name.lower().startswith("pixel"))
     elif along.affix and min(along.cells) == 0:  # R calls every column V1, V2 and so on.
         return True

@@ -94,7 +94,7 @@ def read_cp2k_xyz(path: Path) -> Iterator[Finding]:
     if path.with_name(f"{project}-{replica}.stress").exists() and not any(
         each.stress is not None for each in logged.values()
     ):
-        yield Remark("CP2K's .stress file is not used, since in MD it includes the atoms' motion.")
+        yield Remark("CP2K's .stress file is not used. The main output's stress would be.")
 
 
 def _logs(folder: Path, project: str) -> list[Log]:

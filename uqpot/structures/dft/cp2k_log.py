@@ -23,6 +23,7 @@ _PRESSURES = {
     "atm": 1.01325 * units.bar,
 }
 _FORCES = {"a.u.": FORCE_UNIT, "hartree/bohr": FORCE_UNIT, "ev/angstrom": 1.0}
+_VERDICT = re.compile(r"SCF (?:run|loop) (converged|NOT converged|FAILED|after reaching)")
 _ENERGIES = {"a.u.": 1.0, "hartree": 1.0, "ev": 1 / units.Hartree}
 
 
@@ -66,7 +67,7 @@ def read_log(path: Path) -> Log:
                     structure = _coordinates(lines)
                 elif line.startswith("SCF WAVEFUNCTION OPTIMIZATION"):
                     log.open_fault = steps.CUT_SHORT
-                elif verdict := re.search(r"SCF (?:run|loop) (converged|NOT conv|FAILED)", line):
+                elif verdict := _VERDICT.search(line):
                     converged = verdict[1] == "converged"  # The outer loop has the last word.
                     log.open_fault = steps.CUT_SHORT if converged else steps.UNCONVERGED
                 elif line.startswith("ENERGY| Total FORCE_EVAL"):
