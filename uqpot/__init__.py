@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from uqpot.potentials.model import Model, load, pretrained
     from uqpot.potentials.recalibration import calibrate
     from uqpot.potentials.trainer import train
+    from uqpot.properties.propagate import propagate
 
 __all__ = [
     "Calculator",
@@ -33,6 +34,7 @@ __all__ = [
     "learn",
     "load",
     "pretrained",
+    "propagate",
     "run_lammps",
     "select",
     "train",
@@ -51,6 +53,7 @@ _HOMES = {
     "evaluate": "potentials.evaluation",
     "load": "potentials.model",
     "pretrained": "potentials.model",
+    "propagate": "properties.propagate",
     "select": "active.selection",
     "learn": "active.campaign",
     "run_lammps": "engines.lammps_driver",

@@ -47,6 +47,7 @@ class Parameters:
     networks_per_fit: tuple[int, ...] = ()  # of a learned descriptor; networks go fit by fit
     factors: tuple[dict[str, np.ndarray], ...] = ()  # what each fit was trained as, to go on from
     twin: bool = False  # whether force σ comes from the second network's difference from the first
+    landmarks: dict[str, np.ndarray] = field(default_factory=dict)  # of the training atoms
 
     @property
     def stress_scale(self) -> float:
@@ -117,6 +118,7 @@ def from_bytes(content: bytes) -> Parameters:
         per_fit,
         tuple(under(f"factors{fit}.") for fit in range(len(per_fit))),
         "twin" in arrays and bool(number("twin")),
+        landmarks=under("landmarks."),
     )
 
 
@@ -137,6 +139,7 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
     }
     for fit, factors in enumerate(parameters.factors):
         arrays |= {f"factors{fit}.{name}": values for name, values in factors.items()}
+    arrays |= {f"landmarks.{name}": values for name, values in parameters.landmarks.items()}
     if parameters.core is not None:
         arrays["core.closest"] = parameters.core
         arrays["core.atomic_numbers"] = [atomic_numbers[symbol] for symbol in descriptor.elements]

@@ -12,17 +12,21 @@ from uqpot.optimisers.checkpoints import version_of
 from uqpot.optimisers.course import Course, run_course
 from uqpot.optimisers.placement import placed_on
 from uqpot.potentials.calibration import Measured, calibrate_measured
+from uqpot.potentials.data.batched import sample_of
 from uqpot.potentials.data.dataset import Dataset, keeping_neighbours, read, screen, split
 from uqpot.potentials.fit.core import check_dimers, with_core
 from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.fit.plan import Batched, Plan, choose_plan
 from uqpot.potentials.fit.validation import cross_validated, finished, on_held_out
+from uqpot.potentials.landmarks import landmark_arrays
 from uqpot.potentials.limits import shortfall
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data
+
+_CLUSTERED_ATOMS = 20_000
 
 
 def train(
@@ -111,7 +115,12 @@ class Trainer:
 
     def freeze(self, parameters: Parameters, settings: Settings) -> Model:
         made_with = {"settings": settings.identity, "uqpot_version": metadata.version("uqpot")}
-        model = Model._of(replace(parameters, record=parameters.record | made_with))
+        frames = self.dataset.all if self.dataset.lent else self.dataset.frames
+        sample = sample_of(frames, _CLUSTERED_ATOMS)
+        marks = landmark_arrays(parameters.descriptor, sample, frames)
+        model = Model._of(
+            replace(parameters, record=parameters.record | made_with, landmarks=marks)
+        )
         check_dimers(model, self.plan.closest)
         return model
 

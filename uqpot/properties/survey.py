@@ -1,0 +1,115 @@
+"""A crystal's properties, each with σ and a verdict."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from ase import Atoms
+
+from uqpot.errors import InputError, unknown_name
+from uqpot.potentials.model import Model
+from uqpot.properties import defects, elastic, equation_of_state, lattice, phonons, surfaces
+from uqpot.properties.crystal import Crystal
+from uqpot.properties.propagate import Propagated, Propagator, frames_around
+from uqpot.properties.relaxation import NotRelaxed
+from uqpot.properties.task import Axes, Task
+
+GROUPS: dict[str, Callable[[Crystal], Iterator[Task]]] = {
+    "lattice": lattice.tasks,
+    "eos": equation_of_state.tasks,
+    "elastic": elastic.tasks,
+    "vacancies": defects.vacancies,
+    "interstitials": defects.interstitials,
+    "antisites": defects.antisites,
+    "surfaces": surfaces.tasks,
+    "phonons": phonons.tasks,
+}
+_WIDEST = 3  # trusted results whose structures are also offered for labelling
+
+
+class Curves(NamedTuple):
+    axes: Axes
+    value: np.ndarray  # (x, lines)
+    sigma: np.ndarray
+
+
+class Property(NamedTuple):
+    name: str
+    unit: str
+    value: float  # NaN if a relaxation failed
+    sigma: float
+    trusted: bool
+    group: str
+    note: str
+    frames: list[Atoms]  # one list for all the properties of a task
+    curves: Curves | None
+
+    def as_json(self) -> dict[str, Any]:
+        plain = {k: v for k, v in self._asdict().items() if k not in ("frames", "curves")}
+        plain |= {key: None for key in ("value", "sigma") if not np.isfinite(plain[key])}
+        if self.curves is not None:
+            axes, value, sigma = self.curves
+            plain["curves"] = axes._asdict() | {"value": value.tolist(), "sigma": sigma.tolist()}
+        return plain
+
+
+@dataclass(frozen=True)
+class Survey:
+    crystal: Crystal
+    properties: list[Property]
+
+    def to_label(self) -> list[Atoms]:
+        """The frames of untrusted results, and of those whose σ is the largest share of their
+        value. Each names its property, and none comes twice."""
+        widest = sorted(
+            (each for each in self.properties if each.trusted and each.value),
+            key=lambda each: -each.sigma / abs(each.value),
+        )
+        chosen = [each for each in self.properties if not each.trusted]
+        chosen += [*{id(each.frames): each for each in widest}.values()][:_WIDEST]
+        frames: dict[bytes, Atoms] = {}
+        for each in chosen:
+            for atoms in each.frames:
+                key = np.r_[atoms.numbers, atoms.positions.ravel(), atoms.cell.array.ravel()]
+                named = frames.setdefault(key.tobytes(), atoms.copy())
+                named.info = {"config_type": each.group, "property": each.name} | named.info
+        return list(frames.values())
+
+
+def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) -> Survey:
+    """``only`` names some of ``GROUPS``."""
+    for name in set(only or ()).difference(GROUPS):
+        raise unknown_name("group of properties", name, GROUPS)
+    propagator = Propagator(model)
+    model.descriptor._element_indices(structure.numbers)
+    try:
+        crystal = Crystal.relaxed_from(structure, propagator.calculator)
+    except NotRelaxed:
+        raise InputError(
+            "The model finds no relaxed cell near this structure. Check its lengths, which are in "
+            "Å, or train on frames like it."
+        ) from None
+    groups = [name for name in GROUPS if name in (only or GROUPS)]
+    tasks = ((name, task) for name in groups for task in GROUPS[name](crystal))
+    found = [each for name, task in tasks for each in _properties(propagator, name, task)]
+    if not found:
+        raise InputError(f"{crystal.title} has one element, so it has no antisites.")
+    return Survey(crystal, found)
+
+
+def _properties(propagator: Propagator, group: str, task: Task) -> Iterable[Property]:
+    count, curves, remark = len(task.quantities), None, ""
+    try:
+        found = propagator(task.function)
+    except NotRelaxed as failure:
+        unknown, remark = np.full(count, np.nan), "a relaxation did not converge"
+        found = Propagated(unknown, unknown, False, list(frames_around(failure.atoms)))
+    if task.axes is not None and not remark:
+        shape = len(task.axes.x), task.axes.lines
+        curves = Curves(task.axes, *(v[count:].reshape(shape) for v in (found.value, found.sigma)))
+    for k, (name, unit, note) in enumerate(task.quantities):
+        numbers, own = (float(found.value[k]), float(found.sigma[k])), None if k else curves
+        yield Property(
+            name, unit, *numbers, found.trusted, group, remark or note, found.frames, own
+        )

@@ -1,0 +1,32 @@
+"""What each kind of property hands over to be propagated."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ase.calculators.calculator import Calculator
+from numpy.typing import ArrayLike
+
+
+class Quantity(NamedTuple):
+    name: str
+    unit: str
+    note: str = ""
+
+
+class Axes(NamedTuple):
+    """Of a family of curves."""
+
+    x: list[float]
+    x_label: str
+    y_label: str
+    lines: int = 1
+    ticks: Sequence[tuple[float, str]] = ()
+
+
+class Task(NamedTuple):
+    """``function`` takes any ASE calculator. It gives a number for each of ``quantities``, and
+    then, if there are ``axes``, each line's height at each x in turn."""
+
+    quantities: Sequence[Quantity]
+    function: Callable[[Calculator], ArrayLike]
+    axes: Axes | None = None
