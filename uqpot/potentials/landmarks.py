@@ -18,7 +18,7 @@ from uqpot.errors import InputError
 from uqpot.structures.labels import Frame
 from uqpot.uq.whitening import z_scores
 
-REACH = 0.1  # Å: how far from a landmark an atom of a structure at rest may be
+REACH = 0.15  # Å: how far from a landmark an atom of a structure at rest may be
 _AXES, _CENTRES, _OUTPOSTS = 24, 192, 128  # for each element
 _COVERED = 0.5  # of its allowance: a training atom farther than this may become an outpost
 _RATTLE, _RATTLED_FRAMES = 0.02, 40

@@ -18,6 +18,8 @@ from uqpot.potentials.model_file import ElementParameters, Parameters
 from uqpot.uq.frozen import Readout
 from uqpot.uq.methods import METHODS
 
+_MOST_WIDENING = 2.0
+
 
 class Departed(Calculator):
     """Energies, forces and stress of ``member``. Its σ and novelty are those of ``model``."""
@@ -51,8 +53,15 @@ def departed_models(model: Model) -> list[Model]:
     return [Model._of(each) for each in _departures(model._parameters)]
 
 
+def _scale(parameters: Parameters) -> float:
+    """The geometric mean of the energy's and the stress's. The first alone is too small for
+    elastic constants, and the second too large for defects. Noisy stress labels have a bound."""
+    widening = np.sqrt(parameters.stress_scale / parameters.energy_scale)
+    return parameters.energy_scale * float(widening.clip(1, _MOST_WIDENING))
+
+
 def _departures(parameters: Parameters) -> Iterator[Parameters]:
-    weights, scale = np.array(parameters.network_weights), parameters.energy_scale
+    weights, scale = np.array(parameters.network_weights), _scale(parameters)
     count = len(weights)
     if count == 2:  # Their departures from their mean are equal and opposite, so one serves.
         yield _plain(parameters, weights + scale * np.array([-0.5, 0.5]))

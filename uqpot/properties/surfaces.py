@@ -21,7 +21,9 @@ def tasks(crystal: Crystal) -> Iterator[Task]:
     for plane in distinct_directions(crystal.rotations.transpose(0, 2, 1)):
         spacing = 1 / np.linalg.norm(plane @ crystal.atoms.cell.reciprocal())
         layers = int(np.ceil(_THICKNESS / spacing))
-        function = partial(_energy, crystal, plane, weakest_cut(crystal, plane), layers, Relaxation())
+        function = partial(
+            _energy, crystal, plane, weakest_cut(crystal, plane), layers, Relaxation()
+        )
         note = f"slab of {layers * spacing:.0f} Å"
         yield Task([Quantity(f"surface_{index_name(plane)}", "J/m²", note)], function)
 
