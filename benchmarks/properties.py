@@ -14,8 +14,7 @@ from common import WORK, table
 from materials import MATERIALS, labelled, training_frames
 
 import uqpot
-from uqpot.properties.crystal import Crystal
-from uqpot.properties.survey import GROUPS, Survey, survey
+from uqpot.properties.survey import GROUPS, survey
 from uqpot.uq.metrics import rms
 
 CHOSEN_ON = ("Cu", "Ni3Al", "Si")
@@ -46,20 +45,9 @@ def trained(name: str, data: str) -> tuple[uqpot.Model, list[Atoms]]:
     return uqpot.load(model), read(frames, ":")
 
 
-def truths(name: str, found: Survey) -> dict[str, float]:
-    """The labeller relaxes the same cells and sites, from their unrelaxed starts."""
-    labeller, crystal = MATERIALS[name].labeller(), Crystal(found.crystal.atoms)
-    return {
-        quantity.name: value
-        for group in {each.group for each in found.properties}
-        for task in GROUPS[group](crystal)
-        for quantity, value in zip(task.quantities, task.function(labeller), strict=False)
-    }
-
-
 def judged(name: str, data: str) -> Iterator[Row]:
     found = survey(trained(name, data)[0], MATERIALS[name].atoms)
-    truth = truths(name, found)
+    truth = found.values_by(MATERIALS[name].labeller())
     for each in found.properties:
         if each.name not in REPEATS:
             covered, error = each.group in COVERED[data], each.value - truth[each.name]
@@ -93,7 +81,7 @@ def mended(name: str) -> Iterator[list[object]]:
     before, labeller = survey(model, material.atoms, ["interstitials"]), material.labeller()
     added = [labelled(atoms, labeller) for atoms in before.to_label()]
     tuned = uqpot.train([*frames, *added], start=model, progress=False)
-    after, truth = survey(tuned, material.atoms, ["interstitials"]), truths(name, before)
+    after, truth = survey(tuned, material.atoms, ["interstitials"]), before.values_by(labeller)
     for pair in zip(before.properties, after.properties, strict=True):
         shown = (f"{p.value:.2f} ± {p.sigma:.2f}{'' if p.trusted else ', untrusted'}" for p in pair)
         yield [name, len(added), pair[0].name, truth[pair[0].name], *shown]

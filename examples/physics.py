@@ -1,53 +1,46 @@
-"""Copper's lattice and elastic constants and defect energies, beside the reference's.
+"""Quantities of your own with σ, beside the reference's. `uqpot properties` has the usual ones.
 
-Each is a function of energies, so evaluating it for every member gives its σ.
 Run make_model.py first.
 """
 
-import numpy as np
-from ase import Atoms, units
+from ase import units
 from ase.build import bulk, fcc111
+from ase.calculators.calculator import Calculator
 from ase.calculators.emt import EMT
+from ase.optimize import LBFGS
 
 import uqpot
 
-model = uqpot.load("cu.uqpot")
+LATTICE = 3.59
 
 
-def energies(atoms: Atoms) -> np.ndarray:
-    """EMT's energy, the model's, and then each member's."""
-    out = model.predict(atoms)
-    return np.array([EMT().get_potential_energy(atoms), out["energy"], *out["member_energies"]])
+def pressure_at_97_percent(calculator: Calculator) -> float:
+    """GPa, with the volume at 97%."""
+    atoms = bulk("Cu", a=LATTICE * 0.97 ** (1 / 3))
+    return -calculator.get_stress(atoms)[:3].mean() / units.GPa
 
 
-def show(name: str, values: np.ndarray) -> None:
-    sigma = np.sqrt(np.mean((values[2:] - values[1]) ** 2))
-    print(f"{name:28}{values[1]:9.4g} ± {sigma:<9.2g} EMT {values[0]:.4g}")
+def divacancy(calculator: Calculator) -> float:
+    """eV, relaxed."""
+    atoms = bulk("Cu", a=LATTICE, cubic=True).repeat(3)
+    per_atom = calculator.get_potential_energy(atoms) / len(atoms)
+    del atoms[:2]
+    atoms.calc = calculator
+    LBFGS(atoms, logfile=None).run(fmax=1e-3)
+    return atoms.get_potential_energy() - len(atoms) * per_atom
 
 
-constants = np.linspace(3.56, 3.62, 7)
-curve = np.polyfit(constants, [energies(bulk("Cu", a=a)) for a in constants], 2)
-lattice = -curve[1] / (2 * curve[0])
-show("Lattice constant, Å", lattice)
-crystal = bulk("Cu", a=lattice[1], cubic=True).repeat(3)
-per_atom = energies(crystal) / len(crystal)
+def cleavage(calculator: Calculator) -> float:
+    """J/m², along (111)."""
+    slab = fcc111("Cu", (1, 1, 9), a=LATTICE, vacuum=8)
+    crystal = 9 * calculator.get_potential_energy(bulk("Cu", a=LATTICE))
+    work = calculator.get_potential_energy(slab) - crystal
+    return work / slab.cell.area(2) / (units.J / units.m**2)
 
 
-def stiffness(strain: list[list[float]], step: float = 0.01) -> np.ndarray:
-    """The second derivative of the energy density along a strain, in GPa."""
-    total = -2 * energies(crystal)
-    for sign in (1, -1):
-        atoms = crystal.copy()
-        atoms.set_cell(crystal.cell @ (np.eye(3) + sign * step * np.array(strain)), True)
-        total += energies(atoms)
-    return total / step**2 / crystal.get_volume() / units.GPa
-
-
-c11 = stiffness([[1, 0, 0], [0, 0, 0], [0, 0, 0]])
-show("C11, GPa", c11)
-show("C12, GPa", stiffness([[1, 0, 0], [0, 1, 0], [0, 0, 0]]) / 2 - c11)
-show("C44, GPa", stiffness([[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]]))
-show("Unrelaxed vacancy, eV", energies(crystal[1:]) - (len(crystal) - 1) * per_atom)
-slab = fcc111("Cu", (1, 1, 9), a=lattice[1], vacuum=8)
-excess = (energies(slab) - len(slab) * per_atom) / (2 * slab.cell.area(2))
-show("Unrelaxed (111), J/m²", excess / (units.J / units.m**2))
+for function in (pressure_at_97_percent, divacancy, cleavage):
+    found = uqpot.propagate("cu.uqpot", function)
+    print(
+        f"{function.__name__:24}{found.value:7.4g} ± {found.sigma:<9.2g} "
+        f"EMT {function(EMT()):<8.4g}{'trusted' if found.trusted else 'not trusted'}"
+    )

@@ -13,7 +13,7 @@ env/bin/pip install --quiet "$1"
 env/bin/uqpot demo out
 test -s out/sigma.png
 env/bin/python -c 'import uqpot; uqpot.pretrained("Si").save("si.uqpot")'
-env/bin/uqpot evaluate out/cu.uqpot out/train.extxyz --bootstrap 0 --report report.html
+env/bin/uqpot evaluate out/alloy.uqpot out/train.extxyz --bootstrap 0 --report report.html
 
 # A missing extra is a message that names it.
 status=0

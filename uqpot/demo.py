@@ -1,7 +1,8 @@
-"""The whole workflow on copper, with ASE's EMT potential standing in for DFT."""
+"""The whole workflow on the alloy Cu₃Au, with ASE's EMT potential standing in for DFT."""
 
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,75 +22,74 @@ from uqpot.errors import InputError
 from uqpot.files import replacing
 from uqpot.potentials.model import Model
 from uqpot.potentials.trainer import train
+from uqpot.properties.survey import survey
+from uqpot.report.properties import print_properties, write_properties_report
 from uqpot.report.tables import print_validation
 from uqpot.structures.writers import annotated, write_frames
 
-_LATTICE = 3.6
+_LATTICE = 3.71
 _TIMESTEP = 0.004  # ps
-# In eV/Å. EMT is fitted so closely that the suggested limit would stop at harmless errors.
-_TOLERANCE = 0.3
-_HEATING_STEPS, _COLD, _HOT = 15000, 300, 3000
+_HEATING_STEPS, _COLD, _WARM, _HOT = 10_000, 300, 600, 6000
+_DUMP_EVERY = 50
+_PROPERTIES = ("lattice", "elastic", "vacancies", "surfaces", "phonons")
 _HEATING = """\
 units        metal
 read_data    crystal.data
 {pair}
-velocity     all create {cold} 1 loop geom
+velocity     all create {cold} {seed} loop geom
 timestep     {timestep}
 fix          move all nve
-fix          heat all langevin {cold} {hot} 0.2 1 zero yes
+fix          heat all langevin {cold} {hot} 0.2 {seed} zero yes
 
 compute      sigma all uqpot/atom force_sigma
 compute      worst all reduce max c_sigma
 variable     worst equal c_worst
 fix          stop all halt 10 v_worst > {stop:.4g} error continue
 
-dump         frames all custom 50 heating.dump id element x y z
-dump_modify  frames element Cu sort id format float %.10g
+dump         frames all custom {every} heating.dump id element x y z
+dump_modify  frames element {elements} sort id format float %.10g
 thermo_style custom step temp pe c_worst
 thermo       200
 run          {steps}
-write_dump   all custom last.dump id element x y z modify element Cu sort id format float %.10g
+write_dump   all custom last.dump id element x y z &
+             modify element {elements} sort id format float %.10g
 print        "$(step) $(temp) $(v_worst)" file outcome.txt
 """
 
 
-def run_demo(folder: Path) -> None:
+def run_demo(folder: Path, seed: int = 0) -> None:
     build_plugin(wheel_host())
     folder.mkdir(parents=True, exist_ok=True)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
 
-    print("1. Labelling copper crystals up to 600 K with EMT, and training on them.", flush=True)
-    frames = _reference_frames(rng)
+    print(f"1. Labelling Cu3Au crystals up to {_WARM} K with EMT, and training.", flush=True)
+    frames = list(_reference_frames(rng))
     with replacing(folder / "train.extxyz") as path:
         write(path, frames)
-    model = train(frames)
-    model.save(folder / "cu.uqpot")
+    model = train(frames, seed=seed)
+    model.save(folder / "alloy.uqpot")
     print_validation(model)
 
-    crystal = bulk("Cu", a=_LATTICE, cubic=True).repeat(4)
-    stop = max(model.thresholds(len(crystal)).stop, _TOLERANCE)
+    crystal = _cell().repeat(4)
+    stop = model.thresholds(len(crystal)).stop
     print(f"\n2. Running {len(crystal)} atoms at {_COLD} K in ASE, under a guard.", flush=True)
     largest = _cold_run(crystal.copy(), model, rng)
-    print(f"   It ran to the end. The largest σ was {largest:.3g} eV/Å; the limit is {stop:.3g}.")
+    print(f"   It ran to the end. The largest σ was {largest:.2g} eV/Å; the limit is {stop:.2g}.")
 
     print(f"\n3. Heating it toward {_HOT} K in LAMMPS.", flush=True)
-    step, temperature = _heat(crystal, model, stop, folder)
-    history = [*read(folder / "heating.dump", ":"), read(folder / "last.dump")]
-    results = [model.predict(atoms) for atoms in history]
-    errors = [
-        np.linalg.norm(out["forces"] - EMT().get_forces(atoms), axis=1)
-        for atoms, out in zip(history, results, strict=True)
-    ]
-    sigmas = [out["force_sigma"] for out in results]
-    atom = int(sigmas[-1].argmax())
-    print(
-        f"   Stopped at step {step}, at {temperature:.0f} K: atom {atom} has σ "
-        f"{sigmas[-1][atom]:.3g} eV/Å. The largest true force error is {errors[-1].max():.3g}."
-    )
-    write_frames(folder / "stopped.extxyz", [annotated(history[-1], results[-1])])
-    times = np.append(np.arange(len(history) - 1) * 50, step) * _TIMESTEP
-    _plot(times, np.array(sigmas), np.array(errors), stop, folder / "sigma.png")
-    print(f"\nIn {folder}: the model cu.uqpot, the frame stopped.extxyz, and the plot sigma.png.")
+    _check_heating(model, stop, *_heat(crystal, model, stop, folder, seed), folder)
+
+    print("\n4. Computing its properties, beside the truth from EMT.", flush=True)
+    found = survey(model, _cell(), _PROPERTIES)
+    print_properties("alloy.uqpot", found, found.values_by(EMT()))
+    write_properties_report(folder / "properties.html", "alloy.uqpot", found)
+    print(f"\nIn {folder}: alloy.uqpot, stopped.extxyz, sigma.png and properties.html.")
+
+
+def _cell() -> Atoms:
+    atoms = bulk("Cu", a=_LATTICE, cubic=True)
+    atoms.symbols[0] = "Au"
+    return atoms
 
 
 def _warm(atoms: Atoms, temperature: float, rng: np.random.Generator) -> None:
@@ -99,38 +99,46 @@ def _warm(atoms: Atoms, temperature: float, rng: np.random.Generator) -> None:
     atoms.set_momenta(momenta - momenta.mean(axis=0))
 
 
-def _reference_frames(rng: np.random.Generator) -> list[Atoms]:
-    frames = []
-    for temperature in np.linspace(100, 600, 12):
-        atoms = bulk("Cu", a=_LATTICE * rng.uniform(0.99, 1.01), cubic=True).repeat(3)
+def _reference_frames(rng: np.random.Generator) -> Iterator[Atoms]:
+    for temperature in np.linspace(50, _WARM, 26):
+        atoms, strain = _cell().repeat(2), rng.uniform(-0.01, 0.01, (3, 3))
+        atoms.set_cell(atoms.cell @ (np.eye(3) + strain + strain.T), scale_atoms=True)
         atoms.calc = EMT()
         _warm(atoms, temperature, rng)
         dynamics = VelocityVerlet(atoms, 8 * units.fs)
-        for _ in range(9):
-            dynamics.run(11)
+        for _ in range(4):
+            dynamics.run(9)
             frame = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
-            labels = {"energy": atoms.get_potential_energy(), "forces": atoms.get_forces()}
+            labels = {k: atoms.calc.get_property(k, atoms) for k in ("energy", "forces", "stress")}
             frame.calc = SinglePointCalculator(frame, **labels)
-            frames.append(frame)
-    return frames
+            yield frame
 
 
 def _cold_run(atoms: Atoms, model: Model, rng: np.random.Generator) -> float:
     atoms.calc = Calculator(model)
     _warm(atoms, _COLD, rng)
     dynamics, guard = VelocityVerlet(atoms, 1000 * _TIMESTEP * units.fs), Guard(atoms)
-    dynamics.attach(guard, interval=10)
-    dynamics.run(2000)
+    guard.watch(dynamics, interval=10)
+    dynamics.run(1000)
     return max(sigma for _, sigma, _ in guard.history)
 
 
-def _heat(crystal: Atoms, model: Model, stop: float, folder: Path) -> tuple[int, float]:
-    write(folder / "crystal.data", crystal, format="lammps-data")
-    pair = "\n".join(
-        [f"mass         1 {crystal.get_masses()[0]}", *pair_lines("cu.uqpot", model.elements)]
+def _heat(crystal: Atoms, model: Model, stop: float, folder: Path, seed: int) -> tuple[int, float]:
+    write(folder / "crystal.data", crystal, format="lammps-data", specorder=model.elements)
+    masses = enumerate(Atoms(model.elements).get_masses(), 1)
+    lines = [f"mass         {k} {mass}" for k, mass in masses]
+    script = _HEATING.format(
+        pair="\n".join([*lines, *pair_lines("alloy.uqpot", model.elements)]),
+        elements=" ".join(model.elements),
+        cold=_COLD,
+        hot=_HOT,
+        seed=seed + 1,
+        timestep=_TIMESTEP,
+        steps=_HEATING_STEPS,
+        every=_DUMP_EVERY,
+        stop=stop,
     )
-    values = {"cold": _COLD, "hot": _HOT, "timestep": _TIMESTEP, "steps": _HEATING_STEPS}
-    (folder / "in.heating").write_text(_HEATING.format(pair=pair, stop=stop, **values))
+    (folder / "in.heating").write_text(script)
     lmp = [sys.executable, "-c", "from lammps.executable import lmp; lmp()", "-in", "in.heating"]
     done = subprocess.run(lmp, cwd=folder, capture_output=True, text=True)
     if done.returncode != 0:
@@ -141,18 +149,35 @@ def _heat(crystal: Atoms, model: Model, stop: float, folder: Path) -> tuple[int,
     return int(step), temperature
 
 
+def _check_heating(model: Model, stop: float, step: int, temperature: float, folder: Path) -> None:
+    """Compares σ with the true error along the run."""
+    history, emt = [*read(folder / "heating.dump", "1:"), read(folder / "last.dump")], EMT()
+    results = model.predict_many(history, ["forces", "force_sigma", "novelty"])
+    sigmas = np.array([out["force_sigma"] for out in results])
+    misses = [out["forces"] - emt.get_forces(at) for at, out in zip(history, results, strict=True)]
+    errors = np.linalg.norm(misses, axis=2)
+    print(
+        f"   Stopped at step {step}, at {temperature:.0f} K: atom {sigmas[-1].argmax()} has σ "
+        f"{sigmas[-1].max():.2g} eV/Å.\n   The largest true force error has grown from "
+        f"{errors[0].max():.2g} to {errors[-1].max():.2g} eV/Å."
+    )
+    write_frames(folder / "stopped.extxyz", [annotated(history[-1], results[-1])])
+    times = np.append(np.arange(1, len(history)) * _DUMP_EVERY, step) * _TIMESTEP
+    _plot(times, sigmas, errors, stop, folder / "sigma.png")
+
+
 def _plot(
     times: np.ndarray, sigmas: np.ndarray, errors: np.ndarray, stop: float, path: Path
 ) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for values, name, colour in ((sigmas, "σ", "#0072b2"), (errors, "true error", "#d55e00")):
-        axes.plot(times[1:], values[1:].max(axis=1), color=colour, label=f"{name}, worst atom")
-        typical = np.sqrt(np.mean(values[1:] ** 2, axis=1))
-        axes.plot(times[1:], typical, color=colour, linestyle="--", label=f"{name}, RMS")
-    axes.axhline(stop, color="black", linewidth=0.8, label="stop threshold")
+        axes.plot(times, values.max(axis=1), color=colour, label=f"{name}, worst atom")
+        typical = np.sqrt(np.mean(values**2, axis=1))
+        axes.plot(times, typical, color=colour, linestyle="--", label=f"{name}, RMS")
+    axes.axhline(stop, color="black", linewidth=0.8, label="stop limit")
     axes.set(xlabel="Time (ps)", ylabel="Force (eV/Å)", yscale="log")
-    axes.set_title("Copper trained up to 600 K, and heated until σ stops the run")
+    axes.set_title(f"Cu₃Au trained up to {_WARM} K, and heated until σ stops the run")
     axes.legend(frameon=False, loc="lower right", ncols=3, fontsize="small")
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=110)

@@ -48,7 +48,7 @@ def test_the_campaign_adds_labels(run):
 
 def test_the_physics_is_the_references(run):
     rows = re.findall(r"(\S+) ± (\S+) +EMT (\S+)", run(sys.executable, "physics.py"))
-    assert len(rows) == 6
+    assert len(rows) == 3
     for value, sigma, expected in rows:
         assert float(value) == pytest.approx(float(expected), rel=0.05)
         assert 0 < float(sigma) < 0.1 * float(value)

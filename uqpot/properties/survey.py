@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import Calculator
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model import Model
@@ -58,6 +59,16 @@ class Property(NamedTuple):
 class Survey:
     crystal: Crystal
     properties: list[Property]
+
+    def values_by(self, calculator: Calculator) -> dict[str, float]:
+        """The same properties by a reference, which relaxes every start for itself."""
+        crystal = Crystal(self.crystal.atoms)
+        return {
+            quantity.name: float(value)
+            for group in dict.fromkeys(each.group for each in self.properties)
+            for task in GROUPS[group](crystal)
+            for quantity, value in zip(task.quantities, task.function(calculator), strict=False)
+        }
 
     def to_label(self) -> list[Atoms]:
         """The frames of untrusted results, and of those whose σ is the largest share of their

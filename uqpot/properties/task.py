@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ase.calculators.calculator import Calculator
-from numpy.typing import ArrayLike
 
 
 class Quantity(NamedTuple):
@@ -28,5 +27,5 @@ class Task(NamedTuple):
     then, if there are ``axes``, each line's height at each x in turn."""
 
     quantities: Sequence[Quantity]
-    function: Callable[[Calculator], ArrayLike]
+    function: Callable[[Calculator], Sequence[float]]
     axes: Axes | None = None

@@ -2,13 +2,13 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from matplotlib.figure import Figure
 from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from uqpot.files import PathLike
@@ -19,8 +19,8 @@ from uqpot.report.tables import printable
 
 _HEADER = ("Property", "Value", "σ", "Unit", "Trusted", "Note")
 _UNTRUSTED = (
-    "An untrusted result rests on atoms unlike the training data, so its σ may be far too small. "
-    "--to-label writes the structures to label."
+    "An untrusted result rests on atoms unlike the training data, so its σ may be far too small.\n"
+    "`uqpot properties --to-label` writes the structures to label."
 )
 _CURVES = {"eos": "The equation of state", "phonons": "Phonon bands"}
 _BARS = {
@@ -30,16 +30,17 @@ _BARS = {
 }
 
 
-def print_properties(model_name: str, found: Survey) -> None:
-    columns = (
-        Column(
-            title, justify="right" if title in ("Value", "σ") else "left", no_wrap=title != "Note"
-        )
-        for title in _HEADER
-    )
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+def print_properties(
+    model_name: str, found: Survey, truth: Mapping[str, float] | None = None
+) -> None:
+    """The ``truth`` takes the place of the notes."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for title in _HEADER if truth is None else (*_HEADER[:-1], "Truth"):
+        numeric = title in ("Value", "σ", "Truth")
+        table.add_column(title, justify="right" if numeric else "left", no_wrap=title != "Note")
     for each in found.properties:
-        table.add_row(*map(Text, _cells(each)))
+        note = each.note if truth is None else _rounded(truth[each.name], each.sigma)
+        table.add_row(*map(Text, _cells(each._replace(note=note))))
     print(f"\n{found.crystal.title}, by {printable(model_name)}\n")
     Console(width=None if sys.stdout.isatty() else 200).print(table)
     if not all(each.trusted for each in found.properties):
@@ -59,12 +60,15 @@ def write_properties_report(path: PathLike, model_name: str, found: Survey) -> N
 
 
 def _cells(each: Property) -> list[str]:
-    """σ has two significant digits, and the value as many decimals."""
-    numbers = ["–", "–"]
-    if math.isfinite(each.sigma):
-        digits = min(max(1 - math.floor(math.log10(each.sigma or 1e-9)), 0), 6)
-        numbers = [f"{number:.{digits}f}" for number in (each.value, each.sigma)]
+    numbers = (_rounded(number, each.sigma) for number in (each.value, each.sigma))
     return [each.name, *numbers, each.unit, "yes" if each.trusted else "NO", each.note]
+
+
+def _rounded(number: float, sigma: float) -> str:
+    """To the decimal of σ's second digit."""
+    if not math.isfinite(sigma):
+        return "–"
+    return f"{number:.{min(max(1 - math.floor(math.log10(sigma or 1e-9)), 0), 6)}f}"
 
 
 def _pictures(properties: Sequence[Property]) -> Iterator[Picture]:

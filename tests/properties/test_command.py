@@ -1,0 +1,93 @@
+"""`uqpot properties`, mostly on the shipped silicon."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import bulk
+from ase.io import read, write
+
+import uqpot
+from uqpot.properties import relaxation
+
+MODEL = "<b>si.uqpot"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    uqpot.pretrained("Si").save(MODEL)
+    write("si.cif", bulk("Si"))
+
+
+def test_the_shipped_silicon_is_trusted_where_its_data_reaches(cli):
+    words = "--json", "--report", "si.html", "--to-label", "next.extxyz"
+    status, out, _ = cli("properties", MODEL, "si.cif", *words)
+    assert status == 0
+    found = {each["name"]: each for each in json.loads(out)}
+    # The values of the DFT that labelled its data, by Zuo et al.
+    for name, expected in {"a": 5.469, "C11": 156, "C12": 65, "C44": 76}.items():
+        assert found[name]["trusted"]
+        assert abs(found[name]["value"] - expected) < 2.5 * found[name]["sigma"] < 0.5 * expected
+    assert (found["a"]["unit"], found["C44"]["unit"]) == ("Å", "GPa")
+    assert found["vacancy_Si"]["trusted"]
+    for site in "tetrahedral", "hexagonal", "split_110":
+        assert not found[f"interstitial_Si_{site}"]["trusted"]
+
+    bands = found["phonon_highest"]["curves"]
+    assert np.shape(bands["value"]) == np.shape(bands["sigma"]) == (len(bands["x"]), 6)
+    assert np.max(bands["value"]) == found["phonon_highest"]["value"]
+    assert np.abs(bands["value"][0][:3]).max() < 0.05 < np.max(bands["sigma"])
+
+    page = Path("si.html").read_text()
+    assert page.count("<img") == 5 and "&lt;b&gt;si" in page and "<b>" not in page
+    frames = read("next.extxyz", ":")
+    named = {frame.info["property"] for frame in frames}
+    assert {name for name, each in found.items() if not each["trusted"]} <= named
+    assert "bulk_modulus_slope" in named  # the widest
+    assert all(frame.calc is None for frame in frames)
+
+
+def test_the_table_holds_only_what_is_asked(cli):
+    status, out, _ = cli("properties", MODEL, "si.cif", "--only", "elastic,lattice")
+    rows = [line.split()[0] for line in out.splitlines() if " yes" in line]
+    assert status == 0 and rows == ["a", "b", "c", "volume", "energy", "C11", "C12", "C44"]
+
+
+def test_a_relaxation_that_fails_gives_no_number(cli, monkeypatch):
+    write("si.cif", bulk("Si", a=5.468))
+    monkeypatch.setattr(relaxation, "_STEPS", 10)
+    original = relaxation.Relaxation._relaxed
+
+    def impossible(self, start, calculator):
+        self._fmax = self._fmax if self._cell == "all" else 0.0
+        return original(self, start, calculator)
+
+    monkeypatch.setattr(relaxation.Relaxation, "_relaxed", impossible)
+    words = "properties", MODEL, "si.cif", "--only", "vacancies"
+    (found,) = json.loads(cli(*words, "--json", "--to-label", "next.extxyz")[1])
+    assert (found["value"], found["sigma"], found["trusted"]) == (None, None, False)
+    assert len(read("next.extxyz")) == 63
+    assert "did not converge" in cli(*words, "--report", "si.html")[1]
+
+
+@pytest.mark.parametrize(
+    ("atoms", "words", "cause"),
+    [
+        (bulk("Si"), ["--only", "elastik"], "Did you mean 'elastic'"),
+        (bulk("Si"), ["--only", "antisites"], "no antisites"),
+        (bulk("Si"), ["--to-label", "next.cif"], "must end in .extxyz"),
+        (bulk("Si"), ["--to-label", "given.extxyz"], "given.extxyz"),
+        (bulk("Si"), ["--to-label", "a.xyz", "--report", "a.xyz"], "same file"),
+        (bulk("Ge"), [], "Ge, an element that the model does not know"),
+        (Atoms("Si2", [(0, 0, 0), (0, 0, 2.3)]), [], "need a crystal"),
+        (bulk("Si") + Atoms("Si"), [], "overlap"),
+        ([bulk("Si")] * 2, [], "several structures"),
+    ],
+)
+def test_mistakes_are_named(cli, atoms, words, cause):
+    write("given.extxyz", atoms)
+    status, _, err = cli("properties", MODEL, "given.extxyz", *words)
+    assert status == 2 and cause in err

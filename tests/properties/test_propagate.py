@@ -1,0 +1,162 @@
+"""σ against the engine's own, and which structures decide the verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from ase import units
+from ase.build import bulk
+from ase.calculators.mixing import SumCalculator
+from ase.md.verlet import VelocityVerlet
+from ase.optimize import BFGS, FIRE
+from numpy.testing import assert_allclose
+from support.structures import alloy
+
+import uqpot
+
+SILICON = uqpot.pretrained("Si")
+A, B = alloy(200), alloy(201)
+
+
+def diamond(a=5.468):
+    return bulk("Si", a=a, cubic=True).repeat(2)
+
+
+def energy_of(atoms):
+    return lambda calculator: calculator.get_potential_energy(atoms)
+
+
+def rebuilt(model, **changes):
+    return uqpot.Model._of(replace(model._parameters, **changes))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"method": name} for name in ("twin", "laplace", "ensemble", "dropout", "bnn")]
+    + [{"method": "ensemble", "prediction": "best"}, {"head": "mixture", "posterior": "ensemble"}],
+    ids=lambda options: " ".join(options.values()),
+)
+def test_a_linear_function_has_the_members_spread(trained, options):
+    model = trained(**options)
+    parameters = model._parameters
+    calibration = parameters.record["calibration"] | {"stress_scale": None}
+    model = rebuilt(model, record=parameters.record | {"calibration": calibration})
+
+    def linear(calculator):
+        first, second = (calculator.get_potential_energy(each) for each in (A, B))
+        return [first, first - second, *calculator.get_stress(A)]
+
+    found, a, b = uqpot.propagate(model, linear), model.predict(A), model.predict(B)
+    difference = a["member_energies"] - b["member_energies"] - (a["energy"] - b["energy"])
+    assert_allclose(found.value, [a["energy"], a["energy"] - b["energy"], *a["stress"]], 1e-10)
+    expected = [a["energy_sigma_epistemic"], np.sqrt(np.mean(difference**2)), *a["stress_sigma"]]
+    assert_allclose(found.sigma, expected, 1e-6)
+
+
+@pytest.mark.parametrize(("stress", "widening"), [(0.5, 1), (2.25, 1.5), (100, 2)])
+def test_a_larger_scale_of_stress_widens_sigma_within_bounds(stress, widening):
+    parameters, atoms = SILICON._parameters, diamond()
+    noted = parameters.record["calibration"] | {"stress_scale": stress * parameters.energy_scale}
+    model = rebuilt(SILICON, record=parameters.record | {"calibration": noted})
+    found = uqpot.propagate(model, energy_of(atoms))
+    assert isinstance(found.value, float) and isinstance(found.sigma, float)
+    assert found.sigma == pytest.approx(widening * model.predict(atoms)["energy_sigma_epistemic"])
+
+
+def test_a_relaxed_length_has_the_sigma_of_perturbation_theory():
+    from scipy.optimize import brentq
+
+    def lattice(calculator):
+        return brentq(lambda a: calculator.get_stress(bulk("Si", a=a))[0], 5.4, 5.55, xtol=1e-12)
+
+    found = uqpot.propagate(SILICON, lattice)
+    low, at, high = (SILICON.predict(bulk("Si", a=found.value + k * 1e-3)) for k in (-1, 0, 1))
+    slope = (high["stress"][0] - low["stress"][0]) / 2e-3
+    assert found.trusted
+    assert found.sigma == pytest.approx(at["stress_sigma"][0] / slope, rel=0.1)
+
+
+def crowded():
+    atoms = diamond()
+    atoms.positions[0] += 0.25 * atoms.get_distance(0, 1, vector=True)
+    return atoms
+
+
+@pytest.mark.parametrize("optimiser", [BFGS, FIRE])
+def test_only_the_end_of_a_relaxation_counts_unless_its_start_is_read(optimiser):
+    def relaxed(calculator, reads_start=False):
+        atoms = crowded()
+        atoms.calc = calculator
+        start = atoms.get_potential_energy() if reads_start else 0.0
+        optimiser(atoms, logfile=None).run(0.01)
+        return atoms.get_potential_energy() - start
+
+    assert uqpot.propagate(SILICON, relaxed).trusted
+    found = uqpot.propagate(SILICON, lambda calculator: relaxed(calculator, reads_start=True))
+    assert not found.trusted
+    assert_allclose(found.frames[0].positions, crowded().positions)
+
+
+def test_the_end_of_a_relaxation_counts_when_only_its_geometry_is_read():
+    def bond(calculator):
+        atoms = diamond()
+        atoms.append("Si")
+        atoms.positions[-1], atoms.calc = 5.468 / 2, calculator
+        BFGS(atoms, logfile=None).run(0.05)
+        return atoms.get_distances(-1, range(64), mic=True).min()
+
+    found = uqpot.propagate(SILICON, bond)
+    assert not found.trusted and {len(frame) for frame in found.frames} == {65}
+    assert all(frame.calc is None for frame in found.frames)
+
+
+def test_every_point_of_a_scan_counts_though_it_ends_at_rest():
+    def scan(calculator, first):
+        atoms, energies = bulk("Si"), []
+        atoms.calc = SumCalculator([calculator])
+        for a in np.linspace(first, 5.468, 5):
+            atoms.set_cell(bulk("Si", a=a).cell, scale_atoms=True)
+            energies.append(atoms.get_potential_energy())
+        return energies
+
+    assert uqpot.propagate(SILICON, lambda calculator: scan(calculator, 5.4)).trusted
+    assert not uqpot.propagate(SILICON, lambda calculator: scan(calculator, 4.6)).trusted
+
+
+def test_guarded_dynamics_like_the_data_is_trusted():
+    def mean_energy(calculator):
+        atoms = diamond()
+        atoms.rattle(0.08, seed=1)
+        atoms.calc = calculator
+        dynamics = VelocityVerlet(atoms, 2 * units.fs)
+        dynamics.attach(uqpot.Guard(atoms), interval=10)
+        return np.mean([atoms.get_potential_energy() for _ in dynamics.irun(20)])
+
+    found = uqpot.propagate(SILICON, mean_energy)
+    assert found.trusted and found.sigma > 0 and found.frames
+
+
+def test_without_landmarks_the_verdict_rests_on_novelty():
+    model = rebuilt(SILICON, landmarks={})
+    assert uqpot.propagate(model, energy_of(diamond())).trusted
+    assert not uqpot.propagate(model, energy_of(bulk("Si", "fcc", a=3.9))).trusted
+
+
+def test_a_result_that_is_not_finite_is_not_trusted():
+    function = energy_of(diamond())
+    assert not uqpot.propagate(SILICON, lambda calculator: function(calculator) * np.nan).trusted
+
+
+def test_faults_are_named(trained):
+    function, counts = energy_of(diamond()), iter(range(1, 99))
+    damaged = SILICON._parameters.landmarks | {"Si.points": np.ones((3, 2))}
+    for model, given, cause in (
+        (trained(method="mve"), function, "mve, has no members.*twin"),
+        (rebuilt(SILICON, landmarks=damaged), function, "landmarks for Si are damaged"),
+        (SILICON, 3.0, "needs a function"),
+        (SILICON, lambda _: 3.0, "never used the calculator"),
+        (SILICON, lambda calculator: {"e": function(calculator)}, "real number or an array"),
+        (SILICON, lambda calculator: [function(calculator)] * next(counts), "one shape"),
+    ):
+        with pytest.raises(uqpot.InputError, match=cause):
+            uqpot.propagate(model, given)
