@@ -32,6 +32,7 @@ class Row(NamedTuple):
     trusted: bool
     error: float
     sigma: float
+    truth: float
 
 
 def trained(name: str, data: str) -> tuple[uqpot.Model, list[Atoms]]:
@@ -51,28 +52,30 @@ def judged(name: str, data: str) -> Iterator[Row]:
     for each in found.properties:
         if each.name not in REPEATS:
             covered, error = each.group in COVERED[data], each.value - truth[each.name]
-            yield Row(name, each.group, each.name, covered, each.trusted, error, each.sigma)
+            yield Row(
+                name,
+                each.group,
+                each.name,
+                covered,
+                each.trusted,
+                error,
+                each.sigma,
+                truth[each.name],
+            )
 
 
 def figures(rows: Sequence[Row]) -> list[object]:
-    """Units differ between groups, so RMS σ ÷ RMS error is the median over properties' names."""
+    """Units differ, so RMS σ ÷ RMS error is of shares of the true values. A chemical potential or
+    an energy per atom has no such share. Untrusted results are left out of it."""
     honest = [not row.trusted or abs(row.error) <= 2 * row.sigma for row in rows]
     covered = [row for row in rows if row.covered]
     useful = [row.trusted and abs(row.error) <= 2.5 * row.sigma for row in covered]
     if not covered:
         return [len(rows), 100 * np.mean(honest), 0, None, None]
-    alike = ([row for row in covered if row.name == name] for name in {r.name for r in covered})
-    ratios = [
-        rms(np.array([r.sigma for r in own])) / rms(np.array([r.error for r in own]))
-        for own in alike
-    ]
-    return [
-        len(rows),
-        100 * np.mean(honest),
-        len(covered),
-        100 * np.mean(useful),
-        np.median(ratios),
-    ]
+    sized = (row for row in covered if not row.name.startswith(("energy", "mu_")) and row.trusted)
+    sigmas, errors = np.array([np.array([r.sigma, r.error]) / r.truth for r in sized]).T
+    ratio = rms(sigmas) / rms(errors)
+    return [len(rows), 100 * np.mean(honest), len(covered), 100 * np.mean(useful), ratio]
 
 
 def mended(name: str) -> Iterator[list[object]]:

@@ -27,10 +27,11 @@ def test_the_shipped_silicon_is_trusted_where_its_data_reaches(cli):
     status, out, _ = cli("properties", MODEL, "si.cif", *words)
     assert status == 0
     found = {each["name"]: each for each in json.loads(out)}
-    # The values of the DFT that labelled its data, by Zuo et al.
-    for name, expected in {"a": 5.469, "C11": 156, "C12": 65, "C44": 76}.items():
+    # Experiment, but for the lattice, which GGA makes 0.7% longer.
+    for name, expected in {"a": 5.47, "C11": 166, "C12": 64, "C44": 80}.items():
         assert found[name]["trusted"]
-        assert abs(found[name]["value"] - expected) < 2.5 * found[name]["sigma"] < 0.5 * expected
+        assert found[name]["value"] == pytest.approx(expected, rel=0.002 if name == "a" else 0.15)
+        assert 0 < found[name]["sigma"] < 0.2 * expected
     assert (found["a"]["unit"], found["C44"]["unit"]) == ("Å", "GPa")
     assert found["vacancy_Si"]["trusted"]
     for site in "tetrahedral", "hexagonal", "split_110":

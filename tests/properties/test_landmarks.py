@@ -22,10 +22,15 @@ def remoteness(descriptor, arrays, atoms, agitation=0.0):
 
 
 def test_distance_is_the_displacement_that_made_it(model):
-    frames = read_frames([labelled(copper(1e-3, seed)) for seed in range(8)])
+    def around(rattle, seed):
+        atoms = copper(0.1)
+        atoms.rattle(rattle, seed=seed)
+        return atoms
+
+    frames = read_frames([labelled(around(1e-3, seed)) for seed in range(1, 33)])
     arrays = landmark_arrays(model.descriptor, frames, frames)
     for rattle in 0.01, 0.03:
-        found = np.median(remoteness(model.descriptor, arrays, copper(rattle, 99))) * REACH
+        found = np.median(remoteness(model.descriptor, arrays, around(rattle, 99))) * REACH
         assert found == pytest.approx(rattle, rel=0.35)
 
 

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from support.structures import alloy
 
 import uqpot
+from uqpot.properties.frames import frames_around
 
 SILICON = uqpot.pretrained("Si")
 A, B = alloy(200), alloy(201)
@@ -108,6 +109,14 @@ def test_the_end_of_a_relaxation_counts_when_only_its_geometry_is_read():
     found = uqpot.propagate(SILICON, bond)
     assert not found.trusted and {len(frame) for frame in found.frames} == {65}
     assert all(frame.calc is None for frame in found.frames)
+
+
+def test_a_collapsed_end_is_not_offered_for_labelling():
+    end = diamond()
+    end.positions[0] += 0.5 * end.get_distance(0, 1, vector=True)
+    assert min(frame.get_distance(0, 1) for frame in frames_around(end, diamond())) > 2
+    assert_allclose(next(frames_around(end, crowded())).positions, crowded().positions)
+    assert_allclose(next(frames_around(diamond(), crowded())).positions, diamond().positions)
 
 
 def test_every_point_of_a_scan_counts_though_it_ends_at_rest():

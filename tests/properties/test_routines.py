@@ -144,7 +144,7 @@ def test_a_compounds_defects_ignore_each_elements_zero_of_energy(monkeypatch):
         for each in (EMT(), Shifted())
     )
     assert shifted == pytest.approx(plain | {"mu_Au": plain["mu_Au"] + 7}, abs=1e-4)
-    assert plain["mu_Au"] + 3 * plain["mu_Cu"] == pytest.approx(energy(crystal.atoms.copy()))
+    assert plain["mu_Au"] + 3 * plain["mu_Cu"] == pytest.approx(energy(crystal.relaxed(EMT())))
     perfect = crystal.atoms.repeat(2)
     swapped = perfect.copy()
     swapped.symbols[crystal.sites["Cu"]] = "Au"
@@ -205,6 +205,7 @@ def test_a_cut_breaks_the_fewest_bonds(atoms, plane, least):
     assert (distances < 1.15 * crystal.bond).sum(axis=1).min() - 1 == least
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_phonons_are_ases(tmp_path):
     atoms = bulk("Cu", a=A)
     phonons = Phonons(atoms, EMT(), supercell=(4, 4, 4), name=tmp_path / "phonons")
@@ -212,6 +213,6 @@ def test_phonons_are_ases(tmp_path):
     phonons.read()
     found, points = values(COPPER, "phonons"), atoms.cell.bandpath().special_points
     for label in "XLW":
-        expected = phonons.band_structure([points[label]])[0] * 241.799  # THz
+        expected = phonons.band_structure(points[label][None])[0] * 241.799  # THz
         ends = [found[f"phonon_{label}_{end}"] for end in ("lowest", "highest")]
         assert_allclose(ends, expected[[0, -1]], rtol=3e-3)

@@ -4,44 +4,28 @@ Each departure is one of the engine's channels, whose squares add up to an energ
 variance. So the squared changes of any result that is linear in energies add up to its variance.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import all_changes
 
 from uqpot.engines.calculator import Calculator
 from uqpot.errors import InputError
 from uqpot.potentials.model import Model
-from uqpot.potentials.model_file import ElementParameters, Parameters
+from uqpot.potentials.model_file import ElementParameters, Parameters, to_bytes
+from uqpot.potentials.predictor import Predictor
 from uqpot.uq.frozen import Readout
 from uqpot.uq.methods import METHODS
 
 _MOST_WIDENING = 2.0
+_MOVED = {"energy", "free_energy", "energies", "forces", "stress", "stresses"}
+_SKIN = 1.0  # Å
 
 
-class Departed(Calculator):
-    """Energies, forces and stress of ``member``. Its σ and novelty are those of ``model``."""
-
-    def __init__(self, model: Model, member: Model) -> None:
-        super().__init__(member, "double")
-        self.model, self.implemented_properties = model, list(model.results)
-        self._own = set(member.results)
-
-    def calculate(
-        self,
-        atoms: Atoms | None = None,
-        properties: Sequence[str] = ("energy",),
-        system_changes: Sequence[str] = all_changes,
-    ) -> None:
-        super().calculate(atoms, list(self._own.intersection(properties)), system_changes)
-        if others := set(properties) - self._own:
-            found = self.model.predict(self.atoms, others)
-            self.results |= {name: found[name] for name in found.keys() - self._own}
-
-
-def departed_models(model: Model) -> list[Model]:
+def departed_calculators(model: Model) -> list[Calculator]:
+    """Their σ and novelty, which a function may watch, stay those of ``model``."""
     if "member_energies" not in model.results:
         if model.method is None:
             raise InputError("This model has no uncertainty. Add it with `uqpot calibrate`.")
@@ -50,7 +34,26 @@ def departed_models(model: Model) -> list[Model]:
             f"This model's method, {model.method}, has no members, so it cannot give σ for a "
             f"derived quantity. Train with one of: {others}."
         )
-    return [Model._of(each) for each in _departures(model._parameters)]
+    calculators = []
+    for parameters in _departures(model._parameters):
+        calculators.append(Calculator(model, "double"))
+        calculators[-1]._predictor = _Departed(parameters, calculators[-1]._predictor)
+    return calculators
+
+
+class _Departed(Predictor):
+    """Leaves to ``original`` every result but energies, forces and stress."""
+
+    def __init__(self, parameters: Parameters, original: Predictor) -> None:
+        super().__init__(parameters, to_bytes(parameters), "double", None, _SKIN, "cpu")
+        self._original = original
+
+    def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
+        wanted = set(names or ())
+        others = wanted - _MOVED
+        found = self._original.predict(atoms, others) if others else {}
+        found = {name: found[name] for name in found.keys() - _MOVED}
+        return found | super().predict(atoms, wanted - others)
 
 
 def _scale(parameters: Parameters) -> float:

@@ -17,11 +17,11 @@ _LONGEST_STEP = 0.1  # Å
 
 
 class NotRelaxed(ArithmeticError):
-    """``atoms`` is where a relaxation was when its steps ran out."""
+    """The steps ran out, most often because atoms fell together where the model has no data."""
 
-    def __init__(self, atoms: Atoms) -> None:
+    def __init__(self, start: Atoms) -> None:
         super().__init__("The relaxation did not converge.")
-        self.atoms = atoms
+        self.start = start
 
 
 class Relaxation:
@@ -60,7 +60,7 @@ class Relaxation:
             # LBFGS is quick, but loses its way where the curvature is negative.
             atoms.positions, atoms.cell = before
             if not FIRE(moving, logfile=None, maxstep=_LONGEST_STEP).run(self._fmax, 5 * _STEPS):
-                raise NotRelaxed(atoms.copy())
+                raise NotRelaxed(start.copy())
         if self._first is None:
             strain = np.linalg.solve(start.cell.array, atoms.cell.array)
             self._first = strain, atoms.get_scaled_positions(wrap=False) - fractions

@@ -12,7 +12,8 @@ from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model import Model
 from uqpot.properties import defects, elastic, equation_of_state, lattice, phonons, surfaces
 from uqpot.properties.crystal import Crystal
-from uqpot.properties.propagate import Propagated, Propagator, frames_around
+from uqpot.properties.frames import frames_around
+from uqpot.properties.propagate import Propagated, Propagator
 from uqpot.properties.relaxation import NotRelaxed
 from uqpot.properties.task import Axes, Task
 
@@ -78,7 +79,10 @@ class Survey:
             key=lambda each: -each.sigma / abs(each.value),
         )
         chosen = [each for each in self.properties if not each.trusted]
-        chosen += [*{id(each.frames): each for each in widest}.values()][:_WIDEST]
+        by_task: dict[int, Property] = {}
+        for each in widest:
+            by_task.setdefault(id(each.frames), each)
+        chosen += [*by_task.values()][:_WIDEST]
         frames: dict[bytes, Atoms] = {}
         for each in chosen:
             for atoms in each.frames:
@@ -115,7 +119,7 @@ def _properties(propagator: Propagator, group: str, task: Task) -> Iterable[Prop
         found = propagator(task.function)
     except NotRelaxed as failure:
         unknown, remark = np.full(count, np.nan), "a relaxation did not converge"
-        found = Propagated(unknown, unknown, False, list(frames_around(failure.atoms)))
+        found = Propagated(unknown, unknown, False, list(frames_around(failure.start)))
     if task.axes is not None and not remark:
         shape = len(task.axes.x), task.axes.lines
         curves = Curves(task.axes, *(v[count:].reshape(shape) for v in (found.value, found.sigma)))
