@@ -58,9 +58,9 @@ def labelled(atoms: Atoms, labeller: Calculator) -> Atoms:
     return frame
 
 
-def training_frames(material: Material, broad: bool) -> Iterator[Atoms]:
-    """Strained and heated crystals. ``broad`` adds the melt, vacancies, antisites and surfaces,
-    but no interstitials."""
+def training_frames(material: Material, kind: str) -> Iterator[Atoms]:
+    """Of the kind "rattled": displaced at random, without stress. "crystal": strained, cold or
+    heated. "broad" adds the melt, vacancies, antisites and surfaces, but no interstitials."""
     labeller, rng = material.labeller(), np.random.default_rng(0)
     crystal = Crystal.relaxed_from(material.atoms, labeller)
     supercell = crystal.atoms.repeat(2)
@@ -80,13 +80,21 @@ def training_frames(material: Material, broad: bool) -> Iterator[Atoms]:
             dynamics.run(steps)
             yield labelled(atoms, labeller)
 
+    if kind == "rattled":
+        for _ in range(104):
+            atoms = strained(supercell if len(supercell) < 64 else crystal.atoms * (2, 2, 1), 0.03)
+            atoms.positions += rng.normal(0, rng.uniform(0.02, 0.12), (len(atoms), 3))
+            frame = labelled(atoms, labeller)
+            del frame.calc.results["stress"]
+            yield frame
+        return
     for _ in range(40):
         atoms = strained(crystal.atoms, 0.03)
         atoms.positions += rng.normal(0, 0.01, (len(atoms), 3))
         yield labelled(atoms, labeller)
     for heat in np.linspace(0.1, 1, 16):
         yield from run(strained(supercell, 0.015), heat, 4)
-    if not broad:
+    if kind != "broad":
         return
     for _ in range(2):
         yield from run(strained(supercell, 0.015), 4, 6, 25)

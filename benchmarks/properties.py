@@ -18,7 +18,7 @@ from uqpot.properties.survey import GROUPS, survey
 from uqpot.uq.metrics import rms
 
 CHOSEN_ON = ("Cu", "Ni3Al", "Si")
-COVERED = {"crystal": ("lattice", "eos", "elastic", "phonons")}
+COVERED = dict.fromkeys(("rattled", "crystal"), ("lattice", "eos", "elastic", "phonons"))
 COVERED["broad"] = (*COVERED["crystal"], "vacancies", "antisites", "surfaces")
 # In a cubic crystal these say again what another row does.
 REPEATS = ("b", "c", "volume", "phonon_highest", "phonon_U_lowest", "phonon_U_highest")
@@ -26,6 +26,7 @@ REPEATS = ("b", "c", "volume", "phonon_highest", "phonon_U_lowest", "phonon_U_hi
 
 class Row(NamedTuple):
     material: str
+    data: str
     group: str
     name: str
     covered: bool
@@ -40,7 +41,7 @@ def trained(name: str, data: str) -> tuple[uqpot.Model, list[Atoms]]:
     folder.mkdir(parents=True, exist_ok=True)
     frames, model = folder / f"{name}-{data}.extxyz", folder / f"{name}-{data}.uqpot"
     if not frames.exists():
-        write(frames, list(training_frames(MATERIALS[name], data == "broad")))
+        write(frames, list(training_frames(MATERIALS[name], data)))
     if not model.exists():
         uqpot.train(frames, progress=False).save(model)
     return uqpot.load(model), read(frames, ":")
@@ -94,8 +95,8 @@ if __name__ == "__main__":
     names = sys.argv[1:] or [name for name in MATERIALS if name not in CHOSEN_ON]
     rows = [row for name in names for data in COVERED for row in judged(name, data)]
     parts = {
-        name: [row for row in rows if name in (row.material, row.group)]
-        for name in (*names, *GROUPS)
+        name: [row for row in rows if name in (row.material, row.data, row.group)]
+        for name in (*names, *COVERED, *GROUPS)
     }
     table(
         "Properties against the labeller's",

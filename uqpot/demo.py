@@ -100,18 +100,32 @@ def _warm(atoms: Atoms, temperature: float, rng: np.random.Generator) -> None:
 
 
 def _reference_frames(rng: np.random.Generator) -> Iterator[Atoms]:
-    for temperature in np.linspace(50, _WARM, 26):
-        atoms, strain = _cell().repeat(2), rng.uniform(-0.01, 0.01, (3, 3))
-        atoms.set_cell(atoms.cell @ (np.eye(3) + strain + strain.T), scale_atoms=True)
-        atoms.calc = EMT()
+    """Cold strained cells, and short runs of warm ones."""
+    for _ in range(24):
+        atoms = _strained(_cell(), 0.015, rng)
+        atoms.positions += rng.normal(0, 0.01, (len(atoms), 3))
+        yield _labelled(atoms)
+    for temperature in np.linspace(50, _WARM, 20):
+        atoms = _strained(_cell().repeat(2), 0.01, rng)
         _warm(atoms, temperature, rng)
         dynamics = VelocityVerlet(atoms, 8 * units.fs)
         for _ in range(4):
             dynamics.run(9)
-            frame = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
-            labels = {k: atoms.calc.get_property(k, atoms) for k in ("energy", "forces", "stress")}
-            frame.calc = SinglePointCalculator(frame, **labels)
-            yield frame
+            yield _labelled(atoms)
+
+
+def _strained(atoms: Atoms, size: float, rng: np.random.Generator) -> Atoms:
+    strain = rng.uniform(-size, size, (3, 3))
+    atoms.set_cell(atoms.cell @ (np.eye(3) + strain + strain.T), scale_atoms=True)
+    atoms.calc = EMT()
+    return atoms
+
+
+def _labelled(atoms: Atoms) -> Atoms:
+    frame = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=True)
+    labels = {name: atoms.calc.get_property(name, atoms) for name in ("energy", "forces", "stress")}
+    frame.calc = SinglePointCalculator(frame, **labels)
+    return frame
 
 
 def _cold_run(atoms: Atoms, model: Model, rng: np.random.Generator) -> float:

@@ -31,7 +31,7 @@ def test_the_shipped_silicon_is_trusted_where_its_data_reaches(cli):
     for name, expected in {"a": 5.47, "C11": 166, "C12": 64, "C44": 80}.items():
         assert found[name]["trusted"]
         assert found[name]["value"] == pytest.approx(expected, rel=0.002 if name == "a" else 0.15)
-        assert 0 < found[name]["sigma"] < 0.2 * expected
+        assert 0 < found[name]["sigma"] < 0.35 * expected
     assert (found["a"]["unit"], found["C44"]["unit"]) == ("Å", "GPa")
     assert found["vacancy_Si"]["trusted"]
     for site in "tetrahedral", "hexagonal", "split_110":

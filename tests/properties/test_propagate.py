@@ -14,6 +14,7 @@ from support.structures import alloy
 
 import uqpot
 from uqpot.properties.frames import frames_around
+from uqpot.properties.propagate import WIDENING
 
 SILICON = uqpot.pretrained("Si")
 A, B = alloy(200), alloy(201)
@@ -51,17 +52,7 @@ def test_a_linear_function_has_the_members_spread(trained, options):
     difference = a["member_energies"] - b["member_energies"] - (a["energy"] - b["energy"])
     assert_allclose(found.value, [a["energy"], a["energy"] - b["energy"], *a["stress"]], 1e-10)
     expected = [a["energy_sigma_epistemic"], np.sqrt(np.mean(difference**2)), *a["stress_sigma"]]
-    assert_allclose(found.sigma, expected, 1e-6)
-
-
-@pytest.mark.parametrize(("stress", "widening"), [(0.5, 1), (2.25, 1.5), (100, 2)])
-def test_a_larger_scale_of_stress_widens_sigma_within_bounds(stress, widening):
-    parameters, atoms = SILICON._parameters, diamond()
-    noted = parameters.record["calibration"] | {"stress_scale": stress * parameters.energy_scale}
-    model = rebuilt(SILICON, record=parameters.record | {"calibration": noted})
-    found = uqpot.propagate(model, energy_of(atoms))
-    assert isinstance(found.value, float) and isinstance(found.sigma, float)
-    assert found.sigma == pytest.approx(widening * model.predict(atoms)["energy_sigma_epistemic"])
+    assert_allclose(found.sigma / WIDENING, expected, 1e-6)
 
 
 def test_a_relaxed_length_has_the_sigma_of_perturbation_theory():
@@ -73,8 +64,8 @@ def test_a_relaxed_length_has_the_sigma_of_perturbation_theory():
     found = uqpot.propagate(SILICON, lattice)
     low, at, high = (SILICON.predict(bulk("Si", a=found.value + k * 1e-3)) for k in (-1, 0, 1))
     slope = (high["stress"][0] - low["stress"][0]) / 2e-3
-    assert found.trusted
-    assert found.sigma == pytest.approx(at["stress_sigma"][0] / slope, rel=0.1)
+    assert found.trusted and isinstance(found.value, float) and isinstance(found.sigma, float)
+    assert found.sigma == pytest.approx(WIDENING * at["stress_sigma"][0] / slope, rel=0.1)
 
 
 def crowded():

@@ -19,7 +19,6 @@ from uqpot.potentials.predictor import Predictor
 from uqpot.uq.frozen import Readout
 from uqpot.uq.methods import METHODS
 
-_MOST_WIDENING = 2.0
 _MOVED = {"energy", "free_energy", "energies", "forces", "stress", "stresses"}
 _SKIN = 1.0  # Å
 
@@ -56,15 +55,8 @@ class _Departed(Predictor):
         return found | super().predict(atoms, wanted - others)
 
 
-def _scale(parameters: Parameters) -> float:
-    """The geometric mean of the energy's and the stress's. The first alone is too small for
-    elastic constants, and the second too large for defects. Noisy stress labels have a bound."""
-    widening = np.sqrt(parameters.stress_scale / parameters.energy_scale)
-    return parameters.energy_scale * float(widening.clip(1, _MOST_WIDENING))
-
-
 def _departures(parameters: Parameters) -> Iterator[Parameters]:
-    weights, scale = np.array(parameters.network_weights), _scale(parameters)
+    weights, scale = np.array(parameters.network_weights), parameters.energy_scale
     count = len(weights)
     if count == 2:  # Their departures from their mean are equal and opposite, so one serves.
         yield _plain(parameters, weights + scale * np.array([-0.5, 0.5]))

@@ -15,6 +15,10 @@ from uqpot.properties.frames import worth_labelling
 from uqpot.properties.trust import Remoteness
 from uqpot.properties.witness import Witness
 
+# Members are calibrated on whole frames' energies. Slopes and curvatures at 0 K also carry a bias
+# that every fit to warm frames shares. docs/properties.md says how this factor was chosen.
+WIDENING = 1.75
+
 
 @dataclass(frozen=True)
 class Propagated:
@@ -58,7 +62,7 @@ class Propagator:
                 "The function never used the calculator that it was given. Set atoms.calc to it."
             )
         changes = [_numbers(function(each), value.shape) - value for each in self._members]
-        sigma = np.sqrt(np.square(changes).sum(axis=0))
+        sigma = WIDENING * np.sqrt(np.square(changes).sum(axis=0))
         trusted = bool(seen[0].remoteness <= 1 and np.isfinite(sigma).all())
         frames = list(worth_labelling(self.calculator.model, seen))
         if value.ndim == 0:
