@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import yaml
 from ase import Atoms
+from ase.calculators.emt import EMT
 from ase.io import read, write
 from numpy.testing import assert_allclose
 from support.structures import alloy_frames
@@ -125,7 +126,12 @@ def test_a_mistake_exits_with_status_2_and_its_cause(cli, words, cause):
 def test_demo_stops_the_hot_run_and_leaves_its_files(cli):
     status, out, _ = cli("demo", "my demo")
     assert status == 0
-    model, frame = uqpot.load("my demo/cu.uqpot"), read("my demo/stopped.extxyz")
-    assert frame.arrays["force_sigma"].max() > 0.99 * model.thresholds(len(frame)).stop
+    model, frame = uqpot.load("my demo/alloy.uqpot"), read("my demo/stopped.extxyz")
+    stop = model.thresholds(len(frame)).stop
+    assert frame.arrays["force_sigma"].max() > 0.99 * stop
+    error = np.linalg.norm(model.predict(frame)["forces"] - EMT().get_forces(frame), axis=1)
+    assert 0.5 * stop < error.max() < 5 * stop
+    assert re.search(r"C11 .* yes", out) and re.search(r"surface_111 .* NO", out)
+    assert "Phonon bands" in Path("my demo/properties.html").read_text()
     assert int(re.search(r"Stopped at step \d+, at (\d+) K", out)[1]) > 600
     assert Path("my demo/sigma.png").read_bytes().startswith(b"\x89PNG")

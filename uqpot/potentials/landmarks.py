@@ -62,8 +62,8 @@ def landmark_arrays(
 ) -> dict[str, np.ndarray]:
     """Centres of clusters in ``sample``, and then outposts: the atoms of ``frames`` that those
     leave farthest away. A centre is near the resting place of the atoms that vibrate around it."""
-    arrays, rng = {}, np.random.default_rng(0)
-    sampled = list(_described(descriptor, sample))
+    arrays: dict[str, np.ndarray] = {}
+    sampled, rng = list(_described(descriptor, sample)), np.random.default_rng(0)
     central = [
         _central(*_joined(sampled, index), _changes(descriptor, sample, index, rng), rng)
         for index in range(len(descriptor.elements))
