@@ -100,13 +100,16 @@ def _warm(atoms: Atoms, temperature: float, rng: np.random.Generator) -> None:
 
 
 def _reference_frames(rng: np.random.Generator) -> Iterator[Atoms]:
-    """Cold strained cells, and short runs of warm ones."""
+    """Cold strained cells, and short runs of warm ones. Half of those are disordered, because in
+    the ordered crystal no two gold atoms touch, and no σ foresees a pair that it has never met."""
     for _ in range(24):
         atoms = _strained(_cell(), 0.015, rng)
         atoms.positions += rng.normal(0, 0.01, (len(atoms), 3))
         yield _labelled(atoms)
-    for temperature in np.linspace(50, _WARM, 20):
+    for run, temperature in enumerate(np.linspace(50, _WARM, 20)):
         atoms = _strained(_cell().repeat(2), 0.01, rng)
+        if run % 2:
+            rng.shuffle(atoms.numbers)
         _warm(atoms, temperature, rng)
         dynamics = VelocityVerlet(atoms, 8 * units.fs)
         for _ in range(4):
