@@ -52,16 +52,9 @@ def judged(name: str, data: str) -> Iterator[Row]:
     truth = found.values_by(MATERIALS[name].labeller())
     for each in found.properties:
         if each.name not in REPEATS:
-            covered, error = each.group in COVERED[data], each.value - truth[each.name]
+            verdicts, true = (each.group in COVERED[data], each.trusted), truth[each.name]
             yield Row(
-                name,
-                each.group,
-                each.name,
-                covered,
-                each.trusted,
-                error,
-                each.sigma,
-                truth[each.name],
+                name, data, each.group, each.name, *verdicts, each.value - true, each.sigma, true
             )
 
 
