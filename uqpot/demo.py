@@ -29,7 +29,7 @@ from uqpot.structures.writers import annotated, write_frames
 
 _LATTICE = 3.71
 _TIMESTEP = 0.004  # ps
-_HEATING_STEPS, _COLD, _WARM, _HOT = 10_000, 300, 600, 6000
+_HEATING_STEPS, _COLD, _WARM, _HOT = 20_000, 300, 600, 11_700
 _DUMP_EVERY = 50
 _PROPERTIES = ("lattice", "elastic", "vacancies", "surfaces", "phonons")
 _HEATING = """\
@@ -76,7 +76,8 @@ def run_demo(folder: Path, seed: int = 0) -> None:
     largest = _cold_run(crystal.copy(), model, rng)
     print(f"   It ran to the end. The largest σ was {largest:.2g} eV/Å; the limit is {stop:.2g}.")
 
-    print(f"\n3. Heating it toward {_HOT} K in LAMMPS.", flush=True)
+    rate = (_HOT - _COLD) / (_HEATING_STEPS * _TIMESTEP)
+    print(f"\n3. Heating it in LAMMPS by {rate:.0f} K each ps, until σ passes that.", flush=True)
     _check_heating(model, stop, *_heat(crystal, model, stop, folder, seed), folder)
 
     print("\n4. Computing its properties, beside the truth from EMT.", flush=True)
