@@ -1,0 +1,88 @@
+"""``uqpot.propagate``: σ for any function of an ASE calculator."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from uqpot.errors import InputError
+from uqpot.files import PathLike
+from uqpot.potentials.model import Model, as_model
+from uqpot.properties.departures import departed_calculators
+from uqpot.properties.frames import worth_labelling
+from uqpot.properties.trust import Remoteness
+from uqpot.properties.witness import Witness
+
+# Members are calibrated on whole frames' energies. Slopes and curvatures at 0 K also carry a bias
+# that every fit to warm frames shares. docs/properties.md says how this factor was chosen.
+WIDENING = 1.75
+
+
+@dataclass(frozen=True)
+class Propagated:
+    """``value`` and ``sigma`` are floats, or arrays of one shape.
+
+    ``trusted`` is false if the result rests on an atom whose environment is outside the training
+    data; σ may then be far too small. ``frames`` are the structures most worth labelling.
+    """
+
+    value: Any
+    sigma: Any
+    trusted: bool
+    frames: list[Atoms] = field(repr=False)
+
+
+def propagate(model: Model | PathLike, function: Callable[[Any], Any]) -> Propagated:
+    """The result of ``function(calculator)``, a number or an array, with its uncertainty.
+
+    ``function`` runs once with the model, in double precision, and once more for each of its
+    members. It must build or copy its own structures, and seed any random numbers itself.
+    """
+    return Propagator(as_model(model))(function)
+
+
+class Propagator:
+    """Keeps a model's calculators for many functions."""
+
+    def __init__(self, model: Model) -> None:
+        self._members = departed_calculators(model)
+        self.calculator = Witness(model, Remoteness(model))
+
+    def __call__(self, function: Callable[[Any], Any]) -> Propagated:
+        if not callable(function):
+            raise InputError(
+                f"propagate needs a function of a calculator, and got {type(function).__name__}."
+            )
+        self.calculator.testimony()
+        value = _numbers(function(self.calculator))
+        if not (seen := self.calculator.testimony()):
+            raise InputError(
+                "The function never used the calculator that it was given. Set atoms.calc to it."
+            )
+        changes = [_numbers(function(each), value.shape) - value for each in self._members]
+        sigma = WIDENING * np.sqrt(np.square(changes).sum(axis=0))
+        trusted = bool(seen[0].remoteness <= 1 and np.isfinite(sigma).all())
+        frames = list(worth_labelling(self.calculator.model, seen))
+        if value.ndim == 0:
+            return Propagated(float(value), float(sigma), trusted, frames)
+        return Propagated(value, sigma, trusted, frames)
+
+
+def _numbers(result: object, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    try:
+        array = np.array(result)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            "The function must return a real number or an array of them, and returned "
+            f"{result!r:.80}."
+        )
+    if shape is not None and array.shape != shape:
+        raise InputError(
+            f"The function returned shape {shape} for the model and {array.shape} for one of its "
+            "members. It must return one shape."
+        )
+    return array.astype(float)
