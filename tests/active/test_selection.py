@@ -9,7 +9,7 @@ from support.lammps import lmp, setup
 from support.structures import alloy, alloy_frames
 
 import uqpot
-from uqpot.active.batch import most_informative
+from uqpot.active.design import most_informative
 
 
 @pytest.fixture(autouse=True)

@@ -1,170 +1,166 @@
-"""``uqpot.learn``: train, explore, select and label in rounds, from wherever the folder stands."""
+"""``uqpot.learn``: label, train, explore and pick in rounds, from wherever the folder stands."""
 
 import itertools
+import math
 import warnings
 from functools import partial
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any
 
 from ase import Atoms
 
 from uqpot import cluster
-from uqpot.active import labelling
 from uqpot.active.config import Config
+from uqpot.active.convergence import Trial, trial_of
 from uqpot.active.exploration import Walk, walk
+from uqpot.active.first_frames import first_frames
+from uqpot.active.fitting import Fit, fit_round
+from uqpot.active.labelling.dispatch import Dispatcher
+from uqpot.active.outcome import Outcome, Status
+from uqpot.active.picking import pick_batch
 from uqpot.active.record import write_record
-from uqpot.active.selection import select
+from uqpot.active.sources import Sources, read_sources
 from uqpot.active.store import Store
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.optimisers.course import Course
 from uqpot.optimisers.progress import Progress
-from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.model import Model, load
-from uqpot.potentials.trainer import prepare
-from uqpot.structures.labels import without_labels
-from uqpot.structures.readers import read_frames, read_structures
 
-Status = Literal["converged", "budget spent", "waiting for labels", "stuck"]
-_SUSPECT_RISE = 3
-
-
-class Outcome(NamedTuple):
-    """``stuck`` means that walkers stop, but leave no frame that is fit to label."""
-
-    status: Status
-    model: Model
-    n_labels: int  # asked for so far, with any that failed or are awaited
-    folder: Path
+_FIRST_FRAMES, _FEWEST_FIRST, _FIRST_PER_START = 12, 6, 3
 
 
 def learn(config: PathLike, *, progress: bool = True) -> Outcome:
     """Run or resume the campaign that the YAML file ``config`` describes."""
-    campaign = _Campaign(Config.read(config), Path(config).absolute().parent, Progress(progress))
-    settings = campaign.config
-    with campaign.store.opened(), cluster.runner(settings.ray, settings.cpus_per_task) as run:
-        outcome = campaign.run(run)
-        write_record(campaign.store, outcome.status)
+    options, say = Config.read(config), Progress(progress)
+    store = Store(options.folder)
+    sources = read_sources(options, store)
+    dispatcher = Dispatcher.checked(options, store, sources.elements, say)
+    with store.opened(), cluster.runner(options.ray, options.cpus_per_task) as run:
+        outcome = _Campaign(options, store, sources, dispatcher, run, say).run()
+        write_record(store, outcome.status, options.target)
     return outcome
 
 
-def warn_if_loosened(previous: Model, model: Model) -> None:
-    """In a first-format campaign the limits follow the error, so a worse model can stop less."""
-    before, after = _validation_error(previous), _validation_error(model)
-    if after > _SUSPECT_RISE * before:
-        message = (
-            f"No walker stopped, but the last round raised the validation RMSE from {before:.3g} "
-            f"to {after:.3g} meV/Å, and the limit on σ with it. Check that round's labels. To hold "
-            "the walkers to a fixed limit, set `stop` and start a new folder from these labels."
-        )
-        warnings.warn(message, UqpotWarning, stacklevel=4)
-
-
-def _validation_error(model: Model) -> float:
-    return 1e3 * model.info["validation"]["all"]["forces"]["rmse"]
-
-
 class _Campaign:
-    def __init__(self, config: Config, home: Path, progress: Progress) -> None:
-        self.config, self.store, self._home, self._progress = (
-            config,
-            Store(config.folder),
-            home,
-            progress,
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        sources: Sources,
+        dispatcher: Dispatcher,
+        run: cluster.Runner,
+        progress: Progress,
+    ) -> None:
+        self._config, self._store, self._sources = config, store, sources
+        self._dispatcher, self._run, self._say = dispatcher, run, progress.say
+
+    def run(self) -> Outcome:
+        config, store, ending = self._config, self._store, False
+        self._heed_changes()
+        if not self._sources.frames and not store.n_rounds:
+            self._begin()
+        while self._dispatcher.label(self._run, with_stragglers=ending):
+            fit = fit_round(store, store.n_rounds, self._sources.frames, config)
+            fit.model.save(store.folder / "model.uqpot")
+            trial = self._tested(fit)
+            write_record(store, "running", config.target)
+            status: Status | None = None
+            if trial and trial.passed and not self._changes():
+                status = "converged"
+            elif store.spent >= config.budget:
+                status = "budget spent"
+            elif not self._explore(fit.model):
+                status = "stuck"
+            if status and not store.waiting():
+                return self._outcome(status, fit)
+            ending = status is not None
+        return self._outcome("waiting for labels", None)
+
+    def _begin(self) -> None:
+        config, starts = self._config, [each.atoms for each in self._sources.starts]
+        if config.budget < _FEWEST_FIRST:
+            raise InputError(f"With no `data`, the budget must be at least {_FEWEST_FIRST}.")
+        count = max(_FIRST_FRAMES, config.batch, _FIRST_PER_START * len(starts))
+        count = min(count, max(config.budget // 2, _FEWEST_FIRST))
+        frames = first_frames(starts, count, config.swaps, config.seed)
+        if missing := set(self._sources.elements).difference(*(f.symbols for f in frames)):
+            raise InputError(f"The first frames hold no {', '.join(missing)}. Raise the budget.")
+        self._say(f"With no data, labelling {count} first frames of {len(frames[0])} atoms.")
+        self._save(0, [], [], frames)
+
+    def _tested(self, fit: Fit) -> Trial | None:
+        """Of the last round's model, by the labels that it asked for."""
+        number, config = self._store.n_rounds - 1, self._config
+        if not self._store.model_path(number).exists():
+            return None
+        trial = trial_of(self._store, number, config.target, fit.wrong)
+        error = f"Error {1e3 * trial.error:.3g} meV/Å (target {1e3 * trial.target:.3g})"
+        if math.isnan(trial.error):
+            error = "No sample to measure the error on"
+        self._say(
+            f"Round {number}: {self._store.spent} of {config.budget} labels spent. {error}. "
+            f"{trial.stopped} of {trial.walkers} walkers stopped."
         )
-        self._settings = settings = config.settings
-        if config.labeller != labelling.HAND_OFF:
-            labelling.calculator_factory(config.labeller, home)
-        self._frames = read_frames(config.data, settings.label_keys, settings.units)
-        self._starts = [frame.atoms for frame in self._frames]
-        if config.structures:
-            self._starts = [
-                atoms for _, atoms in read_structures(config.structures, settings.units)
-            ]
-        for atoms in self._starts:
-            if unknown := set(atoms.symbols).difference(elements_of(self._frames)):
-                raise InputError(
-                    f"The data holds no {', '.join(sorted(unknown))}. Add frames that do."
-                )
-            if not atoms.pbc.all() and config.pressures != [None]:
-                raise InputError("A pressure needs structures that are periodic in all directions.")
+        return trial
 
-    def run(self, run: cluster.Runner) -> Outcome:
-        config, store, model, spent = self.config, self.store, None, 0
-        for number in itertools.count():
-            previous, model = model, self._model(number, model)
-            model.save(store.folder / "model.uqpot")
-            summary = store.exploration(number)
-            # A round that could not pick is explored again once the budget has been raised.
-            if summary is None or (summary["allowed"] == 0 and spent < config.budget):
-                self._explore(number, model, max(min(config.batch, config.budget - spent), 0), run)
-            summary, picks = store.exploration(number) or {}, store.picks(number)
-            spent += len(picks)
-            if not any(each["stop"] for each in summary["walks"]):
-                if previous and config.stop is None and self._settings.in_first_format:
-                    warn_if_loosened(previous, model)
-                return Outcome("converged", model, spent, store.folder)
-            if not picks:
-                return Outcome(
-                    "stuck" if summary["allowed"] else "budget spent", model, spent, store.folder
-                )
-            if waiting := {
-                name: atoms for name, atoms in picks.items() if not store.is_settled(name)
-            }:
-                if config.labeller == labelling.HAND_OFF:
-                    labelling.collect_from_folder(store, waiting, self._settings.label_keys)
-                else:
-                    labelling.label_with_calculator(store, waiting, config, self._home, run)
-                if not all(map(store.is_settled, picks)):
-                    return Outcome("waiting for labels", model, spent, store.folder)
-                for name in waiting.keys() & store.failures().keys():
-                    self._progress.say(f"Labelling failed: see {store.labels / name}.failed")
-                write_record(store, "running")
-            self._frames += store.labelled(number).values()
-        raise AssertionError
-
-    def _model(self, number: int, previous: Model | None) -> Model:
-        path = self.store.model_path(number)
-        if not path.exists():
-            settings = self.config.settings_from(previous)
-            trainer = prepare(self._frames, None, settings, previous)
-            trainer.model(settings, Course(False)).save(path)
-        model = load(path)
-        error = _validation_error(model)
-        self._progress.say(
-            f"Round {number}: {len(self._frames)} frames, validation RMSE {error:.3g} meV/Å."
-        )
-        return model
-
-    def _explore(self, number: int, model: Model, allowed: int, run: cluster.Runner) -> None:
-        config = self.config
-        tasks: list[cluster.Task] = []
-        for walker, pressure in itertools.product(range(config.walkers), config.pressures):
-            start = self._starts[(number * config.walkers + walker) % len(self._starts)]
+    def _explore(self, model: Model) -> bool:
+        """Whether that gave any frame to label."""
+        config, number, starts = self._config, self._store.n_rounds, self._sources.starts
+        walkers, tasks = self._sources.walkers, list[cluster.Task]()
+        for walker, pressure in itertools.product(range(walkers), config.pressures):
+            start = starts[(number * walkers + walker) % len(starts)]
             seed = (config.seed * 1_000_003 + number * 10_007 + len(tasks) * 101) % 800_000_000
-            tasks.append(partial(walk, model, without_labels(start), pressure, seed, config))
+            held = None if start.is_slab else pressure
+            tasks.append(partial(walk, model, start.atoms, held, seed, config))
         walks: list[Walk] = []
-        for _, result in sorted(run(tasks), key=lambda each: each[0]):
+        for _, result in sorted(self._run(tasks), key=lambda each: each[0]):
             if isinstance(result, cluster.WorkerLost):
                 raise InputError(f"A walker's process died. Run the campaign again. {result}")
             walks.append(result)
-        n_stopped = sum(each.stop is not None for each in walks)
-        self._progress.say(
-            f"  {n_stopped} of {len(walks)} walkers stopped; the shortest ran "
-            f"{min(each.steps for each in walks)} of "
-            f"{config.steps * len(config.temperatures)} steps."
+        left, seed = config.budget - self._store.spent, config.seed + number
+        sample, chosen = pick_batch(
+            model, walks, min(config.batch, left), left <= config.batch, config.max_atoms, seed
         )
-        picks: list[Atoms] = []
-        if n_stopped and allowed:
-            pool = [frame for each in walks for frame in each.frames]
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Only", UqpotWarning)
-                chosen = select(
-                    model, pool, allowed, max_atoms=config.max_atoms, seed=config.seed + number
-                )
-            picks = [without_labels(atoms) for atoms in chosen]
+        self._save(number, walks, sample, chosen)
+        return bool(sample or chosen)
+
+    def _save(self, number: int, walks: list[Walk], sample: list[Atoms], rest: list[Atoms]) -> None:
         summary = {
-            "allowed": allowed,
+            "settings": self._settings,
             "walks": [{"steps": each.steps, "stop": each.stop} for each in walks],
+            "sampled": len(sample),
         }
-        self.store.save_exploration(number, summary, picks)
+        self._store.save_exploration(number, summary, [*sample, *rest])
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return self._config.recorded | self._sources.fingerprints
+
+    def _changes(self) -> list[str]:
+        """The settings that differ from the last round's. A first-format round recorded none."""
+        then = (self._store.exploration(self._store.n_rounds - 1) or {}).get("settings", {})
+        differing = [
+            name for name, value in self._settings.items() if then.get(name, value) != value
+        ]
+        return [name for name in differing if not name.startswith("labeller")]
+
+    def _heed_changes(self) -> None:
+        store, number = self._store, self._store.n_rounds - 1
+        if changes := self._changes():
+            self._say(f"Changed since round {number}: {', '.join(changes)}.")
+        if store.change_labeller({k: self._settings[k] for k in ("labeller", "labeller_options")}):
+            if store.picks(number).keys() <= store.failures().keys():
+                store.retry(store.picks(number))
+            if any(store.labelled(each) for each in range(store.n_rounds)):
+                message = (
+                    "The labeller or its options have changed, and earlier labels are still used. "
+                    "If the new ones are of another level of theory, start a new folder."
+                )
+                warnings.warn(message, UqpotWarning, stacklevel=4)
+
+    def _outcome(self, status: Status, fit: Fit | None) -> Outcome:
+        store, path = self._store, self._store.folder / "model.uqpot"
+        model = fit.model if fit else load(path) if path.exists() else None
+        tested = (k for k in reversed(range(store.n_rounds)) if store.model_path(k).exists())
+        trials = (trial_of(store, k, self._config.target, store.set_aside) for k in tested)
+        trial = next((each for each in trials if not math.isnan(each.error)), None)
+        return Outcome(status, model, store.spent, store.folder).measured(trial)

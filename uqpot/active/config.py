@@ -1,8 +1,10 @@
 """A campaign's YAML file."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import yaml
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -11,20 +13,49 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     ValidationError,
 )
 
 from uqpot.active.store import Store
-from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
-from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
 
 # With fixed functions each round goes on from the last one's weights, so it needs few iterations.
 _FIXED_TRAINING = {"zbl": True, "hidden": [8], "iterations": 8}
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 _Paths = Annotated[list[Path], _ONE_OR_MORE, Field(min_length=1)]
+_Kelvins = Annotated[list[PositiveFloat], _ONE_OR_MORE, Field(min_length=1)]
+_Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", coerce_numbers_to_str=True)]
+_Flag = Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")]
+_SLURM_TIME = r"^(\d+-)?\d+(:\d\d?){0,2}$"
+# These change neither what is explored nor what is trained.
+_UNRECORDED = {"folder", "data", "structures", "budget", "batch", "target", "seed", "max_atoms"}
+_UNRECORDED |= {"timeout", "inputs", "slurm", "ray", "cpus_per_task", "swaps"}
+
+
+class Slurm(BaseModel):
+    """Of each labelling job."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    partition: _Line | None = None
+    account: _Line | None = None
+    time: Annotated[str, Field(pattern=_SLURM_TIME)] | None = None
+    tasks: PositiveInt = 1
+    nodes: PositiveInt = 1
+    cpus_per_task: PositiveInt | None = None
+    memory: _Line | None = None
+    setup: Annotated[list[str], _ONE_OR_MORE] = []
+    options: dict[_Flag, Literal[True] | _Line] = {}
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """Under sbatch's names."""
+        found = self.model_dump(exclude={"setup", "options"}, exclude_none=True)
+        renamed = {"tasks": "ntasks", "memory": "mem"}
+        return {renamed.get(name, name): value for name, value in found.items()} | self.options
 
 
 class Config(BaseModel):
@@ -33,10 +64,18 @@ class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     folder: Path
-    data: _Paths
+    data: _Paths | None = None
     structures: _Paths | None = None
+    cell_width: Annotated[float, Field(ge=0, le=50)] | None = None
+    swaps: bool | None = None
+    vacancies: bool = False
+    surfaces: bool = False
+
     labeller: str
     labeller_options: dict[str, Any] = {}
+    inputs: Literal["espresso", "vasp"] | None = None
+    timeout: Annotated[float, Field(gt=0, le=1e7)] | None = None
+    target: PositiveFloat | None = None
     budget: PositiveInt = 100
     batch: PositiveInt = 10
     max_atoms: PositiveInt = 500
@@ -44,7 +83,11 @@ class Config(BaseModel):
     train: dict[str, Any] = {}
 
     engine: Literal["ase", "lammps"] = "ase"
-    temperatures: Annotated[list[PositiveFloat], _ONE_OR_MORE, Field(min_length=1)]
+    temperatures: Annotated[list[PositiveFloat], _ONE_OR_MORE, Field(min_length=1)] = [
+        300,
+        600,
+        1000,
+    ]
     pressures: Annotated[list[float | None], _ONE_OR_MORE, Field(min_length=1)] = [None]
     steps: PositiveInt = 5000
     timestep: PositiveFloat = 1.0
@@ -54,8 +97,11 @@ class Config(BaseModel):
     save: PositiveFloat | None = None
     stop: PositiveFloat | None = None
 
+    slurm: Slurm | None = None
     ray: str | None = None
     cpus_per_task: PositiveInt = 1
+
+    _home: Path = PrivateAttr()
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
@@ -63,34 +109,69 @@ class Config(BaseModel):
         given, home = read_options(path), Path(path).absolute().parent
         for name in set(given).difference(cls.model_fields):
             raise unknown_name("campaign option", name, cls.model_fields)
+        if given.get("slurm", False) is not False:
+            given["slurm"] = _slurm_options(given["slurm"], path)
+        else:
+            given.pop("slurm", None)
         try:
             config = cls(**given)
         except ValidationError as error:
-            faults = (f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
+            faults = (f"{_place(fault['loc'])}: {fault['msg']}." for fault in error.errors())
             raise InputError(f"In {path}, " + " ".join(faults)) from None
-        if config.bias and config.engine != "ase":
-            raise InputError("Uncertainty-biased exploration needs `engine: ase`.")
-        places = {
-            "folder": home / config.folder.expanduser(),
-            "data": [home / each.expanduser() for each in config.data],
-            "structures": config.structures
-            and [home / each.expanduser() for each in config.structures],
-        }
+        places: dict[str, Any] = {"folder": home / config.folder.expanduser()}
+        for name, paths in ("data", config.data), ("structures", config.structures):
+            places[name] = paths and [home / each.expanduser() for each in paths]
         config = config.model_copy(update=places)
-        if config.bias and not config.settings.combination.has("epistemic"):
-            raise InputError("Uncertainty-biased exploration needs a method with members.")
+        config._home = home
+        config._check()
         return config
+
+    def _check(self) -> None:
+        if not (self.data or self.structures):
+            raise InputError("Give `structures` to start from, labelled `data`, or both.")
+        if self.bias and self.engine != "ase":
+            raise InputError("Uncertainty-biased exploration needs `engine: ase`.")
+        if self.bias and not self.settings.combination.has("epistemic"):
+            raise InputError("Uncertainty-biased exploration needs a method with members.")
+        if self.inputs and self.labeller != "folder":
+            raise InputError("`inputs` is for `labeller: folder`.")
+        if self.slurm and self.labeller == "folder":
+            raise InputError("`slurm` needs a labeller to run, and not `folder`.")
+        serial = self.labeller == "espresso" and "command" not in self.labeller_options
+        if self.slurm and self.slurm.tasks > 1 and serial:
+            raise InputError("To use several Slurm tasks, give a `command` such as `srun pw.x`.")
+
+    @property
+    def home(self) -> Path:
+        return self._home
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """What a round's result depends on, as it reads back from JSON."""
+        return json.loads(json.dumps(self.model_dump(exclude=_UNRECORDED), default=str))
 
     @property
     def settings(self) -> Settings:
-        return self.settings_from(None)
-
-    def settings_from(self, previous: Model | None) -> Settings:
-        """The ``previous`` round's model decides the kind of descriptor."""
-        learned = None if previous is None else isinstance(previous.descriptor, Learned)
         given = {name.replace("-", "_"): value for name, value in self.train.items()}
         given, version = {"seed": self.seed} | given, Store(self.folder).version
-        settings = Settings.resolve(None, given, learned, version)
+        settings = Settings.resolve(None, given, None, version)
         if settings.is_learned:
             return settings
-        return Settings.resolve(None, _FIXED_TRAINING | given, learned, version)
+        return Settings.resolve(None, _FIXED_TRAINING | given, None, version)
+
+
+def _place(location: tuple[int | str, ...]) -> str:
+    return ".".join(map(str, location[: 2 if location[0] == "slurm" else 1]))
+
+
+def _slurm_options(given: Any, path: PathLike) -> Any:
+    """A bare `slurm:` takes the defaults. YAML would read the time 2:00:00 as the number 7200."""
+    if not isinstance(given, dict):
+        return {} if given in (None, True) else given
+    options = {str(name).replace("-", "_"): value for name, value in given.items()}
+    for name in set(options).difference(Slurm.model_fields):
+        raise unknown_name("slurm option", name, Slurm.model_fields)
+    if options.get("time") is not None:
+        typed = yaml.load(Path(path).read_bytes(), yaml.BaseLoader)["slurm"]
+        options["time"] = typed.get("time", options["time"])
+    return options

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,15 +18,19 @@ from uqpot.engines.calculator import Calculator
 from uqpot.engines.guard import Guard, UncertaintyStop
 from uqpot.engines.lammps import pair_lines
 from uqpot.engines.lammps_driver import run_lammps
+from uqpot.errors import InputError
 from uqpot.potentials.model import Model
+from uqpot.structures.lammps_dumps import read_dump
 
 _THERMOSTAT, _BAROSTAT = 100, 1000  # time constants, in steps
 _COMPRESSIBILITY = 1 / (100 * units.GPa)  # It sets only how fast the volume responds.
-_MOST_FRAMES = 200  # that a walker hands on
+_UNCERTAIN_FRAMES, _REGULAR_FRAMES = 200, 40  # that a walker hands on, at most
+_Ended = tuple[list[Atoms], int, str | None]  # the regular frames, the steps, and any stop
 
 
 class Walk(NamedTuple):
-    frames: list[Atoms]  # those above a save limit
+    uncertain: list[Atoms]  # the frames above a save limit
+    regular: list[Atoms]  # frames at even intervals
     steps: int
     stop: str | None  # why it ended early
 
@@ -54,21 +59,38 @@ class BiasedCalculator(Calculator):
 def walk(model: Model, start: Atoms, pressure: float | None, seed: int, config: Config) -> Walk:
     """``pressure`` is in GPa; None keeps the cell."""
     engine = _in_ase if config.engine == "ase" else _in_lammps
+    stride = max(config.steps * len(config.temperatures) // _REGULAR_FRAMES, 1)
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "saved.extxyz")
         atoms = Atoms(start.numbers, start.positions, cell=start.cell, pbc=start.pbc)
-        steps, stop = engine(model, atoms, pressure, seed, config, saved)
-        frames = read(saved, ":") if saved.exists() else []
-    frames = frames[:: -1 - len(frames) // _MOST_FRAMES][::-1]
-    for frame in frames:
-        rung = min(max(frame.info["step"] - 1, 0) // config.steps, len(config.temperatures) - 1)
-        frame.info = {"step": frame.info["step"], "temperature": config.temperatures[rung]}
-    return Walk(frames, steps, str(stop) if stop else None)
+        regular, steps, stop = engine(model, atoms, pressure, seed, config, saved, stride)
+        uncertain = read(saved, ":") if saved.exists() and saved.stat().st_size else []
+    uncertain = uncertain[:: -1 - len(uncertain) // _UNCERTAIN_FRAMES][::-1]
+    regular = [frame for frame in regular if frame.info["step"]]
+    on_start = partial(_as_start, start, config)
+    return Walk([*map(on_start, uncertain)], [*map(on_start, regular)], steps, stop)
+
+
+def _as_start(start: Atoms, config: Config, frame: Atoms) -> Atoms:
+    """The start, with its moments, charges and info, in the place that a frame has reached."""
+    atoms, step = start.copy(), frame.info["step"]
+    atoms.positions = frame.positions
+    if atoms.pbc.any():
+        atoms.cell = frame.cell
+    rung = min(max(step - 1, 0) // config.steps, len(config.temperatures) - 1)
+    atoms.info |= {"step": step, "temperature": config.temperatures[rung]}
+    return atoms
 
 
 def _in_ase(
-    model: Model, atoms: Atoms, pressure: float | None, seed: int, config: Config, saved: Path
-) -> tuple[int, UncertaintyStop | None]:
+    model: Model,
+    atoms: Atoms,
+    pressure: float | None,
+    seed: int,
+    config: Config,
+    saved: Path,
+    stride: int,
+) -> _Ended:
     atoms.calc = (BiasedCalculator if config.bias else Calculator)(model)
     atoms.calc.bias, rng, timestep = (
         config.bias,
@@ -94,18 +116,33 @@ def _in_ase(
             compressibility_au=_COMPRESSIBILITY,
         )
     Guard(atoms, config.save, config.stop, saved).watch(dynamics, config.interval)
+    regular: list[Atoms] = []
+
+    def keep() -> None:
+        regular.append(atoms.copy())
+        regular[-1].info["step"] = dynamics.nsteps
+
+    dynamics.attach(keep, stride)
     try:
         for temperature in config.temperatures:
             dynamics.set_temperature(temperature_K=temperature)
             dynamics.run(config.steps)
-    except UncertaintyStop as stop:
-        return dynamics.nsteps, stop
-    return dynamics.nsteps, None
+    except (UncertaintyStop, InputError) as stop:  # The engine refuses a structure that explodes.
+        if isinstance(stop, InputError) and not regular:
+            raise
+        return regular, dynamics.nsteps, str(stop)
+    return regular, dynamics.nsteps, None
 
 
 def _in_lammps(
-    model: Model, atoms: Atoms, pressure: float | None, seed: int, config: Config, saved: Path
-) -> tuple[int, UncertaintyStop | None]:
+    model: Model,
+    atoms: Atoms,
+    pressure: float | None,
+    seed: int,
+    config: Config,
+    saved: Path,
+    stride: int,
+) -> _Ended:
     folder, timestep = saved.parent, config.timestep / 1000
     model.save(folder / "model.uqpot")
     if not atoms.pbc.all():
@@ -119,6 +156,8 @@ def _in_lammps(
         *(f"mass {k} {mass}" for k, mass in enumerate(Atoms(model.elements).get_masses(), 1)),
         *pair_lines("model.uqpot", model.elements),
         f"timestep {timestep}",
+        f"dump regular all custom {stride} regular.dump id type x y z",
+        "dump_modify regular sort id format float %.12g",
         f"velocity all create {config.temperatures[0]} {seed + 1}",
         "fix move all nve"
         if pressure is None
@@ -129,5 +168,16 @@ def _in_lammps(
         heat = f"fix heat all langevin {kelvin} {kelvin} {damping} {seed + rung} zero yes"
         lines += [heat, f"run {config.steps}"]
     (folder / "in.walk").write_text("\n".join(lines) + "\n")
-    run = run_lammps(folder / "in.walk", config.save, config.stop, saved, interval=config.interval)
-    return run.step, run.stop
+    limits, dump = (config.save, config.stop), folder / "regular.dump"
+    try:
+        run = run_lammps(folder / "in.walk", *limits, saved, interval=config.interval)
+        steps, stop = run.step, str(run.stop) if run.stop else None
+    except InputError as error:  # LAMMPS loses the atoms of a structure that explodes.
+        if not (dump.exists() and dump.stat().st_size):
+            raise
+        steps, stop = None, str(error)
+    with dump.open() as file:
+        regular = list(read_dump(file, model.elements))
+    for frame in regular:
+        frame.info["step"] = frame.info["timestep"]
+    return regular, regular[-1].info["step"] if steps is None else steps, stop

@@ -1,26 +1,27 @@
 """Gathers a campaign's files into one HDF5 record and a learning-curve report."""
 
-import itertools
 import math
 from typing import Any
 
 import h5py
 import numpy as np
 
+from uqpot.active.convergence import trial_of
 from uqpot.active.store import Store
 from uqpot.files import replacing
 from uqpot.potentials.model import load
 from uqpot.report.learning import write_learning_report
 
 
-def write_record(store: Store, status: str) -> None:
+def write_record(store: Store, status: str, target: float | None) -> None:
     rounds, n_labels = [], 0
     with replacing(store.folder / "record.h5") as path, h5py.File(path, "w") as record:
         record.attrs.update(format_version=store.version, status=status)
-        for number in itertools.takewhile(
-            lambda k: store.model_path(k).exists(), itertools.count()
-        ):
-            rounds.append(_figures(store, number) | {"round": number, "labels": n_labels})
+        for number in range(store.n_rounds + 1):
+            if store.model_path(number).exists():
+                rounds.append(
+                    _figures(store, number, target) | {"round": number, "labels": n_labels}
+                )
             for name, frame in store.labelled(number).items():
                 group, atoms = record.create_group(f"labels/{name}"), frame.atoms
                 arrays = {
@@ -40,27 +41,23 @@ def write_record(store: Store, status: str) -> None:
             record[f"rounds/{key}"] = np.array([each[key] for each in rounds])
         for name, reason in store.failures().items():
             record[f"failures/{name}"] = reason.replace("\0", "")
-    write_learning_report(store.folder / "report.html", status, rounds, store.failures())
+    failures = store.failures() | dict.fromkeys(store.set_aside, "Training set this label aside.")
+    write_learning_report(store.folder / "report.html", status, rounds, failures)
 
 
-def _figures(store: Store, number: int) -> dict[str, Any]:
-    """``new_force_rmse`` is the round's model's error on the frames that it went on to pick."""
-    model, walks = (
-        load(store.model_path(number)),
-        (store.exploration(number) or {}).get("walks", []),
-    )
-    validation = model.info["validation"]["all"]
-    errors = [
-        model.predict(f.atoms, ["forces"])["forces"] - f.forces
-        for f in store.labelled(number).values()
-    ]
+def _figures(store: Store, number: int, target: float | None) -> dict[str, Any]:
+    """``sample_force_rmse`` and ``new_force_rmse`` are the round's model's errors on the random
+    sample and on the other frames that it went on to pick."""
+    validation = load(store.model_path(number)).info["validation"]["all"]
+    trial = trial_of(store, number, target, store.set_aside)
+    steps = [each["steps"] for each in (store.exploration(number) or {}).get("walks", [])]
     return {
         "energy_rmse": validation["energy"]["rmse"],
         "force_rmse": validation["forces"]["rmse"],
-        "new_force_rmse": float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
-        if errors
-        else math.nan,
-        "walkers": len(walks),
-        "stopped": sum(each["stop"] is not None for each in walks),
-        "mean_steps": float(np.mean([each["steps"] for each in walks])) if walks else math.nan,
+        "sample_force_rmse": trial.error,
+        "target": trial.target,
+        "new_force_rmse": trial.picks_error,
+        "walkers": trial.walkers,
+        "stopped": trial.stopped,
+        "mean_steps": float(np.mean(steps)) if steps else math.nan,
     }

@@ -11,12 +11,12 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import atomic_numbers, covalent_radii
 
-from uqpot.active.batch import most_informative
 from uqpot.active.cutting import cut_cell
+from uqpot.active.design import most_informative
 from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.files import PathLike
+from uqpot.potentials.information import FEATURES, Information
 from uqpot.potentials.model import Model, as_model
-from uqpot.structures.labels import without_labels
 from uqpot.structures.readers import Data, blaming, read_structures
 
 STRATEGIES = {
@@ -26,7 +26,7 @@ STRATEGIES = {
     "random": "drawn at random",
 }
 _SHORTLIST_FRAMES, _SHORTLIST_ATOMS = 500, 2_000_000  # of each of the diverse strategy's two lists
-_FEATURED_ATOMS, _NAMED_ATOMS = 64, 5
+_CUT_ATOMS, _SCALING_ATOMS, _NAMED_ATOMS = 100, 20_000, 5
 _EXPLODED = 0.5  # Å, and of the sum of covalent radii
 
 
@@ -103,9 +103,7 @@ def select(
         {each.position: each for each in (*ranked.best_first(), *drawn.best_first())}.values()
     )
     if diverse and picks:
-        typical = float(np.median([np.sqrt(np.mean(each.sigma**2)) for each in picks])) or 1.0
-        features = [_features(loaded, each, typical, max_atoms) for each in picks]
-        picks = [picks[index] for index in most_informative(features, count)]
+        picks = _designed(loaded, picks, count, max_atoms, rng)
     if len(picks) < count:
         warnings.warn(
             f"Only {len(picks)} frame(s) are eligible, not {count}.", UqpotWarning, stacklevel=2
@@ -151,28 +149,25 @@ def _concern(candidate: Candidate) -> np.ndarray:
     return np.argsort(-candidate.sigma * np.maximum(candidate.novelty, 1), kind="stable")
 
 
-def _features(
-    model: Model, candidate: Candidate, typical_sigma: float, max_atoms: int
-) -> np.ndarray:
-    """The doubtful atoms' whitened descriptors, each element in columns of its own."""
-    descriptor, atoms, order = model.descriptor, candidate.atoms, _concern(candidate)
-    if len(atoms) > max_atoms:  # Only this atom's surroundings will be labelled.
-        order = np.argsort(atoms.get_distances(order[0], range(len(atoms)), mic=True))
-    chosen = order[:_FEATURED_ATOMS]
-    values, indices = (
-        descriptor.values(atoms)[chosen],
-        descriptor._element_indices(atoms.numbers[chosen]),
-    )
-    blocks = []
-    for index, element in enumerate(model._parameters.elements):
-        assert element.novelty is not None
-        size = len(element.shift)
-        whitened = (values[:, :size] - element.shift) @ element.novelty[:, :-1].T + element.novelty[
-            :, -1
-        ]
-        blocks.append(whitened * (indices == index)[:, None] * size**0.5)
-    weights = np.maximum(candidate.sigma[chosen] / typical_sigma, 0.1)
-    return np.hstack(blocks) * weights[:, None]
+def _designed(
+    model: Model, shortlist: list[Candidate], count: int, max_atoms: int, rng: np.random.Generator
+) -> list[Candidate]:
+    """An imported or older model keeps no information, so its σ says which atoms are known."""
+    if stored := model._parameters.information:
+        information = Information.stored(model.descriptor, stored)
+    else:
+        stride = 1 + sum(len(each.atoms) for each in shortlist) // _SCALING_ATOMS
+        information = Information.blank(model.descriptor, [e.atoms for e in shortlist[::stride]])
+    candidates = []
+    for each in shortlist:
+        atoms, chosen = each.atoms, np.arange(len(each.atoms))
+        if len(atoms) > max_atoms:  # Only one atom's surroundings will be labelled.
+            chosen = atoms.get_distances(_concern(each)[0], chosen, mic=True).argsort()[:_CUT_ATOMS]
+        rows = information.rows(atoms, rng, chosen)
+        if not stored:
+            rows *= np.resize(each.sigma[chosen], len(rows))[:, None]
+        candidates.append(np.asarray(np.linalg.qr(rows, "r")) if len(rows) > FEATURES else rows)
+    return [shortlist[k] for k in most_informative(candidates, information.gram, count)]
 
 
 def _prepared(
@@ -189,7 +184,6 @@ def _prepared(
     if len(atoms) > max_atoms:
         cell, indices = cut_cell(atoms, int(order[0]), model.cutoff)
         if len(cell) < len(atoms):
-            cell.info = without_labels(atoms).info
             reason += f"; cut around atom {order[0]} of {len(atoms)}"
             atoms, kept = cell, indices
             atoms.arrays["source_index"] = kept

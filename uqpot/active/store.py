@@ -1,9 +1,10 @@
 """A campaign's folder. Its state is which files exist, and each appears whole or not at all."""
 
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,35 @@ class Store:
             self.labels.mkdir(exist_ok=True)
             yield
 
+    @property
+    def n_rounds(self) -> int:
+        """Of those that have picked frames to label."""
+        return next(k for k in itertools.count() if not (self.exploration(k) or {}).get("picks"))
+
+    @property
+    def spent(self) -> int:
+        return sum((self.exploration(k) or {})["picks"] for k in range(self.n_rounds))
+
+    @property
+    def set_aside(self) -> list[str]:
+        """The labels that the latest training found to be wrong."""
+        records = map(self.training, range(self.n_rounds, -1, -1))
+        return next((each["set_aside"] for each in records if each), [])
+
+    def training(self, number: int) -> dict[str, Any]:
+        path = self._round(number) / "training.json"
+        return _read_json(path) if path.exists() else {}
+
+    def save_training(self, number: int, record: dict[str, Any]) -> None:
+        write_whole(self._round(number) / "training.json", json.dumps(record, indent=2))
+
+    def change_labeller(self, settings: dict[str, Any]) -> bool:
+        """Notes the labeller, and says whether it was another before."""
+        path = self.folder / "labeller.json"
+        before = _read_json(path) if path.exists() else {"settings": settings}
+        write_whole(path, json.dumps({"settings": settings}, indent=2))
+        return before.get("settings") != settings
+
     def model_path(self, number: int) -> Path:
         return self._round(number) / "model.uqpot"
 
@@ -73,6 +103,11 @@ class Store:
         )
         return {f"{number:03d}-{index:03d}": atoms for index, atoms in enumerate(frames)}
 
+    def waiting(self) -> dict[str, Atoms]:
+        """The picks of all rounds that have neither a label nor a failure."""
+        picks = (each for number in range(self.n_rounds) for each in self.picks(number).items())
+        return {name: atoms for name, atoms in picks if not self.is_settled(name)}
+
     def is_settled(self, name: str) -> bool:
         return any((self.labels / f"{name}.{end}").exists() for end in ("extxyz", "failed"))
 
@@ -89,17 +124,32 @@ class Store:
                 if getattr(result, key) is not None
             }
             write_frames(self.labels / f"{name}.extxyz", [atoms])
-        (self.labels / f".{name}.starts").unlink(missing_ok=True)
 
-    def count_start(self, name: str) -> int:
-        with (self.labels / f".{name}.starts").open("ab") as marks:
-            marks.write(b".")
-            return marks.tell()
+    def retry(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self.labels / f"{name}.failed").unlink()
+
+    def work(self, name: str) -> Path:
+        return self.folder / "work" / name
+
+    def ticket(self, name: str) -> Path:
+        """It holds the ID of the Slurm job that makes a label."""
+        return self.folder / "slurm" / f"{name}.job"
+
+    def note_duration(self, name: str, n_atoms: int, seconds: float) -> None:
+        write_whole(self.work(name) / ".duration", f"{n_atoms} {seconds}")
+
+    def durations(self) -> list[list[float]]:
+        """The atoms and the seconds of each labelling that ended well."""
+        return [[*map(float, p.read_text().split())] for p in self.folder.glob("work/*/.duration")]
 
     def labelled(self, number: int) -> dict[str, Frame]:
-        """The labels of one round."""
-        paths = sorted(self.labels.glob(f"{number:03d}-*.extxyz"))
-        return {path.stem: read_frames(path)[0] for path in paths}
+        """The labels of one round. Their origins read as those of one file's frames, and so
+        screening compares their zero of energy with the starting data's."""
+        return {
+            path.stem: replace(read_frames(path)[0], origin=f"{self.labels}, frame {path.stem}")
+            for path in sorted(self.labels.glob(f"{number:03d}-*.extxyz"))
+        }
 
     def failures(self) -> dict[str, str]:
         return {

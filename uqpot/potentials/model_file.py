@@ -48,6 +48,7 @@ class Parameters:
     factors: tuple[dict[str, np.ndarray], ...] = ()  # what each fit was trained as, to go on from
     twin: bool = False  # whether force σ comes from the second network's difference from the first
     landmarks: dict[str, np.ndarray] = field(default_factory=dict)  # of the training atoms
+    information: dict[str, np.ndarray] = field(default_factory=dict)  # that they hold
 
     @property
     def stress_scale(self) -> float:
@@ -119,6 +120,7 @@ def from_bytes(content: bytes) -> Parameters:
         tuple(under(f"factors{fit}.") for fit in range(len(per_fit))),
         "twin" in arrays and bool(number("twin")),
         landmarks=under("landmarks."),
+        information=under("information."),
     )
 
 
@@ -139,7 +141,8 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
     }
     for fit, factors in enumerate(parameters.factors):
         arrays |= {f"factors{fit}.{name}": values for name, values in factors.items()}
-    arrays |= {f"landmarks.{name}": values for name, values in parameters.landmarks.items()}
+    for group in "landmarks", "information":
+        arrays |= {f"{group}.{name}": each for name, each in getattr(parameters, group).items()}
     if parameters.core is not None:
         arrays["core.closest"] = parameters.core
         arrays["core.atomic_numbers"] = [atomic_numbers[symbol] for symbol in descriptor.elements]

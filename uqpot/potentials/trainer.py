@@ -20,6 +20,7 @@ from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.fit.plan import Batched, Plan, choose_plan
 from uqpot.potentials.fit.starting import decided_by
 from uqpot.potentials.fit.validation import cross_validated, finished, on_held_out
+from uqpot.potentials.information import Information
 from uqpot.potentials.landmarks import landmark_arrays
 from uqpot.potentials.limits import shortfall
 from uqpot.potentials.model import Model, as_model
@@ -73,14 +74,16 @@ def prepare(
     settings: Settings,
     start: Model | None = None,
     hold_out: bool = False,
+    briefly: bool = False,
 ) -> "Trainer":
-    """The stages that every method and trial shares. With ``hold_out``, none cross-validates."""
+    """The stages that every method and trial shares. With ``hold_out``, none cross-validates, and
+    with ``briefly`` it takes no more folds than σ needs."""
     placed_on(settings.device)  # A missing GPU is named before the files are read.
     given = keeping_neighbours(read(data, valid, settings), settings)
     sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start._content
     audits = 0 if hold_out or settings.in_first_format else _AUDITS
     screened = screen(given, settings)
-    return _planned(screened, settings, start, fingerprint(*sources), audits, hold_out)
+    return _planned(screened, settings, start, fingerprint(*sources), audits, briefly, hold_out)
 
 
 def _planned(
@@ -89,12 +92,13 @@ def _planned(
     start: Model | None,
     fingerprint: str,
     audits: int,
+    briefly: bool,
     hold_out: bool = False,
 ) -> "Trainer":
     plan = choose_plan(given, settings, start)
-    dataset = split(given, settings, hold_out)
+    dataset = split(given, settings, hold_out, briefly)
     batched = plan.batched(dataset.frames, dataset.held_out, settings)
-    return Trainer(given, start, plan, dataset, batched, fingerprint, audits)
+    return Trainer(given, start, plan, dataset, batched, fingerprint, audits, briefly)
 
 
 @dataclass
@@ -108,6 +112,7 @@ class Trainer:
     batched: Batched
     fingerprint: str  # of the frames and the starting model
     audits: int  # how many more fits may still find wrong labels
+    briefly: bool
     _fitter: Fitter | None = field(default=None, init=False)
     _successor: "Trainer | None" = field(default=None, init=False)
 
@@ -135,7 +140,7 @@ class Trainer:
             return None
         course.say("Training again, without the labels that were set aside.")
         self.batched.batches.release()
-        return _planned(sound, settings, self.start, self.fingerprint, left - 1)
+        return _planned(sound, settings, self.start, self.fingerprint, left - 1, self.briefly)
 
     def measure(self, fitted: Parameters, settings: Settings, course: Course) -> Measured:
         """A stage that Ctrl-C cuts short gives None, and leaves the fit as it was."""
@@ -154,12 +159,22 @@ class Trainer:
         made_with = {"settings": settings.identity, "uqpot_version": metadata.version("uqpot")}
         frames = self.dataset.all if self.dataset.lent else self.dataset.frames
         sample = sample_of(frames, _CLUSTERED_ATOMS)
-        marks = landmark_arrays(parameters.descriptor, sample, frames)
+        descriptor, n_atoms = parameters.descriptor, sum(len(frame.atoms) for frame in frames)
         model = Model._of(
-            replace(parameters, record=parameters.record | made_with, landmarks=marks)
+            replace(
+                parameters,
+                record=parameters.record | made_with,
+                landmarks=landmark_arrays(descriptor, sample, frames),
+                information=Information.of(descriptor, [f.atoms for f in sample], n_atoms).arrays,
+            )
         )
         check_dimers(model, self.plan.closest)
         return model
+
+    @property
+    def kept(self) -> list[Frame]:
+        """The frames that no audit has set aside."""
+        return self.given.all if self._successor is None else self._successor.kept
 
     @property
     def summary(self) -> str:

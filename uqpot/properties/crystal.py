@@ -30,6 +30,10 @@ class Crystal:
     atoms: Atoms
 
     @classmethod
+    def of(cls, structure: Atoms) -> "Crystal":
+        return cls(_conventional(structure))
+
+    @classmethod
     def relaxed_from(cls, structure: Atoms, calculator: Calculator) -> "Crystal":
         if not (len(structure) and structure.pbc.all() and structure.cell.rank == 3):
             raise InputError(
@@ -37,7 +41,7 @@ class Crystal:
             )
         if not (np.isfinite(structure.positions).all() and np.isfinite(structure.cell).all()):
             raise InputError("The structure's positions or cell are not finite.")
-        return cls(_conventional(Relaxation("all")(_conventional(structure), calculator)))
+        return cls.of(Relaxation("all")(_conventional(structure), calculator))
 
     def relaxed(self, calculator: Calculator) -> Atoms:
         """The conventional cell at zero stress, with ``calculator`` attached."""

@@ -13,13 +13,18 @@ def write_learning_report(
 ) -> None:
     figure, (errors, survival) = panels(2)
     labels = [each["labels"] for each in rounds]
-    curves = {"force_rmse": "validation frames", "new_force_rmse": "the frames picked next"}
+    curves = {"sample_force_rmse": "a random sample", "new_force_rmse": "the hardest frames"}
+    curves["force_rmse"] = "validation frames"
     for (key, name), colour in zip(curves.items(), COLOURS, strict=False):
         errors.plot(labels, [1e3 * each[key] for each in rounds], "o-", color=colour, label=name)
+    errors.plot(labels, [1e3 * each["target"] for each in rounds], "k--", label="target")
     errors.set(xlabel="Labels added", ylabel="Force RMSE (meV/Å)", yscale="log")
     errors.legend(frameon=False)
     survival.plot(labels, [each["mean_steps"] for each in rounds], "o-", color=COLOURS[0])
     survival.set(xlabel="Labels added", ylabel="Mean steps that a walker ran", ylim=(0, None))
-    caption = "The validation error can rise as harder frames join it. Survival shows the progress."
+    caption = (
+        "Each model is tested on frames that were labelled after it was trained. The error can "
+        "rise as the walkers get further."
+    )
     curve = picture(caption, figure)
     write_page(path, "learning.html", status=status, rounds=rounds, failures=failures, curve=curve)

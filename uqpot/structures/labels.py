@@ -79,11 +79,19 @@ def stored_fields(atoms: Atoms) -> list[tuple[str, Any]]:
     return [*(calc.results.items() if current else ()), *atoms.info.items(), *arrays]
 
 
+def settings_of(atoms: Atoms) -> dict[str, np.ndarray]:
+    """The arrays that steer a calculation, such as the starting magnetic moments."""
+    names = "initial_magmoms", "initial_charges", "tags"
+    return {name: atoms.arrays[name].copy() for name in names if name in atoms.arrays}
+
+
 def without_labels(atoms: Atoms) -> Atoms:
-    """The structure, and what its ``info`` holds besides energies, stress and weights."""
+    """The structure with its settings, and what ``info`` holds but energies, stress and weights."""
     results = re.compile("energ|stress|virial|weight$", re.IGNORECASE)
     info = {name: value for name, value in atoms.info.items() if not results.search(name)}
-    return Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc, info=info)
+    bare = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc, info=info)
+    bare.arrays |= settings_of(atoms)
+    return bare
 
 
 def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:

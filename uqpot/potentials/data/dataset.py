@@ -19,7 +19,7 @@ from uqpot.structures.readers import Data, read_frames
 from uqpot.structures.splits import folds, sparing
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
-_CROSS_FOLDS = 4
+_CROSS_FOLDS, _ENOUGH_LEFT_OUT = 4, 10
 _LONE = 6.0  # Å from any image
 _LISTS_SHARE = 0.03  # of memory_gb, for neighbour lists
 Fold = tuple[list[Frame], list[Frame]]  # the frames kept, and those left out
@@ -74,8 +74,11 @@ def screen(dataset: Dataset, settings: Settings) -> Dataset:
     return dataset
 
 
-def split(dataset: Dataset, settings: Settings, hold_out: bool = False) -> Dataset:
-    """With ``hold_out``, as in a search, some of even a few frames are held out for good."""
+def split(
+    dataset: Dataset, settings: Settings, hold_out: bool = False, briefly: bool = False
+) -> Dataset:
+    """With ``hold_out``, as in a search, some of even a few frames are held out for good. With
+    ``briefly``, as in a campaign, cross-validation ends once it has left out enough frames."""
     frames, few = dataset.frames, len(dataset.frames) < _FEWEST_TO_HOLD_OUT
     if dataset.held_out:
         return dataset
@@ -84,7 +87,11 @@ def split(dataset: Dataset, settings: Settings, hold_out: bool = False) -> Datas
         by_group, lent = not settings.in_first_format, settings.is_learned and not hold_out
         for kept, left_out in folded(5 if few else 10, required=few, by_group=by_group):
             return dataset._replace(frames=kept, held_out=left_out, lent=lent)
-    return dataset._replace(folds=list(folded(_CROSS_FOLDS, required=True)))
+    found: list[Fold] = []
+    for fold in folded(_CROSS_FOLDS, required=True):
+        if not briefly or sum(len(left_out) for _, left_out in found) < _ENOUGH_LEFT_OUT:
+            found.append(fold)
+    return dataset._replace(folds=found)
 
 
 def splits(

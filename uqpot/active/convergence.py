@@ -1,0 +1,60 @@
+"""What a round's labels say about the model that picked them, and had not seen them."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from ase.geometry import find_mic
+
+from uqpot.active.store import Store
+from uqpot.potentials.model import Model, load
+from uqpot.structures.labels import Frame
+from uqpot.uq.metrics import rms
+
+_TARGET_SHARE, _LEAST_TARGET = 0.05, 0.01  # of the sample's RMS force, and in eV/Å
+CENTRE = "cut_centre"  # in the info of a cut cell: the place whose surroundings are true
+
+
+class Trial(NamedTuple):
+    """Errors are force RMSEs in eV/Å, and NaN where there are too few labels to tell."""
+
+    walkers: int
+    stopped: int
+    error: float  # on the random sample of the exploration
+    target: float
+    picks_error: float  # on the frames that were chosen for being hard
+
+    @property
+    def passed(self) -> bool:
+        return not self.stopped and self.error <= self.target
+
+
+def trial_of(store: Store, number: int, target: float | None, wrong: Collection[str]) -> Trial:
+    """``wrong`` names the labels that training has set aside."""
+    summary, model = store.exploration(number) or {}, load(store.model_path(number))
+    labels = {k: frame for k, frame in store.labelled(number).items() if k not in wrong}
+    drawn = list(store.picks(number))[: summary.get("sampled", 0)]
+    sample = [labels.pop(name) for name in drawn if name in labels]
+    error, size = _compared(model, sample if 2 * len(sample) >= len(drawn) else [])
+    walks = summary.get("walks", [])
+    return Trial(
+        len(walks),
+        sum(each["stop"] is not None for each in walks),
+        error,
+        target or max(_TARGET_SHARE * size, _LEAST_TARGET),
+        _compared(model, list(labels.values()))[0],
+    )
+
+
+def _compared(model: Model, frames: Sequence[Frame]) -> tuple[float, float]:
+    """The RMS of the force errors, and of the forces."""
+    rows = []
+    for atoms, true in ((each.atoms, each.forces) for each in frames if each.forces is not None):
+        pair = np.stack([model.predict(atoms, ["forces"])["forces"] - true, true])
+        if CENTRE in atoms.info:
+            offsets = atoms.positions - atoms.info[CENTRE] @ atoms.cell.array
+            pair = pair[:, find_mic(offsets, atoms.cell)[1] < 0.6 * model.cutoff]
+        rows.append(pair)
+    errors, forces = np.concatenate(rows, axis=1) if rows else ([math.nan], [math.nan])
+    return rms(np.asarray(errors)), rms(np.asarray(forces))

@@ -1,0 +1,62 @@
+"""A process apart, whose crash or hang ends one call and not the caller."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from typing import Self, TypeVar
+
+import loky
+import psutil
+
+Result = TypeVar("Result")
+
+
+class Lost(RuntimeError):
+    """A call gave no result, because its process died or took too long."""
+
+
+class Isolated:
+    """The process serves call after call, and is replaced when it is lost."""
+
+    def __init__(self) -> None:
+        self._pool: loky.ProcessPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end()
+
+    def call(self, function: Callable[[], Result], seconds: float) -> Result:
+        try:
+            if self._pool is None:
+                self._pool = loky.ProcessPoolExecutor(1)
+                self._pool.submit(_end_with, os.getpid()).result()
+            return self._pool.submit(function).result(seconds)
+        except TimeoutError:
+            reason = f"It was ended after {seconds:.0f} s. To allow longer, set `timeout`."
+        except loky.BrokenProcessPool as error:
+            reason = f"Its process died. {error}"
+        self._end()
+        raise Lost(reason)
+
+    def _end(self) -> None:
+        """Also ends the programs that the process has started."""
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
+
+
+def _end_with(parent: int) -> None:
+    """A calculation must not outlive a campaign that is killed, or it would meet its rerun."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            threading.Event().wait(0.2)
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

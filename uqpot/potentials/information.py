@@ -1,0 +1,97 @@
+"""What a set of frames tells a fit, as a Gram matrix that a model keeps for choosing more.
+
+A linear model on random features of the descriptor stands in for the network. Forces see how those
+features change as atoms move, so an atom gives one row for each random motion of its frame.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from ase import Atoms
+from ase.data import atomic_numbers
+
+from uqpot.descriptors.base import Descriptor
+from uqpot.errors import InputError
+from uqpot.uq.whitening import z_scores
+
+FEATURES = 256
+_GAIN, _OWN_SHARE = 0.7, 0.5  # the size of a feature's argument, and of an element's own part in it
+_STEP, _STRAIN = 1e-3, 0.1  # Å, and the strain that goes with a motion of 1 Å
+_TRIANGLE = np.triu_indices(FEATURES)
+
+
+@dataclass(frozen=True)
+class Information:
+    descriptor: Descriptor
+    centres: np.ndarray  # (elements, width), of the descriptor's values
+    scales: np.ndarray  # the same shape: what turns them into z-scores
+    gram: np.ndarray  # (FEATURES, FEATURES), summed over the training atoms
+
+    @classmethod
+    def blank(cls, descriptor: Descriptor, sample: Sequence[Atoms]) -> "Information":
+        """Scaled to ``sample``, and knowing nothing."""
+        values = np.concatenate([descriptor.values(atoms) for atoms in sample])
+        indices = descriptor._element_indices(np.concatenate([a.numbers for a in sample]))
+        own = [values[indices == k] for k in range(len(descriptor.elements))]
+        own = [each if len(each) > 1 else values for each in own]
+        centres = np.array([each.mean(axis=0) for each in own])
+        scales = np.array([np.diag(z_scores(each)) for each in own])
+        return cls(descriptor, centres, scales, np.zeros((FEATURES, FEATURES)))
+
+    @classmethod
+    def of(cls, descriptor: Descriptor, sample: Sequence[Atoms], n_atoms: int) -> "Information":
+        """Of ``n_atoms`` training atoms, for which ``sample`` stands."""
+        blank, rng = cls.blank(descriptor, sample), np.random.default_rng(0)
+        rows = np.concatenate([blank.rows(atoms, rng) for atoms in sample])
+        return replace(blank, gram=rows.T @ rows * n_atoms / sum(map(len, sample)))
+
+    @classmethod
+    def stored(cls, descriptor: Descriptor, arrays: Mapping[str, np.ndarray]) -> "Information":
+        found = [arrays.get(name, np.zeros(0)) for name in ("centres", "scales", "gram")]
+        shape = len(descriptor.elements), descriptor.width
+        fits = [each.shape for each in found] == [shape, shape, _TRIANGLE[0].shape]
+        if not (fits and all(np.isfinite(each).all() for each in found)):
+            raise InputError("The model's record of its training data is damaged.")
+        gram = np.zeros((FEATURES, FEATURES))
+        gram[_TRIANGLE] = gram.T[_TRIANGLE] = found[2]
+        return cls(descriptor, found[0], found[1], gram)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"centres": self.centres, "scales": self.scales, "gram": self.gram[_TRIANGLE]}
+
+    def rows(
+        self, atoms: Atoms, rng: np.random.Generator, chosen: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """(rows, FEATURES): of the ``chosen`` atoms, as if their forces were labelled."""
+        still, changes = self._features(atoms, chosen), []
+        for _ in range(2):
+            moved = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
+            strain = np.eye(3) + rng.normal(0, _STEP * _STRAIN, (3, 3))
+            moved.cell = atoms.cell.array @ strain
+            moved.positions = atoms.positions @ strain + rng.normal(0, _STEP, (len(atoms), 3))
+            changes.append((self._features(moved, chosen) - still) / _STEP)
+        return np.concatenate(changes)
+
+    def _features(self, atoms: Atoms, chosen: np.ndarray | slice) -> np.ndarray:
+        values = self.descriptor.values(atoms)[chosen]
+        indices = self.descriptor._element_indices(atoms.numbers[chosen])
+        found = np.empty((len(values), FEATURES))
+        for index in np.unique(indices):
+            scores = (values[indices == index] - self.centres[index]) * self.scales[index]
+            weights = self._weights[index]
+            found[indices == index] = scores @ weights[:-1] + weights[-1]
+        return np.arcsinh(found)  # It never levels off, so a far environment still counts.
+
+    @cached_property
+    def _weights(self) -> list[np.ndarray]:
+        """RandomState's numbers are the same in every NumPy, as a stored matrix needs."""
+        width = self.descriptor.width
+        sizes = np.append(np.full(width, _GAIN / width**0.5), 1.0)[:, None]
+
+        def drawn(seed: int) -> np.ndarray:
+            return sizes * np.random.RandomState(seed).normal(size=(width + 1, FEATURES))
+
+        return [drawn(0) + _OWN_SHARE * drawn(atomic_numbers[e]) for e in self.descriptor.elements]
