@@ -5,7 +5,7 @@ BIN := .venv/bin
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
-.PHONY: install demo test test-native test-kliff test-install dist gpu-wheels gpu-check lint bench clean
+.PHONY: install demo test test-native test-external test-kliff test-install dist gpu-wheels gpu-check lint bench clean
 
 install: .venv/installed
 
@@ -42,6 +42,11 @@ test: install
 
 test-native: install
 	$(BIN)/pytest $(PYTEST_FLAGS) tests/native
+
+# It needs root, pw.x on PATH (conda-forge: qe, sssp), and Debian's cp2k, slurmctld and slurmd.
+test-external: install
+	$(BIN)/pip install --quiet submitit tblite sevenn
+	OMP_NUM_THREADS=1 tests/external/with_slurm.sh $(BIN)/pytest $(PYTEST_FLAGS) tests/external
 
 test-kliff: .venv-kliff/installed
 	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \

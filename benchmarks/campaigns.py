@@ -23,7 +23,9 @@ from uqpot.properties.survey import survey
 from uqpot.uq.metrics import rms
 
 _ALLOY = {"temperatures": [300, 900, 1500, 2000], "pressures": [0], "timestep": 4, "steps": 1000}
-_ESPRESSO = {"kspacing": 0.55}  # 2 × 2 × 2 points for the campaign's 16 atoms, to save time
+# Coarser than the defaults, to save time. The campaign's 16 atoms get 2 × 2 × 2 points.
+_ESPRESSO = {"kspacing": 0.55, "ecutwfc": 20, "ecutrho": 100, "occupations": "fixed"}
+_ESPRESSO |= {"conv_thr": 5e-7}
 
 
 def campaign(name: str, crystal: Atoms, **options: object) -> tuple:

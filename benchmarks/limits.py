@@ -3,7 +3,6 @@
 Usage: limits.py [healthy|timely]...
 """
 
-import math
 import sys
 import tempfile
 from pathlib import Path
@@ -74,7 +73,7 @@ def _cold_model(name: str) -> uqpot.Model:
 
 
 def timely() -> None:
-    """Each crystal is heated, or squeezed, until σ alone stops it."""
+    """Each crystal is heated, or squeezed, until a guard stops it."""
     rows = []
     for name in _ALLOYS:
         model = _cold_model(name)
@@ -85,7 +84,7 @@ def timely() -> None:
             dynamics = Langevin(
                 atoms, 3 * units.fs, temperature_K=300, friction=0.1, fixcm=False, rng=rng
             )
-            guard = uqpot.Guard(atoms, novelty_stop=math.inf).watch(dynamics, interval=10)
+            guard = uqpot.Guard(atoms).watch(dynamics, interval=10)
             try:
                 for check in range(400):
                     dynamics.set_temperature(temperature_K=(kelvin := 300 + heating * check))
@@ -96,10 +95,11 @@ def timely() -> None:
                         errors = atoms.get_forces() - truth.get_forces(atoms)
                         worst = max(worst, float(np.linalg.norm(errors, axis=1).max()))
                 ending = "never stopped"
-            except uqpot.UncertaintyStop:
+            except uqpot.UncertaintyStop as stop:
                 ending = f"{kelvin} K" if heating else f"volume × {squeeze ** (3 * check):.2f}"
-            stop = guard.thresholds["force_sigma"].stop
-            rows.append([name, ending, stop, worst, worst / stop])
+                ending += f", by {stop.signal}"
+            limit = guard.thresholds["force_sigma"].stop
+            rows.append([name, ending, limit, worst, worst / limit])
     header = ["", "stopped at", "limit, eV/Å", "largest true error until then", "ratio"]
     table("Runs that leave the data", header, rows)
 

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.campaigns import Campaign
 from support.structures import alloy_frames
 from support.training import (
     LEARNED,
@@ -132,3 +133,9 @@ def one_worker(monkeypatch):
 @pytest.fixture
 def quick_train():
     return functools.partial(uqpot.train, progress=False, **SMALL | {"iterations": 3})
+
+
+@pytest.fixture(params=["ase", "lammps"])
+def campaign(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Campaign(request.param)

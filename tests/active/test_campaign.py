@@ -1,75 +1,37 @@
-import os
-import shutil
-import signal
+"""The loop: what it spends, when it ends, and what a rerun does."""
+
+import json
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-import yaml
+from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.io import read, write
 from numpy.testing import assert_allclose
-from support import ROOT, reference
-from support.structures import alloy, alloy_frames, labelled
-from support.training import LEARNED, SMALL
+from support import reference
+from support.campaigns import FIRST_SIX, LEARN, NO_LIMITS, calls, trained_on
+from support.structures import alloy, alloy_frames
+from support.training import LEARNED
 
 import uqpot
-from uqpot import cluster
-from uqpot.active.campaign import warn_if_loosened
-from uqpot.active.exploration import BiasedCalculator
+from uqpot.active.config import Config
+from uqpot.active.convergence import CENTRE, trial_of
+from uqpot.active.exploration import BiasedCalculator, walk
+from uqpot.active.picking import pick_batch
 from uqpot.active.store import Store
 
-LEARN = [sys.executable, "-m", "uqpot", "learn", "campaign.yaml"]
-FIRST_SIX = ["000-000", "000-001", "000-002", "001-000", "001-001", "001-002"]
+COLD = {"save": 1, "stop": 20, "structures": None, "temperatures": 100, "steps": 30, "budget": 30}
 
 
-@pytest.fixture(autouse=True)
-def workplace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    shutil.copy(ROOT / "tests/support/labellers.py", tmp_path)
-    write("first.extxyz", alloy_frames(12))
-    write("start.extxyz", alloy(70, (2, 2, 1), rattle=0.02, strain=0))
-
-
-def configure(labels=None, **changes):
-    config = {
-        "folder": "run",
-        "data": "first.extxyz",
-        "structures": "start.extxyz",
-        "labeller": "labellers:Logged",
-        "labeller_options": {"log": str(Path("calls").absolute())} | (labels or {}),
-        "temperatures": [300, 3000],
-        "steps": 150,
-        "timestep": 3,
-        "walkers": 3,
-        "save": 0.001,
-        "stop": 0.02,
-        "budget": 6,
-        "batch": 3,
-        "train": SMALL | {"iterations": 2, "hidden": [2], "cutoff": 4.0},
-    }
-    Path("campaign.yaml").write_text(yaml.safe_dump(config | changes))
-    return "campaign.yaml"
-
-
-def calls():
-    return [line.split()[0] for line in Path("calls").read_text().splitlines()]
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [{"bias": 0.1, "pressures": [None, 1.0]}, {"engine": "lammps", "pressures": [1.0]}],
-    ids=["ase", "lammps"],
-)
-def test_a_campaign_spends_its_budget_and_keeps_a_record(changes):
-    outcome = uqpot.learn(configure({"fail": ["000-001"]}, **changes), progress=False)
+def test_a_campaign_spends_its_budget_and_keeps_a_record(campaign):
+    changes = {"bias": 0.1, "pressures": [None, 1.0]}
+    changes = changes if campaign.engine == "ase" else {"pressures": [1.0]}
+    outcome = campaign.learn({"fail": ["000-001"]}, budget=6, **changes)
     assert (outcome.status, outcome.n_labels) == ("budget spent", 6)
-    assert sum(uqpot.load("run/model.uqpot").info["training_frames"].values()) == 12 + 5
+    assert trained_on(uqpot.load("run/model.uqpot")) == 12 + 5
     with h5py.File("run/record.h5") as record:
         assert list(record["labels"]) == calls() == [k for k in FIRST_SIX if k != "000-001"]
         assert b"did not converge" in record["failures/000-001"][()]
@@ -79,80 +41,93 @@ def test_a_campaign_spends_its_budget_and_keeps_a_record(changes):
         assert_allclose(record["labels/001-002/stress"], EMT().get_stress(atoms), atol=1e-7)
     assert "&lt;b&gt;SCF" in Path("run/report.html").read_text()
 
+    written = Path("run/rounds/002/model.uqpot").stat().st_mtime_ns
     assert uqpot.learn("campaign.yaml", progress=False).n_labels == 6
-    assert uqpot.learn(configure(budget=7, **changes), progress=False).n_labels == 7
-    assert len(calls()) == len(set(calls())) == 6
+    assert Path("run/rounds/002/model.uqpot").stat().st_mtime_ns == written
+    Path("run/labels/000-001.failed").unlink()
+    with pytest.warns(uqpot.UqpotWarning, match="labeller or its options have changed"):
+        outcome = campaign.learn(budget=7, **changes)
+    assert (outcome.n_labels, trained_on(outcome.model)) == (7, 12 + 7)
+    assert len(calls()) == len(set(calls())) == 7
 
 
-def test_it_converges_without_labels_where_nothing_stops(cli):
-    status, out, _ = cli("learn", configure(temperatures=50, save=None, stop=None))
-    assert (status, out.startswith("Converged, at 0 label(s)")) == (0, True)
+def test_convergence_is_measured_and_a_rerun_honours_what_changed(campaign, cli):
+    status, out, err = cli("learn", campaign.configure(target=1.0, **COLD), "--json")
+    found = json.loads(out)
+    assert (status, found["status"], found["n_labels"], found["stopped"]) == (0, "converged", 3, 0)
+    assert "Round 0: 3 of 30 labels spent. Error" in err and "0 of 1 walkers stopped" in err
+    unseen = uqpot.evaluate("run/rounds/000/model.uqpot", sorted(Path("run/labels").iterdir())[:2])
+    assert found["error"] == pytest.approx(unseen["all"]["forces"]["rmse"])
+    assert trained_on(uqpot.load("run/model.uqpot")) == 15
+
+    # No walker stops, and yet the model is not good enough.
+    _, out, _ = cli("learn", campaign.configure(target=1e-5, **COLD | {"budget": 3}))
+    assert out.startswith("Budget spent") and f"{1e3 * found['error']:.3g} meV/Å" in out
+
+    hotter = COLD | {"temperatures": [100, 200], "target": 1.0}
+    assert campaign.learn(**hotter)[::2] == ("converged", 6)
+    assert read("run/labels/001-001.extxyz").info["temperature"] == 200
+    write("first.extxyz", alloy_frames(14))
+    outcome = campaign.learn(**hotter | {"budget": 6})
+    assert (outcome.status, trained_on(outcome.model)) == ("budget spent", 14 + 6)
 
 
-def test_kills_lose_no_label_and_repeat_none():
-    configure({"kill": ["000-001", "001-002"]})
-    assert subprocess.run(LEARN, capture_output=True).returncode == -signal.SIGKILL
-    first = Path("run/labels/000-000.extxyz").read_bytes()
-    # Then from outside: while it trains, and again while it explores.
-    for awaited in ("run/labels/000-002.extxyz", "run/rounds/001/model.uqpot"):
-        with subprocess.Popen(LEARN, stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None and not Path(awaited).exists():
-                time.sleep(0.005)
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-    while (done := subprocess.run(LEARN, capture_output=True)).returncode == -signal.SIGKILL:
-        pass
-    assert done.returncode == 0
-    assert calls() == FIRST_SIX
-    assert Path("run/labels/000-000.extxyz").read_bytes() == first
+def test_a_junk_label_is_named_and_neither_trained_on_nor_counted(campaign):
+    write("first.extxyz", alloy_frames(24))
+    with pytest.warns(uqpot.UqpotWarning, match=r"set aside(?s:.*)frame 000-001: forces off"):
+        outcome = campaign.learn({"junk": ["000-001"]}, target=0.2, **COLD)
+    assert (outcome.status, trained_on(outcome.model)) == ("converged", 24 + 2)
+    assert uqpot.evaluate(outcome.model, alloy_frames(6, 100))["all"]["forces"]["rmse"] < 0.1
+    assert "000-001" in Path("run/report.html").read_text()
 
 
-def test_a_label_that_always_kills_the_campaign_is_given_up():
-    configure({"kill": ["000-000"], "always": True}, budget=3)
-    codes = [subprocess.run(LEARN, capture_output=True).returncode for _ in range(4)]
-    assert codes == [-signal.SIGKILL] * 3 + [0]
-    assert "never ended" in Path("run/labels/000-000.failed").read_text()
-    assert calls() == FIRST_SIX[1:3]
-
-
-def test_ray_runs_walkers_and_labels_and_outlives_a_dead_worker():
-    outcome = uqpot.learn(configure({"kill": ["000-001"]}, ray="local", budget=3), progress=False)
-    assert (outcome.status, sorted(calls())) == ("budget spent", ["000-000", "000-002"])
-    assert "died" in Path("run/labels/000-001.failed").read_text()
-    assert str(os.getpid()) not in Path("calls").read_text().split()
-
-
-def test_a_local_ray_stays_on_this_machine():
-    with cluster.runner("local") as run:
-        import ray
-
-        assert dict(run([int])) == {0: 0}
-        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-        assert "dashboard" not in ray._private.worker._global_node.all_processes
-
-
-def test_a_hand_off_waits_for_files_and_takes_in_only_the_right_ones():
-    config = configure(labeller="folder", budget=3)
-    assert uqpot.learn(config, progress=False).status == "waiting for labels"
-    asked = sorted(Path("run/to-label").iterdir())
-    assert [path.stem for path in asked] == FIRST_SIX[:3]
-    assert read(asked[0]).calc is None
-    labelled(read(asked[0])).write("run/labelled/000-000.traj")
-    Path("run/labelled/000-001.failed").write_text("out of time")
-    labelled(alloy(1)).write("run/labelled/000-002.extxyz")
-    with pytest.warns(uqpot.UqpotWarning, match="Still waiting for 000-002.*another structure"):
-        assert uqpot.learn(config, progress=False).status == "waiting for labels"
-    assert list(Path("run/to-label").iterdir()) == asked[2:]
-    labelled(read(asked[2])).write("run/labelled/000-002.extxyz")
-    outcome = uqpot.learn(config, progress=False)
-    assert (outcome.status, sum(outcome.model.info["training_frames"].values())) == (
-        "budget spent",
-        14,
+def test_a_bare_crystal_is_enough_and_its_settings_reach_the_labeller(campaign):
+    crystal = bulk("Cu", a=3.8, cubic=True)
+    crystal.symbols[0], crystal.info["hubbard"] = "Au", "none"
+    crystal.set_initial_magnetic_moments([0, 2, 2, 2])
+    crystal.set_initial_charges([-0.3, 0.1, 0.1, 0.1])
+    write("start.extxyz", crystal)
+    train = LEARNED | {"epochs": 10, "method": "laplace"}
+    outcome = campaign.learn(data=None, budget=15, batch=8, train=train, **NO_LIMITS)
+    assert (outcome.n_labels, trained_on(outcome.model)) == (15, 15)
+    assert outcome.model.info["settings"]["descriptor"] == "learned"
+    for name in "000-001", "001-000", "001-006":
+        seen = read(f"run/work/{name}/seen.extxyz")
+        assert (len(seen), seen.info["hubbard"]) == (32, "none")
+        assert_allclose(seen.get_initial_magnetic_moments(), 2 * (seen.symbols == "Cu"))
+        assert_allclose(seen.get_initial_charges(), np.where(seen.symbols == "Cu", 0.1, -0.3))
+    picks = sorted(Path("run/labels").glob("001*"))
+    before, after = (
+        uqpot.evaluate(each, picks)["all"]["forces"]["rmse"]
+        for each in ("run/rounds/001/model.uqpot", outcome.model)
     )
+    assert after < before
 
 
-def test_two_campaigns_cannot_share_a_folder():
-    configure()
+def test_a_large_structure_is_tested_where_its_cut_cell_is_true(campaign, model):
+    config = Config.read(campaign.configure(**COLD | {"steps": 4}))
+    walked = walk(model, alloy(5, (6, 6, 6), rattle=0.03, strain=0), None, 1, config)
+    (cell,), _ = pick_batch(model, [walked], 1, True, 500, 0)
+    assert len(cell) < 300
+    cell.arrays["forces"] = model.predict(cell)["forces"] + 0.01
+    far = np.linalg.norm(cell.positions - cell.info[CENTRE] @ cell.cell.array, axis=1) > 4
+    cell.arrays["forces"][far] += 5
+    cell.info["energy"], store = 0.0, Store(Path("run"))
+    model.save(store.model_path(0))
+    store.save_exploration(0, {"sampled": 1}, [cell])
+    store.labels.mkdir()
+    write(store.labels / "000-000.extxyz", cell)
+    assert trial_of(store, 0, None, []).error == pytest.approx(0.01, abs=1e-5)
+
+
+def test_a_walker_that_explodes_has_stopped(campaign, model):
+    wild = {"temperatures": 1e7, "timestep": 50, "interval": 1000, "stop": 1e20, "save": 1e20}
+    config = Config.read(campaign.configure(**wild, pressures=[1000], steps=2000))
+    assert walk(model, read("start.extxyz"), 1000, 1, config).stop
+
+
+def test_two_campaigns_cannot_share_a_folder(campaign):
+    campaign.configure()
     with Store(Path("run")).opened():
         done = subprocess.run(LEARN, capture_output=True, text=True)
     assert (done.returncode, "Another campaign or search is running" in done.stderr) == (2, True)
@@ -167,12 +142,25 @@ def test_two_campaigns_cannot_share_a_folder():
         ({"engine": "lammps", "bias": 0.1}, "needs `engine: ase`"),
         ({"folder": "."}, "holds other files"),
         ({"train": {"hiden": [3]}}, "Did you mean 'hidden'"),
-        ({"labeller_options": {"wrong": 1}}, "Every labelling failed"),
+        ({"data": None, "structures": None}, "Give `structures`"),
+        ({"data": None}, "the budget must be at least 6"),
+        ({"structures": None, "surfaces": True}, "need `structures`"),
+        ({"inputs": "vasp"}, "is for `labeller: folder`"),
+        ({"slurm": {"partiton": "a"}}, "Did you mean 'partition'"),
+        ({"slurm": {"partition": "a\nrm x"}}, "slurm.partition: String should match"),
+        ({"slurm": {"time": "2 hours"}}, "slurm.time: String should match"),
     ],
 )
-def test_a_mistake_is_named(cli, changes, cause):
-    status, _, err = cli("learn", configure(**changes))
+def test_a_mistake_is_named(campaign, cli, changes, cause):
+    status, _, err = cli("learn", campaign.configure(**changes))
     assert (status, cause in err) == (2, True), err
+
+
+@pytest.mark.parametrize("typed", ["2:00:00", "02:00:00", "90", "30:00", "1-12"])
+def test_a_slurm_time_stays_as_it_is_typed(tmp_path, typed):
+    text = f"\ufefffolder: a\r\ndata: b\r\nlabeller: xtb\r\nslurm:\r\n  time: {typed}\r\n"
+    (tmp_path / "c.yaml").write_bytes(text.encode())
+    assert Config.read(tmp_path / "c.yaml").slurm.flags["time"] == typed
 
 
 def test_the_bias_climbs_the_energys_sigma(model):
@@ -186,26 +174,3 @@ def test_the_bias_climbs_the_energys_sigma(model):
         atoms, lambda moved: model.predict(moved)["energy_sigma_epistemic"]
     )
     assert_allclose(push, 0.2 * np.linalg.norm(plain) * slope / np.linalg.norm(slope), atol=1e-5)
-
-
-@pytest.mark.filterwarnings("error")
-def test_ending_on_a_much_worse_model_is_a_warning(model):
-    noisy, rng = alloy_frames(12, 100), np.random.default_rng(0)
-    for atoms in noisy:
-        atoms.calc.results["forces"] += rng.normal(0, 0.5, (len(atoms), 3))
-    worse = uqpot.calibrate(model, noisy)
-    warn_if_loosened(worse, model)
-    with pytest.warns(uqpot.UqpotWarning, match="raised the validation RMSE"):
-        warn_if_loosened(model, worse)
-
-
-def test_a_new_campaign_trains_the_learned_descriptor_from_round_to_round():
-    outcome = uqpot.learn(configure(train=LEARNED | {"epochs": 15}, budget=3), progress=False)
-    first = uqpot.load("run/rounds/000/model.uqpot")
-    assert (outcome.n_labels, outcome.model.info["settings"]["descriptor"]) == (3, "learned")
-    assert outcome.model.info["settings"]["hidden"] is None
-    picks = sorted(Path("run/labels").glob("*.extxyz"))
-    before, after = (
-        uqpot.evaluate(m, picks)["all"]["forces"]["rmse"] for m in (first, outcome.model)
-    )
-    assert after < before

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,7 @@ from ase.io import read, write
 from ase.neighborlist import neighbor_list
 from numpy.testing import assert_allclose
 from support.lammps import lmp, setup
-from support.structures import alloy, alloy_frames
+from support.structures import alloy, alloy_frames, labelled
 
 import uqpot
 from uqpot.active.design import most_informative
@@ -28,15 +29,37 @@ def names(picks):
     return [pick.info["name"] for pick in picks]
 
 
-def test_the_lazy_greedy_design_equals_the_plain_one():
+def test_the_greedy_design_equals_the_plain_one():
     rng = np.random.default_rng(0)
     features = [rng.normal(size=(4, 6)) * rng.uniform(1, 20, 6) for _ in range(40)]
-    precision, expected = 30 * np.eye(6), []
+    known, expected = np.diag(rng.uniform(100, 3000, 6)), []
+    wanted = sum(rows.T @ rows for rows in features)
+    precision = known + 0.01 * np.trace(wanted) / 160 * np.eye(6)
     for _ in range(8):
-        gains = [np.linalg.slogdet(precision + rows.T @ rows)[1] for rows in features]
-        expected.append(max(set(range(40)) - set(expected), key=gains.__getitem__))
+        left = [np.trace(wanted @ np.linalg.inv(precision + rows.T @ rows)) for rows in features]
+        expected.append(min(set(range(40)) - set(expected), key=left.__getitem__))
         precision += features[expected[-1]].T @ features[expected[-1]]
-    assert list(most_informative(features, 8)) == expected
+    assert list(most_informative(features, known, 8)) == expected
+
+
+def test_a_model_knows_which_frames_it_was_trained_on(quick_train):
+    squeezed, stretched = (
+        [alloy(seed, strain=0.005) for seed in range(k, k + 24)] for k in (0, 30)
+    )
+    for frames, scale in (squeezed, 0.95), (stretched, 1.08):
+        for atoms in frames:
+            atoms.set_cell(atoms.cell * scale, scale_atoms=True)
+            labelled(atoms)
+    pool = named(squeezed[18:] + stretched[18:])
+    for frames, lacking in (squeezed, range(6, 12)), (stretched, range(6)):
+        model = quick_train(frames[:14], valid=frames[14:18])
+        assert set(names(uqpot.select(model, pool, 2))) < set(lacking)
+
+
+def test_a_model_that_keeps_no_information_still_picks_by_sigma(model):
+    older = uqpot.Model._of(replace(model._parameters, information={}))
+    pool = named([alloy(seed, rattle=0.25 if seed in (3, 11) else 0.04) for seed in range(20)])
+    assert set(names(uqpot.select(older, pool, 2))) == {3, 11}
 
 
 def test_diverse_passes_over_copies_that_top_sigma_takes(model):

@@ -122,6 +122,9 @@ def write_archive(folder, methods=METHODS):
         train_spectral(hidden=[3], epochs=3, checkpoint="spectra.checkpoint").save(
             "spectra/dense.uqpot"
         )
+        moved = simulated(12, 7, grid=np.linspace(1000, 1236, 30))
+        Path("transfer.csv").write_text(text(cells(moved)))
+        spectra.calibrate(train_spectral(), "transfer.csv", correct=True).save("spectra/moved.uqpot")
         train_spectral(**CNN).save("spectra/cnn.uqpot")
         train_potential(method="mve", checkpoint="potential.checkpoint")
         Path("campaign.yaml").write_text(yaml.safe_dump(CAMPAIGN))

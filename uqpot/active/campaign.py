@@ -59,6 +59,7 @@ class _Campaign:
         if not self._sources.frames and not store.n_rounds:
             self._begin()
         while self._dispatcher.label(self._run, with_stragglers=ending):
+            complete = not store.waiting()  # A straggler may come in while the model trains.
             fit = fit_round(store, store.n_rounds, self._sources.frames, config)
             fit.model.save(store.folder / "model.uqpot")
             trial = self._tested(fit)
@@ -70,7 +71,7 @@ class _Campaign:
                 status = "budget spent"
             elif not self._explore(fit.model):
                 status = "stuck"
-            if status and not store.waiting():
+            if status and complete:
                 return self._outcome(status, fit)
             ending = status is not None
         return self._outcome("waiting for labels", None)

@@ -83,11 +83,7 @@ class Config(BaseModel):
     train: dict[str, Any] = {}
 
     engine: Literal["ase", "lammps"] = "ase"
-    temperatures: Annotated[list[PositiveFloat], _ONE_OR_MORE, Field(min_length=1)] = [
-        300,
-        600,
-        1000,
-    ]
+    temperatures: _Kelvins = [300, 600, 1000]
     pressures: Annotated[list[float | None], _ONE_OR_MORE, Field(min_length=1)] = [None]
     steps: PositiveInt = 5000
     timestep: PositiveFloat = 1.0

@@ -6,6 +6,7 @@ import numpy as np
 
 _PRIOR = 0.01  # The prior is worth this many of the candidates' rows, in each direction.
 _MOST_UPDATES = 100  # of gains for one pick
+_COPY = 0.1  # of a candidate's size: a smaller difference makes it a copy
 
 
 def most_informative(
@@ -18,16 +19,19 @@ def most_informative(
     precision = known + _PRIOR * typical * np.eye(len(known))
     # A gain seldom rises as others are picked, so its last value says whether to work it out again.
     gains, fresh = np.full(len(candidates), np.inf), np.zeros(len(candidates), dtype=bool)
+    copies = fresh.copy()  # They come last, since a second label would repeat the first.
     for turn in range(min(count, len(candidates))):
         eigenvalues, axes = np.linalg.eigh(precision)
         root = axes / np.sqrt(eigenvalues.clip(_PRIOR * typical))
         target = root.T @ wanted @ root
         fresh[:] = False
         while not fresh[best := int(gains.argmax())] and (not turn or fresh.sum() < _MOST_UPDATES):
-            gains[best], fresh[best] = _gain(candidates[best] @ root, target), True
+            gains[best] = 0 if copies[best] else _gain(candidates[best] @ root, target)
+            fresh[best] = True
         yield (best := int(np.where(fresh, gains, -np.inf).argmax()))
-        gains[best] = -np.inf
-        precision = precision + candidates[best].T @ candidates[best]
+        gains[best], rows = -np.inf, candidates[best]
+        precision, near = precision + rows.T @ rows, _COPY * np.linalg.norm(rows)
+        copies |= [c.shape == rows.shape and np.linalg.norm(c - rows) < near for c in candidates]
 
 
 def _gain(rows: np.ndarray, target: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """A round's batch: a random sample that tests the model, and the frames that teach it most."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from uqpot.potentials.model import Model
 from uqpot.structures.labels import without_labels
 
 _SHARES = {False: 0.2, True: 0.5}  # of a batch that is sampled, by whether it may be the last
+_SHAKE = 0.03  # Å
 
 
 def pick_batch(
@@ -37,6 +39,10 @@ def pick_batch(
     pool += [frame for each in walks for frame in each.uncertain]
     if len(sample) == count or not pool:
         return sample, []
+    # Walkers that stop at once leave too few frames, so shaken copies make up the number.
+    for frame in itertools.islice(itertools.cycle(pool.copy()), max(3 * count - len(pool), 0)):
+        pool.append(frame.copy())
+        pool[-1].positions += rng.normal(0, _SHAKE, (len(frame), 3))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Only", UqpotWarning)
         chosen = select(model, pool, count - len(sample), max_atoms=max_atoms, seed=seed)

@@ -103,7 +103,7 @@ def select(
         {each.position: each for each in (*ranked.best_first(), *drawn.best_first())}.values()
     )
     if diverse and picks:
-        picks = _designed(loaded, picks, count, max_atoms, rng)
+        picks = _designed(loaded, picks, count, max_atoms, seed)
     if len(picks) < count:
         warnings.warn(
             f"Only {len(picks)} frame(s) are eligible, not {count}.", UqpotWarning, stacklevel=2
@@ -150,7 +150,7 @@ def _concern(candidate: Candidate) -> np.ndarray:
 
 
 def _designed(
-    model: Model, shortlist: list[Candidate], count: int, max_atoms: int, rng: np.random.Generator
+    model: Model, shortlist: list[Candidate], count: int, max_atoms: int, seed: int
 ) -> list[Candidate]:
     """An imported or older model keeps no information, so its σ says which atoms are known."""
     if stored := model._parameters.information:
@@ -163,7 +163,7 @@ def _designed(
         atoms, chosen = each.atoms, np.arange(len(each.atoms))
         if len(atoms) > max_atoms:  # Only one atom's surroundings will be labelled.
             chosen = atoms.get_distances(_concern(each)[0], chosen, mic=True).argsort()[:_CUT_ATOMS]
-        rows = information.rows(atoms, rng, chosen)
+        rows = information.rows(atoms, np.random.default_rng(seed), chosen)
         if not stored:
             rows *= np.resize(each.sigma[chosen], len(rows))[:, None]
         candidates.append(np.asarray(np.linalg.qr(rows, "r")) if len(rows) > FEATURES else rows)

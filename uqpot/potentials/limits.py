@@ -12,6 +12,8 @@ _LARGE_FORCE = 0.95  # a quantile of the lengths of the training forces
 _SAVE_SHARE, _STOP_SHARE = 1 / 9, 1 / 3  # of that force
 # How many checks of a whole healthy system pass, on average, before one atom crosses a threshold.
 _CHECKS_PER_SAVE, _CHECKS_PER_STOP = 10, 10_000
+# Long healthy runs pass the tail of novelty up to fivefold. A twin's σ sees what is new by itself.
+_TWINS_MARGIN = 6
 _TYPICAL_RUN = 1000  # atoms
 
 
@@ -36,7 +38,8 @@ def thresholds(parameters: Parameters, n_atoms: int, signal: str) -> Thresholds:
     if signal == "force_sigma" and stored:
         return Thresholds(*stored)
     checks = _CHECKS_PER_SAVE, _CHECKS_PER_STOP
-    return Thresholds(*(_healthy_peak(parameters, signal, n_atoms * each) for each in checks))
+    save, stop = (_healthy_peak(parameters, signal, n_atoms * each) for each in checks)
+    return Thresholds(save, stop * (_TWINS_MARGIN if parameters.twin else 1))
 
 
 def shortfall(parameters: Parameters) -> str | None:

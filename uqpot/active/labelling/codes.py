@@ -57,11 +57,14 @@ def write_vasp(options: dict[str, Any], atoms: Atoms, folder: Path) -> Any:
     from ase.calculators.vasp import Vasp
 
     atoms, given = boxed(atoms), {name.lower(): value for name, value in options.items()}
-    mesh = {"kpts": mesh_of(atoms, given.pop("kspacing", KSPACING)), "charge": charge_of(atoms)}
+    mesh = {"kpts": mesh_of(atoms, given.pop("kspacing", KSPACING))}
     calculator = Vasp(directory=str(folder), **_VASP | mesh | given)
     atoms.pbc = True
     folder.mkdir(parents=True, exist_ok=True)
     calculator.write_input(atoms)
+    if (charge := charge_of(atoms)) and "nelect" not in given:
+        calculator.set(nelect=calculator.default_nelect_from_ppp() - charge)
+        calculator.write_input(atoms)
     return calculator
 
 
