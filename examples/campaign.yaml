@@ -1,8 +1,11 @@
-# Teaches the copper model the liquid. Run make_model.py first, then: uqpot learn campaign.yaml
+# From a bare crystal to a potential, with EMT in place of DFT. Run: uqpot learn campaign.yaml
 folder: campaign
-data: cu-train.extxyz
+structures: cu3au.extxyz
 labeller: ase.calculators.emt:EMT
-temperatures: [600, 1200, 1800]
+temperatures: [300, 900]
 steps: 500
 timestep: 4
-budget: 20
+budget: 24
+batch: 12
+train:
+  preset: fast

@@ -13,9 +13,9 @@ guard = uqpot.Guard(atoms, trajectory="uncertain.extxyz")
 guard.watch(dynamics, interval=10)
 
 try:
-    for kelvin in range(300, 4001, 300):
+    for kelvin in range(300, 12_000, 600):
         dynamics.set_temperature(temperature_K=kelvin)
-        dynamics.run(500)
+        dynamics.run(300)
         print(f"{kelvin} K: largest σ {guard.history[-1][1]:.3g} eV/Å")
 except uqpot.UncertaintyStop as stop:
     print(f"{stop} Saved {guard.n_saved} frame(s) for labelling.")

@@ -29,7 +29,9 @@ def workplace(tmp_path, monkeypatch):
         Path("efficiency", name).write_text('z_valence="16"')
     for name, valence in ("Li", 1), ("O", 6), ("Fe", 8):
         Path("potpaw_PBE", name).mkdir(parents=True)
-        text = f"TITEL  = PAW_PBE {name} 1\n\n\n\nPOMASS = 1; ZVAL   = {valence}.0 mass and valenz\n"
+        text = (
+            f"TITEL  = PAW_PBE {name} 1\n\n\n\nPOMASS = 1; ZVAL   = {valence}.0 mass and valenz\n"
+        )
         Path("potpaw_PBE", name, "POTCAR").write_text(text)
 
 

@@ -37,7 +37,7 @@ def test_guarded_md_survives_the_cold_and_is_stopped_in_the_heat(run):
 def test_the_lammps_input_saves_and_then_stops(run):
     assert "Fix halt condition" in run(BIN / "lmp", "-in", "in.thresholds")
     worst = [frame.arrays["c_sigma"].max() for frame in read(run.folder / "uncertain.dump", ":")]
-    assert 0.1 <= min(worst) <= max(worst[:-1]) <= 0.5 < worst[-1]
+    assert 0.05 <= min(worst) <= max(worst[:-1]) <= 0.2 < worst[-1]
 
 
 def test_the_campaign_adds_labels(run):
@@ -46,11 +46,12 @@ def test_the_campaign_adds_labels(run):
     )
 
 
-def test_the_physics_is_the_references(run):
+def test_the_physics_is_the_references_within_its_sigma(run):
     rows = re.findall(r"(\S+) ± (\S+) +EMT (\S+)", run(sys.executable, "physics.py"))
     assert len(rows) == 3
     for value, sigma, expected in rows:
         assert float(value) == pytest.approx(float(expected), rel=0.05)
+        assert abs(float(value) - float(expected)) < 3 * float(sigma)
         assert 0 < float(sigma) < 0.1 * float(value)
 
 
@@ -60,6 +61,7 @@ def test_the_readmes_examples_run(run):
         re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL) for kind in ("python", "lammps")
     )
     assert 0.01 < float(run(sys.executable, "-c", python)) < 0.3
+    assert f"v_worst > {uqpot.pretrained('Si').thresholds(1000).stop:.3g} " in lammps
     (run.folder / "in.readme").write_text(lammps)
     assert "for 1000 steps" in run(BIN / "lmp", "-in", "in.readme")
 

@@ -15,7 +15,7 @@ from uqpot.active.cutting import cut_cell
 from uqpot.active.design import most_informative
 from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.files import PathLike
-from uqpot.potentials.information import FEATURES, Information
+from uqpot.potentials.information import Information
 from uqpot.potentials.model import Model, as_model
 from uqpot.structures.readers import Data, blaming, read_structures
 
@@ -166,7 +166,9 @@ def _designed(
         rows = information.rows(atoms, np.random.default_rng(seed), chosen)
         if not stored:
             rows *= np.resize(each.sigma[chosen], len(rows))[:, None]
-        candidates.append(np.asarray(np.linalg.qr(rows, "r")) if len(rows) > FEATURES else rows)
+        candidates.append(
+            np.asarray(np.linalg.qr(rows, "r")) if len(rows) > rows.shape[1] else rows
+        )
     return [shortlist[k] for k in most_informative(candidates, information.gram, count)]
 
 

@@ -16,10 +16,9 @@ from uqpot.descriptors.base import Descriptor
 from uqpot.errors import InputError
 from uqpot.uq.whitening import z_scores
 
-FEATURES = 256
+_MOST_FEATURES = 256
 _GAIN, _OWN_SHARE = 0.7, 0.5  # the size of a feature's argument, and of an element's own part in it
 _STEP, _STRAIN = 1e-3, 0.1  # Å, and the strain that goes with a motion of 1 Å
-_TRIANGLE = np.triu_indices(FEATURES)
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Information:
     descriptor: Descriptor
     centres: np.ndarray  # (elements, width), of the descriptor's values
     scales: np.ndarray  # the same shape: what turns them into z-scores
-    gram: np.ndarray  # (FEATURES, FEATURES), summed over the training atoms
+    gram: np.ndarray  # (features, features), summed over the training atoms
 
     @classmethod
     def blank(cls, descriptor: Descriptor, sample: Sequence[Atoms]) -> "Information":
@@ -38,7 +37,7 @@ class Information:
         own = [each if len(each) > 1 else values for each in own]
         centres = np.array([each.mean(axis=0) for each in own])
         scales = np.array([np.diag(z_scores(each)) for each in own])
-        return cls(descriptor, centres, scales, np.zeros((FEATURES, FEATURES)))
+        return cls(descriptor, centres, scales, np.zeros((_n_features(descriptor),) * 2))
 
     @classmethod
     def of(cls, descriptor: Descriptor, sample: Sequence[Atoms], n_atoms: int) -> "Information":
@@ -50,22 +49,24 @@ class Information:
     @classmethod
     def stored(cls, descriptor: Descriptor, arrays: Mapping[str, np.ndarray]) -> "Information":
         found = [arrays.get(name, np.zeros(0)) for name in ("centres", "scales", "gram")]
-        shape = len(descriptor.elements), descriptor.width
-        fits = [each.shape for each in found] == [shape, shape, _TRIANGLE[0].shape]
+        shape, size = (len(descriptor.elements), descriptor.width), _n_features(descriptor)
+        triangle = np.triu_indices(size)
+        fits = [each.shape for each in found] == [shape, shape, triangle[0].shape]
         if not (fits and all(np.isfinite(each).all() for each in found)):
             raise InputError("The model's record of its training data is damaged.")
-        gram = np.zeros((FEATURES, FEATURES))
-        gram[_TRIANGLE] = gram.T[_TRIANGLE] = found[2]
+        gram = np.zeros((size, size))
+        gram[triangle] = gram.T[triangle] = found[2]
         return cls(descriptor, found[0], found[1], gram)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"centres": self.centres, "scales": self.scales, "gram": self.gram[_TRIANGLE]}
+        triangle = self.gram[np.triu_indices_from(self.gram)]
+        return {"centres": self.centres, "scales": self.scales, "gram": triangle}
 
     def rows(
         self, atoms: Atoms, rng: np.random.Generator, chosen: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
-        """(rows, FEATURES): of the ``chosen`` atoms, as if their forces were labelled."""
+        """(rows, features): of the ``chosen`` atoms, as if their forces were labelled."""
         still, changes = self._features(atoms, chosen), []
         for _ in range(2):
             moved = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
@@ -78,7 +79,7 @@ class Information:
     def _features(self, atoms: Atoms, chosen: np.ndarray | slice) -> np.ndarray:
         values = self.descriptor.values(atoms)[chosen]
         indices = self.descriptor._element_indices(atoms.numbers[chosen])
-        found = np.empty((len(values), FEATURES))
+        found = np.empty((len(values), len(self.gram)))
         for index in np.unique(indices):
             scores = (values[indices == index] - self.centres[index]) * self.scales[index]
             weights = self._weights[index]
@@ -92,6 +93,10 @@ class Information:
         sizes = np.append(np.full(width, _GAIN / width**0.5), 1.0)[:, None]
 
         def drawn(seed: int) -> np.ndarray:
-            return sizes * np.random.RandomState(seed).normal(size=(width + 1, FEATURES))
+            return sizes * np.random.RandomState(seed).normal(size=(width + 1, len(self.gram)))
 
         return [drawn(0) + _OWN_SHARE * drawn(atomic_numbers[e]) for e in self.descriptor.elements]
+
+
+def _n_features(descriptor: Descriptor) -> int:
+    return min(2 * descriptor.width, _MOST_FEATURES)
