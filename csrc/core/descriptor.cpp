@@ -43,9 +43,24 @@ int gaussian_index(ElementPlan& plan, double channel, const FunctionRow& row) {
                       row.shift);
 }
 
+bool is_radial(const FunctionRow& row) {
+  return row.kind <= FunctionRow::kG3 || row.kind == FunctionRow::kCompact;
+}
+
+void validate_windows(const FunctionRow& row) {
+  checked_index(row.eta - int(CutoffShape::kExponential), 5, "a compact shape's code, less 4,");
+  checked_index(row.second_eta, 2, "the asymmetry");
+  require(row.cutoff - row.shift >= 1e-3, "a compact function must start below its cutoff");
+  if (is_radial(row)) return;
+  const double left = row.zeta, right = row.lambda, centre = (left + right) / 2;
+  require(right - left >= 1e-3 && right - left <= 360, "angles must rise, by at most 360 degrees");
+  require((left >= 0 || std::abs(centre) < 1e-9) && (right <= 180 || std::abs(centre - 180) < 1e-9),
+          "angles that reach beyond 0 or 180 degrees must be centred there");
+}
+
 void validate(const FunctionRow& row, int n_elements, int n_channels) {
   checked_index(row.centre, n_elements, "centre element");
-  checked_index(row.kind - 1, FunctionRow::kLegendre, "function kind");
+  checked_index(row.kind - 1, FunctionRow::kCompactWide, "function kind");
   checked_index(row.channel, n_channels, "neighbour element");
   checked_index(row.second_channel, n_channels, "neighbour element");
   require(row.cutoff > 0 && row.cutoff <= kMaxCutoff, "a cutoff must lie in (0, 50] Angstrom");
@@ -60,11 +75,12 @@ void validate(const FunctionRow& row, int n_elements, int n_channels) {
     require(row.zeta >= 1 && row.zeta <= 1024, "zeta must lie in [1, 1024]");
     require(std::abs(row.lambda) <= 1, "lambda must lie in [-1, 1]");
   }
+  if (row.kind >= FunctionRow::kCompact) validate_windows(row);
 }
 
 void name_weightings(FunctionRow& row) {
-  require(row.kind != FunctionRow::kG4 && row.kind != FunctionRow::kG5,
-          "G4 and G5 take no element weights; use Legendre functions");
+  require(row.kind <= FunctionRow::kG3 || row.kind == FunctionRow::kLegendre,
+          "G4 and G5 take no element weights, nor do compact functions; use Legendre functions");
   row.weighting = int(std::exchange(row.channel, 0));
   row.second_weighting = int(std::exchange(row.second_channel, 0));
 }
@@ -117,12 +133,46 @@ void remove_self_term(ElementPlan& plan, const FunctionRow& row, int column) {
       {column, int(row.channel), square, -std::pow((1 + row.lambda) / 2, row.zeta)});
 }
 
+Window window_between(const FunctionRow& row, double left, double right, bool asymmetric) {
+  return {CutoffShape(int(row.eta)), asymmetric, (left + right) / 2, 2 / (right - left)};
+}
+
+int window_index(ElementPlan& plan, int channel, const FunctionRow& row) {
+  const Window window = window_between(row, row.shift, row.cutoff, row.second_eta != 0);
+  const Radial radial{Radial::kWindow, cutoff_index(plan, row.cutoff), -1, 0, 0, 0, window};
+  return find_or_add(plan.channels[channel].radials, radial,
+                     [&](const Radial& known) { return known.window == window; });
+}
+
+void add_compact(ElementPlan& plan, const FunctionRow& row, int column) {
+  const int a = int(std::min(row.channel, row.second_channel));
+  const int b = int(std::max(row.channel, row.second_channel));
+  const CompactGroup wanted{a, b, row.kind == FunctionRow::kCompactNarrow, {}, {}};
+  CompactGroup& group = plan.compact[find_or_add(plan.compact, wanted, [&](const auto& known) {
+    return known.channel_a == a && known.channel_b == b && known.closed == wanted.closed;
+  })];
+  constexpr double kDegree = M_PI / 180;
+  const Window angles = window_between(row, row.zeta * kDegree, row.lambda * kDegree, false);
+  const int angular =
+      find_or_add(group.angulars, angles, [&](const Window& known) { return known == angles; });
+  const int first = window_index(plan, a, row), second = window_index(plan, b, row);
+  const CompactGroup::Shell shell{plan.channels[a].radials[first].window, first, second, {}};
+  const int index =
+      find_or_add(group.shells, shell, [&](const auto& known) { return known.radial_a == first; });
+  group.shells[index].terms.push_back({angular, column, row.factor});
+}
+
 void add_sum(ElementPlan& plan, const FunctionRow& row, int column) {
+  if (row.kind == FunctionRow::kCompact) {
+    const int channel = int(row.channel);
+    plan.sums.push_back({column, channel, window_index(plan, channel, row), row.factor});
+    return;
+  }
   const Radial::Form form = row.kind == FunctionRow::kG3 ? Radial::kWave : Radial::kGaussian;
   const double eta = row.kind == FunctionRow::kG1 ? 0.0 : row.eta;
   const int radial =
       radial_index(plan, row.channel, row.weighting, form, row.cutoff, eta, row.shift, row.boost);
-  plan.sums.push_back({column, int(row.channel), radial, 1.0});
+  plan.sums.push_back({column, int(row.channel), radial, row.factor});
 }
 
 TripletGroup::Angular plan_power(const FunctionRow& row, const TripletGroup::Angular* previous) {
@@ -150,9 +200,9 @@ void add_triplet(ElementPlan& plan, const FunctionRow& row, int column) {
   const int angular = find_or_add(group.angulars, power, [&](const auto& known) {
     return known.lambda == row.lambda && known.zeta == row.zeta;
   });
-  const TripletGroup::Envelope envelope{row.eta, row.shift, row.boost, {}};
+  const TripletGroup::Envelope envelope{row.eta, row.shift, row.boost + std::log(row.factor), {}};
   const int index = find_or_add(group.envelopes, envelope, [&](const auto& known) {
-    return known.eta == row.eta && known.shift == row.shift && known.boost == row.boost;
+    return known.eta == row.eta && known.shift == row.shift && known.boost == envelope.boost;
   });
   group.envelopes[index].angulars.push_back(angular);
   int n_terms = 0;
@@ -190,7 +240,25 @@ void list_bands(ElementPlan& plan) {
   }
 }
 
-ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
+// A function that pools elements is a sum of one for each element, or each pair of them.
+std::vector<FunctionRow> parts_of(FunctionRow row, int n_channels,
+                                  const std::vector<double>& weights) {
+  if (row.channel < n_channels && row.second_channel < n_channels) return {row};
+  require(row.channel == n_channels && (is_radial(row) || row.second_channel == n_channels),
+          "a function pools the elements of both neighbours, or of neither");
+  std::vector<FunctionRow> parts;
+  for (int a = 0; a < n_channels; ++a) {
+    for (int b = a; b < (is_radial(row) ? a + 1 : n_channels); ++b) {
+      row.channel = a, row.second_channel = b;
+      row.factor = weights[a] * (is_radial(row) ? 1 : weights[b]);
+      parts.push_back(row);
+    }
+  }
+  return parts;
+}
+
+ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels,
+                         const std::vector<double>& pooled_weights) {
   require(!rows.empty(), "every element needs at least one function");
   ElementPlan plan;
   plan.size = int(rows.size());
@@ -207,8 +275,10 @@ ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
     const FunctionRow& row = rows[column];
     if (is_separable(row)) {
       remove_self_term(plan, row, column);
-    } else if (row.kind <= FunctionRow::kG3) {
-      add_sum(plan, row, column);
+    } else if (is_radial(row) || row.kind > FunctionRow::kCompact) {
+      for (const FunctionRow& part : parts_of(row, n_channels, pooled_weights)) {
+        (is_radial(row) ? add_sum : add_compact)(plan, part, column);
+      }
     } else {
       triplet_columns.push_back(column);
     }
@@ -216,7 +286,11 @@ ElementPlan plan_element(const std::vector<FunctionRow>& rows, int n_channels) {
   std::stable_sort(triplet_columns.begin(), triplet_columns.end(), [&](int a, int b) {
     return std::tie(rows[a].lambda, rows[a].zeta) < std::tie(rows[b].lambda, rows[b].zeta);
   });
-  for (int column : triplet_columns) add_triplet(plan, rows[column], column);
+  for (int column : triplet_columns) {
+    for (const FunctionRow& part : parts_of(rows[column], n_channels, pooled_weights)) {
+      add_triplet(plan, part, column);
+    }
+  }
 
   for (Channel& channel : plan.channels) {
     channel.first_radial = plan.n_radials;
@@ -262,10 +336,16 @@ Descriptor::Descriptor(const double* table, int n_rows, int n_elements, bool ele
   if (cutoff_shape == CutoffShape::kTanh || cutoff_shape == CutoffShape::kTanhNormalised) {
     cutoff_alpha = 0;  // These shapes have no flat inner part.
   }
+  if (!element_blind && !weights.empty()) {
+    pooled_weights_ = std::exchange(weights, {});
+    require(int(pooled_weights_.size()) == n_elements, "pooled elements need one weight each");
+    for (double weight : pooled_weights_) {
+      require(weight > 0 && weight <= 1e3, "a pooled element's weight must lie in (0, 1000]");
+    }
+  }
   n_weightings = int(weights.size() / n_elements);
   require(weights.size() % n_elements == 0 && n_weightings <= kMaxElements,
           "there must be at most 118 weightings, each with a weight for every element");
-  require(weights.empty() || element_blind, "functions with element weights name no neighbours");
   for (double weight : weights) require(std::abs(weight) <= 1e3, "a weight must lie within 1000");
   const int n_channels = element_blind ? 1 : n_elements;
   rows_.resize(n_elements);
@@ -274,13 +354,15 @@ Descriptor::Descriptor(const double* table, int n_rows, int n_elements, bool ele
     constexpr std::size_t size = FunctionRow::kColumns * sizeof(double);
     static_assert(offsetof(FunctionRow, boost) == size);
     std::memcpy(static_cast<void*>(&row), table + index * FunctionRow::kColumns, size);
-    validate(row, n_elements, std::max(n_channels, n_weightings));
+    const bool may_pool = !pooled_weights_.empty() && row.kind != FunctionRow::kG5 &&
+                          row.kind != FunctionRow::kLegendre;
+    validate(row, n_elements, std::max(n_channels + may_pool, n_weightings));
     if (n_weightings > 0) name_weightings(row);
     rows_[int(row.centre)].push_back(row);
   }
   for (int element = 0; element < n_elements; ++element) {
     channel_of_element.push_back(element_blind ? 0 : element);
-    plans.push_back(plan_element(rows_[element], n_channels));
+    plans.push_back(plan_element(rows_[element], n_channels, pooled_weights_));
     reach = std::max(reach, plans.back().reach);
     width = std::max(width, plans.back().size);
   }
@@ -308,7 +390,7 @@ std::vector<double> Descriptor::boost(int element, const std::vector<double>& ga
     rows[k].boost = std::floor(std::log(gains[k] < shared * kHugeWeight ? shared : gains[k]));
     factors[k] = std::exp(rows[k].boost);
   }
-  plans[element] = plan_element(rows, int(plans[element].channels.size()));
+  plans[element] = plan_element(rows, int(plans[element].channels.size()), pooled_weights_);
   return factors;
 }
 

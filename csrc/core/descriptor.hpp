@@ -12,25 +12,31 @@ constexpr int kMaxElements = 118, kMaxFunctions = 20000;
 constexpr double kMaxCutoff = 50.0;
 
 // One row of the function table. Neighbours are grouped in channels: one per element, or one in
-// all. In a table with element weights, the two channel columns name weightings instead.
+// all. In an element-blind table with element weights, the two channel columns name weightings
+// instead. In any other, the channel after the last pools all elements, each with its weight.
+//
+// A compact function's radial window reaches from shift to cutoff, and its angular one from zeta to
+// lambda degrees. eta holds their shape, and second_eta 1 if the radial one is asymmetric.
 struct FunctionRow {
-  enum Kind { kG1 = 1, kG2, kG3, kG4, kG5, kLegendre };
+  enum Kind { kG1 = 1, kG2, kG3, kG4, kG5, kLegendre, kCompact, kCompactNarrow, kCompactWide };
   static constexpr int kColumns = 11;
   double centre, kind, channel, second_channel, cutoff;
   double eta, shift;                // G3 keeps kappa in eta
   double zeta, lambda;              // a Legendre function keeps its degree in zeta
   double second_eta, second_shift;  // Legendre only
   // These are not columns of the table.
-  double boost = 0;  // the logarithm of a factor on the function
+  double boost = 0;   // the logarithm of a factor on the function
+  double factor = 1;  // another, from the weights of pooled elements
   int weighting = -1, second_weighting = -1;
 };
 
 // A function of one neighbour's distance.
 struct Radial {
-  enum Form { kGaussian, kWave, kSquaredGaussian } form;
+  enum Form { kGaussian, kWave, kSquaredGaussian, kWindow } form;
   int cutoff;     // index into ElementPlan::cutoffs
   int weighting;  // a row of Descriptor::weights, or -1
   double eta, shift, boost;
+  Window window{};
 };
 
 // Harmonics of degree 1 and up, rounded up to a whole number of the kernels' steps.
@@ -93,6 +99,24 @@ struct TripletGroup {
   std::vector<int> columns;  // of the functions, envelope by envelope
 };
 
+// The compact angular functions of one pair of channels.
+struct CompactGroup {
+  struct Term {
+    int angular, column;
+    double factor;
+  };
+  // The functions with one radial window, which is among the radials of both channels.
+  struct Shell {
+    Window window;
+    int radial_a, radial_b;
+    std::vector<Term> terms;
+  };
+  int channel_a, channel_b;
+  bool closed;  // narrow: the distance between the two neighbours has the window too
+  std::vector<Window> angulars;
+  std::vector<Shell> shells;
+};
+
 struct ElementPlan {
   int size = 0;
   double reach = 0;  // the longest cutoff
@@ -103,6 +127,7 @@ struct ElementPlan {
   std::vector<ProductTerm> products;
   std::vector<Factor> factors;
   std::vector<TripletGroup> triplets;
+  std::vector<CompactGroup> compact;
 
   // Among all radials for degree 0, and otherwise among the densities.
   int factor_index(int of_degree, int channel, int radial) const {
@@ -134,6 +159,7 @@ struct Descriptor {
 
  private:
   std::vector<std::vector<FunctionRow>> rows_;  // by centre element
+  std::vector<double> pooled_weights_;          // by element
 };
 
 // `value` as an index below `count`. Throws std::invalid_argument, naming `what`.

@@ -105,6 +105,10 @@ class Block {
     int count = 0;
     int centres[W];
   };
+  struct Ranked {
+    double square;
+    int site;
+  };
 
   void gather(const Sites& sites, int centre_element) {
     element = centre_element;
@@ -119,6 +123,7 @@ class Block {
     int* ends[W + 1] = {found_.reserve(n_candidates)};
     for (int lane = 0; lane < W; ++lane) {
       ends[lane + 1] = lane < n_centres ? select(sites, centres[lane], ends[lane]) : ends[lane];
+      if (!plan->compact.empty()) sort(sites, centres[lane], ends[lane], ends[lane + 1]);
     }
     size_channels(sites, ends);
     fill_slots(sites, ends);
@@ -143,6 +148,21 @@ class Block {
     }
     if (out - first > kMaxNeighbours) throw GeometryError(GeometryError::kCrowded, centre);
     return out;
+  }
+
+  // By distance. A NaN, which normalise() reports, goes first.
+  void sort(const Sites& sites, int centre, int* begin, int* end) {
+    const double* origin = sites.positions + 3 * std::size_t(centre);
+    Ranked* const ranked = ranked_.reserve(end - begin);
+    for (int k = 0; k < end - begin; ++k) {
+      const double* position = sites.positions + 3 * std::size_t(begin[k]);
+      const double x = position[0] - origin[0], y = position[1] - origin[1];
+      const double z = position[2] - origin[2], square = x * x + y * y + z * z;
+      ranked[k] = {square > 0 ? square : 0, begin[k]};
+    }
+    std::sort(ranked, ranked + (end - begin),
+              [](Ranked a, Ranked b) { return a.square < b.square; });
+    for (int k = 0; k < end - begin; ++k) begin[k] = ranked[k].site;
   }
 
   int channel_of(const Sites& sites, int site) const {
@@ -220,6 +240,7 @@ class Block {
   const int* elements_ = nullptr;
   std::vector<Queue> waiting_;
   Scratch<int> found_, sites_, cursors_;
+  Scratch<Ranked> ranked_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The symmetry functions of a block: their values, and gradients with respect to pair vectors.
 #pragma once
 
+#include "cpu/compact.hpp"
 #include "cpu/moments.hpp"
 #include "cpu/triplets.hpp"
 
@@ -14,7 +15,8 @@ class Functions {
       : block_(block),
         radials_(descriptor, block),
         moments_(block, radials_),
-        triplets_(block, radials_) {}
+        triplets_(block, radials_),
+        compact_(block, radials_) {}
 
   Functions(const Model& model, const Block<V>& block) : Functions(model.descriptor, block) {}
 
@@ -24,6 +26,7 @@ class Functions {
     radials_.compute();
     moments_.add_values(values);
     triplets_.add_values(values);
+    compact_.add_values(values);
     return values;
   }
 
@@ -31,15 +34,17 @@ class Functions {
   void gradients(const V* seeds, int n_sets, Pull<V>* pulls) {
     moments_.start_pulls(seeds, n_sets, pulls);
     triplets_.add_pulls(seeds, n_sets, pulls);
+    compact_.add_pulls(seeds, n_sets, pulls);
     block_.to_cartesian(pulls, n_sets);
   }
 
   // Adds the values' derivatives along `steps`: each slot's change of unit vector and distance.
   void add_changes(const Pull<V>* steps, V* changes) {
     moments_.add_changes(steps, changes);
-    if (block_.plan->triplets.empty()) return;
+    if (block_.plan->triplets.empty() && block_.plan->compact.empty()) return;
     Pull<V>* pulls = pulls_.zeroed(block_.plan->size * block_.stride());
     triplets_.add_jacobian(pulls);
+    compact_.add_jacobian(pulls);
     for (int column = 0; column < block_.plan->size; ++column) {
       for (int slot = 0; slot < block_.n_slots; ++slot) {
         const Pull<V>&pull = pulls[column * block_.stride() + slot], &step = steps[slot];
@@ -53,6 +58,7 @@ class Functions {
     Pull<V>* pulls = pulls_.zeroed(block_.plan->size * block_.stride());
     moments_.add_jacobian(pulls);
     triplets_.add_jacobian(pulls);
+    compact_.add_jacobian(pulls);
     block_.to_cartesian(pulls, block_.plan->size);
     return pulls;
   }
@@ -62,6 +68,7 @@ class Functions {
   Radials<V> radials_;
   Moments<V> moments_;
   Triplets<V> triplets_;
+  Compact<V> compact_;
   Scratch<V> values_;
   Scratch<Pull<V>> pulls_;
 };

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "cpu/block.hpp"
-#include "math/radial.hpp"
+#include "math/window.hpp"
 
 namespace uqpot::cpu {
 namespace {
 
 // Calls visit(cutoff) in a branch where the compiler knows the shape, so that loops hold no switch.
-template <int Shape = 0, class Real, class Visit>
-UQPOT_INLINE void with_shape(math::Cutoff<Real> cutoff, Visit visit) {
+// `cutoff` is a Cutoff or a Window.
+template <int Shape = 0, class Shaped, class Visit>
+UQPOT_INLINE void with_shape(Shaped cutoff, Visit visit) {
   if constexpr (Shape + 1 < int(CutoffShape::kCount)) {
     if (int(cutoff.shape) != Shape) return with_shape<Shape + 1>(cutoff, visit);
   }
@@ -140,6 +141,8 @@ class Radials {
         return fill([&](V r, Sloped f) { return math::gaussian(eta, shift, boost, r, f); });
       case Radial::kWave:
         return fill([&](V r, Sloped f) { return math::wave(eta, r, f); });
+      case Radial::kWindow:
+        return fill([&](V r, Sloped) { return math::window_function(radial.window, r); });
       default:
         return fill([&](V r, Sloped f) {
           return math::gaussian(2 * eta, shift, 0, r, math::product(f, f));

@@ -8,11 +8,23 @@ namespace {
 
 constexpr int kUsualDegree = 4;  // Higher degrees get a kernel of their own, with more registers.
 
+void refuse_windows(const Descriptor& descriptor) {
+  for (const ElementPlan& plan : descriptor.plans) {
+    for (const Channel& channel : plan.channels) {
+      for (const Radial& radial : channel.radials) {
+        if (radial.form != Radial::kWindow) continue;
+        throw DeviceError("Compact symmetry functions do not run on a GPU. Use device cpu");
+      }
+    }
+  }
+}
+
 // A descriptor on the device, with the latest neighbour list and the threads' scratch.
 template <class Real>
 class Launcher {
  public:
   explicit Launcher(const Descriptor& descriptor) {
+    refuse_windows(descriptor);
     common.plans = uploader.plans(descriptor);
     common.sites.channel_of_element = uploader.upload(descriptor.channel_of_element).items;
     Extents& most = common.most;

@@ -17,6 +17,18 @@ enum class CutoffShape {
   kCount
 };
 
+// A compact function of a distance or an angle: a cutoff shape on either side of a centre.
+struct Window {
+  CutoffShape shape = CutoffShape::kHard;
+  bool asymmetric = false;  // The shape is then taken at (2 - x) x, which narrows its peak.
+  double centre = 0, inverse_reach = 0;
+
+  bool operator==(const Window& other) const {
+    return shape == other.shape && asymmetric == other.asymmetric && centre == other.centre &&
+           inverse_reach == other.inverse_reach;
+  }
+};
+
 enum class Activation {
   kIdentity,
   kTanh,

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io import read
 from numpy.testing import assert_allclose
 from support.lammps import dump, dumped, lmp, setup
-from support.n2p2 import CENTRED, SCALED, write_potential
+from support.n2p2 import CENTRED, COMPACT, FUNCTIONS, SCALED, WEIGHTED, write_potential
 from support.structures import alloy
 
 import uqpot
@@ -38,13 +39,21 @@ def nnp_predict():
     return program
 
 
-@pytest.mark.parametrize("changes", VARIANTS, ids=str)
-def test_every_option_gives_what_n2p2_gives(nnp_predict, tmp_path, changes):
+@pytest.mark.parametrize(
+    ("changes", "functions"),
+    [
+        *(pytest.param(changes, FUNCTIONS, id=str(changes)) for changes in VARIANTS),
+        pytest.param({"nn_type": "0"}, COMPACT, id="compact"),
+        pytest.param(VARIANTS[-2], COMPACT, id="compact, normalised"),
+        pytest.param({f"{SCALED}_sigma": "", "scale_max_short": "-0.49"}, WEIGHTED, id="weighted"),
+    ],
+)
+def test_every_option_gives_what_n2p2_gives(nnp_predict, tmp_path, changes, functions):
     atoms = alloy(30)
     rows = [f"lattice {x} {y} {z}" for x, y, z in atoms.cell]
     rows += [f"atom {a.x} {a.y} {a.z} {a.symbol} 0 0 0 0 0" for a in atoms]
     (tmp_path / "input.data").write_text("\n".join(["begin", *rows, "energy 0", "end\n"]))
-    model = uqpot.import_n2p2(write_potential(tmp_path, changes), "angstrom-ev")
+    model = uqpot.import_n2p2(write_potential(tmp_path, changes, functions), "angstrom-ev")
     subprocess.run([nnp_predict, "0"], cwd=tmp_path, check=True, capture_output=True)
     text, out = (tmp_path / "output.data").read_text(), model.predict(atoms)
     forces = [line.split()[-3:] for line in text.splitlines() if line.startswith("atom")]
@@ -55,13 +64,25 @@ def test_every_option_gives_what_n2p2_gives(nnp_predict, tmp_path, changes):
 @pytest.mark.parametrize("name", ["Si-zuo", "Mo-zuo", "Li-zuo", "Cu-zuo", "H2O"])
 def test_published_potentials_reproduce_hdnnp(data, name, instruction_set):
     model = uqpot.import_n2p2(data / "peers/n2p2" / name, "bohr-hartree")
-    mixed = uqpot.Calculator(model)
+    mixed = uqpot.Calculator(model, "mixed")
     for frame in read(data / "peers/n2p2" / name / "expected.extxyz", ":"):
         out = model.predict(frame)
         assert out["energy"] == pytest.approx(frame.get_potential_energy(), abs=1e-6 * len(frame))
         assert_allclose(out["forces"], frame.get_forces(), rtol=0, atol=1e-6)
         assert_allclose(out["stress"], frame.get_stress(), rtol=0, atol=1e-6)
         assert_allclose(mixed.get_forces(frame), frame.get_forces(), rtol=0, atol=1e-3)
+
+
+def test_a_compact_potential_takes_sigma(tmp_path):
+    plain = uqpot.import_n2p2(write_potential(tmp_path, {}, COMPACT), "angstrom-ev")
+    frames = [alloy(seed) for seed in range(24)]
+    for seed, (atoms, out) in enumerate(zip(frames, plain.predict_many(frames), strict=True)):
+        noise = np.random.default_rng(seed).normal(0, 0.01, (len(atoms) + 1, 3))
+        labels = {"energy": out["energy"] + noise[0, 0], "forces": out["forces"] + noise[1:]}
+        atoms.calc = SinglePointCalculator(atoms, **labels)
+    model = uqpot.calibrate(plain, frames[:12], valid=frames[12:])
+    assert model.descriptor == plain.descriptor
+    assert 0.9 < uqpot.evaluate(model, frames[12:])["all"]["forces"]["coverage"] < 0.99
 
 
 def test_files_from_another_editor_give_the_same_model(tmp_path):
@@ -76,7 +97,12 @@ def test_files_from_another_editor_give_the_same_model(tmp_path):
     ("changes", "cause"),
     [
         ({"nnp_type": "4G-HDNNP"}, "only short-range"),
-        ({"symfunction_short": "Cu 12 0.1 0 4"}, "function type 12 is not supported"),
+        ({"nn_type": "1"}, "only short-range"),
+        ({"nnp_gen": "3"}, "only short-range"),
+        ({"symfunction_short": "Cu 1 Cu 4"}, "function type 1 is not supported"),
+        ({"symfunction_short": "Cu 20 Cu 0 4 p5"}, "the compact subtypes are"),
+        ({"symfunction_short": "Cu 20 Cu 4 3 p2"}, "must start below its cutoff"),
+        ({"symfunction_short": "Cu 25 0 4 -10 90 p2"}, "must be centred there"),
         ({"symfunction_short": "Cu 2 Ag 0.1 0 4"}, "names an element"),
         ({"symfunction_short": "Cu 2 Cu 0,1 0 4"}, "'0,1' is not a finite number"),
         ({"element_nodes_short": "Cu 4 4"}, "element_nodes_short"),

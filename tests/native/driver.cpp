@@ -161,6 +161,7 @@ int agree(const std::string& bytes) {
         ++n_cases;
       }
     }
+    if (!model.descriptor.plans[0].compact.empty()) return;  // A GPU refuses these.
     Engine on_device(bytes.data(), bytes.size(), true, 1);
     on_device.use_gpu("", 0, false);
     const std::vector<Numbers> found = potential_outputs(on_device, list.sites());

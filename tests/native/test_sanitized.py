@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import FUZZ_ROUNDS
-from support.n2p2 import write_potential
+from support.n2p2 import COMPACT, write_potential
 
 import uqpot
 from uqpot import _native
@@ -44,6 +44,12 @@ def test_every_back_end_agrees_on_a_learned_model(driver, learned, tmp_path, met
 def test_every_back_end_agrees_on_triplets(driver, tmp_path):
     model = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
     assert driver("agree", model, tmp_path) == N_CASES
+
+
+def test_every_processor_agrees_on_compact_functions(driver, tmp_path):
+    model = uqpot.import_n2p2(write_potential(tmp_path, {}, COMPACT), "angstrom-ev")
+    assert driver("agree", model, tmp_path) == N_CASES - 5
+    assert driver("damage", model, tmp_path) > 5 * FUZZ_ROUNDS
 
 
 def test_damaged_files_are_refused_or_run(driver, tmp_path):

@@ -32,6 +32,44 @@ def every_kind(shape="cosine", alpha=0.0, blind=False):
     return ACSF(("Cu", "Au"), tuple(functions[:-1]), shape, alpha)
 
 
+def compact_kinds():
+    """With more angles in one shell than the kernel takes at once. H and He keep weights small."""
+    functions = []
+    for centre, other in (("H", "He"), ("He", "H")):
+        like, unlike, pooled = (centre,) * 2, (other, centre), ("Z", "Z")
+        cases = [
+            ("compact", (other,), -4.0, 4.0, "poly1", True, ()),
+            ("compact", ("Z",), 2.0, 4.4, "exponential", False, ()),
+            ("compact-narrow", like, -4.4, 4.4, "poly3", True, (0, 120)),
+            ("compact-narrow", pooled, 1.0, 4.4, "poly2", False, (-90, 90)),
+            ("compact-wide", like, 3.0, 4.4, "poly4", False, (90, 270)),
+            ("compact-wide", pooled, -3.2, 3.2, "exponential", False, (0, 180)),
+            *(
+                ("compact-wide", unlike, -4.4, 4.4, "poly2", True, (left, left + 70))
+                for left in range(0, 111, 11)
+            ),
+        ]
+        functions += [
+            Function(
+                kind,
+                centre,
+                named,
+                cutoff,
+                shift=inner,
+                window=shape,
+                asymmetric=narrowed,
+                angles=angles,
+            )
+            for kind, named, inner, cutoff, shape, narrowed, angles in cases
+        ]
+        functions += [
+            Function("g2", centre, ("Z",), 4.4, 0.7, 2.1),
+            Function("g4", centre, pooled, 4.4, 0.02, 0.0, 2, -1),
+            Function("g4", centre, like, 4.4, 0.02, 0.0, 3, -1),
+        ]
+    return ACSF(("H", "He"), tuple(functions))
+
+
 def assert_matches_reference(acsf, atoms, device="cpu"):
     positions = torch.tensor(atoms.positions, requires_grad=True)
     expected = reference.descriptor(acsf, atoms, positions)

@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
+from ase.data import atomic_numbers
 from ase.neighborlist import neighbor_list
 from scipy.interpolate import BSpline
 from scipy.special import eval_legendre
@@ -32,8 +33,15 @@ def cutoff_function(r, radius, shape, alpha):
     return value * (r < radius)
 
 
+def window(at, left, right, shape, asymmetric=False):
+    x = ((2 * at - left - right) / (right - left)).abs().clamp(max=1)
+    return cutoff_function((2 - x) * x if asymmetric else x, 1, shape, 0)
+
+
 def one_function(acsf, f, vectors, symbols):
     def envelope(r, eta=f.eta, shift=f.shift):
+        if f.window:
+            return window(r, f.shift, f.cutoff, f.window, f.asymmetric)
         taper = cutoff_function(r, f.cutoff, acsf.cutoff_shape, acsf.cutoff_alpha)
         return torch.exp(-eta * (r - shift) ** 2) * taper
 
@@ -43,9 +51,11 @@ def one_function(acsf, f, vectors, symbols):
     if f.weightings:
         rows = torch.tensor(acsf.weights, dtype=r.dtype)[:, [*map(acsf.elements.index, symbols)]]
         first, second = rows[f.weightings[0]], rows[f.weightings[-1]]
+    if "Z" in f.neighbours:
+        first = second = r.new_tensor([atomic_numbers[symbol] for symbol in symbols])
     if f.kind in ("g1", "g3"):
         return (torch.cos(r * (f.eta if f.kind == "g3" else 0)) * envelope(r, 0) * first).sum()
-    if f.kind == "g2":
+    if f.kind in ("g2", "compact"):
         return (envelope(r) * first).sum()
     cos = vectors @ vectors.T / torch.outer(r, r)
     if f.kind == "legendre":
@@ -55,10 +65,16 @@ def one_function(acsf, f, vectors, symbols):
             (envelope(r) * first) @ angular @ (envelope(r, f.second_eta, f.second_shift) * second)
         )
     j, k = torch.triu_indices(len(r), len(r), 1)
-    angular = 2 ** (1 - f.zeta) * (1 + f.lambda_ * cos[j, k]).clamp(min=0) ** f.zeta
+    if f.window:
+        sin = torch.linalg.cross(vectors[j], vectors[k]).norm(dim=1) / (r[j] * r[k])
+        angular = window(torch.atan2(sin, cos[j, k]).rad2deg(), *f.angles, f.window)
+    else:
+        angular = 2 ** (1 - f.zeta) * (1 + f.lambda_ * cos[j, k]).clamp(min=0) ** f.zeta
     terms = angular * envelope(r[j]) * envelope(r[k])
-    if f.kind == "g4":
+    if f.kind in ("g4", "compact-narrow"):
         terms = terms * envelope((vectors[j] - vectors[k]).norm(dim=1))
+    if "Z" in f.neighbours:
+        return (terms * first[j] * second[k]).sum()
     return terms[(first[j] & second[k]) | (first[k] & second[j])].sum()
 
 

@@ -13,7 +13,14 @@ from ase.data import atomic_numbers
 
 from uqpot import _native
 from uqpot.descriptors.base import Descriptor, PairJacobian
-from uqpot.descriptors.functions import CUTOFF_SHAPES, KINDS, Function
+from uqpot.descriptors.functions import (
+    BY_NUMBER,
+    CUTOFF_SHAPES,
+    KINDS,
+    RADIAL_KINDS,
+    WINDOWS,
+    Function,
+)
 from uqpot.descriptors.presets import build_preset
 from uqpot.errors import InputError, unknown_name
 
@@ -44,6 +51,8 @@ class ACSF(Descriptor):
             raise unknown_name("cutoff shape", self.cutoff_shape, CUTOFF_SHAPES)
         if any(len(row) != len(self.elements) for row in self.weights):
             raise InputError("Each row of weights needs one number for each element.")
+        if self.weights and not self.element_blind:
+            raise InputError("Functions with element weights name no neighbours.")
         self._kernel()
 
     @classmethod
@@ -68,12 +77,16 @@ class ACSF(Descriptor):
     @classmethod
     def _from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> ACSF:
         """The inverse of ``arrays``."""
-        functions, weights = [], tuple(map(tuple, np.asarray(arrays.get("weights", ())).tolist()))
+        stored = arrays.get("weights", ()) if arrays["element_blind"] else ()
+        functions, weights = [], tuple(map(tuple, np.asarray(stored).tolist()))
+        names = (*elements, BY_NUMBER)
         for row in arrays["functions"].tolist():
             kind = KINDS[int(row[1]) - 1]
             channels = tuple(map(int, row[2 : 2 + _n_neighbours(kind)]))
-            named = () if arrays["element_blind"] else tuple(elements[k] for k in channels)
+            named = () if arrays["element_blind"] else tuple(names[k] for k in channels)
             function = Function(kind, elements[int(row[0])], named, *row[4:])
+            if kind.startswith("compact"):
+                function = _unpacked(function)
             functions.append(replace(function, weightings=channels) if weights else function)
         shape, alpha = (arrays[name].item() for name in ("cutoff_shape", "cutoff_alpha"))
         return cls(tuple(elements), tuple(functions), CUTOFF_SHAPES[int(shape)], alpha, weights)
@@ -86,9 +99,16 @@ class ACSF(Descriptor):
             "element_blind": self.element_blind,
             "cutoff_shape": CUTOFF_SHAPES.index(self.cutoff_shape),
             "cutoff_alpha": self.cutoff_alpha,
-            **({"weights": self.weights} if self.weights else {}),
+            **({"weights": self._weights} if self._weights else {}),
         }
         return {name: np.array(values, float, ndmin=1) for name, values in arrays.items()}
+
+    @cached_property
+    def _weights(self) -> tuple[tuple[float, ...], ...]:
+        """As the engine takes them: where functions pool elements, the atomic numbers."""
+        if any(BY_NUMBER in function.neighbours for function in self.functions):
+            return (tuple(atomic_numbers[element] for element in self.elements),)
+        return self.weights
 
     @cached_property
     def element_blind(self) -> bool:
@@ -119,6 +139,8 @@ class ACSF(Descriptor):
     def _summary(self) -> str:
         kinds = Counter(f.kind for f in self.functions if f.centre == self.elements[0])
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        if all(kind.startswith("compact") for kind in kinds):
+            return counts
         return f"{counts}, with a {self.cutoff_shape} cutoff"
 
     @cached_property
@@ -156,7 +178,7 @@ class ACSF(Descriptor):
 
     @cached_property
     def _definition(self) -> tuple[np.ndarray, int, bool, int, float, list[float]]:
-        shape, weights = CUTOFF_SHAPES.index(self.cutoff_shape), np.ravel(self.weights).tolist()
+        shape, weights = CUTOFF_SHAPES.index(self.cutoff_shape), np.ravel(self._weights).tolist()
         return (
             self._table,
             len(self.elements),
@@ -169,17 +191,43 @@ class ACSF(Descriptor):
     def _row(self, f: Function) -> list[float]:
         if f.kind not in KINDS:
             raise unknown_name("symmetry function", f.kind, KINDS)
-        for element in (f.centre, *f.neighbours):
+        for element in (f.centre, *(each for each in f.neighbours if each != BY_NUMBER)):
             if element not in self.elements:
                 raise unknown_name("element", element, self.elements)
         if not self.element_blind and len(f.neighbours) != _n_neighbours(f.kind):
             raise InputError(f"{f} must name {_n_neighbours(f.kind)} neighbour element(s).")
         if len(f.weightings) != (needed := _n_neighbours(f.kind) * bool(self.weights)):
             raise InputError(f"{f} must name {needed} weighting(s).")
-        channels = [*map(self.elements.index, f.neighbours), *f.weightings, 0, 0][:2]
+        channels = [*map((*self.elements, BY_NUMBER).index, f.neighbours), *f.weightings, 0, 0][:2]
+        if f.kind.startswith("compact"):
+            f = _packed(f)
         numbers = [f.cutoff, f.eta, f.shift, f.zeta, f.lambda_, f.second_eta, f.second_shift]
         return [self.elements.index(f.centre), KINDS.index(f.kind) + 1.0, *channels, *numbers]
 
 
 def _n_neighbours(kind: str) -> int:
-    return 1 if kind in KINDS[:3] else 2
+    return 1 if kind in RADIAL_KINDS else 2
+
+
+def _packed(f: Function) -> Function:
+    """A compact function, with its own parameters in the columns that it has no other use for."""
+    if f.window not in WINDOWS:
+        raise unknown_name("window", f.window, WINDOWS)
+    if len(f.angles) != (needed := 0 if f.kind in RADIAL_KINDS else 2):
+        raise InputError(f"{f} must have {needed} angles.")
+    left, right = f.angles or (0.0, 0.0)
+    shape = CUTOFF_SHAPES.index(f.window)
+    return replace(f, eta=shape, second_eta=f.asymmetric, zeta=left, lambda_=right)
+
+
+def _unpacked(f: Function) -> Function:
+    return Function(
+        f.kind,
+        f.centre,
+        f.neighbours,
+        f.cutoff,
+        shift=f.shift,
+        window=CUTOFF_SHAPES[int(f.eta)],
+        asymmetric=bool(f.second_eta),
+        angles=() if f.kind in RADIAL_KINDS else (f.zeta, f.lambda_),
+    )

@@ -7,13 +7,13 @@ import numpy as np
 from ase.data import atomic_numbers
 
 from uqpot.descriptors.acsf import ACSF
-from uqpot.descriptors.functions import CUTOFF_SHAPES, Function
 from uqpot.errors import InputError
 from uqpot.files import PathLike
+from uqpot.interop.n2p2_functions import read_descriptor
 from uqpot.interop.n2p2_input import InputFile, read_numbers
 from uqpot.potentials.model import Model
 from uqpot.potentials.model_file import ElementParameters, Parameters
-from uqpot.structures.n2p2_data import Units, units_named
+from uqpot.structures.n2p2_data import units_named
 from uqpot.uq.frozen import FrozenNetwork
 
 _ACTIVATIONS = {
@@ -28,7 +28,8 @@ _ACTIVATIONS = {
     "e": "decay",
     "h": "square",
 }
-_KINDS = {"2": "g2", "3": "g4", "9": "g5"}
+# Its value is 0 for a short-range potential in some versions of n2p2, and 2 in the others.
+_GENERATION = ("nnp_type", "nn_type", "nnp_gen", "nnp_type_gen", "nnp_generation")
 _NORMALISATION = ("mean_energy", "conv_energy", "conv_length")
 _PER_ELEMENT_SHAPES = (
     "element_hidden_layers_short",
@@ -45,7 +46,7 @@ def import_n2p2(folder: PathLike, units: str) -> Model:
     folder, scale = Path(folder), units_named(units)
     settings = InputFile(folder / "input.nn")
     _refuse_unsupported(settings)
-    acsf = _descriptor(settings, scale)
+    acsf = read_descriptor(settings, scale.length)
     mean_energy, conv_energy = (
         settings.number(key, default)
         for key, default in zip(_NORMALISATION, (0.0, 1.0), strict=False)
@@ -64,8 +65,8 @@ def import_n2p2(folder: PathLike, units: str) -> Model:
 
 
 def _refuse_unsupported(settings: InputFile) -> None:
-    for line in settings.lines("nnp_type"):
-        if line.word(0) not in ("2", "2G-HDNNP"):
+    for line in (line for keyword in _GENERATION for line in settings.lines(keyword)):
+        if line.word(0).upper() not in ("0", "2", "2G", "2G-HDNNP"):
             raise line.error("only short-range potentials (2G-HDNNP) can be imported")
     for keyword in (*_PER_ELEMENT_SHAPES, "use_electrostatics"):
         for line in settings.lines(keyword):
@@ -74,51 +75,6 @@ def _refuse_unsupported(settings: InputFile) -> None:
     present = [settings.has(keyword) for keyword in _NORMALISATION]
     if any(present) and not (all(present) and settings.number("conv_energy", 0.0) != 0):
         raise InputError(f"{settings.path} needs all of {', '.join(_NORMALISATION)}, or none.")
-
-
-def _descriptor(settings: InputFile, scale: Units) -> ACSF:
-    listed = settings.line("elements")
-    if not listed.words or not set(listed.words) <= atomic_numbers.keys():
-        raise listed.error("expected the symbols of elements")
-    elements = tuple(sorted(listed.words, key=atomic_numbers.__getitem__))
-    functions = []
-    for line in settings.lines("symfunction_short"):
-        if line.word(1) not in _KINDS:
-            raise line.error(f"function type {line.word(1)} is not supported, only 2, 3 and 9")
-        if line.word(1) == "2":
-            neighbours, zeta, lambda_ = [line.word(2)], 0.0, 0.0
-            eta, shift, cutoff = map(line.number, (3, 4, 5))
-        else:
-            neighbours = [line.word(2), line.word(3)]
-            eta, lambda_, zeta, cutoff = map(line.number, (4, 5, 6, 7))
-            shift = line.number(8, default=0.0)
-        if not {line.word(0), *neighbours} <= set(elements):
-            raise line.error("it names an element that the elements line lacks")
-        ordered = tuple(sorted(neighbours, key=atomic_numbers.__getitem__))
-        lengths = cutoff * scale.length, eta / scale.length**2, shift * scale.length
-        functions.append(
-            Function(_KINDS[line.word(1)], line.word(0), ordered, *lengths, zeta, lambda_)
-        )
-
-    def input_order(f: Function) -> tuple[object, ...]:
-        numbers = [atomic_numbers[symbol] for symbol in f.neighbours]
-        return (
-            elements.index(f.centre),
-            f.kind,
-            f.cutoff,
-            f.eta,
-            f.shift,
-            f.zeta,
-            f.lambda_,
-            numbers,
-        )
-
-    cutoff_line = settings.line("cutoff_type")
-    if cutoff_line.number(0) not in range(len(CUTOFF_SHAPES)):
-        raise cutoff_line.error("the type must be from 0 to 8")
-    shape = CUTOFF_SHAPES[int(cutoff_line.number(0))]
-    alpha = cutoff_line.number(1, default=0.0)
-    return ACSF(elements, tuple(sorted(functions, key=input_order)), shape, alpha)
 
 
 def _scalings(
