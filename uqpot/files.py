@@ -1,9 +1,9 @@
 """What all stored files share: whole writes, versions and fingerprints; and files of options."""
 
+import errno
 import hashlib
 import os
 import re
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from uqpot.errors import InputError
+from uqpot.temporaries import temporary_in
 
 PathLike = str | os.PathLike[str]
 Parsed = TypeVar("Parsed")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # A sign before a number, however that is grouped, starts no formula.
 _FORMULA = re.compile(r"\s*(?![+-][\d.,'\u2019\s]*([\d.][eEdD][+-]?\d+)?%?$)[=+@-]")
 
@@ -24,14 +26,23 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path with the same suffixes, which becomes ``path`` on success."""
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
-    try:
+    with temporary_in(target.parent, target.name) as temporary, naming(path, temporary):
         yield temporary
         with temporary.open("rb") as written:
             os.fsync(written.fileno())
         temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(path: PathLike, temporary: Path | None = None) -> Iterator[None]:
+    """The error of a full disk names no file, and that of a temporary file one that is gone."""
+    try:
+        yield
+    except OSError as error:
+        unnamed = error.filename is None and error.errno in _NO_ROOM
+        if not (unnamed or (temporary and str(error.filename) == str(temporary))):
+            raise
+        raise OSError(error.errno, os.strerror(error.errno or 0), os.fspath(path)) from None
 
 
 def write_whole(path: PathLike, content: str | bytes) -> None:

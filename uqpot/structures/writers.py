@@ -1,5 +1,6 @@
 """Writes predictions as extended XYZ."""
 
+import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from ase import Atoms
 
 from uqpot.errors import InputError
 from uqpot.files import PathLike, replacing
+from uqpot.structures.appending import append_frame
 from uqpot.structures.labels import stored_fields
 
 _LABELS = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
@@ -44,16 +46,15 @@ def write_frames(path: PathLike, frames: Iterable[Atoms], append: bool = False) 
     from ase.io.extxyz import write_extxyz
     from ase.stress import voigt_6_to_full_3x3_stress
 
-    def write(target: PathLike, mode: str) -> None:
-        with Path(target).open(mode, encoding="utf-8") as file:
-            for frame in frames:
-                if np.shape(frame.info.get("stress")) == (6,):
-                    frame.info["stress"] = voigt_6_to_full_3x3_stress(frame.info["stress"])
-                write_extxyz(file, [frame])
+    def as_text(frame: Atoms) -> bytes:
+        if np.shape(frame.info.get("stress")) == (6,):
+            frame.info["stress"] = voigt_6_to_full_3x3_stress(frame.info["stress"])
+        write_extxyz(text := io.StringIO(), [frame])
+        return text.getvalue().encode()
 
     if append:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write(path, "a")
+        for frame in frames:
+            append_frame(Path(path), as_text(frame))
     else:
-        with replacing(path) as temporary:
-            write(temporary, "w")
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            file.writelines(map(as_text, frames))
