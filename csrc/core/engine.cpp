@@ -16,15 +16,29 @@ struct Engine::State {
   State(std::string_view bytes, bool double_precision, int threads)
       : file(bytes), model(file), double_precision(double_precision), threads(threads) {}
 
+  // Each is made when its precision first needs it.
+  const auto& cpu_kernels(int n_threads) {
+    auto& own = kernels[double_precision];
+    while (int(own.size()) < n_threads)
+      own.emplace_back(backend.potential(model, double_precision));
+    return own;
+  }
+  DevicePotential& gpu_kernel() {
+    auto& own = gpus[double_precision];
+    if (!own) own.reset(device->potential(model, double_precision, device_index));
+    return *own;
+  }
+
   TensorFile file;
   Model model;
   bool double_precision;
   int threads;
   const cpu::Backend& backend = cpu::chosen_backend();
-  std::vector<std::unique_ptr<cpu::PotentialKernel>> kernels;  // by thread
+  std::vector<std::unique_ptr<cpu::PotentialKernel>> kernels[2];  // by precision, then thread
   ParallelSums parallel;
-  const char* kernels_name = backend.name;
-  std::unique_ptr<DevicePotential> gpu;
+  const DeviceBackend* device = nullptr;
+  int device_index = 0;
+  std::unique_ptr<DevicePotential> gpus[2];  // by precision
   double gpu_seconds = 0;
   std::vector<double> forces;  // for a twin whose host wants sigma alone
 };
@@ -71,11 +85,16 @@ void Engine::verify() {
   compare("check.novelty", {n}, novelty);
 }
 
+void Engine::set_double_precision(bool chosen) { state_->double_precision = chosen; }
+
 void Engine::use_gpu(const char* library, int index, bool wrap) {
   const DeviceBackend& backend = device_backend(library);
   if (wrap) index %= std::max(backend.count(), 1);
-  state_->gpu.reset(backend.potential(state_->model, state_->double_precision, index));
-  state_->kernels_name = backend.name;
+  State& state = *state_;
+  state.gpus[state.double_precision].reset(
+      backend.potential(state.model, state.double_precision, index));
+  state.gpus[!state.double_precision].reset();
+  state.device = &backend, state.device_index = index;
 }
 
 double Engine::gpu_seconds() const { return state_->gpu_seconds; }
@@ -87,14 +106,12 @@ void Engine::evaluate(const Sites& sites, const Outputs& wanted) {
     state.forces.assign(3 * std::size_t(sites.n_sites) + 1, 0.0);
     outputs.forces = state.forces.data();
   }
-  if (state.gpu) {
-    state.gpu_seconds = state.gpu->run(sites, outputs);
+  if (state.device) {
+    state.gpu_seconds = state.gpu_kernel().run(sites, outputs);
     return form_departures(state.model, sites, outputs);
   }
   const int n_threads = thread_count(state.threads, sites.n_centres);
-  while (int(state.kernels.size()) < n_threads) {
-    state.kernels.emplace_back(state.backend.potential(state.model, state.double_precision));
-  }
+  const auto& kernels = state.cpu_kernels(n_threads);
   const std::size_t n = sites.n_sites;
   const std::vector<SharedSum> sums{{outputs.forces, 3 * n},
                                     {outputs.virials, 9 * n},
@@ -107,9 +124,42 @@ void Engine::evaluate(const Sites& sites, const Outputs& wanted) {
                        part.virials = own[1];
                        part.centroid_virials = own[2];
                        part.channel_forces = own[3];
-                       state.kernels[thread]->run(sites, range, part);
+                       kernels[thread]->run(sites, range, part);
                      });
   form_departures(state.model, sites, outputs);
+}
+
+void Engine::local_energies(const Sites& sites, double* energies) {
+  Outputs outputs;
+  outputs.energies = energies;
+  state_->cpu_kernels(1)[0]->run(sites, {0, sites.n_centres}, outputs);
+}
+
+void Engine::mark_cores(const Sites& sites, double* marks) const {
+  const AddedTerms& added = state_->model.added;
+  for (int index = 0; index < sites.n_centres; ++index) {
+    const std::size_t centre = sites.centres[index];
+    const auto for_each_neighbour = [&](auto visit) {
+      for (int k = 0; k < sites.counts[centre]; ++k) {
+        const std::size_t site = sites.candidates[centre][k] & sites.index_mask;
+        const double *a = sites.positions + 3 * centre, *b = sites.positions + 3 * site;
+        const double x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
+        visit(site, x * x + y * y + z * z);
+      }
+    };
+    bool inside = false;
+    for_each_neighbour([&](std::size_t site, double square) {
+      const int pair = sites.elements[centre] * n_elements() + sites.elements[site];
+      for (int k = 0; k < added.per_pair; ++k) {
+        const PairTerm& term = added.terms[pair * added.per_pair + k];
+        inside |= term.kind == PairTerm::kCore && square < term.reach * term.reach;
+      }
+    });
+    if (!inside) continue;
+    ++marks[centre];
+    for_each_neighbour(
+        [&](std::size_t site, double square) { marks[site] += square < cutoff() * cutoff(); });
+  }
 }
 
 void Engine::force_variances(const Sites& sites, const Outputs& outputs, Variance* axes) const {
@@ -133,6 +183,11 @@ const char* Engine::symbol(int element) const {
   return state_->model.elements[element].symbol.c_str();
 }
 double Engine::cutoff() const { return state_->model.descriptor.reach; }
+bool Engine::has_core() const {
+  const std::vector<PairTerm>& terms = state_->model.added.terms;
+  return std::any_of(terms.begin(), terms.end(),
+                     [](const PairTerm& term) { return term.kind == PairTerm::kCore; });
+}
 bool Engine::has_novelty() const { return state_->model.elements[0].novelty.n_outputs > 0; }
 bool Engine::novelty_widens() const { return state_->model.novelty_widens && has_novelty(); }
 bool Engine::has_kinks() const {
@@ -142,6 +197,8 @@ bool Engine::has_kinks() const {
   });
 }
 const SpreadLayout& Engine::spread() const { return state_->model.spread; }
-const char* Engine::instruction_set() const { return state_->kernels_name; }
+const char* Engine::instruction_set() const {
+  return state_->device ? state_->device->name : state_->backend.name;
+}
 
 }  // namespace uqpot

@@ -26,6 +26,9 @@ class Engine {
   // Evaluates the structure stored in the file, and throws if the results are not as stored.
   void verify();
 
+  // For later evaluations. Each precision keeps its kernels, so switching costs nothing.
+  void set_double_precision(bool double_precision);
+
   // Moves later evaluations to a GPU. With `wrap`, `index` is taken modulo the number of GPUs.
   // `library` is the CUDA back end's path. Throws DeviceError.
   void use_gpu(const char* library, int index, bool wrap);
@@ -33,6 +36,14 @@ class Engine {
 
   // Throws GeometryError or DeviceError.
   void evaluate(const Sites& sites, const Outputs& outputs);
+
+  // The energies of a few centres, by site: on one CPU thread, in a time that does not depend on
+  // the number of sites.
+  void local_energies(const Sites& sites, double* energies);
+
+  // Adds 1 to the mark of each centre with a neighbour inside the repulsive core, and to those of
+  // all its neighbours. The host sums ghosts onto their owners.
+  void mark_cores(const Sites& sites, double* marks) const;
 
   // Sets each centre's row of `axes` (sites, 3), from its spread record, its channel forces, and
   // its novelty if novelty_widens(). The host has summed the ghosts' channel forces onto their
@@ -45,6 +56,7 @@ class Engine {
   int n_elements() const;
   const char* symbol(int element) const;
   double cutoff() const;
+  bool has_core() const;
   bool has_novelty() const;
   bool novelty_widens() const;
   bool has_kinks() const;  // an activation whose slope jumps

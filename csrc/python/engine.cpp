@@ -62,6 +62,22 @@ class EngineBinding {
     return py::make_tuple(spreads, forces, virials);
   }
 
+  // Positive for each atom inside the repulsive core, or within the cutoff of one that is.
+  Array<double> core_marks(const Neighbours& neighbours) const {
+    neighbours.check_serves(engine.cutoff(), engine.n_elements());
+    std::vector<double> marks(neighbours.list.sites().n_sites + 1);
+    neighbours.run([&](const Sites& sites) {
+      engine.mark_cores(sites, marks.data());
+      neighbours.list.fold(marks.data(), 1);
+    });
+    return Array<double>(Shape{neighbours.list.sites().n_centres}, marks.data());
+  }
+
+  void set_double_precision(bool double_precision) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    engine.set_double_precision(double_precision);
+  }
+
   Engine engine;
 
  private:
@@ -150,6 +166,8 @@ void bind_engine(py::module_& module) {
       .def("evaluate", &EngineBinding::evaluate, py::arg("neighbours"), py::arg("forces"),
            py::arg("virials"), py::arg("sigma"), py::arg("novelty"))
       .def("departures", &EngineBinding::departures)
+      .def("core_marks", &EngineBinding::core_marks)
+      .def("set_double_precision", &EngineBinding::set_double_precision)
       .def_property_readonly("instruction_set", [](const EngineBinding& self) {
         return self.engine.instruction_set();
       });

@@ -118,6 +118,9 @@ std::vector<std::string> instruction_sets() {
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
+  // No structure is to blame for it, so callers that pass over bad ones must tell it apart.
+  const py::exception<DeviceError> device_error(
+      module, "DeviceError", py::module_::import("uqpot.errors").attr("InputError"));
   // The core throws std::invalid_argument only for faults in what the user gave it.
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
@@ -127,7 +130,7 @@ PYBIND11_MODULE(_native, module) {
       py::set_error(py::module_::import("uqpot.errors").attr("InputError"),
                     py::bytes(text).attr("decode")("utf-8", "replace"));
     } catch (const DeviceError& error) {
-      py::set_error(py::module_::import("uqpot.errors").attr("InputError"),
+      py::set_error(py::module_::import("uqpot._native").attr("DeviceError"),
                     (error.what() + std::string(".")).c_str());
     }
   });

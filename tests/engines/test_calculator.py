@@ -2,6 +2,7 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -29,14 +30,15 @@ def test_sigma_is_computed_only_when_asked_and_never_kept_for_moved_atoms(model)
     atoms, _ = moving(model, 0, precision="double")
     atoms.get_forces()
     assert not any("sigma" in name or name == "novelty" for name in atoms.calc.results)
-    for _ in range(2):
+    for n_moves in (2, 1):  # At a steady interval it would be foreseen.
         for name, expected in model.predict(atoms).items():
             assert_allclose(
                 atoms.calc.get_property(name, atoms), expected, atol=1e-11, err_msg=name
             )
-        atoms.rattle(0.05)
-        atoms.get_potential_energy()
-        assert "force_sigma" not in atoms.calc.results
+        for _ in range(n_moves):
+            atoms.rattle(0.05)
+            atoms.get_potential_energy()
+            assert "force_sigma" not in atoms.calc.results
 
 
 def test_one_calculator_follows_changes_of_atoms_cell_and_periodicity(model):
@@ -61,15 +63,68 @@ def test_threads_agree_and_survive_a_fork(model):
 
 def test_it_pickles_and_writes_to_ase_trajectories(model, tmp_path):
     atoms, _ = moving(model, 0)
-    atoms.calc.get_property("force_sigma", atoms)
+    sigma = atoms.calc.get_property("force_sigma", atoms)
     with Trajectory(tmp_path / "run.traj", "w") as trajectory:
         trajectory.write(atoms)
     atoms.write(tmp_path / "run.extxyz")
     for name in ("run.traj", "run.extxyz"):
-        assert_allclose(read(tmp_path / name).get_forces(), atoms.get_forces(), atol=1e-7)
+        back = read(tmp_path / name)
+        assert_allclose(back.get_forces(), atoms.get_forces(), atol=1e-7)
+        held = back.calc.parameters if name == "run.traj" else back.arrays
+        assert_allclose(held["force_sigma"], sigma, atol=1e-7)
+        assert back.info["energy_sigma"] == pytest.approx(
+            model.predict(atoms)["energy_sigma"], 1e-3
+        )
     copied = pickle.loads(pickle.dumps(atoms))
     copied.rattle(0.01)
     assert_allclose(copied.get_forces(), atoms.calc.get_forces(copied), atol=1e-5)
+
+
+def test_no_writer_gets_the_sigma_of_an_earlier_structure(model, tmp_path):
+    atoms, _ = moving(model, 0)
+    atoms.calc.get_property("force_sigma", atoms)
+    other = atoms.copy()
+    atoms.rattle(0.05)
+    atoms.write(tmp_path / "moved.traj")
+    back = read(tmp_path / "moved.traj")
+    assert "force_sigma" not in back.calc.parameters and "energy_sigma" not in back.info
+    other.rattle(0.05)
+    Calculator(model).get_forces(other)
+    assert "force_sigma" not in other.arrays and "energy_sigma" not in other.info
+
+
+def test_properties_are_exported_with_sigma(model):
+    atoms, _ = moving(model, 0)
+    expected = model.predict(atoms)
+    atoms.calc.get_property("force_sigma", atoms)
+    for found in atoms.calc.export_properties(), atoms.get_properties(["forces", "force_sigma"]):
+        for name in ("forces", "force_sigma"):
+            assert_allclose(dict(found)[name], expected[name], atol=1e-11)
+
+
+def test_set_changes_what_is_computed_and_a_bad_option_changes_nothing(model):
+    atoms, calculator = alloy(25), Calculator(model, "mixed")
+    mixed, double = calculator.get_forces(atoms), model.predict(atoms)["forces"]
+    assert np.abs(mixed - double).max() > 1e-9
+    assert calculator.set(precision="double") == {"precision": "double"}
+    for options, cause in (({"precision": "half"}, "half"), ({"precison": "mixed"}, "Did you")):
+        with pytest.raises(InputError, match=cause):
+            calculator.set(**options)
+    for each in calculator, pickle.loads(pickle.dumps(calculator)):
+        assert each.todict() == {"precision": "double"}
+        assert_allclose(each.get_forces(atoms), double, atol=1e-12)
+
+
+def test_threads_may_share_one_calculator(model):
+    calculator = Calculator(model)
+    frames = [alloy(seed, (2, 2, 2 + seed % 3)) for seed in range(4)]
+
+    def worst_error(atoms):
+        expected = model.predict(atoms)["forces"]
+        return max(np.abs(calculator.get_forces(atoms) - expected).max() for _ in range(60))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert max(pool.map(worst_error, frames)) < 1e-10
 
 
 def test_running_a_model_does_not_import_torch(model_path):

@@ -10,8 +10,8 @@ from ase.build import bulk
 from ase.io import read
 from numpy.testing import assert_allclose
 from support.lammps import dump, dumped, lmp, setup, show, shown
-from support.n2p2 import write_potential
-from support.structures import CELLS, alloy
+from support.n2p2 import COMPACT, write_potential
+from support.structures import CELLS, alloy, moving
 from support.training import LEARNED, SMALL, TRAIN, VALID
 
 import uqpot
@@ -32,10 +32,33 @@ def test_potentials_on_any_cell_match_the_cpu(gpu, model, triplet_model, name):
             assert_allclose(found, expected, 1e-8, 1e-9, err_msg=result)
 
 
+def test_a_gpu_follows_the_precision(gpu, model):
+    atoms, _ = moving(model, 300, device="cuda")
+    expected = model.predict(atoms)["forces"]
+    assert 1e-9 < np.abs(atoms.get_forces() - expected).max() < 1e-4
+    atoms.set_momenta(np.zeros((len(atoms), 3)))
+    assert_allclose(atoms.get_forces(), expected, rtol=0, atol=1e-11)
+    assert "cuda" in atoms.calc._predictor.engine.instruction_set
+
+
+def test_weighted_functions_run_and_compact_ones_are_refused(gpu, tmp_path):
+    def imported(functions):
+        return uqpot.import_n2p2(write_potential(tmp_path, {}, functions), "angstrom-ev")
+
+    with pytest.raises(uqpot.InputError, match="do not run on a GPU"):
+        uqpot.Calculator(imported(COMPACT), device="cuda")
+    lines = [f"12 {eta} 0 4.6" for eta in range(1, 6)]
+    lines += [f"13 0.2 0 -1 {zeta} 4.6" for zeta in range(1, 5)]
+    model = imported("".join(f"symfunction_short {{0}} {line}\n" for line in lines))
+    found = uqpot.Calculator(model, device="cuda").get_forces(alloy(3))
+    assert np.abs(found).max() > 0.01
+    assert_allclose(found, model.predict(alloy(3))["forces"], atol=1e-10)
+
+
 @pytest.mark.parametrize("name", ["Li-zuo", "H2O"])
 def test_published_potentials_hold_in_mixed_precision(gpu, data, name):
     folder = data / "peers/n2p2" / name
-    calculator = uqpot.Calculator(uqpot.import_n2p2(folder, "bohr-hartree"), device="cuda")
+    calculator = uqpot.Calculator(uqpot.import_n2p2(folder, "bohr-hartree"), "mixed", device="cuda")
     frame = read(folder / "expected.extxyz")
     assert_allclose(calculator.get_forces(frame), frame.get_forces(), rtol=0, atol=1e-3)
 

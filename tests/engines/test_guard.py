@@ -3,16 +3,26 @@
 import math
 import pickle
 
+import numpy as np
 import pytest
 from ase.build import bulk
 from ase.io import read
 from ase.optimize import BFGS
 from numpy.testing import assert_allclose
 from support import ROOT
-from support.structures import moving
+from support.structures import alloy, moving
 
 import uqpot
 from uqpot import Calculator, Guard, InputError, UncertaintyStop
+
+try:
+    from ase.filters import UnitCellFilter
+    from ase.mep import NEB
+except ImportError:  # ASE 3.22, which KLIFF pins
+    from ase.constraints import UnitCellFilter
+    from ase.neb import NEB
+
+NO_NOVELTY = {"novelty_save": math.inf, "novelty_stop": math.inf}
 
 
 def test_guard_lets_a_cool_run_finish(model):
@@ -85,6 +95,52 @@ def test_a_steady_guard_costs_no_second_pass(learned, monkeypatch):
     assert guard.history[-1][1] == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_cell_filter_is_watched(model):
+    atoms, _ = moving(model, 0)
+    relaxing = UnitCellFilter(atoms)
+    optimiser = BFGS(relaxing, logfile=None)
+    guard = Guard(relaxing).watch(optimiser)
+    optimiser.run(steps=3)
+    assert guard.history[-1][1] == pytest.approx(model.predict(atoms)["force_sigma"].max())
+    assert guard.thresholds == Guard(atoms).thresholds
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_band_is_stopped_by_its_worst_image(model, tmp_path, shared):
+    images, one = (
+        [alloy(26, rattle=rattle) for rattle in (0.0, 0.1, 0.3, 0.2, 0.0)],
+        Calculator(model),
+    )
+    for image in images:
+        image.calc = one if shared else Calculator(model)
+    band = NEB(images, method="improvedtangent", allow_shared_calculator=shared)
+    worst = [model.predict(image)["force_sigma"].max() for image in images]
+    optimiser, path = BFGS(band, logfile=None), tmp_path / "band.extxyz"
+    Guard(band, 0.99 * worst[3], 0.99 * worst[3], path, **NO_NOVELTY).watch(optimiser)
+    with pytest.raises(UncertaintyStop, match="of image 2") as raised:
+        optimiser.run(steps=1)
+    assert pickle.loads(pickle.dumps(raised.value)).image == 2
+    assert raised.value.value == pytest.approx(worst[2])
+    assert [frame.info["image"] for frame in read(path, ":")] == [2, 3]
+
+
+def test_a_collision_can_be_passed_over_and_nothing_else_is():
+    model, atoms = uqpot.pretrained("Si"), bulk("Si", a=5.47, cubic=True).repeat((6, 3, 3))
+    atoms.positions[0] = atoms.positions[1] - 0.6
+    atoms.calc = Calculator(model)
+    with pytest.raises(UncertaintyStop):
+        Guard(atoms)()
+    guard = Guard(atoms, skip_core=True)
+    guard()
+    near = [atoms.get_distances(k, range(len(atoms)), mic=True) < model.cutoff for k in (0, 1)]
+    others = model.predict(atoms)["force_sigma"][~np.any(near, axis=0)]
+    assert guard.history[0][1] == pytest.approx(others.max())
+    atoms.positions[216] = atoms.positions[217] - 0.95  # far away, and just outside the core
+    with pytest.raises(UncertaintyStop) as raised:
+        guard()
+    assert raised.value.atom in (216, 217)
+
+
 def test_guard_checks_its_arguments(model):
     atoms, _ = moving(model, 0)
     for options, cause in (
@@ -94,5 +150,8 @@ def test_guard_checks_its_arguments(model):
     ):
         with pytest.raises(InputError, match=cause):
             Guard(atoms, **options)
+    atoms.calc = Calculator(uqpot.load(ROOT / "tests/archive/1/potentials/laplace.uqpot"))
+    with pytest.raises(InputError, match="no repulsive core"):
+        Guard(atoms, skip_core=True)
     with pytest.raises(InputError, match=r"atoms\.calc"):
         Guard(atoms.copy())

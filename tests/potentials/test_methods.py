@@ -104,7 +104,7 @@ def torch_prediction(model, atoms):
 
 def test_engine_agrees_with_torch(model, instruction_set):
     atoms = alloy(200)
-    double, mixed = model.predict(atoms), uqpot.Calculator(model)
+    double, mixed = model.predict(atoms), uqpot.Calculator(model, "mixed")
     assert mixed._predictor.engine.instruction_set == instruction_set
     for name, expected in torch_prediction(model, atoms).items():
         assert_allclose(double[name], expected, rtol=1e-8, atol=1e-10, err_msg=name)

@@ -1,48 +1,65 @@
 """The ASE calculator."""
 
+import threading
 import warnings
-from collections.abc import Sequence
-from typing import Any
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from ase import Atoms
 from ase.calculators import calculator as ase_calculator
+from ase.outputs import Properties
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.files import PathLike
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.predictor import NEED_CELL, RESULTS, SIGNALS
 from uqpot.uq.frozen import KINKED_ACTIVATIONS
+
+_OWN = SIGNALS | {"stress_sigma"}  # the results that ASE does not know
+_PER_ATOM = frozenset(name for name in _OWN if name.startswith(("force", "novelty")))
+_NONE = np.zeros((0, 3))  # the momenta of atoms that have none
 
 
 class Calculator(ase_calculator.Calculator):
     """Energies, forces, stress and their uncertainty, from a model or its path.
 
     σ and ``novelty`` are computed only when asked for, with ``get_property``. If that happens at a
-    steady interval, they then come from the same pass as the forces.
+    steady interval, they then come from the same pass as the forces. Until the next structure they
+    are also in the atoms' ``arrays`` and ``info``, where ASE's writers find them.
 
-    ``precision`` is "mixed" or "double". ``threads`` None follows ``OMP_NUM_THREADS``, or uses
-    every core. ``device`` is "cpu", "cuda" or "cuda:N".
-    The neighbour list is kept until an atom has moved half of ``skin`` Å.
+    ``precision`` is "mixed", "double" or "auto": mixed for atoms whose momenta show dynamics, and
+    double otherwise. ``threads`` None follows ``OMP_NUM_THREADS``, or uses every core. ``device``
+    is "cpu", "cuda" or "cuda:N". The neighbour list is kept until an atom has moved half of
+    ``skin`` Å. ``set`` changes any of these. Threads that share a calculator take turns.
     """
 
     atoms: Atoms | None
     results: dict[str, Any]
+    default_parameters: ClassVar[dict[str, Any]] = {
+        "precision": "auto",
+        "threads": None,
+        "device": "cpu",
+        "skin": 1.0,
+    }
 
     def __init__(
         self,
         model: Model | PathLike,
-        precision: str = "mixed",
+        precision: str = "auto",
         threads: int | None = None,
         device: str = "cpu",
         skin: float = 1.0,
     ) -> None:
-        super().__init__()
         self.model = as_model(model)
         self.implemented_properties = list(self.model.results)
-        self._settings = precision, threads, device, skin
-        self._predictor = self.model._predictor(precision, threads, skin, device)
+        self._lock = threading.RLock()
         self._rhythm = _Rhythm()
+        self._in_dynamics = False  # whether "auto" has taken mixed precision for self.atoms
+        self._momenta = _NONE  # of the last structure
+        self._annotated: weakref.ref[Atoms] | None = None
+        super().__init__(precision=precision, threads=threads, device=device, skin=skin)
         networks = self.model._parameters.elements[0].networks
         if kinked := set(networks[0].activations).intersection(KINKED_ACTIVATIONS):
             warnings.warn(
@@ -54,30 +71,70 @@ class Calculator(ase_calculator.Calculator):
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"atoms": self.atoms, "results": self.results}
-        return type(self), (self.model, *self._settings), state
+        return type(self), (self.model, *map(self.parameters.get, self.default_parameters)), state
 
     def _get_name(self) -> str:
         return "uqpot"
 
+    def set(self, **options: Any) -> dict[str, Any]:
+        """Change ``precision``, ``threads``, ``device`` or ``skin``. Gives those that differ."""
+        for name in options.keys() - self.default_parameters.keys():
+            raise unknown_name("option", name, self.default_parameters)
+        with self._lock:
+            if any(self.parameters[name] != options[name] for name in options) or not hasattr(
+                self, "_predictor"
+            ):
+                self._predictor = self.model._predictor(**self.parameters | options)
+                self._in_dynamics, self._momenta = False, _NONE
+                self.reset()
+            return super().set(**options)
+
+    def todict(self, skip_default: bool = True) -> dict[str, Any]:
+        """The options, and any current per-atom σ: ASE's .traj files have no other room for it."""
+        with self._lock:
+            atoms = self._annotated and self._annotated()
+            current = atoms is not None and not self.check_state(atoms)
+            signals = {name: self.results[name] for name in _PER_ATOM & self.results.keys()}
+            return super().todict(skip_default) | (signals if current else {})
+
+    def export_properties(self) -> Properties:
+        with self._lock:
+            return _Properties(self.results)
+
+    def calculate_properties(self, atoms: Atoms, properties: Sequence[str]) -> Properties:
+        """ASE's own refuses the names that it does not know."""
+        for name in {*properties}.difference(self.implemented_properties):
+            raise _Unavailable(str(self._predictor.lacks(name)))
+        with self._lock:
+            self.calculate(atoms, properties, self.check_state(atoms))
+            return self.export_properties()
+
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
-        """What has changed. Comparing exactly is many times faster than ASE's ``allclose``."""
-        if self.atoms is None:
+        """What has changed. Comparing bytes is many times faster than ASE's ``allclose``."""
+        known = self.atoms
+        if known is None:
             return list(ase_calculator.all_changes)
-        return [
-            name
-            for name in ("positions", "numbers", "cell", "pbc")
-            if not np.array_equal(getattr(atoms, name)[:], getattr(self.atoms, name)[:])
-        ]
+        pairs = {
+            "positions": (atoms.positions, known.positions),
+            "numbers": (atoms.numbers, known.numbers),
+            "cell": (atoms.cell.array, known.cell.array),
+            "pbc": (atoms.pbc, known.pbc),
+        }
+        changes = [name for name, (now, then) in pairs.items() if now.tobytes() != then.tobytes()]
+        return [*changes, "momenta"] if self._in_dynamics and not _moves(atoms) else changes
 
     def get_property(
         self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
     ) -> Any:
         if name in RESULTS and name not in self.implemented_properties:
             raise _Unavailable(str(self._predictor.lacks(name)))
-        found = super().get_property(name, atoms, allow_calculation)
-        if allow_calculation:
-            self._rhythm.note({name})
-        return found
+        with self._lock:
+            found = super().get_property(name, atoms, allow_calculation)
+            if allow_calculation:
+                self._rhythm.note({name})
+            if found is None or name in _OWN:
+                self._annotate(atoms)
+            return found
 
     def calculate(
         self,
@@ -85,18 +142,66 @@ class Calculator(ase_calculator.Calculator):
         properties: Sequence[str] = ("energy",),
         system_changes: Sequence[str] = ase_calculator.all_changes,
     ) -> None:
-        if atoms is not None and (system_changes or self.atoms is None):
-            self.atoms, self.results = atoms.copy(), {}
-            self._rhythm.advance()
-        if self.atoms is None:
-            raise InputError("The calculator has no atoms yet. Pass them in.")
-        wanted = set(properties)
-        if NEED_CELL & wanted and self.atoms.cell.rank < 3:
-            raise _Unavailable("Stress needs a cell with three lattice vectors.")
-        missing = (wanted | {"forces"} | self._rhythm.due).difference(self.results)
-        self._rhythm.note(wanted)
-        if missing:
-            self.results.update(self._predictor.predict(self.atoms, missing))
+        with self._lock:
+            if atoms is not None and (system_changes or self.atoms is None):
+                self.results = {}
+                self._annotate(atoms)
+                self.atoms = atoms.copy()
+                self._rhythm.advance()
+                if self.parameters["precision"] == "auto":
+                    self._choose_precision(self.atoms)
+            if self.atoms is None:
+                raise InputError("The calculator has no atoms yet. Pass them in.")
+            wanted = {*properties}
+            if NEED_CELL & wanted and self.atoms.cell.rank < 3:
+                raise _Unavailable("Stress needs a cell with three lattice vectors.")
+            missing = (wanted | {"forces"} | self._rhythm.due).difference(self.results)
+            self._rhythm.note(wanted)
+            if missing:
+                self.results.update(self._predictor.predict(self.atoms, missing))
+            if not _OWN.isdisjoint(self.results):
+                self._annotate(atoms)
+
+    def _choose_precision(self, atoms: Atoms) -> None:
+        """Momenta that stay as they were, as when a snapshot of a run is relaxed, are no sign."""
+        before, self._momenta = self._momenta, atoms.arrays.get("momenta", _NONE)
+        self._in_dynamics = _moves(atoms) and before.tobytes() != self._momenta.tobytes()
+        self._predictor.engine.set_double_precision(not self._in_dynamics)
+
+    def _annotate(self, atoms: Atoms | None) -> None:
+        """Makes the σ and novelty that ``atoms`` carries those of the results, or none."""
+        if atoms is None or atoms is self.atoms:
+            return
+        for held in (atoms.arrays, atoms.info):
+            for name in _OWN.intersection(held):
+                del held[name]
+        for name in sorted(_OWN.intersection(self.results)):
+            value = self.results[name]
+            held = atoms.arrays if name in _PER_ATOM else atoms.info
+            held[name] = value.copy() if isinstance(value, np.ndarray) else value
+        self._annotated = weakref.ref(atoms)
+
+
+def _moves(atoms: Atoms) -> bool:
+    return bool(np.count_nonzero(atoms.arrays.get("momenta", _NONE)))
+
+
+class _Properties(Properties):
+    """ASE's checked results, and beside them those that it does not know."""
+
+    def __init__(self, results: dict[str, Any]) -> None:
+        super().__init__({name: each for name, each in results.items() if name not in _OWN})
+        self._own = {name: each for name, each in results.items() if name in _OWN}
+
+    def __len__(self) -> int:
+        return super().__len__() + len(self._own)
+
+    def __iter__(self) -> Iterator[str]:
+        yield from super().__iter__()
+        yield from self._own
+
+    def __getitem__(self, name: str) -> Any:
+        return self._own[name] if name in self._own else super().__getitem__(name)
 
 
 class _Rhythm:

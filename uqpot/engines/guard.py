@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from ase import Atoms
@@ -10,7 +10,7 @@ from ase import Atoms
 from uqpot.engines.calculator import Calculator
 from uqpot.errors import InputError
 from uqpot.files import PathLike, check_output
-from uqpot.potentials.model import Thresholds
+from uqpot.potentials.model import Model, Thresholds
 from uqpot.structures.writers import annotated, check_xyz_name, write_frames
 
 _MEANINGS = {
@@ -20,42 +20,66 @@ _MEANINGS = {
 
 
 class UncertaintyStop(RuntimeError):
-    """Raised by a ``Guard``: ``signal`` reached ``value`` on ``atom`` at ``step``."""
+    """Raised by a ``Guard``: ``signal`` reached ``value`` on ``atom`` at ``step``. In a band,
+    ``image`` says which structure the atom is in."""
 
-    def __init__(self, step: int, atom: int, signal: str, value: float, threshold: float) -> None:
-        super().__init__(step, atom, signal, value, threshold)
+    def __init__(
+        self,
+        step: int,
+        atom: int,
+        signal: str,
+        value: float,
+        threshold: float,
+        image: int | None = None,
+    ) -> None:
+        super().__init__(step, atom, signal, value, threshold, image)
         self.step, self.atom, self.signal = step, atom, signal
         self.value, self.threshold = value, threshold
+        self.image = image
 
     def __str__(self) -> str:
+        where = "" if self.image is None else f" of image {self.image}"
         return (
-            f"Stopped at step {self.step}: atom {self.atom} has {self.signal} {self.value:.3g}, "
-            f"above the limit of {self.threshold:.3g} {_MEANINGS[self.signal]}."
+            f"Stopped at step {self.step}: atom {self.atom}{where} has {self.signal} "
+            f"{self.value:.3g}, above the limit of {self.threshold:.3g} {_MEANINGS[self.signal]}."
         )
+
+
+class _Watched(NamedTuple):
+    image: int | None
+    atoms: Atoms
+    calculator: Calculator
 
 
 class Guard:
     """An observer for any ASE dynamics or optimiser: ``guard.watch(dynamics, interval=10)``.
 
+    ``atoms`` may also be a cell filter, or an NEB, whose images are all watched.
+
     A frame is appended to ``trajectory`` when an atom's ``force_sigma`` exceeds ``save`` (eV/Å)
     or its ``novelty`` exceeds ``novelty_save``. ``stop`` and ``novelty_stop`` raise
     ``UncertaintyStop``, after saving. A limit left as None is the model's suggestion for this many
     atoms; ``math.inf`` turns one off. A signal that is not finite always stops the run.
+    ``skip_core`` passes over atoms that collide, inside the repulsive core, and their neighbours.
 
     ``history`` has a row per check: the step, and the largest ``force_sigma`` and ``novelty``.
     """
 
     def __init__(
         self,
-        atoms: Atoms,
+        atoms: Any,
         save: float | None = None,
         stop: float | None = None,
         trajectory: PathLike | None = None,
         *,
         novelty_save: float | None = None,
         novelty_stop: float | None = None,
+        skip_core: bool = False,
     ) -> None:
-        self.atoms = atoms
+        self.atoms, self.skip_core = atoms, skip_core
+        if skip_core:
+            for watched in self._watched():
+                check_core(watched.calculator.model)
         self.thresholds = {
             "force_sigma": self._limits("force_sigma", save, stop),
             "novelty": self._limits("novelty", novelty_save, novelty_stop),
@@ -77,45 +101,63 @@ class Guard:
         self._check(_step_of_caller(default=len(self.history)))
 
     def _check(self, step: int) -> None:
-        calculator = self._calculator()
-        calculator.calculate(self.atoms, list(self.thresholds), calculator.check_state(self.atoms))
-        worst = {}
-        for signal in self.thresholds:
-            values = calculator.results[signal]
-            values = np.where(np.isnan(values), np.inf, values)
-            worst[signal] = int(values.argmax()), float(values.max())
-        self.history.append((step, worst["force_sigma"][1], worst["novelty"][1]))
-
-        stops = [
-            UncertaintyStop(step, atom, signal, value, self.thresholds[signal].stop)
-            for signal, (atom, value) in worst.items()
-            if value > self.thresholds[signal].stop or math.isinf(value)
-        ]
-        uncertain = any(
-            worst[signal][1] > limits.save for signal, limits in self.thresholds.items()
+        peaks = [peak for watched in self._watched() for peak in self._inspect(step, watched)]
+        sigma, novelty = (
+            max(peak.value for peak in peaks if peak.signal == signal) for signal in self.thresholds
         )
-        if self.trajectory is not None and (uncertain or stops):
-            frame = annotated(self.atoms, calculator.results)
-            frame.info["step"] = step
+        self.history.append((step, sigma, novelty))
+        for signal in self.thresholds:
+            if stops := [peak for peak in peaks if peak.signal == signal and _ends_run(peak)]:
+                raise max(stops, key=lambda peak: peak.value)
+
+    def _inspect(self, step: int, watched: _Watched) -> list[UncertaintyStop]:
+        """Each signal's largest value in one structure, which is saved if it is uncertain."""
+        image, atoms, calculator = watched
+        with calculator._lock:
+            calculator.calculate(atoms, list(self.thresholds), calculator.check_state(atoms))
+            results = dict(calculator.results)
+            skipped = self.skip_core and calculator._predictor.near_core()
+        peaks = []
+        for signal, limits in self.thresholds.items():
+            values = np.where(np.isnan(results[signal]), np.inf, results[signal])
+            values = np.where(skipped, 0.0, values)
+            atom, value = int(values.argmax()), float(values.max())
+            peaks.append(UncertaintyStop(step, atom, signal, value, limits.stop, image))
+        if self.trajectory is not None and any(
+            peak.value > self.thresholds[peak.signal].save or _ends_run(peak) for peak in peaks
+        ):
+            frame = annotated(atoms, results)
+            frame.info |= {"step": step} | ({} if image is None else {"image": image})
             write_frames(self.trajectory, [frame], append=True)
             self.n_saved += 1
-        if stops:
-            raise stops[0]
+        return peaks
 
-    def _calculator(self) -> Calculator:
-        """The atoms' own, or the one uqpot calculator inside an ASE sum of calculators."""
-        calc = self.atoms.calc
-        parts = getattr(getattr(calc, "mixer", calc), "calcs", [calc])
-        found = [part for part in parts if isinstance(part, Calculator)]
-        if len(found) != 1:
+    def _watched(self) -> list[_Watched]:
+        """The structures that have a uqpot calculator, alone or once within an ASE sum. A band's
+        ends need none."""
+        images, found = getattr(self.atoms, "images", None), []
+        for image, atoms in [(None, self.atoms)] if images is None else enumerate(images):
+            while not isinstance(atoms, Atoms) and hasattr(atoms, "atoms"):  # a filter
+                atoms = atoms.atoms
+            calc = getattr(atoms, "calc", None)
+            parts = getattr(getattr(calc, "mixer", calc), "calcs", [calc])
+            own = [part for part in parts if isinstance(part, Calculator)]
+            if len(own) == 1:
+                found.append(_Watched(image, atoms, own[0]))
+        if not found:
             raise InputError("A Guard needs atoms.calc to be a uqpot.Calculator. Set it first.")
-        return found[0]
+        return found
 
     def _limits(self, signal: str, save: float | None, stop: float | None) -> Thresholds:
         check_limits(signal, save, stop)
-        suggested = self._calculator().model.thresholds(len(self.atoms), signal)
+        _, atoms, calculator = self._watched()[0]
+        suggested = calculator.model.thresholds(len(atoms), signal)
         stop = suggested.stop if stop is None else stop
         return Thresholds(min(suggested.save, stop) if save is None else save, stop)
+
+
+def _ends_run(peak: UncertaintyStop) -> bool:
+    return peak.value > peak.threshold or math.isinf(peak.value)
 
 
 def check_limits(signal: str, save: float | None, stop: float | None) -> None:
@@ -123,6 +165,11 @@ def check_limits(signal: str, save: float | None, stop: float | None) -> None:
         raise InputError(f"Limits on {signal} must not be negative or NaN: {save}, {stop}.")
     if save is not None and stop is not None and stop < save < math.inf:
         raise InputError(f"The save limit on {signal}, {save}, is above its stop limit, {stop}.")
+
+
+def check_core(model: Model) -> None:
+    if model._parameters.core is None:
+        raise InputError("This model has no repulsive core to skip. Train it with --zbl.")
 
 
 def _step_of_caller(default: int) -> int:

@@ -18,7 +18,7 @@ from uqpot.uq.methods import METHODS
 if TYPE_CHECKING:
     from ase import Atoms
 
-PRECISIONS = ("mixed", "double")
+PRECISIONS = ("auto", "mixed", "double")
 _PARTS = ("epistemic", "aleatoric")
 _PLAIN = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
 _SIGMAS = {
@@ -80,7 +80,9 @@ def available_results(parameters: Parameters) -> tuple[str, ...]:
 
 
 class Predictor:
-    """An engine with a neighbour list, which it keeps while the atoms stay within ``skin``."""
+    """An engine with a neighbour list, which it keeps while the atoms stay within ``skin``.
+
+    The precision "auto" starts as double."""
 
     def __init__(
         self,
@@ -100,7 +102,7 @@ class Predictor:
         self._parameters = parameters
         self._available = available_results(parameters)
         self._force_scales = np.array([element.force_scale for element in parameters.elements])
-        self.engine = _native.Engine(content, precision == "double", threads or 0)
+        self.engine = _native.Engine(content, precision != "mixed", threads or 0)
         if (index := gpu_index(device)) is not None:
             self.engine.use_gpu(str(CUDA_LIBRARY), index)
         self.neighbours = _native.Neighbours(parameters.descriptor.cutoff, skin)
@@ -141,6 +143,8 @@ class Predictor:
             if len(sound) > 1:
                 joined.join([each.neighbours for each in sound])
             found = self._results([each.atoms for each in sound], wanted, joined)
+        except _native.DeviceError:
+            raise
         except InputError as fault:
             if len(batch) == 1:
                 return [batch[0]._replace(fault=fault)]
@@ -199,6 +203,11 @@ class Predictor:
         if "spreads" in raw:
             results |= self._sigmas(atoms, energy, raw)
         return results
+
+    def near_core(self) -> np.ndarray:
+        """(atoms,), for the structure last predicted: whether an atom has a neighbour inside the
+        repulsive core, or lies within the cutoff of one that has."""
+        return self.engine.core_marks(self.neighbours) > 0
 
     def spread_gradient(self) -> np.ndarray:
         """(atoms, 3): of the raw epistemic energy σ, for the structure last predicted."""

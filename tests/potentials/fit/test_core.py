@@ -63,7 +63,7 @@ def test_forces_and_stress_are_derivatives_inside_the_fade(cored, instruction_se
     out = cored.predict(atoms)
     assert_allclose(out["forces"], reference.finite_difference_forces(atoms, energy), 1e-7, 1e-5)
     assert_allclose(out["stress"], reference.finite_difference_stress(atoms, energy), 1e-7, 1e-6)
-    assert_allclose(uqpot.Calculator(cored).get_forces(atoms), out["forces"], 1e-4, 1e-2)
+    assert_allclose(uqpot.Calculator(cored, "mixed").get_forces(atoms), out["forces"], 1e-4, 1e-2)
 
 
 def test_the_gpu_has_the_same_core(cored, gpu):

@@ -1,0 +1,27 @@
+import subprocess
+
+import pytest
+from support import ROOT
+from support.structures import alloy
+
+import uqpot
+
+FAILING = """
+#include "core/device.hpp"
+using namespace uqpot;
+struct Failing : DevicePotential {
+  double run(const Sites&, const Outputs&) override { throw DeviceError("CUDA: out of memory"); }
+};
+extern "C" const DeviceBackend uqpot_device_backend{
+    "failing", [] { return 1; },
+    [](const Model&, bool, int) -> DevicePotential* { return new Failing; }, nullptr};
+"""
+
+
+def test_a_failing_gpu_is_no_fault_of_any_frame(model, tmp_path, monkeypatch):
+    library = tmp_path / "failing.so"
+    flags = ["-std=c++17", "-shared", "-fPIC", f"-I{ROOT / 'csrc'}", "-x", "c++", "-"]
+    subprocess.run(["g++", *flags, "-o", library], input=FAILING, text=True, check=True)
+    monkeypatch.setenv("UQPOT_CUDA_LIBRARY", str(library))
+    with pytest.raises(uqpot.InputError, match=r"^CUDA: out of memory\.$"):
+        uqpot.select(model, [alloy(0), alloy(1)], 1, device="cuda")
