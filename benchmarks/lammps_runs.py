@@ -15,7 +15,8 @@ from ase.data import atomic_masses, atomic_numbers
 from ase.io import read, write
 from peak import with_peak
 
-from uqpot.engines.plugin import build_plugin, inspect_host
+from uqpot.engines.hosts import inspect_host
+from uqpot.engines.plugin import build_plugin
 
 # The LAMMPS that holds the peers, if there is one; the wheel's otherwise.
 LMP = Path(os.environ.get("UQPOT_PEER_LMP") or Path(sys.executable).with_name("lmp"))

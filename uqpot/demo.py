@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 
 from uqpot.engines.calculator import Calculator
 from uqpot.engines.guard import Guard
+from uqpot.engines.hosts import wheel_host
 from uqpot.engines.lammps import pair_lines
-from uqpot.engines.plugin import build_plugin, wheel_host
+from uqpot.engines.plugin import build_plugin
 from uqpot.errors import InputError
 from uqpot.files import replacing
 from uqpot.potentials.model import Model

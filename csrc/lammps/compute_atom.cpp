@@ -42,7 +42,9 @@ ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
     : Compute(lmp, n_words, words) {
   constexpr const char* usage =
       "compute uqpot/atom takes one or more of: force_sigma force_sigma_xyz "
-      "force_sigma_epistemic force_sigma_aleatoric novelty";
+      "force_sigma_epistemic force_sigma_aleatoric novelty, and then perhaps skip_core";
+  skips_core_ = std::string(words[n_words - 1]) == "skip_core" && n_words > 3;
+  n_words -= skips_core_;
   if (n_words < 4) error->all(FLERR, usage);
   for (int k = 3; k < n_words; ++k) {
     const std::string keyword = words[k];
@@ -74,9 +76,13 @@ void ComputeUqpotAtom::init() {
   check_model(pair);
   comm_reverse = signals_.sigma ? 3 * pair.engine().spread().force_channels() : 0;
   comm_forward = pair.engine().spread().twin ? comm_reverse : 0;
+  comm_reverse = std::max(comm_reverse, int(skips_core_));
 }
 
 void ComputeUqpotAtom::check_model(const PairUqpot& pair) const {
+  if (skips_core_ && !pair.engine().has_core()) {
+    error->all(FLERR, "This uqpot model has no repulsive core to skip. Train it with --zbl");
+  }
   for (const Field& field : fields_) {
     if (field.kind != Field::kNovelty) {
       field.part.require_of(pair.engine(), error);
@@ -96,11 +102,12 @@ void ComputeUqpotAtom::compute_peratom() {
   pair.update_signals(signals_);
   check_model(pair);
   if (signals_.sigma && fields_[0].kind != Field::kSpread && !pair.has_variances) {
-    exchanged_ = pair.channel_forces.data();
-    if (comm_reverse > 0) comm->reverse_comm(this);
+    sum_ghosts(pair.channel_forces.data(), 3 * pair.engine().spread().force_channels());
     if (comm_forward > 0) comm->forward_comm(this);
     pair.form_variances();
   }
+  std::vector<double> marks;
+  if (skips_core_) sum_ghosts((marks = pair.core_marks()).data(), 1);
   // Library callers read as many rows as LAMMPS has room for.
   const std::size_t n_rows = std::max(atom->nmax, 1);
   values_.assign(n_rows * n_columns_, 0.0);
@@ -109,10 +116,16 @@ void ComputeUqpotAtom::compute_peratom() {
   vector_atom = values_.data();
   array_atom = rows_.data();
   for (int site = 0; site < atom->nlocal; ++site) {
+    if (skips_core_ && marks[site] > 0) continue;
     if ((atom->mask[site] & groupbit) && pair.element(site) >= 0) {
       fill_row(pair, site, &values_[std::size_t(site) * n_columns_]);
     }
   }
+}
+
+void ComputeUqpotAtom::sum_ghosts(double* rows, int width) {
+  exchanged_ = rows, width_ = width;
+  if (width > 0) comm->reverse_comm(this);
 }
 
 void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) const {
@@ -123,7 +136,7 @@ void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) co
   uqpot::Variance axes[3];
   if (signals_.sigma) std::copy_n(&pair.variances[3 * std::size_t(site)], 3, axes);
   const auto put_sigma = [&](double variance) {
-    *row++ = SigmaPart::reportable(std::sqrt(variance) * pair.energy_unit);
+    *row++ = SigmaPart::reportable(std::sqrt(variance) * pair.sigma_factor());
   };
   for (const auto& [kind, part] : fields_) {
     if (kind == Field::kNovelty) {
@@ -149,12 +162,12 @@ void ComputeUqpotAtom::unpack_forward_comm(int count, int first, double* buffer)
 }
 
 int ComputeUqpotAtom::pack_reverse_comm(int count, int first, double* buffer) {
-  std::copy_n(exchanged_ + std::size_t(first) * comm_reverse, count * comm_reverse, buffer);
-  return count * comm_reverse;
+  std::copy_n(exchanged_ + std::size_t(first) * width_, count * width_, buffer);
+  return count * width_;
 }
 
 void ComputeUqpotAtom::unpack_reverse_comm(int count, int* owners, double* buffer) {
-  const int width = comm_reverse;
+  const int width = width_;
   for (int index = 0; index < count; ++index, buffer += width) {
     double* owner = exchanged_ + std::size_t(owners[index]) * width;
     for (int k = 0; k < width; ++k) owner[k] += buffer[k];

@@ -47,12 +47,15 @@ class ComputeUqpotAtom : public Compute {
   };
 
   void check_model(const PairUqpot& pair) const;
+  void sum_ghosts(double* rows, int width);
   void fill_row(const PairUqpot& pair, int site, double* row) const;
 
   std::vector<Field> fields_;
   Signals signals_;
   int n_columns_ = 0;
-  double* exchanged_ = nullptr;  // the pair style's channel forces, during the ghost exchange
+  bool skips_core_ = false;
+  double* exchanged_ = nullptr;  // during a ghost exchange: the rows, and their width
+  int width_ = 0;
   std::vector<double> values_;
   std::vector<double*> rows_;
 };

@@ -12,8 +12,8 @@ ComputeUqpotEnergy::ComputeUqpotEnergy(LAMMPS* lmp, int n_words, char** words)
     : Compute(lmp, n_words, words),
       part_(n_words == 4 ? words[3] : "", "energy_sigma"),
       group_name_(words[1]),
-      atoms_id_(std::string(id) + "_uqpot_atoms"),
-      sum_id_(std::string(id) + "_uqpot_sum") {
+      atoms_id_(std::string(id) + "_uqpot_atoms" + std::to_string(instance_me)),
+      sum_id_(std::string(id) + "_uqpot_sum" + std::to_string(instance_me)) {
   if (!part_.epistemic && !part_.aleatoric) {
     error->all(FLERR,
                "compute uqpot/energy takes one of: energy_sigma energy_sigma_epistemic "
@@ -24,18 +24,17 @@ ComputeUqpotEnergy::ComputeUqpotEnergy(LAMMPS* lmp, int n_words, char** words)
   extscalar = 1;
 }
 
-void ComputeUqpotEnergy::post_constructor() {
-  for (const std::string& helper : {atoms_id_, sum_id_}) {
-    if (modify->get_compute_by_id(helper)) modify->delete_compute(helper);
-  }
-  modify->add_compute(
-      fmt::format("{} {} uqpot/atom {}", atoms_id_, group_name_, ComputeUqpotAtom::kSpreadKeyword));
-  modify->add_compute(fmt::format("{} all reduce sum c_{}[*]", sum_id_, atoms_id_), 0);
+// A constructor may not add computes. LAMMPS goes on to initialise those that are added here.
+void ComputeUqpotEnergy::init() {
+  part_.require_of(PairUqpot::find(lmp).engine(), error);
+  if (modify->get_compute_by_id(atoms_id_)) return;
+  modify->add_compute(atoms_id_ + " " + group_name_ + " uqpot/atom " +
+                      ComputeUqpotAtom::kSpreadKeyword);
+  modify->add_compute(sum_id_ + " all reduce sum c_" + atoms_id_ + "[*]", 0);
 }
 
-void ComputeUqpotEnergy::init() { part_.require_of(PairUqpot::find(lmp).engine(), error); }
-
 double ComputeUqpotEnergy::compute_scalar() {
+  if (!is_initialized()) error->all(FLERR, "compute uqpot/energy needs a run first: add 'run 0'");
   invoked_scalar = update->ntimestep;
   Compute *atoms = modify->get_compute_by_id(atoms_id_), *sum = modify->get_compute_by_id(sum_id_);
   if (!atoms || !sum) error->all(FLERR, "compute {} needs {} and {}", id, atoms_id_, sum_id_);
@@ -43,7 +42,7 @@ double ComputeUqpotEnergy::compute_scalar() {
   sum->compute_vector();
   const PairUqpot& pair = PairUqpot::find(lmp);
   const double variance = part_.variance(pair.engine().energy_variance(sum->vector));
-  return scalar = SigmaPart::reportable(std::sqrt(variance) * pair.energy_unit);
+  return scalar = SigmaPart::reportable(std::sqrt(variance) * pair.sigma_factor());
 }
 
 }  // namespace LAMMPS_NS

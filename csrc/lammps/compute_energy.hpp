@@ -12,7 +12,6 @@ class ComputeUqpotEnergy : public Compute {
  public:
   ComputeUqpotEnergy(LAMMPS* lmp, int n_words, char** words);
 
-  void post_constructor() override;
   void init() override;
   double compute_scalar() override;
 

@@ -2,18 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <fstream>
-#include <sstream>
 #include <stdexcept>
 #include <string>
 
 #include "atom.h"
-#include "comm.h"
 #include "compute_atom.hpp"
 #include "error.h"
+#include "fix.h"
 #include "force.h"
-#include "memory.h"
 #include "modify.h"
 #include "neigh_list.h"
 #include "neighbor.h"
@@ -21,8 +17,6 @@
 
 namespace LAMMPS_NS {
 namespace {
-
-constexpr double kKcalPerMolInEv = 23.060549;
 
 // Row-major positions of LAMMPS's tensor components: xx yy zz xy xz yz yx zx zy.
 constexpr int kComponents[9] = {0, 4, 8, 1, 2, 5, 3, 6, 7};
@@ -33,29 +27,7 @@ double* zeroed(std::vector<double>& array, std::size_t size) {
   return array.data();
 }
 
-// This rank's number on its node, as the usual launchers state it.
-int local_rank(int otherwise) {
-  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-    if (const char* value = std::getenv(name)) return std::abs(std::atoi(value));
-  }
-  return otherwise;
-}
-
 }  // namespace
-
-PairUqpot::PairUqpot(LAMMPS* lmp) : Pair(lmp) {
-  single_enable = 0;
-  restartinfo = 0;
-  one_coeff = 1;
-  manybody_flag = 1;
-  centroidstressflag = CENTROID_AVAIL;
-}
-
-PairUqpot::~PairUqpot() {
-  if (!allocated) return;
-  memory->destroy(setflag);
-  memory->destroy(cutsq);
-}
 
 PairUqpot& PairUqpot::find(LAMMPS* lmp) {
   auto* pair =
@@ -66,127 +38,32 @@ PairUqpot& PairUqpot::find(LAMMPS* lmp) {
   return *pair;
 }
 
-void PairUqpot::settings(int n_words, char** words) {
-  double_precision_ = false;
-  on_gpu_ = false;
-  threads_ = 0;
-  for (int k = 0; k < n_words; k += 2) {
-    const std::string key = words[k], value = k + 1 < n_words ? words[k + 1] : "";
-    if (key == "precision" && (value == "mixed" || value == "double")) {
-      double_precision_ = value == "double";
-    } else if (key == "device" && (value == "cpu" || value == "cuda")) {
-      on_gpu_ = value == "cuda";
-    } else if (key == "threads" && utils::is_integer(value)) {
-      threads_ = utils::inumeric(FLERR, value, false, lmp);
-      if (threads_ < 1) error->all(FLERR, "pair_style uqpot: threads must be 1 or more");
-    } else {
-      error->all(FLERR,
-                 "pair_style uqpot: cannot use '{} {}'. The options are 'precision mixed|double', "
-                 "'device cpu|cuda' and 'threads N'; the model file belongs in pair_coeff",
-                 key, value);
-    }
+// Whether an integrator wants these forces. Set-up, minimisers and finite differences are no steps
+// of dynamics, and nor is any further evaluation within a step. A fix that has asked for new
+// neighbour lists on this step is about to compare energies, as all those of Monte Carlo do.
+bool PairUqpot::is_time_step() const {
+  if (update->whichflag != 1 || update->setupflag || update->ntimestep == step_) return false;
+  bool integrates = false;
+  for (int index = 0; index < modify->nfix; ++index) {
+    const Fix& fix = *modify->fix[index];
+    if (fix.force_reneighbor && fix.next_reneighbor == update->ntimestep) return false;
+    integrates |= fix.time_integrate != 0;
   }
-  // LAMMPS keeps this object when the style is given again; the settings apply from pair_coeff.
-  engine_.reset();
-  evaluated_ = false;
-}
-
-void PairUqpot::coeff(int n_words, char** words) {
-  const int n_types = atom->ntypes;
-  if (n_words != 3 + n_types || std::string(words[0]) != "*" || std::string(words[1]) != "*") {
-    error->all(FLERR,
-               "pair_style uqpot needs 'pair_coeff * * MODEL', then an element or NULL for each "
-               "of the {} atom types",
-               n_types);
-  }
-  if (!allocated) {
-    memory->create(setflag, n_types + 1, n_types + 1, "pair:setflag");
-    memory->create(cutsq, n_types + 1, n_types + 1, "pair:cutsq");
-    allocated = 1;
-  }
-  evaluated_ = false;
-  for (int i = 0; i <= n_types; ++i) std::fill_n(setflag[i], n_types + 1, 0);
-  load(words[2]);
-  map_types(words + 3);
-}
-
-void PairUqpot::load(const char* path) {
-  const std::string found = utils::get_potential_file_path(path);
-  std::ifstream file(found, std::ios::binary);
-  if (!file) error->all(FLERR, "Cannot read the uqpot model {}: no such readable file", path);
-  std::ostringstream content;
-  content << file.rdbuf();
-  const std::string bytes = content.str();
-  try {
-    engine_.reset(new uqpot::Engine(bytes.data(), bytes.size(), double_precision_,
-                                    threads_ > 0 ? threads_ : comm->nthreads));
-    engine_->verify();
-  } catch (const std::exception& failure) {
-    engine_.reset();
-    error->all(FLERR, "Cannot load the uqpot model {}: {}", path, failure.what());
-  }
-  try {
-    if (on_gpu_) engine_->use_gpu(UQPOT_CUDA_LIBRARY, local_rank(comm->me), true);
-  } catch (const uqpot::DeviceError& failure) {
-    engine_.reset();
-    error->one(FLERR, "pair_style uqpot device cuda: {}", failure.what());
-  }
-  if (comm->me == 0) {
-    if (engine_->has_kinks()) {
-      error->warning(FLERR,
-                     "This uqpot model's ReLU activation makes forces jump, so dynamics will not "
-                     "conserve energy well");
-    }
-    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels\n", path,
-                   engine_->cutoff(), double_precision_ ? "double" : "mixed",
-                   engine_->instruction_set());
-  }
-}
-
-void PairUqpot::map_types(char** symbols) {
-  element_of_type_.assign(atom->ntypes + 1, -1);
-  for (int type = 1; type <= atom->ntypes; ++type) {
-    const std::string symbol = symbols[type - 1];
-    std::string known;
-    for (int index = 0; index < engine_->n_elements(); ++index) {
-      if (symbol == engine_->symbol(index)) element_of_type_[type] = index;
-      known += std::string(" ") + engine_->symbol(index);
-    }
-    if (element_of_type_[type] < 0 && symbol != "NULL") {
-      error->all(FLERR, "The uqpot model does not know the element {}. It knows{}", symbol, known);
-    }
-  }
-  for (int i = 1; i <= atom->ntypes; ++i) {
-    for (int j = i; j <= atom->ntypes; ++j) {
-      setflag[i][j] = element_of_type_[i] >= 0 && element_of_type_[j] >= 0;
-    }
-  }
-}
-
-void PairUqpot::init_style() {
-  if (!engine_) error->all(FLERR, "pair_style uqpot has no model: give pair_coeff after it");
-  if (!force->newton_pair) error->all(FLERR, "pair_style uqpot needs 'newton on'");
-  const std::string units = update->unit_style;
-  if (units != "metal" && units != "real") {
-    error->all(FLERR, "pair_style uqpot needs units metal or real, not {}", units);
-  }
-  energy_unit = units == "real" ? kKcalPerMolInEv : 1.0;
-  evaluated_ = false;
-  neighbor->add_request(this, NeighConst::REQ_FULL);
-}
-
-double PairUqpot::init_one(int i, int j) {
-  if (!setflag[i][j]) {
-    error->all(FLERR, "All pair coeffs are not set: NULL types need pair_style hybrid");
-  }
-  return engine_->cutoff();
+  return integrates;
 }
 
 void PairUqpot::compute(int eflag, int vflag) {
   ev_init(eflag, vflag);
   evaluated_ = false;
+  local_energies_.forget();
+  final_positions_.clear();
+  if (precision_ == Precision::kAuto) engine_->set_double_precision(!is_time_step());
+  step_ = update->ntimestep;
+  factor_ = energy_unit_ * uniform_scale();
+  hybrid_factor_ = hybrid_factor();
   n_owned_ = atom->nlocal;
   if (neighbor->ago == 0 || neighbor->ncalls != list_builds_) ++list_stamp_;
+  choose_centres();
   const std::size_t n_sites = atom->nlocal + atom->nghost;
   positions_.resize(3 * n_sites);
   elements_.resize(n_sites);
@@ -220,8 +97,9 @@ Signals PairUqpot::due_this_step() const {
 }
 
 uqpot::Sites PairUqpot::sites() const {
-  return {int(elements_.size()), positions_.data(), elements_.data(), list->inum, list->ilist,
-          list->numneigh,        list->firstneigh,  NEIGHMASK,        list_stamp_};
+  return {int(elements_.size()), positions_.data(), elements_.data(),
+          int(centres_.size()),  centres_.data(),   list->numneigh,
+          list->firstneigh,      NEIGHMASK,         list_stamp_};
 }
 
 void PairUqpot::form_variances() {
@@ -234,6 +112,26 @@ void PairUqpot::form_variances() {
   has_variances = true;
 }
 
+std::vector<double> PairUqpot::core_marks() const {
+  std::vector<double> marks(elements_.size());
+  engine_->mark_cores(sites(), marks.data());
+  return marks;
+}
+
+void PairUqpot::reporting_faults(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const uqpot::GeometryError& fault) {
+    local_energies_.forget();
+    const std::string other =
+        fault.other < 0 ? "" : " and " + std::to_string(atom->tag[fault.other]);
+    error->one(FLERR, "uqpot: atom ID {}{} at step {}: {}", atom->tag[fault.site], other,
+               update->ntimestep, fault.what());
+  } catch (const std::exception& failure) {
+    error->one(FLERR, "uqpot: {}", failure.what());
+  }
+}
+
 void PairUqpot::evaluate(uqpot::Outputs outputs, Signals signals) {
   const std::size_t n_sites = elements_.size();
   signals.novelty |= signals.sigma && engine_->novelty_widens();
@@ -244,22 +142,14 @@ void PairUqpot::evaluate(uqpot::Outputs outputs, Signals signals) {
         zeroed(channel_forces, 3 * n_sites * engine_->spread().force_channels());
     has_variances = false;
   }
-  try {
-    engine_->evaluate(sites(), outputs);
-  } catch (const uqpot::GeometryError& fault) {
-    const std::string other = fault.other < 0 ? "" : fmt::format(" and {}", atom->tag[fault.other]);
-    error->one(FLERR, "uqpot: atom ID {}{} at step {}: {}", atom->tag[fault.site], other,
-               update->ntimestep, fault.what());
-  } catch (const std::exception& failure) {
-    error->one(FLERR, "uqpot: {}", failure.what());
-  }
+  reporting_faults([&] { engine_->evaluate(sites(), outputs); });
   computed_.sigma |= signals.sigma;
   computed_.novelty |= signals.novelty;
 }
 
 void PairUqpot::tally(const uqpot::Outputs& outputs) {
   const std::size_t n_sites = elements_.size();
-  const double unit = energy_unit;
+  const double unit = factor_;
   double* const total = n_sites > 0 ? atom->f[0] : nullptr;
   for (std::size_t k = 0; k < 3 * n_sites; ++k) total[k] += unit * outputs.forces[k];
   for (int site = 0; outputs.energies && site < n_owned_; ++site) {
@@ -279,15 +169,28 @@ void PairUqpot::tally(const uqpot::Outputs& outputs) {
   if (vflag_fdotr) virial_fdotr_compute();
 }
 
-// Within a step, fixes may rescale positions after the forces; the signals belong with the forces.
+// Within a step, fixes may move atoms or change types after the forces, and the signals belong with
+// the forces. So what counts as a change is one that comes after the run's end.
+void PairUqpot::finish() {
+  if (!final_positions_.empty() || n_owned_ == 0 || n_owned_ != atom->nlocal) return;
+  final_positions_.assign(atom->x[0], atom->x[0] + 3 * std::size_t(n_owned_));
+  final_elements_.resize(n_owned_);
+  for (int site = 0; site < n_owned_; ++site) {
+    final_elements_[site] = element_of_type_[atom->type[site]];
+  }
+}
+
 bool PairUqpot::atoms_unchanged() const {
   if (!evaluated_ || n_owned_ != atom->nlocal || list_builds_ != neighbor->ncalls) return false;
   if (update->whichflag != 0) return true;
   if (elements_.size() != std::size_t(atom->nlocal + atom->nghost)) return false;
+  const bool ended = !final_positions_.empty();
+  const std::vector<int>& elements = ended ? final_elements_ : elements_;
+  const std::vector<double>& positions = ended ? final_positions_ : positions_;
   for (int site = 0; site < n_owned_; ++site) {
-    if (elements_[site] != element_of_type_[atom->type[site]]) return false;
+    if (elements[site] != element_of_type_[atom->type[site]]) return false;
     for (int axis = 0; axis < 3; ++axis) {
-      if (!(std::abs(atom->x[site][axis] - positions_[3 * site + axis]) < 1e-8)) return false;
+      if (!(std::abs(atom->x[site][axis] - positions[3 * site + axis]) < 1e-8)) return false;
     }
   }
   return true;
@@ -306,8 +209,8 @@ void PairUqpot::update_signals(Signals wanted) {
 double PairUqpot::memory_usage() {
   double bytes = Pair::memory_usage() + elements_.capacity() * sizeof(int) +
                  variances.capacity() * sizeof(uqpot::Variance);
-  for (const auto* array : {&novelty, &spreads, &channel_forces, &positions_, &forces_, &energies_,
-                            &virials_, &centroid_virials_}) {
+  for (const auto* array : {&novelty, &spreads, &channel_forces, &positions_, &final_positions_,
+                            &forces_, &energies_, &virials_, &centroid_virials_}) {
     bytes += array->capacity() * sizeof(double);
   }
   return bytes;

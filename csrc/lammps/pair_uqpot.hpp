@@ -1,10 +1,14 @@
-// pair_style uqpot
+// pair_style uqpot. pair_setup.cpp reads its commands, pair_scaling.cpp follows fix adapt and
+// hybrid/scaled, and pair_monte_carlo.cpp serves fix gcmc and fix sgcmc.
 #pragma once
 
+#include <cmath>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "core/engine.hpp"
+#include "local_energies.hpp"
 #include "pair.h"
 
 namespace LAMMPS_NS {
@@ -26,7 +30,13 @@ class PairUqpot : public Pair {
   void init_style() override;
   double init_one(int i, int j) override;
   void compute(int eflag, int vflag) override;
+  void finish() override;
+  void* extract(const char* name, int& dimensions) override;
+  double single(int, int, int, int, double, double, double, double& force_factor) override;
   double memory_usage() override;
+
+  // For fix sgcmc. It overrides a method that LAMMPS has had since 2025.
+  double compute_atomic_energy(int site, NeighList* with_ghosts);
 
   // Makes the signals below those of the last force evaluation, which may have computed them
   // already. Raises a LAMMPS error if the atoms are no longer the ones it saw.
@@ -35,35 +45,58 @@ class PairUqpot : public Pair {
   // Once a compute has exchanged the ghosts' channel forces: see Engine::force_variances.
   void form_variances();
 
+  // By site, for the last force evaluation: see Engine::mark_cores.
+  std::vector<double> core_marks() const;
+
   const uqpot::Engine& engine() const { return *engine_; }
   int element(int site) const { return elements_[site]; }  // -1 for a NULL type
 
-  double energy_unit = 1;  // 1 eV in the run's units
+  // From the model's sigma to that of the run's forces and energy: its units, and any scaling.
+  double sigma_factor() const { return std::abs(factor_ * hybrid_factor_); }
+
   std::vector<double> novelty, spreads, channel_forces;
   std::vector<uqpot::Variance> variances;  // (owned atoms, 3), of the forces
   bool has_variances = false;
 
  private:
+  enum class Precision { kAuto, kMixed, kDouble };
+
   void load(const char* path);
   void map_types(char** symbols);
+  void check_masses();
+  void widen_ghosts_for_swaps();
+  bool is_time_step() const;
+  double uniform_scale() const;
+  double hybrid_factor();
+  void choose_centres();
   Signals due_this_step() const;
   bool atoms_unchanged() const;
   uqpot::Sites sites() const;
   void evaluate(uqpot::Outputs outputs, Signals signals);
+  void reporting_faults(const std::function<void()>& work);
   void tally(const uqpot::Outputs& outputs);
 
   std::unique_ptr<uqpot::Engine> engine_;
-  bool double_precision_ = false, on_gpu_ = false;
+  Precision precision_ = Precision::kAuto;
+  bool on_gpu_ = false;
   int threads_ = 0;  // 0 follows LAMMPS
   std::vector<int> element_of_type_;
+  bool masses_checked_ = false;
+  double energy_unit_ = 1;    // 1 eV in the run's units
+  double** scale_ = nullptr;  // by pair of types, for fix adapt
+  uqpot::LocalEnergies local_energies_;
 
   // The last force evaluation.
   bool evaluated_ = false;
   int n_owned_ = 0;
-  bigint list_builds_ = 0;
+  bigint step_ = -1, list_builds_ = 0;
+  double factor_ = 1;         // on the model's energy, here
+  double hybrid_factor_ = 1;  // and then in hybrid/scaled
   long list_stamp_ = 0;
   Signals computed_;
-  std::vector<int> elements_;
+  std::vector<int> final_elements_;      // of the owned atoms, as the run left them
+  std::vector<double> final_positions_;  // empty until it has ended
+  std::vector<int> elements_, centres_;
   std::vector<double> positions_, forces_, energies_, virials_, centroid_virials_;
 };
 

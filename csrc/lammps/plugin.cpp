@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <new>
 
 #include "compute_energy.hpp"
 
@@ -37,11 +38,33 @@ bool host_matches(void* lmp) {
   return false;
 }
 
+// Updates of one release differ in the layout of Pair, and LAMMPS does not say which it is. So the
+// host's constructor fills a Pair, with room to spare, and its defaults are looked for.
+bool layout_matches(LAMMPS* lmp) {
+  struct Probe : Pair {
+    using Pair::Pair;
+    void compute(int, int) override {}
+    void settings(int, char**) override {}
+    void coeff(int, char**) override {}
+    bool has_defaults() const {
+      return restartinfo == 1 && reinitflag == 1 && ncoultablebits == 12 && ndisptablebits == 12 &&
+             compute_flag == 1 && tabinner > 1.414 && tabinner < 1.415;
+    }
+  };
+  alignas(Probe) static unsigned char room[4 * sizeof(Probe)];
+  if ((new (room) Probe(lmp))->has_defaults()) return true;
+  std::fprintf(stderr,
+               "uqpot: not loading. This plugin is for another update of LAMMPS %s. Build one "
+               "with: uqpot plugin --lmp PATH\n",
+               UQPOT_LAMMPS_VERSION);
+  return false;
+}
+
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) void lammpsplugin_init(void* lmp, void* library,
                                                                          void* registrar) {
-  if (!host_matches(lmp)) return;
+  if (!host_matches(lmp) || !layout_matches(static_cast<LAMMPS*>(lmp))) return;
   const auto add = [&](const char* kind, const char* name, const char* description, auto factory) {
     StyleRecord record{UQPOT_LAMMPS_VERSION,
                        kind,

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ase.io import read
+from ase.io import read, write
 from numpy.testing import assert_allclose
 from support.lammps import BAR, BIN, PAIR, SIGMA, TYPES, dump, dumped, lmp, setup, show, shown
 from support.structures import alloy, at
 
-from uqpot.engines import plugin
+from uqpot.engines import hosts, plugin
 from uqpot.engines.lammps import pair_lines
 
 WORST = SIGMA + "compute worst all reduce max c_s\nvariable worst equal c_worst\n"
@@ -29,7 +29,7 @@ def atoms():
 
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize(
-    ("options", "tolerance"), [("precision double", 1e-8), ("threads 2", 1e-4)]
+    ("options", "tolerance"), [("precision double", 1e-8), ("precision mixed threads 2", 1e-4)]
 )
 def test_every_result_matches_python(model, ranks, options, tolerance):
     atoms = alloy(11, (4, 4, 4))
@@ -169,9 +169,58 @@ def test_the_lines_from_info_run_whatever_the_file_is_called(model, atoms, cli):
     name = "my $HOME #1 'model'.uqpot"
     model.save(name)
     lines = cli("info", name)[1].partition("1,000 atoms\n")[2]
-    assert pair_lines(name, model.elements)[1] in lines
-    lmp(setup(atoms, TYPES) + lines + "run 10\n" + show("v_max_novelty"))
+    assert pair_lines(name, ["Au", "Cu"])[1] in lines
+    write("ase.data", atoms, format="lammps-data", masses=True)
+    done = lmp("units metal\nread_data ase.data\n" + lines + "run 10\n" + show("v_max_novelty"))
+    assert "Check the order" not in done.stdout
     assert shown()[0] == pytest.approx(model.predict(atoms)["novelty"].max(), abs=1e-3)
+
+
+def test_factors_by_atom_leave_sigma_unscaled_and_not_zero(model, atoms):
+    styles = "pair_style hybrid/scaled v_s uqpot\npair_coeff * * uqpot m.uqpot Cu Au\n"
+    lmp(setup(atoms, TYPES) + "variable s atom x>4\n" + styles + SIGMA + "run 0\n" + dump("c_s"))
+    assert_allclose(dumped()[:, 0], model.predict(atoms)["force_sigma"], atol=1e-9)
+
+
+def test_a_mass_of_another_element_is_warned_of_once(atoms):
+    said = lmp(setup(atoms, TYPES[::-1]) + PAIR + "mass 2 12\nrun 0\nrun 0\n").stdout
+    assert said.count("Check the order") == 1
+    assert "atom type 1 as Cu, but its mass, 196.97, is that of Au" in said
+
+
+@pytest.mark.parametrize(
+    ("styles", "factor"),
+    [
+        (PAIR + "fix a all adapt 1 pair uqpot scale * * v_s\n", 0.75),
+        (
+            "pair_style hybrid/scaled 3 zero 5 v_s uqpot precision double\n"
+            "pair_coeff * * zero\npair_coeff * * uqpot m.uqpot Cu Au\n",
+            0.75,
+        ),
+        (
+            "pair_style hybrid/scaled -2 uqpot precision double\n"
+            "pair_coeff * * uqpot m.uqpot Cu Au\nfix a all adapt 1 pair uqpot scale * * v_s\n",
+            -1.5,
+        ),
+    ],
+    ids=["adapt", "hybrid", "both"],
+)
+def test_scaling_applies_to_sigma_too_but_not_to_novelty(model, atoms, styles, factor):
+    lmp(
+        setup(atoms, TYPES)
+        + "variable s equal 0.25+step/4\n"
+        + styles
+        + "compute s all uqpot/atom force_sigma novelty\ncompute e all uqpot/energy energy_sigma\n"
+        + "run 2\n"
+        + dump("fx c_s[*]")
+        + show("pe", "pxx", "c_e"),
+        ranks=2 if factor < 0 else 1,
+    )
+    out = model.predict(atoms)
+    expected = [factor * out["forces"][:, 0], abs(factor) * out["force_sigma"], out["novelty"]]
+    assert_allclose(dumped().T, expected, atol=1e-8)
+    energy, pressure = factor * out["energy"], -factor * out["stress"][0] * BAR
+    assert_allclose(shown(), [energy, pressure, abs(factor) * out["energy_sigma"]], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +234,7 @@ def test_the_lines_from_info_run_whatever_the_file_is_called(model, atoms, cli):
         (PAIR.replace("m.uqpot", "atoms.data"), "not a uqpot model"),
         ("pair_style uqpot m.uqpot\n", "the model file belongs in pair_coeff"),
         (PAIR + "set atom 3*4 x 1 y 1 z 1\n", "coincident atoms"),
+        (PAIR + "variable s equal 2\nfix a all adapt 1 pair uqpot scale 1 1 v_s\n", "scale * *"),
         (PAIR + "compute s all uqpot/atom sigma\n", "Unknown keyword 'sigma'"),
         ("pair_style zero 3\npair_coeff * *\n" + SIGMA, "need exactly one pair_style uqpot"),
         (PAIR + SIGMA + "run 0\ndisplace_atoms all move 0.1 0 0\n" + dump("c_s"), "Add 'run 0'"),
@@ -230,7 +280,7 @@ def test_plugin_command_prints_only_the_path(cli):
 def test_a_plugin_for_another_version_refuses_to_load(monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setenv("UQPOT_CACHE", str(tmp_path))
-        other = plugin.build_plugin(plugin.wheel_host()._replace(date=20240829))
+        other = plugin.build_plugin(hosts.wheel_host()._replace(release=hosts.Release(20240829)))
     assert "This plugin is for LAMMPS 20240829" in lmp(f"plugin load {other}\n").stderr
 
 

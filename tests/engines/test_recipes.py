@@ -13,11 +13,24 @@ from ase.io import read
 from ase.mep import NEB
 from ase.optimize import BFGS, FIRE
 from numpy.testing import assert_allclose
-from support.lammps import BAR, BIN, PAIR, SIGMA, TYPES, dump, dumped, lmp, setup, show, shown
+from support.lammps import (
+    BAR,
+    BIN,
+    PAIR,
+    SIGMA,
+    TYPES,
+    dump,
+    dumped,
+    lmp,
+    setup,
+    show,
+    shown,
+    swapping,
+)
 from support.structures import alloy, at, labelled
 
 import uqpot
-from uqpot.engines import plugin
+from uqpot.engines import hosts
 
 HEAT = "velocity all create 6000 1 loop geom\nfix md all nve\n"
 NO_NOVELTY = {"novelty_save": np.inf, "novelty_stop": np.inf}
@@ -177,6 +190,31 @@ def test_the_driver_says_where_and_why_an_input_stopped(model, atoms, units, ran
     ]
 
 
+def test_the_driver_passes_over_the_atoms_that_a_guard_does():
+    silicon, atoms = uqpot.pretrained("Si"), bulk("Si", a=5.47, cubic=True).repeat((6, 3, 3))
+    atoms.rattle(0.05, seed=1)
+    atoms.positions[0] = atoms.positions[1] - 0.6
+    silicon.save("si.uqpot")
+    pair = "pair_style uqpot\npair_coeff * * si.uqpot Si\n"
+    Path("in").write_text(setup(atoms, ["Si"]) + pair + "run 0\n")
+    launcher = [str(BIN / "mpiexec"), "-n", "2"]
+    run = uqpot.run_lammps("in", stop=0, skip_core=True, launcher=launcher)
+    atoms.calc = uqpot.Calculator(silicon)
+    with pytest.raises(uqpot.UncertaintyStop) as raised:
+        uqpot.Guard(atoms, stop=0, skip_core=True)()
+    assert (run.stop.atom, run.stop.value) == (raised.value.atom, pytest.approx(raised.value.value))
+    assert run.atoms.arrays["force_sigma"].max() > 20 * run.stop.value
+
+
+@pytest.mark.parametrize(
+    "fix",
+    ["sgcmc 1 0.2 1500 0.0 atomic/energy yes", "deform 1 x erate 1"],
+)
+def test_the_driver_copes_with_a_fix_that_changes_atoms_after_the_forces(fix):
+    Path("in").write_text(swapping(5) + PAIR + f"fix change all {fix}\nrun 3 post no\n")
+    assert uqpot.run_lammps("in", stop=np.inf, **NO_NOVELTY).step == 3
+
+
 def test_the_driver_takes_the_models_limits_and_lets_a_calm_run_end(model, atoms):
     Path("in").write_text(
         setup(atoms, TYPES) + PAIR + "minimize 0 1e-2 9 99\nwrite_data end.data\n"
@@ -203,12 +241,51 @@ def test_another_lammps_takes_the_plugin(model, atoms, other_lmp):
 
 
 def test_a_source_tree_lends_its_own_headers(other_lmp, cli):
-    shutil.copytree(plugin.wheel_host().headers, "tree/src")
+    shutil.copytree(hosts.wheel_host().headers, "tree/src")
     Path("tree/build").mkdir()
     Path("tree/build/lmp").write_text(f'#!/bin/sh\nexec "{other_lmp}" "$@"\n')
     Path("tree/build/lmp").chmod(0o755)
-    assert plugin.inspect_host("tree/build/lmp").headers == Path("tree/src").resolve()
+    assert hosts.inspect_host("tree/build/lmp").headers == Path("tree/src").resolve()
     assert Path(cli("plugin", "--lmp", "tree/build/lmp")[1].strip()).is_file()
+
+
+def stand_in(release, standard=17, packages="PLUGIN"):
+    """An executable that answers -h as LAMMPS does."""
+    Path("tree/build").mkdir(parents=True, exist_ok=True)
+    Path("tree/build/lmp").write_text(
+        f"#!/bin/sh\necho 'Large-scale Atomic/Molecular Massively Parallel Simulator - {release}'\n"
+        f"echo 'C++ standard: C++{standard}'\necho {packages}\n"
+    )
+    Path("tree/build/lmp").chmod(0o755)
+    return "tree/build/lmp"
+
+
+@pytest.mark.parametrize(
+    ("release", "packages", "cause"),
+    [
+        ("22 Jul 2025 - Update 2", "PLUGIN", "No headers found for LAMMPS 22 Jul 2025, update 2"),
+        ("22 Jul 2025", "PLUGIN", "--headers"),
+        ("22 Jul 2025 - Development", "PLUGIN", "--headers"),
+        ("2 Aug 2023 - Update 3", "PLUGIN", "needs 29 Aug 2024 or later"),
+        ("22 Jul 2025 - Update 4", "MC", "--source"),
+    ],
+)
+def test_a_lammps_that_cannot_be_served_is_refused_with_the_remedy(cli, release, packages, cause):
+    status, _, err = cli("plugin", "--lmp", stand_in(release, packages=packages))
+    assert status == 2
+    assert cause in err
+
+
+def test_headers_must_be_of_the_executables_update_and_the_standard_is_its_own():
+    Path("tree/src").mkdir(parents=True)
+    Path("tree/src/pair.h").touch()
+    version = '#define LAMMPS_VERSION "30 Mar 2026"\n#define LAMMPS_UPDATE "Update 1"\n'
+    Path("tree/src/version.h").write_text(version)
+    assert hosts.inspect_host(stand_in("30 Mar 2026 - Update 1", standard=20)).standard == 20
+    with pytest.raises(uqpot.InputError, match="No headers found"):
+        hosts.inspect_host(stand_in("30 Mar 2026 - Update 2"))
+    with pytest.raises(uqpot.InputError, match="are those of LAMMPS 30 Mar 2026, update 1"):
+        hosts.inspect_host(stand_in("30 Mar 2026 - Update 2"), "tree/src")
 
 
 def test_a_lammps_that_cannot_start_says_why(cli):

@@ -59,3 +59,13 @@ def shown():
 PAIR = "pair_style uqpot precision double\npair_coeff * * m.uqpot Cu Au\n"
 SIGMA = "compute s all uqpot/atom force_sigma\n"
 TYPES = ["Cu", "Au"]
+
+
+def swapping(cells, length=1):
+    """Commands that create a rattled, random fcc alloy, the same on any number of ranks."""
+    return (
+        "units metal\natom_modify sort 0 0\nlattice fcc 3.8\n"
+        f"region box block 0 {cells * length} 0 {cells} 0 {cells}\ncreate_box 2 box\n"
+        "create_atoms 1 box\nmass 1 63.546\nmass 2 196.97\nset group all type/fraction 2 0.5 1\n"
+        "displace_atoms all random 0.1 0.1 0.1 1 units box\nreset_atoms id sort yes\n"
+    )

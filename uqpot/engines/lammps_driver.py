@@ -1,29 +1,27 @@
 """Runs a user's LAMMPS input under the same watch that a Guard keeps in ASE."""
 
 import math
-import os
 import re
 import shlex
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from ase import Atoms
 
-from uqpot.engines.guard import UncertaintyStop, check_limits
-from uqpot.engines.plugin import build_plugin, inspect_host, wheel_host
+from uqpot.engines.guard import UncertaintyStop, check_core, check_limits
+from uqpot.engines.lammps_process import execute
 from uqpot.errors import InputError
 from uqpot.files import PathLike, check_output
 from uqpot.potentials.model import Model, load
-from uqpot.structures.lammps_dumps import read_dump
+from uqpot.structures.lammps_dumps import GrowingDump
 from uqpot.structures.writers import check_xyz_name, write_frames
+from uqpot.temporaries import temporary_in
 
 _SIGNALS = ("force_sigma", "novelty")
 _KCAL_PER_MOL = 23.060549  # in one eV
-_COLUMNS = "id type x y z c_uqpot[1] c_uqpot[2]"
+_COLUMNS = "id type x y z c_uqpot[1] c_uqpot[2] c_uqpot_judged[1] c_uqpot_judged[2]"
 _FORMAT = "sort id format float %.12g"
 
 
@@ -48,12 +46,14 @@ def run_lammps(
     interval: int = 10,
     lmp: PathLike | None = None,
     launcher: Sequence[str] = (),
+    skip_core: bool = False,
 ) -> LammpsRun:
     """Run the input file ``path`` in its own folder, ending it when σ or ``novelty`` is too large.
 
-    The limits and ``trajectory`` are a ``Guard``'s, in eV/Å, and are checked every ``interval``
-    steps of each ``run`` and ``minimize`` in the file. ``lmp`` is a LAMMPS other than the wheel's,
-    and ``launcher`` goes before it: ``["mpiexec", "-n", "4"]``.
+    The limits, ``trajectory`` and ``skip_core`` are a ``Guard``'s, in eV/Å, and are checked every
+    ``interval`` steps of each ``run`` and ``minimize`` in the file. Frames reach the trajectory
+    while LAMMPS runs. ``lmp`` is a LAMMPS other than the wheel's, and ``launcher`` goes before it:
+    ``["mpiexec", "-n", "4"]``.
     """
     path, limits = Path(path).absolute(), [(save, stop), (novelty_save, novelty_stop)]
     for signal, pair in zip(_SIGNALS, limits, strict=True):
@@ -65,28 +65,35 @@ def run_lammps(
         check_output(trajectory, [path])
     commands = list(_commands(path))
     model, types = _potential(path, commands)
+    if skip_core:
+        check_core(model)
     unit = _KCAL_PER_MOL if any(words[:2] == ["units", "real"] for _, words in commands) else 1.0
 
     # Beside the input, so that every node of an MPI job sees it.
-    with tempfile.TemporaryDirectory(prefix=".uqpot-", dir=path.parent) as name:
-        work = Path(name)
-        watch = _watch(model, limits, unit, interval, work.name if trajectory else None)
+    with temporary_in(path.parent, "run") as work:
+        work.mkdir(mode=0o700)
+        watch = _watch(model, limits, unit, interval, work.name if trajectory else None, skip_core)
         (work / "before").write_text(watch)
         (work / "after").write_text(_after_run(work.name))
         (work / "in").write_text(_guarded(path, commands, work.name), "utf-8", "surrogateescape")
-        try:
-            _execute(work / "in", path, lmp, launcher)
-        finally:
-            if trajectory is not None and (work / "saved").exists():
-                write_frames(trajectory, _frames(work / "saved", types, unit), append=True)
-        if not (work / "last").exists():
+        saved = GrowingDump(work / "saved", types)
+
+        def collect() -> None:
+            if trajectory is not None:
+                frames = (_frame(read, unit) for read in saved.new_frames())
+                write_frames(trajectory, frames, append=True)
+
+        execute(work / "in", path, lmp, launcher, collect)
+        last = next(GrowingDump(work / "last", types).new_frames(), None)
+        if last is None:
             raise InputError(f"{path} ended before it finished a run.")
-        (atoms,) = _frames(work / "last", types, unit)
         sigma_limit, novelty_limit = map(float, (work / "limits").read_text().split())
 
+    atoms = _frame(last, unit)
     step, stops = atoms.info["step"], []
+    judged = _signals(last, "uqpot_judged", unit)
     for signal, limit in zip(_SIGNALS, (sigma_limit / unit, novelty_limit), strict=True):
-        values = atoms.arrays[signal]
+        values = judged[signal]
         if values.max() > limit:
             stops.append(
                 UncertaintyStop(step, int(values.argmax()), signal, float(values.max()), limit)
@@ -139,10 +146,12 @@ def _watch(
     unit: float,
     interval: int,
     work: str | None,
+    skip_core: bool,
 ) -> str:
     lines = [
         f"compute uqpot all uqpot/atom {' '.join(_SIGNALS)}",
-        "compute uqpot_max all reduce max c_uqpot[*]",
+        f"compute uqpot_judged all uqpot/atom {' '.join(_SIGNALS)}{' skip_core' * skip_core}",
+        "compute uqpot_max all reduce max c_uqpot_judged[*]",
     ]
     for column, (signal, given) in enumerate(zip(_SIGNALS, limits, strict=True), 1):
         small, large = model.thresholds(100, signal), model.thresholds(10**6, signal)
@@ -174,38 +183,13 @@ def _after_run(work: str) -> str:
     )
 
 
-def _execute(script: Path, original: Path, lmp: PathLike | None, launcher: Sequence[str]) -> None:
-    plugin, environment = build_plugin(inspect_host(lmp) if lmp else wheel_host()), dict(os.environ)
-    program = [sys.executable, "-c", "from lammps.executable import lmp; lmp()"]
-    if lmp:
-        program = [str(Path(lmp).absolute()) if os.sep in str(lmp) else str(lmp)]
-        folders = [str(plugin.parent), environment.get("LAMMPS_PLUGIN_PATH")]
-        environment["LAMMPS_PLUGIN_PATH"] = os.pathsep.join(filter(None, folders))
-    command = [*launcher, *program, "-in", f"{script.parent.name}/{script.name}"]
-    done = subprocess.run(
-        command,
-        cwd=original.parent,
-        env=environment,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode != 0:
-        output = done.stdout + done.stderr
-        start = max(output.find("ERROR"), len(output) - 2000, 0)
-        raise InputError(f"LAMMPS failed on {original}:\n{output[start:]}")
+def _signals(read: Atoms, compute: str, unit: float) -> dict[str, np.ndarray]:
+    sigma, novelty = (read.arrays[f"c_{compute}[{column}]"].ravel() for column in (1, 2))
+    return {"force_sigma": sigma / unit, "novelty": novelty}
 
 
-def _frames(dump: Path, types: Sequence[str], unit: float) -> Iterator[Atoms]:
-    with dump.open() as lines:
-        for read in read_dump(lines, types):
-            atoms = Atoms(
-                read.numbers,
-                read.positions,
-                cell=read.cell,
-                pbc=read.pbc,
-                info={"step": read.info["timestep"]},
-            )
-            atoms.arrays["force_sigma"] = read.arrays["c_uqpot[1]"].ravel() / unit
-            atoms.arrays["novelty"] = read.arrays["c_uqpot[2]"].ravel()
-            yield atoms
+def _frame(read: Atoms, unit: float) -> Atoms:
+    info = {"step": read.info["timestep"]}
+    atoms = Atoms(read.numbers, read.positions, cell=read.cell, pbc=read.pbc, info=info)
+    atoms.arrays |= _signals(read, "uqpot", unit)
+    return atoms

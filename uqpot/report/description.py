@@ -40,7 +40,9 @@ def print_description(model: Model, path: Path) -> None:
     }
     print_facts(facts)
 
-    lines = pair_lines(path, model.elements)
+    lines = pair_lines(path, sorted(model.elements))
+    if len(model.elements) > 1:
+        lines.insert(1, "# An element for each atom type: alphabetical here, as ASE numbers them.")
     if model.method is not None:
         print_validation(model)
         print(_THRESHOLDS + (_TOLERANCES if "limits" in model.info["calibration"] else _TAILS))

@@ -1,0 +1,203 @@
+// pair_style uqpot: its commands, and the checks before a run.
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <utility>
+
+#include "atom.h"
+#include "comm.h"
+#include "error.h"
+#include "force.h"
+#include "masses.hpp"
+#include "memory.h"
+#include "neighbor.h"
+#include "pair_uqpot.hpp"
+#include "update.h"
+
+namespace LAMMPS_NS {
+namespace {
+
+constexpr double kKcalPerMolInEv = 23.060549;
+
+// This rank's number on its node, as the usual launchers state it.
+int local_rank(int otherwise) {
+  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const char* value = std::getenv(name)) return std::abs(std::atoi(value));
+  }
+  return otherwise;
+}
+
+// The second is chosen for a LAMMPS whose Pair has no such flag.
+template <class Style>
+auto enable_atomic_energy(Style& style, int) -> decltype(void(style.atomic_energy_enable)) {
+  style.atomic_energy_enable = 1;
+}
+[[maybe_unused]] void enable_atomic_energy(Pair&, ...) {}
+
+}  // namespace
+
+PairUqpot::PairUqpot(LAMMPS* lmp) : Pair(lmp) {
+  single_enable = 0;
+  restartinfo = 0;
+  one_coeff = 1;
+  manybody_flag = 1;
+  centroidstressflag = CENTROID_AVAIL;
+  enable_atomic_energy(*this, 0);
+}
+
+PairUqpot::~PairUqpot() {
+  if (!allocated) return;
+  memory->destroy(setflag);
+  memory->destroy(cutsq);
+  memory->destroy(scale_);
+}
+
+void PairUqpot::settings(int n_words, char** words) {
+  precision_ = Precision::kAuto;
+  on_gpu_ = false;
+  threads_ = 0;
+  for (int k = 0; k < n_words; k += 2) {
+    const std::string key = words[k], value = k + 1 < n_words ? words[k + 1] : "";
+    if (key == "precision" && value == "auto") {
+      precision_ = Precision::kAuto;
+    } else if (key == "precision" && (value == "mixed" || value == "double")) {
+      precision_ = value == "double" ? Precision::kDouble : Precision::kMixed;
+    } else if (key == "device" && (value == "cpu" || value == "cuda")) {
+      on_gpu_ = value == "cuda";
+    } else if (key == "threads" && utils::is_integer(value)) {
+      threads_ = utils::inumeric(FLERR, value, false, lmp);
+      if (threads_ < 1) error->all(FLERR, "pair_style uqpot: threads must be 1 or more");
+    } else {
+      error->all(FLERR,
+                 "pair_style uqpot: cannot use '{} {}'. The options are "
+                 "'precision auto|mixed|double', 'device cpu|cuda' and 'threads N'; the model file "
+                 "belongs in pair_coeff",
+                 key, value);
+    }
+  }
+  // LAMMPS keeps this object when the style is given again; the settings apply from pair_coeff.
+  engine_.reset();
+  evaluated_ = false;
+}
+
+void PairUqpot::coeff(int n_words, char** words) {
+  const int n_types = atom->ntypes;
+  if (n_words != 3 + n_types || std::string(words[0]) != "*" || std::string(words[1]) != "*") {
+    error->all(FLERR,
+               "pair_style uqpot needs 'pair_coeff * * MODEL', then an element or NULL for each "
+               "of the {} atom types",
+               n_types);
+  }
+  if (!allocated) {
+    memory->create(setflag, n_types + 1, n_types + 1, "pair:setflag");
+    memory->create(cutsq, n_types + 1, n_types + 1, "pair:cutsq");
+    memory->create(scale_, n_types + 1, n_types + 1, "pair:scale");
+    allocated = 1;
+  }
+  evaluated_ = masses_checked_ = false;
+  for (int i = 0; i <= n_types; ++i) {
+    std::fill_n(setflag[i], n_types + 1, 0);
+    std::fill_n(scale_[i], n_types + 1, 1.0);
+  }
+  load(words[2]);
+  map_types(words + 3);
+}
+
+void PairUqpot::load(const char* path) {
+  const std::string found = utils::get_potential_file_path(path);
+  std::ifstream file(found, std::ios::binary);
+  if (!file) error->all(FLERR, "Cannot read the uqpot model {}: no such readable file", path);
+  std::ostringstream content;
+  content << file.rdbuf();
+  const std::string bytes = content.str();
+  try {
+    engine_.reset(new uqpot::Engine(bytes.data(), bytes.size(), precision_ != Precision::kMixed,
+                                    threads_ > 0 ? threads_ : comm->nthreads));
+    engine_->verify();
+  } catch (const std::exception& failure) {
+    engine_.reset();
+    error->all(FLERR, "Cannot load the uqpot model {}: {}", path, failure.what());
+  }
+  try {
+    if (on_gpu_) engine_->use_gpu(UQPOT_CUDA_LIBRARY, local_rank(comm->me), true);
+  } catch (const uqpot::DeviceError& failure) {
+    engine_.reset();
+    error->one(FLERR, "pair_style uqpot device cuda: {}", failure.what());
+  }
+  if (comm->me == 0) {
+    if (engine_->has_kinks()) {
+      error->warning(FLERR,
+                     "This uqpot model's ReLU activation makes forces jump, so dynamics will not "
+                     "conserve energy well");
+    }
+    constexpr const char* kPrecisions[] = {"auto", "mixed", "double"};
+    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels\n", path,
+                   engine_->cutoff(), kPrecisions[int(precision_)], engine_->instruction_set());
+  }
+}
+
+void PairUqpot::map_types(char** symbols) {
+  element_of_type_.assign(atom->ntypes + 1, -1);
+  for (int type = 1; type <= atom->ntypes; ++type) {
+    const std::string symbol = symbols[type - 1];
+    std::string known;
+    for (int index = 0; index < engine_->n_elements(); ++index) {
+      if (symbol == engine_->symbol(index)) element_of_type_[type] = index;
+      known += std::string(" ") + engine_->symbol(index);
+    }
+    if (element_of_type_[type] < 0 && symbol != "NULL") {
+      error->all(FLERR, "The uqpot model does not know the element {}. It knows{}", symbol, known);
+    }
+  }
+  for (int i = 1; i <= atom->ntypes; ++i) {
+    for (int j = i; j <= atom->ntypes; ++j) {
+      setflag[i][j] = element_of_type_[i] >= 0 && element_of_type_[j] >= 0;
+    }
+  }
+}
+
+void PairUqpot::init_style() {
+  if (!engine_) error->all(FLERR, "pair_style uqpot has no model: give pair_coeff after it");
+  if (!force->newton_pair) error->all(FLERR, "pair_style uqpot needs 'newton on'");
+  const std::string units = update->unit_style;
+  if (units != "metal" && units != "real") {
+    error->all(FLERR, "pair_style uqpot needs units metal or real, not {}", units);
+  }
+  energy_unit_ = units == "real" ? kKcalPerMolInEv : 1.0;
+  evaluated_ = false;
+  neighbor->add_request(this, NeighConst::REQ_FULL);
+  if (!std::exchange(masses_checked_, true) && comm->me == 0) check_masses();
+  widen_ghosts_for_swaps();
+}
+
+// A data file numbers its types as it likes, and nothing else would show that two are swapped.
+void PairUqpot::check_masses() {
+  for (int type = 1; atom->mass && type <= atom->ntypes; ++type) {
+    if (element_of_type_[type] < 0 || !atom->mass_setflag[type]) continue;
+    const double mass = atom->mass[type];
+    const auto misfit = [&](int element) {
+      return std::abs(mass - uqpot::standard_mass(engine_->symbol(element)));
+    };
+    for (int other = 0; other < engine_->n_elements(); ++other) {
+      if (misfit(other) > 0.01 * mass || 3 * misfit(other) >= misfit(element_of_type_[type]))
+        continue;
+      error->warning(FLERR,
+                     "pair_style uqpot takes atom type {} as {}, but its mass, {:.5g}, is that of "
+                     "{}. Check the order of the elements in pair_coeff",
+                     type, engine_->symbol(element_of_type_[type]), mass, engine_->symbol(other));
+      break;
+    }
+  }
+}
+
+double PairUqpot::init_one(int i, int j) {
+  if (!setflag[i][j]) {
+    error->all(FLERR, "All pair coeffs are not set: NULL types need pair_style hybrid");
+  }
+  return engine_->cutoff();
+}
+
+}  // namespace LAMMPS_NS

@@ -1,0 +1,64 @@
+"""fix gcmc and fix sgcmc, against runs whose energies do not come from the same code."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ase import Atoms, units
+from numpy.testing import assert_array_equal
+from support.lammps import PAIR, dump, dumped, lmp, show, shown, swapping
+
+KELVIN, SIDE, MASS = 6000, 3000, 63.546
+
+
+@pytest.fixture(autouse=True)
+def workplace(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("m.uqpot")
+
+
+@pytest.mark.parametrize(("size", "ranks"), [(1, 1), (2, 2)], ids=["atoms", "molecules"])
+def test_gcmc_samples_an_ideal_gas(model, size, ranks):
+    """With μ measured from a lone particle's energy, each move goes as with no potential."""
+    energy = model.predict(Atoms(["Cu"] * size, [[0, 0, 0], [2.4, 0, 0]][:size]))["energy"]
+    kT = KELVIN * units.kB
+    assert abs(energy) > kT
+    wave = 1e10 * units._hplanck / np.sqrt(2 * np.pi * size * MASS * units._amu * kT * units._e)
+    mu = kT * np.log(10 * (wave / SIDE) ** 3)
+    Path("dimer").write_text("\n2 atoms\n\nCoords\n\n1 0 0 0\n2 2.4 0 0\n\nTypes\n\n1 1\n2 1\n")
+
+    def mean_count(pair, offset):
+        exchange = f"1 5 {KELVIN} {mu + offset} 0"
+        if size == 2:
+            exchange = f"0 5 {KELVIN} {mu} 0 mol dimer intra_energy {offset}"
+        lmp(
+            f"units metal\natom_style molecular\natom_modify map yes sort 0 0\n"
+            f"region box block{f' 0 {SIDE}' * 3}\ncreate_box 1 box\nmass 1 {MASS}\n"
+            f"molecule dimer dimer\ncreate_atoms 0 random {5 * size} 7 NULL mol dimer 3\n"
+            + ("delete_atoms group all\ncreate_atoms 1 random 10 7 NULL\n" if size == 1 else "")
+            + f"{pair}neighbor 0.5 nsq\nfix mc all gcmc 1 4 0 {exchange} full_energy\n"
+            f"variable n equal count(all)/{size}\nfix mean all ave/time 1 1500 1500 v_n\nrun 1500\n"
+            + show("f_mean"),
+            ranks,
+        )
+        return shown()[0]
+
+    found = mean_count("pair_style uqpot\npair_coeff * * m.uqpot Cu\n", energy)
+    assert found == mean_count("pair_style zero 4.5\npair_coeff * *\n", 0)
+    assert found == pytest.approx(10, abs=1.5)
+
+
+def test_sgcmc_makes_the_moves_that_whole_energies_make():
+    def types(local):
+        scaled = "variable s equal 0.8\nfix a all adapt 1 pair uqpot scale * * v_s\n"
+        swap = f"fix mc all sgcmc 1 0.15 1500 0.0 atomic/energy {local}\nrun 2\n"
+        lmp(swapping(5) + PAIR + scaled + dump("type", "start.dump") + swap + dump("type"))
+        return dumped()
+
+    assert_array_equal(types("yes"), types("no"))
+    assert 20 < (dumped() != dumped("start.dump")).sum() < 130
+
+
+def test_sgcmc_refuses_a_box_in_which_an_atom_sees_two_images():
+    swap = "fix mc all sgcmc 1 1 1500 0.0 window_size 1 atomic/energy yes\nrun 1\n"
+    assert "at least twice the cutoff" in lmp(swapping(2) + PAIR + swap, check=False).stdout
