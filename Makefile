@@ -5,7 +5,7 @@ BIN := .venv/bin
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
-.PHONY: install demo test test-native test-external test-kliff test-install dist gpu-wheels gpu-check lint bench clean
+.PHONY: install demo test test-native test-external test-lammps test-kliff test-install dist gpu-wheels gpu-check lint bench clean
 
 install: .venv/installed
 
@@ -47,6 +47,15 @@ test-native: install
 test-external: install
 	$(BIN)/pip install --quiet submitit tblite sevenn
 	OMP_NUM_THREADS=1 tests/external/with_slurm.sh $(BIN)/pytest $(PYTEST_FLAGS) tests/external
+
+# Other releases of LAMMPS, the source route and the worked recipes.
+LAMMPS_WHEELS := $(addprefix build/lammps/,2024.8.29.3.0 2025.7.22.2.0)
+
+$(LAMMPS_WHEELS): | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --target $@ lammps==$(@F)
+
+test-lammps: install $(LAMMPS_WHEELS)
+	OMP_NUM_THREADS=1 UQPOT_LAMMPS_WHEELS=build/lammps $(BIN)/pytest $(PYTEST_FLAGS) tests/slow_lammps
 
 test-kliff: .venv-kliff/installed
 	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \
