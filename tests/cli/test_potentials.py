@@ -102,7 +102,7 @@ def test_calibrate_writes_a_new_model(cli):
         ("train none.xyz -o x", "none.xyz is missing"),
         ("train train.extxyz -o train.extxyz", "also an input"),
         ("train train.extxyz -o train.extxyz/m", "not a writable folder"),
-        ("train train.extxyz -o x --method best", "Choose from: laplace"),
+        ("train train.extxyz -o x --method best", "Choose from: twin, laplace"),
         ("train train.extxyz -o x --config m.uqpot", "Cannot read the config"),
         ("train train.extxyz -o x --forces-key f", "No frame has forces under 'f'"),
         ("train m.uqpot -o x", "Cannot read m.uqpot"),

@@ -101,7 +101,7 @@ def _changes(
     found = []
     for atoms in holding[:: -(-len(holding) // _RATTLED_FRAMES)]:
         # In a cell of a few atoms, every neighbour would move with the centre.
-        still = atoms.repeat(1 + atoms.pbc * (len(atoms) < 8))
+        still = atoms.repeat(1 + atoms.pbc) if len(atoms) < 8 else atoms
         moved = still.copy()
         moved.positions += rng.normal(0, _RATTLE, (len(moved), 3))
         found.append(by_element(descriptor, moved)[index] - by_element(descriptor, still)[index])

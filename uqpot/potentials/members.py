@@ -42,7 +42,7 @@ def member_models(model: Model) -> Iterator[Model]:
 
 def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
     """Uncalibrated, from the mean outputs of models of the same frames, the best first."""
-    parts = [model._parameters for model in models]
+    parts = [_without_twin(model._parameters) for model in models]
     layout = Readout(max(part.readout.components for part in parts))
 
     def mean_rows(part: Parameters, index: int) -> Iterator[FrozenNetwork]:
@@ -77,4 +77,20 @@ def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
         core=parts[0].core,
         networks_per_fit=tuple(count for part in parts for count in part.networks_per_fit),
         factors=tuple(own for part in parts for own in part.factors),
+    )
+
+
+def _without_twin(part: Parameters) -> Parameters:
+    """The second fit is the worse, and serves only a twin's own σ."""
+    if not part.twin:
+        return part
+    descriptor = part.descriptor
+    return replace(
+        part,
+        descriptor=descriptor._fit(0) if isinstance(descriptor, Learned) else descriptor,
+        elements=tuple(replace(each, networks=each.networks[:1]) for each in part.elements),
+        network_weights=(1.0,),
+        networks_per_fit=part.networks_per_fit[:1],
+        factors=part.factors[:1],
+        twin=False,
     )

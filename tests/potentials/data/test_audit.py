@@ -79,7 +79,8 @@ def test_a_file_with_another_zero_of_energy_is_named(tmp_path):
     write(tmp_path / "old.xyz", frames[:30])
     write(tmp_path / "new.xyz", frames[30:])
     model, said = trained([tmp_path / "old.xyz", tmp_path / "new.xyz"])
-    assert re.search(r"more than one zero.*off: \S*new.xyz by -0.(3|29)", said) and not named(said)
+    shift = re.search(r"more than one zero.*off: \S*new.xyz by (\S+)", said)[1]
+    assert float(shift) == pytest.approx(-0.3, rel=0.1) and not named(said)
     assert uqpot.evaluate(model, VALID)["all"]["energy"]["rmse"] < 0.005
 
 

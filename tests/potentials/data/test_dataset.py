@@ -36,15 +36,19 @@ def test_frames_that_each_have_their_own_group_are_still_split():
 @pytest.mark.parametrize("options", [LEARNED | {"epochs": 2}, SMALL | {"iterations": 2}])
 def test_a_run_finds_each_frames_neighbours_once(options, monkeypatch):
     frames, searches = alloy_frames(100), Counter()
+    labelled = {a.positions.tobytes() + (a.numbers == 79).tobytes() for a in frames}
 
     class Counting(_native.Neighbours):
         def __init__(self, cutoff, skin):
             super().__init__(cutoff, skin)
             self.counts = cutoff == options["cutoff"]
 
-        def update(self, positions, *others):
-            searches[positions.tobytes()] += self.counts
-            super().update(positions, *others)
+        def update(self, positions, elements, *others):
+            # The audit also tries copies with other elements, which are other structures.
+            searches[positions.tobytes()] += self.counts and (
+                positions.tobytes() + (elements == 1).tobytes() in labelled
+            )
+            super().update(positions, elements, *others)
 
     monkeypatch.setattr(_native, "Neighbours", Counting)
     kept = uqpot.train(frames, progress=False, **options)

@@ -123,7 +123,9 @@ def test_the_robust_loss_shrugs_off_wrong_labels(quick_train):
         model = quick_train(data, valid=VALID, iterations=12, descriptor="fast", **options)
         return model.info["validation"]["all"]["forces"]["rmse"]
 
-    assert error(frames, huber=0.03) < 0.7 * error(frames)
+    plain = error(frames, huber=1e6, keep_outliers=True)
+    assert error(frames, huber=0.03, keep_outliers=True) < 0.7 * plain
+    assert error(frames) < 0.7 * plain
 
 
 def test_four_elements_take_weighted_functions_and_are_learned(quick_train):

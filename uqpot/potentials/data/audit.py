@@ -156,8 +156,10 @@ def _wrong_elements(model: Model, frames: Sequence[Frame], found: Residuals) -> 
     ]
     predictor = model._predictor("double")
 
-    def novelty(atoms: Atoms, atom: int, number: int) -> float:
+    def novelty(k: int, atoms: Atoms, atom: int, number: int) -> float:
         atoms.numbers[atom] = number
+        if np.array_equal(atoms.numbers, frames[k].atoms.numbers):
+            return found.novelty[k][atom]
         return predictor.predict(atoms, ["novelty"])["novelty"][atom]
 
     for k in np.argsort([-own.max() for own in oddness])[:_MOST_TRIALS].tolist():
@@ -165,7 +167,7 @@ def _wrong_elements(model: Model, frames: Sequence[Frame], found: Residuals) -> 
         if frame.forces is None or frame.energy is None:
             continue
         for atom in np.argsort(-odd)[: min(np.sum(odd > _SUSPECT_ATOM), _MOST_SUSPECTS)]:
-            atoms.numbers[atom] = min(common, key=lambda number: novelty(atoms, atom, number))
+            atoms.numbers[atom] = min(common, key=lambda number: novelty(k, atoms, atom, number))
         if not len(changed := np.flatnonzero(atoms.numbers != frame.atoms.numbers)):
             continue
         out = predictor.predict(atoms, ["forces"])

@@ -27,7 +27,9 @@ from uqpot.uq.frozen import FrozenNetwork
 
 TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
 _JOLT = 0.3  # of each weight
-_ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
+# Of the RMS force: where a residual stops counting by its square. Gauss-Newton's few steps need a
+# loss that is quadratic for all but wild labels.
+_ROBUST, _ROBUST_FIXED = 0.5, 4.0
 Data = TypeVar("Data", bound=TrainingSet)
 Potential = TypeVar("Potential", bound=TrainablePotential)
 
@@ -162,7 +164,9 @@ class Fitter(ABC, Generic[Data, Potential]):
         weights = Weights.given(settings)
         if settings.in_first_format or settings.preset == "wimer":
             return weights
-        return replace(weights, huber=settings.huber or _ROBUST * self._data.force_rms)
+        heaviest = max([1.0, *settings.group_weights.values()])
+        share = _ROBUST if settings.is_learned else _ROBUST_FIXED * heaviest
+        return replace(weights, huber=settings.huber or share * self._data.force_rms)
 
     def _given_ridge(self, settings: Settings) -> float:
         return (settings.l2 or 0.0) * len(self._data.frames)

@@ -24,7 +24,7 @@ class _Size(NamedTuple):
 
 _SIZES = (
     _Size(4, 2, 2, 3, 8, 50),
-    _Size(4, 4, 2, 3, 16, 50),
+    _Size(4, 4, 2, 4, 16, 50),
     _Size(10, 6, 4, 4, 32, 50),
     _Size(6, 10, 6, 4, 48, 68),
     _Size(4, 12, 8, 4, 64, 89),
@@ -71,6 +71,8 @@ def choose_recipe(
     # A degree more gains where the error is small, but little on compounds, and costs a quarter.
     if settings.preset != "fast" and not varied and (sparse or len(elements) == 1):
         size = size._replace(degree=size.degree + 1)
+    if settings.preset == "fast" and not (sparse or varied):
+        size = size._replace(degree=size.degree - 1)
     longer = 1.35 if sparse or varied else 1
     rate = _RATES["molecules" if sparse else "element" if len(elements) == 1 else "compound"]
     if (wanted := settings.size) is not None:
