@@ -3,7 +3,6 @@
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 from ase.build import bulk, molecule
 from ase.io import read, write
@@ -41,7 +40,12 @@ def test_a_bare_crystal_and_espresso_give_a_model(campaign):
     labelled, by_ase = read("run/labels/001-005.extxyz"), read("run/work/001-005/espresso.pwo")
     assert_allclose(labelled.get_forces(), by_ase.get_forces(), atol=1e-6)
     assert_allclose(labelled.get_stress(), by_ase.get_stress(), atol=1e-6)
-    assert outcome.error < 0.3 * np.abs(labelled.get_forces()).max()
+    picks = sorted(Path("run/labels").glob("001*"))
+    before, after = (
+        uqpot.evaluate(each, picks)["all"]["forces"]["rmse"]
+        for each in ("run/rounds/001/model.uqpot", outcome.model)
+    )
+    assert after < before
 
 
 def test_espressos_unconverged_scf_is_no_label(label):

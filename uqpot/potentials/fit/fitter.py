@@ -164,9 +164,13 @@ class Fitter(ABC, Generic[Data, Potential]):
         weights = Weights.given(settings)
         if settings.in_first_format or settings.preset == "wimer":
             return weights
+        if settings.huber or settings.is_learned:
+            return replace(weights, huber=settings.huber or _ROBUST * self._data.force_rms)
+        # A quartile of the frames, which the wild labels themselves cannot raise.
+        sizes = [np.mean(f.forces**2) for f in self._data.frames if f.forces is not None]
+        usual = max(float(np.quantile(sizes, 0.75)) ** 0.5, 0.1 * self._data.force_rms)
         heaviest = max([1.0, *settings.group_weights.values()])
-        share = _ROBUST if settings.is_learned else _ROBUST_FIXED * heaviest
-        return replace(weights, huber=settings.huber or share * self._data.force_rms)
+        return replace(weights, huber=_ROBUST_FIXED * usual * heaviest)
 
     def _given_ridge(self, settings: Settings) -> float:
         return (settings.l2 or 0.0) * len(self._data.frames)
