@@ -4,7 +4,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.campaigns import Campaign
 from support.structures import alloy_frames
 from support.training import (
     LEARNED,
@@ -137,5 +136,7 @@ def quick_train():
 
 @pytest.fixture(params=["ase", "lammps"])
 def campaign(request, tmp_path, monkeypatch):
+    from support.campaigns import Campaign  # A bare GPU node has no YAML.
+
     monkeypatch.chdir(tmp_path)
     return Campaign(request.param)

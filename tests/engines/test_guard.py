@@ -135,7 +135,7 @@ def test_a_collision_can_be_passed_over_and_nothing_else_is():
     near = [atoms.get_distances(k, range(len(atoms)), mic=True) < model.cutoff for k in (0, 1)]
     others = model.predict(atoms)["force_sigma"][~np.any(near, axis=0)]
     assert guard.history[0][1] == pytest.approx(others.max())
-    atoms.positions[216] = atoms.positions[217] - 0.95  # far away, and just outside the core
+    atoms.positions[216] = atoms.positions[217] - 0.9  # far away, and just outside the core
     with pytest.raises(UncertaintyStop) as raised:
         guard()
     assert raised.value.atom in (216, 217)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from uqpot.active.config import Config
 from uqpot.active.store import Store
 from uqpot.descriptors.learned import Learned
+from uqpot.errors import InputError
 from uqpot.files import fingerprint
 from uqpot.optimisers.course import Course
 from uqpot.potentials.model import Model, load
@@ -22,6 +23,8 @@ def fit_round(store: Store, number: int, data: Sequence[Frame], config: Config) 
     """The stored model serves for as long as the frames and the training options are the same."""
     labels = {k: frame for each in range(number) for k, frame in store.labelled(each).items()}
     frames, settings = [*data, *labels.values()], config.settings
+    if not frames:
+        raise InputError(f"Every first label failed. To try again, delete those in {store.labels}.")
     inputs = fingerprint(fingerprint_of(frames), sorted(settings.identity.items()))
     record, path = store.training(number), store.model_path(number)
     if record.get("inputs") != inputs or not path.exists():

@@ -10,7 +10,7 @@ from uqpot.potentials.data.survey import elements_of
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import read_frames, read_structures
 
-_CELL_WIDTH = 7.0  # Å
+_CELL_WIDTH, _SEVENNET_WIDTH = 7.0, 11.0  # Å. Its labels are cheap, and it sees far.
 _MOST_WALKERS = 24  # that are started by default, to give each structure one
 
 
@@ -41,7 +41,8 @@ def read_sources(config: Config, store: Store) -> Sources:
     labelled = [*frames, *(f for k in range(store.n_rounds) for f in store.labelled(k).values())]
     if labelled and (unknown := set(elements_of(given)).difference(elements_of(labelled))):
         raise InputError(f"The data holds no {', '.join(sorted(unknown))}. Add frames that do.")
-    width = _CELL_WIDTH if config.cell_width is None and began_bare else config.cell_width
+    usual = _SEVENNET_WIDTH if config.labeller == "sevennet" else _CELL_WIDTH
+    width = usual if config.cell_width is None and began_bare else config.cell_width
     structures = [bare(frame.atoms) for frame in given]
     starts = starts_from(structures, width, config.vacancies, config.surfaces)
 

@@ -23,6 +23,7 @@ _FORCE_RATIO, _LEAST_FORCE = 4.0, 0.15  # of the RMS force
 _ENERGY_RATIO, _LEAST_ENERGY = 15.0, 0.04  # eV/atom
 _TAIL_RATIO = 15.0  # times the energy residual that a fifth of the frames exceed
 _PLAIN = 1.25  # times those limits, and a frame is set aside
+_WILD = 3.0  # of the RMS force
 # A fit is no judge of a frame whose median or largest novelty passes these.
 _ODD_FRAME, _ODD_ATOM = 1.0, 3.0
 _SUSPECT_ATOM, _MOST_SUSPECTS, _MOST_TRIALS = 1.8, 8, 100
@@ -74,7 +75,8 @@ def _judged(
     if keep or not wrong or len(findings) > _MOST_SHARE * len(frames):
         _warn(frames, findings, "and are kept. Check their labels")
         return {}
-    # The next fit will judge the doubtful ones better.
+    # The next fit will judge the doubtful ones better, and all that a wild label has bent.
+    wrong = {k: v for k, v in wrong.items() if found.forces[k] > _WILD * found.force_rms} or wrong
     _warn(frames, wrong, "and are set aside. --keep-outliers keeps them")
     return wrong
 
