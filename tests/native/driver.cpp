@@ -59,7 +59,9 @@ std::vector<Numbers> potential_outputs(Engine& engine, const Sites& sites) {
   std::vector<Variance> variances(3 * sites.n_sites);
   engine.force_variances(sites, outputs, variances.data());
   for (std::size_t k = 0; k < variances.size(); ++k) {
-    out[8][2 * k] = std::sqrt(variances[k].epistemic);
+    // Novelty is compared by itself. In a dense cell of one atom it would only magnify rounding.
+    const double widening = engine.novelty_widens() ? std::max(out[6][k / 3], 1.0) : 1.0;
+    out[8][2 * k] = std::sqrt(variances[k].epistemic) / widening;
     out[8][2 * k + 1] = std::sqrt(variances[k].aleatoric);
   }
   return out;
