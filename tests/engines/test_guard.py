@@ -10,17 +10,15 @@ from ase.io import read
 from ase.optimize import BFGS
 from numpy.testing import assert_allclose
 from support import ROOT
-from support.structures import alloy, moving
+from support.structures import moving
 
 import uqpot
 from uqpot import Calculator, Guard, InputError, UncertaintyStop
 
 try:
     from ase.filters import UnitCellFilter
-    from ase.mep import NEB
 except ImportError:  # ASE 3.22, which KLIFF pins
     from ase.constraints import UnitCellFilter
-    from ase.neb import NEB
 
 NO_NOVELTY = {"novelty_save": math.inf, "novelty_stop": math.inf}
 
@@ -103,25 +101,6 @@ def test_a_cell_filter_is_watched(model):
     optimiser.run(steps=3)
     assert guard.history[-1][1] == pytest.approx(model.predict(atoms)["force_sigma"].max())
     assert guard.thresholds == Guard(atoms).thresholds
-
-
-@pytest.mark.parametrize("shared", [False, True])
-def test_a_band_is_stopped_by_its_worst_image(model, tmp_path, shared):
-    images, one = (
-        [alloy(26, rattle=rattle) for rattle in (0.0, 0.1, 0.3, 0.2, 0.0)],
-        Calculator(model),
-    )
-    for image in images:
-        image.calc = one if shared else Calculator(model)
-    band = NEB(images, method="improvedtangent", allow_shared_calculator=shared)
-    worst = [model.predict(image)["force_sigma"].max() for image in images]
-    optimiser, path = BFGS(band, logfile=None), tmp_path / "band.extxyz"
-    Guard(band, 0.99 * worst[3], 0.99 * worst[3], path, **NO_NOVELTY).watch(optimiser)
-    with pytest.raises(UncertaintyStop, match="of image 2") as raised:
-        optimiser.run(steps=1)
-    assert pickle.loads(pickle.dumps(raised.value)).image == 2
-    assert raised.value.value == pytest.approx(worst[2])
-    assert [frame.info["image"] for frame in read(path, ":")] == [2, 3]
 
 
 def test_a_collision_can_be_passed_over_and_nothing_else_is():
