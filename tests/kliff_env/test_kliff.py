@@ -73,6 +73,8 @@ def test_kliffs_calculator_takes_the_descriptor(tmp_path, monkeypatch):
 
 def test_a_dataset_trains_the_same_model_as_its_frames(quick_train):
     frames, valid = alloy_frames(10), alloy_frames(10, 100)
+    for atoms in frames + valid:  # The dataset holds none, and they would calibrate stress σ.
+        del atoms.calc.results["stress"]
     ours = quick_train(frames, valid=valid, stress_weight=0)
     theirs = quick_train(dataset(frames), valid=dataset(valid), stress_weight=0)
     for name, expected in ours.predict(valid[0]).items():
