@@ -18,6 +18,7 @@ from uqpot.files import PathLike
 from uqpot.potentials.information import Information
 from uqpot.potentials.model import Model, as_model
 from uqpot.structures.readers import Data, blaming, read_structures
+from uqpot.uq.metrics import rms
 
 STRATEGIES = {
     "diverse": "uncertain, and unlike the training data and the earlier picks",
@@ -152,24 +153,25 @@ def _concern(candidate: Candidate) -> np.ndarray:
 def _designed(
     model: Model, shortlist: list[Candidate], count: int, max_atoms: int, seed: int
 ) -> list[Candidate]:
-    """An imported or older model keeps no information, so its σ says which atoms are known."""
+    """An atom weighs by its σ, and not by the length of its rows, which close contacts inflate.
+    An imported or older model keeps no information, and then σ alone says what is known."""
     if stored := model._parameters.information:
         information = Information.stored(model.descriptor, stored)
     else:
         stride = 1 + sum(len(each.atoms) for each in shortlist) // _SCALING_ATOMS
         information = Information.blank(model.descriptor, [e.atoms for e in shortlist[::stride]])
-    candidates = []
+    typical = float(np.median([rms(each.sigma) for each in shortlist])) or 1.0
+    candidates, lengths = [], []
     for each in shortlist:
         atoms, chosen = each.atoms, np.arange(len(each.atoms))
         if len(atoms) > max_atoms:  # Only one atom's surroundings will be labelled.
             chosen = atoms.get_distances(_concern(each)[0], chosen, mic=True).argsort()[:_CUT_ATOMS]
         rows = information.rows(atoms, np.random.default_rng(seed), chosen)
-        if not stored:
-            rows *= np.resize(each.sigma[chosen], len(rows))[:, None]
-        candidates.append(
-            np.asarray(np.linalg.qr(rows, "r")) if len(rows) > rows.shape[1] else rows
-        )
-    return [shortlist[k] for k in most_informative(candidates, information.gram, count)]
+        lengths.append(np.linalg.norm(rows, axis=1).clip(1e-12))
+        rows *= (np.resize(each.sigma[chosen] / typical, len(rows)) ** 0.5 / lengths[-1])[:, None]
+        candidates.append(np.asarray(np.linalg.qr(rows, "r")) if len(rows) > len(rows.T) else rows)
+    known = information.gram / rms(np.concatenate(lengths)) ** 2
+    return [shortlist[k] for k in most_informative(candidates, known, count)]
 
 
 def _prepared(
