@@ -9,6 +9,7 @@ from scipy.ndimage import median_filter
 from uqpot.potentials.model import Model
 from uqpot.structures.labels import Frame
 from uqpot.structures.screening import element_energies
+from uqpot.uq.metrics import rms
 
 _WINDOW = 0.1  # of the frames: those with the most similar forces, or novelty, say what is usual
 
@@ -51,10 +52,6 @@ def misfit(frame: Frame, predicted: dict[str, np.ndarray]) -> tuple[float, float
         np.nan if frame.forces is None else rms(frame.forces - predicted["forces"]),
         np.nan if frame.energy is None else (frame.energy - predicted["energy"]) / len(frame.atoms),
     )
-
-
-def rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(values**2)))
 
 
 def _usual(values: np.ndarray, hardness: np.ndarray) -> np.ndarray:
