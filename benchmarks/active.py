@@ -10,7 +10,7 @@ from common import SETS, WORK, data, measured, silicon_model, table
 
 import uqpot
 
-# The frames to start from, and after choosing; and the random ones to beat.
+# The frames to start from and in each batch, those after choosing, and the random ones to beat.
 SIZES = {"Si": (10, 40, 80), "Mo": (10, 40, 80), "NbMoTaW": (50, 200, 400)}
 
 
@@ -24,9 +24,15 @@ def pool(name: str) -> None:
     (first, chosen, drawn), errors = SIZES[name], []
     for seed in range(5):
         shuffled = [frames[k] for k in np.random.default_rng(seed).permutation(len(frames))]
-        start = fitted(shuffled[:first], seed)
-        picks = uqpot.select(start, shuffled[first:], chosen - first, seed=seed)
-        models = start, fitted(shuffled[:first] + picks, seed), fitted(shuffled[:drawn], seed)
+        for index, atoms in enumerate(shuffled):
+            atoms.info["place"] = index
+        places, start = list(range(first)), fitted(shuffled[:first], seed)
+        model = start
+        while len(places) < chosen:  # in batches, as a campaign does
+            rest = [atoms for atoms in shuffled if atoms.info["place"] not in places]
+            places += (each.info["place"] for each in uqpot.select(model, rest, first, seed=seed))
+            model = fitted([shuffled[index] for index in places], seed)
+        models = start, model, fitted(shuffled[:drawn], seed)
         errors.append([1e3 * uqpot.evaluate(m, test)["all"]["forces"]["rmse"] for m in models])
         print(name, errors[-1], file=sys.stderr, flush=True)
     cells = [f"{np.mean(each):.1f} ± {np.std(each):.1f}" for each in np.transpose(errors)]

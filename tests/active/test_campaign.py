@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
+from ase.geometry import find_mic
 from ase.io import read, write
+from ase.units import GPa
 from numpy.testing import assert_allclose
 from support import reference
 from support.campaigns import FIRST_SIX, LEARN, NO_LIMITS, calls, trained_on
-from support.structures import alloy, alloy_frames
+from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED
 
 import uqpot
@@ -118,6 +120,39 @@ def test_a_large_structure_is_tested_where_its_cut_cell_is_true(campaign, model)
     store.labels.mkdir()
     write(store.labels / "000-000.extxyz", cell)
     assert trial_of(store, 0, None, []).error == pytest.approx(0.01, abs=1e-5)
+
+
+def test_a_short_walk_reaches_its_pressure(campaign, model):
+    config = Config.read(campaign.configure(**COLD | {"steps": 400, "save": 1e9, "stop": 1e9}))
+    start = alloy(70, (2, 2, 2), rattle=0.02, strain=0)
+    wanted = 5 - model.predict(start)["stress"][:3].mean() / GPa
+    late = walk(model, start, wanted, 1, config).regular[-20:]
+    pressures = [-out["stress"][:3].mean() / GPa for out in model.predict_many(late, ["stress"])]
+    assert np.mean(pressures) == pytest.approx(wanted, abs=0.7)
+
+
+@pytest.mark.parametrize(("swaps", "arrangements"), [(None, 1), (True, 2)])
+def test_every_second_walker_may_start_from_another_arrangement(campaign, swaps, arrangements):
+    still = {"temperatures": 1, "steps": 4, "walkers": 2, "budget": 8, "batch": 8, "swaps": swaps}
+    campaign.learn(**still | {"save": 1e9, "stop": 1e9})
+    start = read("start.extxyz")
+    moved = {
+        bool(find_mic(atoms.positions - start.positions, start.cell)[1].max() > 1)
+        for atoms in Store(Path("run")).picks(0).values()
+    }
+    assert len(moved) == arrangements and False in moved
+
+
+def test_first_labels_that_lack_an_element_so_far_are_no_fault(campaign):
+    write("start.extxyz", [bulk("Cu"), bulk("Au")])
+    options = {"data": None, "labeller": "folder", "labeller_options": {}, "budget": 12}
+    campaign.learn(**options)
+    store = Store(Path("run"))
+    write(store.labels / "000-000.extxyz", labelled(store.picks(0)["000-000"]))
+    assert campaign.learn(**options).status == "waiting for labels"
+    write("start.extxyz", [bulk("Cu"), bulk("Au"), bulk("Ag")])
+    with pytest.raises(uqpot.InputError, match="holds no Ag"):
+        campaign.learn(**options)
 
 
 def test_a_walker_that_explodes_has_stopped(campaign, model):

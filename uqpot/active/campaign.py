@@ -6,13 +6,14 @@ import warnings
 from functools import partial
 from typing import Any
 
+import numpy as np
 from ase import Atoms
 
 from uqpot import cluster
 from uqpot.active.config import Config
 from uqpot.active.convergence import Trial, trial_of
 from uqpot.active.exploration import Walk, walk
-from uqpot.active.first_frames import first_frames
+from uqpot.active.first_frames import first_frames, swapped
 from uqpot.active.fitting import Fit, fit_round
 from uqpot.active.labelling.dispatch import Dispatcher
 from uqpot.active.outcome import Outcome, Status
@@ -82,7 +83,7 @@ class _Campaign:
             raise InputError(f"With no `data`, the budget must be at least {_FEWEST_FIRST}.")
         count = max(_FIRST_FRAMES, config.batch, _FIRST_PER_START * len(starts))
         count = min(count, max(config.budget // 2, _FEWEST_FIRST))
-        frames = first_frames(starts, count, config.swaps, config.seed)
+        frames = first_frames(starts, count, self._sources.swaps, config.seed)
         if missing := set(self._sources.elements).difference(*(f.symbols for f in frames)):
             raise InputError(f"The first frames hold no {', '.join(missing)}. Raise the budget.")
         self._say(f"With no data, labelling {count} first frames of {len(frames[0])} atoms.")
@@ -108,10 +109,13 @@ class _Campaign:
         config, number, starts = self._config, self._store.n_rounds, self._sources.starts
         walkers, tasks = self._sources.walkers, list[cluster.Task]()
         for walker, pressure in itertools.product(range(walkers), config.pressures):
-            start = starts[(number * walkers + walker) % len(starts)]
+            turn, index = divmod(number * walkers + walker, len(starts))
+            start = starts[index]
             seed = (config.seed * 1_000_003 + number * 10_007 + len(tasks) * 101) % 800_000_000
-            held = None if start.is_slab else pressure
-            tasks.append(partial(walk, model, start.atoms, held, seed, config))
+            atoms, held = start.atoms, None if start.is_slab else pressure
+            if turn % 2:
+                atoms = swapped(atoms, self._sources.swaps, np.random.default_rng(seed))
+            tasks.append(partial(walk, model, atoms, held, seed, config))
         walks: list[Walk] = []
         for _, result in sorted(self._run(tasks), key=lambda each: each[0]):
             if isinstance(result, cluster.WorkerLost):

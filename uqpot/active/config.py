@@ -32,7 +32,7 @@ _Flag = Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")]
 _SLURM_TIME = r"^(\d+-)?\d+(:\d\d?){0,2}$"
 # These change neither what is explored nor what is trained.
 _UNRECORDED = {"folder", "data", "structures", "budget", "batch", "target", "seed", "max_atoms"}
-_UNRECORDED |= {"timeout", "inputs", "slurm", "ray", "cpus_per_task", "swaps"}
+_UNRECORDED |= {"timeout", "inputs", "slurm", "ray", "cpus_per_task"}
 
 
 class Slurm(BaseModel):

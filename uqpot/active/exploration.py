@@ -22,7 +22,7 @@ from uqpot.errors import InputError
 from uqpot.potentials.model import Model
 from uqpot.structures.lammps_dumps import read_dump
 
-_THERMOSTAT, _BAROSTAT = 100, 1000  # time constants, in steps
+_THERMOSTAT, _BAROSTAT = 100, (100, 1000)  # time constants, in steps
 _COMPRESSIBILITY = 1 / (100 * units.GPa)  # It sets only how fast the volume responds.
 _UNCERTAIN_FRAMES, _REGULAR_FRAMES = 200, 40  # that a walker hands on, at most
 _Ended = tuple[list[Atoms], int, str | None]  # the regular frames, the steps, and any stop
@@ -71,6 +71,11 @@ def walk(model: Model, start: Atoms, pressure: float | None, seed: int, config: 
     return Walk([*map(on_start, uncertain)], [*map(on_start, regular)], steps, stop)
 
 
+def _barostat(steps: float) -> float:
+    """The cell must reach its volume early in each temperature's steps, however few they are."""
+    return float(np.clip(steps, *_BAROSTAT))
+
+
 def _as_start(start: Atoms, config: Config, frame: Atoms) -> Atoms:
     """The start, with its moments, charges and info, in the place that a frame has reached."""
     atoms, step = start.copy(), frame.info["step"]
@@ -112,7 +117,7 @@ def _in_ase(
             temperature_K=1,
             pressure_au=pressure * units.GPa,
             taut=_THERMOSTAT * timestep,
-            taup=_BAROSTAT * timestep,
+            taup=_barostat(config.steps / 10) * timestep,
             compressibility_au=_COMPRESSIBILITY,
         )
     Guard(atoms, config.save, config.stop, saved).watch(dynamics, config.interval)
@@ -149,6 +154,7 @@ def _in_lammps(
         atoms.center(vacuum=model.cutoff, axis=np.flatnonzero(~atoms.pbc).tolist())
     atoms.wrap()
     write(folder / "start.data", atoms, format="lammps-data", specorder=list(model.elements))
+    period = _barostat(config.steps / 3) * timestep
     lines = [
         "units metal",
         "boundary " + " ".join("p" if periodic else "m" for periodic in atoms.pbc),
@@ -161,7 +167,7 @@ def _in_lammps(
         f"velocity all create {config.temperatures[0]} {seed + 1}",
         "fix move all nve"
         if pressure is None
-        else f"fix move all nph iso {pressure * 1e4} {pressure * 1e4} {_BAROSTAT * timestep}",
+        else f"fix move all nph iso {pressure * 1e4} {pressure * 1e4} {period}",
     ]
     damping = _THERMOSTAT * timestep
     for rung, kelvin in enumerate(config.temperatures, 1):

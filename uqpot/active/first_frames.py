@@ -9,32 +9,7 @@ from ase.data import covalent_radii
 from uqpot.structures.distances import neighbour_distances
 from uqpot.structures.labels import Frame
 
-NONMETALS = (
-    1,
-    2,
-    5,
-    6,
-    7,
-    8,
-    9,
-    10,
-    14,
-    15,
-    16,
-    17,
-    18,
-    32,
-    33,
-    34,
-    35,
-    36,
-    51,
-    52,
-    53,
-    54,
-    85,
-    86,
-)
+NONMETALS = Atoms("HHeBCNOFNeSiPSClArGeAsSeBrKrSbTeIXeAtRn").numbers
 _FAMILIES = "Si Ge Sn", "P As Sb", "S Se Te", "Cl Br I", "Li Na K Rb Cs", "Mg Ca Sr Ba", "Al Ga In"
 _STRAIN, _SHEAR = 0.03, 0.02
 _STILLEST, _WILDEST = 0.004, 0.055  # of the distance to an atom's nearest neighbour
@@ -47,8 +22,8 @@ def first_frames(starts: Sequence[Atoms], count: int, swaps: bool | None, seed: 
     sizes = np.linspace(_STILLEST**0.5, _WILDEST**0.5, count) ** 2
     for index, size in enumerate(sizes):
         atoms, turn = starts[index % len(starts)].copy(), index // len(starts)
-        if turn % 2 and swaps is not False and atoms.pbc.any():
-            _swap(atoms, swaps, rng)
+        if turn % 2:
+            atoms = swapped(atoms, swaps, rng)
         # Steps of the golden ratio spread the volumes evenly over still and wild frames alike.
         strain = np.eye(3) * _STRAIN * (2 * ((0.5 + 0.618034 * index) % 1) - 1)
         shear = rng.uniform(-_SHEAR, _SHEAR, (3, 3))
@@ -61,10 +36,12 @@ def first_frames(starts: Sequence[Atoms], count: int, swaps: bool | None, seed: 
     return frames
 
 
-def _swap(atoms: Atoms, always: bool | None, rng: np.random.Generator) -> None:
+def swapped(atoms: Atoms, swaps: bool | None, rng: np.random.Generator) -> Atoms:
     """In a metal any atoms change places. In a compound only those of like elements do."""
-    groups = [np.arange(len(atoms))]
-    if not always and np.isin(atoms.numbers, NONMETALS).any():
+    if swaps is False or not atoms.pbc.any():
+        return atoms
+    atoms, groups = atoms.copy(), [np.arange(len(atoms))]
+    if not swaps and np.isin(atoms.numbers, NONMETALS).any():
         groups = [np.flatnonzero(np.isin(list(atoms.symbols), f.split())) for f in _FAMILIES]
         radii = [covalent_radii[atoms.numbers[group]] for group in groups]
         pairs = zip(groups, radii, strict=True)
@@ -72,3 +49,4 @@ def _swap(atoms: Atoms, always: bool | None, rng: np.random.Generator) -> None:
     for group in groups:
         if len(set(atoms.numbers[group])) > 1:  # An atom takes its moment and its charge along.
             atoms.positions[group] = atoms.positions[rng.permutation(group)]
+    return atoms

@@ -18,6 +18,7 @@ class Sources(NamedTuple):
     frames: list[Frame]
     starts: list[Start]
     walkers: int
+    swaps: bool | None  # None: only in alloys
     elements: tuple[str, ...]
     fingerprints: dict[str, str]
 
@@ -39,7 +40,8 @@ def read_sources(config: Config, store: Store) -> Sources:
 
     began_bare = not frames or (store.n_rounds > 0 and not store.model_path(0).exists())
     labelled = [*frames, *(f for k in range(store.n_rounds) for f in store.labelled(k).values())]
-    if labelled and (unknown := set(elements_of(given)).difference(elements_of(labelled))):
+    known = {s for a in (*(f.atoms for f in labelled), *store.picks(0).values()) for s in a.symbols}
+    if known and (unknown := set(elements_of(given)) - known):
         raise InputError(f"The data holds no {', '.join(sorted(unknown))}. Add frames that do.")
     usual = _SEVENNET_WIDTH if config.labeller == "sevennet" else _CELL_WIDTH
     width = usual if config.cell_width is None and began_bare else config.cell_width
@@ -50,4 +52,5 @@ def read_sources(config: Config, store: Store) -> Sources:
     if config.structures and "walkers" not in config.model_fields_set:
         walkers = min(max(walkers, len(starts)), _MOST_WALKERS)
     fingerprints = {"data": fingerprint_of(frames), "structures": fingerprint_of(given)}
-    return Sources(frames, starts, walkers, elements_of([*labelled, *given]), fingerprints)
+    swaps = config.swaps if began_bare else bool(config.swaps)
+    return Sources(frames, starts, walkers, swaps, elements_of([*labelled, *given]), fingerprints)

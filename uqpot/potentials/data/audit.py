@@ -23,6 +23,7 @@ _FORCE_RATIO, _LEAST_FORCE = 4.0, 0.15  # of the RMS force
 _ENERGY_RATIO, _LEAST_ENERGY = 15.0, 0.04  # eV/atom
 _TAIL_RATIO = 15.0  # times the energy residual that a fifth of the frames exceed
 _PLAIN = 1.25  # times those limits, and a frame is set aside
+_SURE_FRAMES = 50  # A fit to fewer often misses one good frame that is unlike the rest.
 _WILD = 3.0  # of the RMS force
 # A fit is no judge of a frame whose median or largest novelty passes these.
 _ODD_FRAME, _ODD_ATOM = 1.0, 3.0
@@ -88,8 +89,9 @@ def _familiar(found: Residuals) -> np.ndarray:
 
 
 def _disagreeing(found: Residuals) -> Iterator[Finding]:
+    leeway = max(_SURE_FRAMES / len(found.forces), 1) ** 0.5
     forces = found.forces / np.maximum(
-        _FORCE_RATIO * found.usual_forces, _LEAST_FORCE * found.force_rms
+        _FORCE_RATIO * found.usual_forces, leeway * _LEAST_FORCE * found.force_rms
     )
     least = max(_LEAST_ENERGY, _TAIL_RATIO * np.nanquantile(abs(found.energies), 0.8))
     energies = abs(found.energies) / np.maximum(_ENERGY_RATIO * found.usual_energies, least)
