@@ -10,7 +10,7 @@ from pybind11.setup_helpers import Pybind11Extension, build_ext
 from setuptools import setup
 
 FLAGS = ["-O3", "-g0", "-Wextra", "-fno-wrapv", "-fopenmp", "-fno-math-errno", "-ffp-contract=fast"]
-PLUGIN_FILES = ["lammps/*", "core/engine.hpp", "core/sites.hpp"]
+PLUGIN_FILES = ["lammps/*", "core/engine.hpp", "core/device_potential.hpp", "core/sites.hpp"]
 
 
 def files(*patterns: str) -> list[str]:
@@ -33,6 +33,7 @@ def cuda_command(library: Path) -> list[str] | None:
     return [
         nvcc,
         *flags.split(),
+        "--resource-usage",
         *codes,
         newer,
         "-Icsrc",
@@ -61,10 +62,13 @@ class BuildEngine(build_ext):
         lib.mkdir(parents=True)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             command = cuda_command(lib / "libuqpot_cuda.so")
-            cuda = command and pool.submit(subprocess.run, command)
+            cuda = command and pool.submit(subprocess.run, command, capture_output=True, text=True)
             objects = dict(zip(ext.sources, pool.map(compile_one, ext.sources), strict=True))
-        if cuda and cuda.result().returncode != 0:
-            raise SystemExit("nvcc failed. To install without CUDA, set UQPOT_CUDA=0.")
+        if cuda:
+            said = cuda.result().stdout + cuda.result().stderr
+            if cuda.result().returncode != 0:
+                raise SystemExit(f"{said}\nnvcc failed. To install without CUDA, set UQPOT_CUDA=0.")
+            (lib / "cuda_resources.txt").write_text(said)  # each kernel's registers and spills
         self.compiler.link_shared_object(
             list(objects.values()),
             str(module),

@@ -74,9 +74,12 @@ def alloy() -> None:
         options = {"labeller": "ase.calculators.emt:EMT", "budget": 60, "seed": seed} | _ALLOY
         outcome, minutes = campaign(f"alloy-{seed}", _random_alloy(3.95, 2, seed), **options)
         true, reported = force_error(outcome.model, frames, truths), 1e3 * outcome.error
-        rows.append([seed, *outcome[::2], minutes, 1e3 * outcome.target, reported, true])
+        tested = uqpot.load(sorted(outcome.folder.glob("rounds/*/model.uqpot"))[-2])
+        errors = reported, force_error(tested, frames, truths), true
+        rows.append([seed, *outcome[::2], minutes, 1e3 * outcome.target, *errors])
         print(rows[-1], file=sys.stderr, flush=True)
-    header = ["seed", "status", "labels", "core-minutes", "target", "reported", "true, meV/Å"]
+    header = ["seed", "status", "labels", "core-minutes", "target", "reported"]
+    header += ["true: the tested model", "the final model, meV/Å"]
     table("Cu-Ag-Au from 300 K into the melt", header, rows)
 
 

@@ -42,8 +42,8 @@ def uqpot_pair(model: Path, atoms: Atoms, options: str = "") -> str:
 
 @dataclass
 class Run:
-    """Calling it gives µs per atom and step, and sets ``peak_bytes``. With ``samples`` it also
-    keeps that many ``frames``, and total ``energies``."""
+    """Calling it gives µs per atom and step, and sets ``peak_bytes`` and LAMMPS's ``shares`` of
+    that time. With ``samples`` it also keeps that many ``frames``, and total ``energies``."""
 
     atoms: Atoms
     commands: str
@@ -55,6 +55,7 @@ class Run:
     timestep: float | None = None  # in ps
     samples: int = 0
     peak_bytes: int = 0
+    shares: dict[str, float] = field(default_factory=dict)
     frames: list[Atoms] = field(default_factory=list)
     energies: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
@@ -100,4 +101,7 @@ class Run:
         found = re.search(r"Loop time of (\S+) on \d+ procs for (\d+) steps with (\d+) atoms", log)
         if found is None or int(found[2]) != self.steps:
             raise RuntimeError(f"LAMMPS did not finish:\n{log[-2000:]}")
-        return 1e6 * float(found[1]) / self.steps / int(found[3])
+        scale = 1e6 / self.steps / int(found[3])
+        parts = re.findall(r"^(\w+) +\|[^|]*\| *([\d.e+-]+) *\|", log, re.M)
+        self.shares = {name: scale * float(seconds) for name, seconds in parts}
+        return scale * float(found[1])

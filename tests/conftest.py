@@ -1,9 +1,9 @@
 import functools
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
+from support import emulator
 from support.structures import alloy_frames
 from support.training import (
     LEARNED,
@@ -12,7 +12,8 @@ from support.training import (
 
 import uqpot
 from uqpot import _native
-from uqpot.descriptors import autograd
+from uqpot.descriptors import autograd, batch_kernels
+from uqpot.engines import device_arrays
 from uqpot.optimisers.course import Course
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import prepare
@@ -54,27 +55,23 @@ def instruction_set(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(scope="session")
-def emulator(tmp_path_factory):
-    """The CUDA back end's source, built for the host, where it runs thread by thread."""
-    source, library = (
-        Path(__file__).parents[1] / "csrc",
-        tmp_path_factory.mktemp("cuda") / "host.so",
-    )
-    flags = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-I{source}", "-x", "c++"]
-    subprocess.run(["g++", *flags, source / "cuda/backend.cu", "-o", library], check=True)
-    return library
-
-
 @pytest.fixture
 def gpu(request, monkeypatch):
     """Makes device "cuda" the emulator, unless --gpu is given. Gives the device for tensors."""
     if request.config.getoption("--gpu"):
         monkeypatch.delenv("UQPOT_CUDA_LIBRARY", raising=False)
         return "cuda"
-    monkeypatch.setenv("UQPOT_CUDA_LIBRARY", str(request.getfixturevalue("emulator")))
+    monkeypatch.setenv("UQPOT_CUDA_LIBRARY", str(emulator.built()))
     monkeypatch.setitem(autograd.OPERATORS, "cpu", autograd.DeviceOperator)
+    monkeypatch.setattr(device_arrays, "GPU_KIND", "cpu")
     return "cpu"
+
+
+@pytest.fixture
+def gpu_training(gpu, monkeypatch):
+    """Training's passes on tensors of that device are then the CUDA back end's."""
+    monkeypatch.setitem(batch_kernels.KERNELS, gpu, batch_kernels.DeviceKernel)
+    return gpu
 
 
 def _trainer_of(common):

@@ -19,8 +19,13 @@ install --no-build-isolation .
 
 # -P keeps the checkout, which holds no built module, off the import path.
 tests=(-P -m pytest -q --gpu)
-"$python" "${tests[@]}" -k "gpu and not lammps" tests/engines/test_gpu.py tests/descriptors \
-    tests/potentials/test_methods.py tests/potentials/fit/test_learned.py
-compute-sanitizer --error-exitcode 1 "$python" "${tests[@]}" tests/engines/test_gpu.py \
-    tests/descriptors/test_acsf_on_gpu.py -k "triclinic and (descriptors or forward or potentials)"
+chosen=gpu
+"$python" -c 'import lammps' 2>/dev/null || chosen="gpu and not lammps"
+"$python" "${tests[@]}" -k "$chosen" tests/engines/test_gpu.py tests/descriptors \
+    tests/potentials/test_methods.py tests/potentials/fit/test_{learned,core}.py
+for tool in memcheck racecheck synccheck; do
+    compute-sanitizer --tool $tool --error-exitcode 1 "$python" "${tests[@]}" \
+        tests/engines/test_gpu.py tests/descriptors/test_{acsf_on_gpu,learned}.py \
+        -k "(gpu and triclinic) or batch_of_every or (gpus_backward and size2)"
+done
 "$python" benchmarks/gpu.py

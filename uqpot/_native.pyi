@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -98,10 +98,10 @@ class DoubleBatch(SingleBatch): ...
 class DeviceError(InputError): ...
 
 class Engine:
-    gpu_seconds: float
     instruction_set: str
     def __init__(self, model: bytes, double_precision: bool, threads: int) -> None: ...
-    def use_gpu(self, library: str, index: int) -> None: ...
+    def on_gpu(self, library: str, index: int) -> GpuEngine: ...
+    def energy_variances(self, summed_spread: np.ndarray) -> tuple[float, float]: ...
     def set_double_precision(self, double_precision: bool) -> None: ...
     def core_marks(self, neighbours: Neighbours) -> np.ndarray: ...
     def verify(self) -> None: ...
@@ -114,3 +114,37 @@ class Engine:
         novelty: bool,
     ) -> dict[str, np.ndarray]: ...
     def departures(self, neighbours: Neighbours) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+
+class GpuEngine:
+    seconds: float
+    searches: int
+    def core_marks(self) -> np.ndarray: ...
+    def run(
+        self,
+        positions: np.ndarray | int,
+        elements: np.ndarray,
+        first_atoms: Sequence[int],
+        cells: np.ndarray,
+        pbc: np.ndarray,
+        skin: float,
+        wanted: Mapping[str, int],
+        every_channel: bool,
+        stream: int,
+    ) -> dict[str, np.ndarray]: ...
+
+class DeviceBatch:
+    def __init__(
+        self, shape: LearnedShape, double_precision: bool, library: str, device: int
+    ) -> None: ...
+    def workspace_bytes(self, n_atoms: int, n_pairs: int) -> int: ...
+    def run(
+        self,
+        operation: int,
+        n_atoms: int,
+        n_pairs: int,
+        batch: Sequence[int],
+        given: Sequence[int],
+        rows: int,
+        sums: Sequence[int],
+        stream: int,
+    ) -> None: ...

@@ -2,8 +2,12 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uqpot.errors import InputError
+
+if TYPE_CHECKING:
+    import torch
 
 CUDA_LIBRARY = Path(__file__).parent / "lib" / "libuqpot_cuda.so"
 
@@ -14,3 +18,10 @@ def gpu_index(device: object) -> int | None:
     if found is None:
         raise InputError(f"Unknown device '{device}'. Choose from: cpu, cuda, cuda:N.")
     return int(found[2] or 0) if found[1] else None
+
+
+def stream_of(tensor: "torch.Tensor") -> int:
+    """torch's current stream on the tensor's GPU."""
+    import torch
+
+    return torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0

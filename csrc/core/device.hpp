@@ -2,17 +2,10 @@
 // runs on a machine without CUDA.
 #pragma once
 
+#include "core/device_potential.hpp"
 #include "core/model.hpp"
-#include "core/sites.hpp"
 
 namespace uqpot {
-
-// All methods throw DeviceError, and those that evaluate throw GeometryError too.
-struct DevicePotential {
-  virtual ~DevicePotential() = default;
-  // All arrays are the host's. Returns the seconds spent in the kernel.
-  virtual double run(const Sites& sites, const Outputs& outputs) = 0;
-};
 
 // Every array is on the device, in double precision, and the work is queued on `stream`.
 struct DeviceDescriptorTask {
@@ -28,11 +21,34 @@ struct DeviceDescriptor {
   virtual void run(const Sites& sites, const DeviceDescriptorTask& task) = 0;
 };
 
+// One pass of training over a batch of pairs: see cpu::BatchKernel. Arrays are on the device, and
+// in the batch's precision unless they are declared otherwise. The passes share a workspace.
+struct DeviceBatchTask {
+  enum Operation { kValues, kPull, kPush, kWeightGradients } operation;
+  int n_atoms, n_pairs;
+  const int *counts, *firsts, *neighbours, *kinds;
+  const void *vectors, *table, *mix;
+  void* workspace;
+  // kPull takes seeds; kPush moves, and strains or null; kWeightGradients both kinds of seeds.
+  const void* given[2];
+  void* rows;  // (atoms, width), from kValues and kPush
+  double*
+      sums[2];  // zeros: kPull's forces, and virials or null; or the table's and mix's gradients
+  void* stream;
+};
+
+struct DeviceBatch {
+  virtual ~DeviceBatch() = default;
+  virtual std::size_t workspace_bytes(int n_atoms, int n_pairs) const = 0;
+  virtual void run(const DeviceBatchTask& task) const = 0;  // It does not wait for the device.
+};
+
 struct DeviceBackend {
   const char* name;
-  int (*count)();  // of devices; throws when there is none
-  DevicePotential* (*potential)(const Model&, bool double_precision, int device);
+  int (*count)();                                           // of devices; throws when there is none
+  DevicePotential* (*potential)(const Model&, int device);  // It refers to the model.
   DeviceDescriptor* (*descriptor)(const Descriptor&, bool double_precision, int device);
+  DeviceBatch* (*batch)(const Learned&, bool double_precision, int device);
 };
 
 // Opens `library`, or the one that the environment variable UQPOT_CUDA_LIBRARY names.

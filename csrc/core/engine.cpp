@@ -23,11 +23,6 @@ struct Engine::State {
       own.emplace_back(backend.potential(model, double_precision));
     return own;
   }
-  DevicePotential& gpu_kernel() {
-    auto& own = gpus[double_precision];
-    if (!own) own.reset(device->potential(model, double_precision, device_index));
-    return *own;
-  }
 
   TensorFile file;
   Model model;
@@ -37,9 +32,7 @@ struct Engine::State {
   std::vector<std::unique_ptr<cpu::PotentialKernel>> kernels[2];  // by precision, then thread
   ParallelSums parallel;
   const DeviceBackend* device = nullptr;
-  int device_index = 0;
-  std::unique_ptr<DevicePotential> gpus[2];  // by precision
-  double gpu_seconds = 0;
+  std::unique_ptr<DevicePotential> gpu;
   std::vector<double> forces;  // for a twin whose host wants sigma alone
 };
 
@@ -86,18 +79,16 @@ void Engine::verify() {
 }
 
 void Engine::set_double_precision(bool chosen) { state_->double_precision = chosen; }
+bool Engine::double_precision() const { return state_->double_precision; }
 
 void Engine::use_gpu(const char* library, int index, bool wrap) {
   const DeviceBackend& backend = device_backend(library);
   if (wrap) index %= std::max(backend.count(), 1);
-  State& state = *state_;
-  state.gpus[state.double_precision].reset(
-      backend.potential(state.model, state.double_precision, index));
-  state.gpus[!state.double_precision].reset();
-  state.device = &backend, state.device_index = index;
+  state_->gpu.reset(backend.potential(state_->model, index));
+  state_->device = &backend;
 }
 
-double Engine::gpu_seconds() const { return state_->gpu_seconds; }
+DevicePotential* Engine::gpu() const { return state_->gpu.get(); }
 
 void Engine::evaluate(const Sites& sites, const Outputs& wanted) {
   State& state = *state_;
@@ -105,10 +96,6 @@ void Engine::evaluate(const Sites& sites, const Outputs& wanted) {
   if (takes_difference(state.model, outputs) && !outputs.forces) {
     state.forces.assign(3 * std::size_t(sites.n_sites) + 1, 0.0);
     outputs.forces = state.forces.data();
-  }
-  if (state.device) {
-    state.gpu_seconds = state.gpu_kernel().run(sites, outputs);
-    return form_departures(state.model, sites, outputs);
   }
   const int n_threads = thread_count(state.threads, sites.n_centres);
   const auto& kernels = state.cpu_kernels(n_threads);

@@ -6,14 +6,9 @@
 #include <cstddef>
 #include <memory>
 
-#include "core/sites.hpp"
+#include "core/device_potential.hpp"
 
 namespace uqpot {
-
-// Calibrated variances. The total is their sum.
-struct Variance {
-  double epistemic = 0, aleatoric = 0;
-};
 
 // One evaluation at a time; it runs on several threads by itself.
 class Engine {
@@ -28,13 +23,14 @@ class Engine {
 
   // For later evaluations. Each precision keeps its kernels, so switching costs nothing.
   void set_double_precision(bool double_precision);
+  bool double_precision() const;
 
-  // Moves later evaluations to a GPU. With `wrap`, `index` is taken modulo the number of GPUs.
-  // `library` is the CUDA back end's path. Throws DeviceError.
+  // Puts the model on a GPU. With `wrap`, `index` is taken modulo the number of GPUs. `library` is
+  // the CUDA back end's path. Throws DeviceError.
   void use_gpu(const char* library, int index, bool wrap);
-  double gpu_seconds() const;  // in the last evaluation's kernel
+  DevicePotential* gpu() const;  // null until then
 
-  // Throws GeometryError or DeviceError.
+  // On the CPU. Throws GeometryError.
   void evaluate(const Sites& sites, const Outputs& outputs);
 
   // The energies of a few centres, by site: on one CPU thread, in a time that does not depend on

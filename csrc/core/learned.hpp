@@ -19,6 +19,7 @@ struct LearnedShape {
   constexpr int n_channels() const { return n_angular + n_radial; }
   constexpr int n_knots() const { return n_intervals + 3; }
   constexpr int n_harmonics() const { return degree * (degree + 2); }
+  constexpr int n_moments() const { return n_channels() + n_harmonics() * n_angular; }
   constexpr int cubic_degree() const { return degree < kCubicDegree ? degree : kCubicDegree; }
   constexpr int n_mixed() const { return cubic_degree() * (cubic_degree() + 2) * n_cubic; }
   constexpr int n_triples() const { return degree == 2 ? 2 : degree == 3 ? 4 : 9; }

@@ -12,57 +12,6 @@
 namespace uqpot {
 namespace {
 
-constexpr double kMaxImagesOfCell = 1e6, kMaxSites = 1e9;
-
-double dot(const Vec3& a, const Vec3& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
-
-Vec3 difference(const Vec3& a, const Vec3& b) { return {a[0] - b[0], a[1] - b[1], a[2] - b[2]}; }
-
-Vec3 cross(const Vec3& a, const Vec3& b) {
-  return {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]};
-}
-
-Vec3 times(const Vec3& row, const Mat3& m) {
-  Vec3 result;
-  for (int k = 0; k < 3; ++k) result[k] = row[0] * m[0][k] + row[1] * m[1][k] + row[2] * m[2][k];
-  return result;
-}
-
-// Gives each open direction a unit vector normal to the other lattice vectors.
-Mat3 completed(Mat3 cell, const std::array<bool, 3>& periodic) {
-  for (int axis = 0; axis < 3; ++axis) {
-    if (!periodic[axis]) cell[axis] = {};
-  }
-  for (int axis = 0; axis < 3; ++axis) {
-    if (periodic[axis]) continue;
-    const Vec3 &a = cell[(axis + 1) % 3], &b = cell[(axis + 2) % 3];
-    Vec3 normal = cross(a, b);
-    if (dot(normal, normal) == 0) {
-      const Vec3 known = dot(a, a) > 0 ? a : dot(b, b) > 0 ? b : Vec3{0, 0, 1};
-      const bool along_x = 2 * known[0] * known[0] > dot(known, known);
-      normal = cross(known, along_x ? Vec3{0, 1, 0} : Vec3{1, 0, 0});
-    }
-    const double length = std::sqrt(dot(normal, normal));
-    cell[axis] = {normal[0] / length, normal[1] / length, normal[2] / length};
-  }
-  return cell;
-}
-
-Mat3 inverted(const Mat3& cell) {
-  const double volume = dot(cell[0], cross(cell[1], cell[2]));
-  if (!std::isnormal(volume)) {
-    throw std::invalid_argument(
-        "the cell's periodic vectors are zero, not finite or linearly dependent; set the cell, or "
-        "pbc=False for a molecule");
-  }
-  Mat3 inverse;
-  for (int axis = 0; axis < 3; ++axis) {
-    const Vec3 normal = cross(cell[(axis + 1) % 3], cell[(axis + 2) % 3]);
-    for (int k = 0; k < 3; ++k) inverse[k][axis] = normal[k] / volume;
-  }
-  return inverse;
-}
-
 // Sites in order of their cubic bin. Empty bins cost nothing, so vacuum is free.
 struct Bins {
   static constexpr int kBits = 21;
@@ -205,44 +154,19 @@ void NeighbourList::publish(int n_atoms) {
   ++searches_;
 }
 
-// A strain shortens no vector by more than its norm; the rest of the motion uses up the skin.
 bool NeighbourList::within_skin(int n_atoms, const Vec3* positions, const Mat3& cell) const {
   if (n_atoms == 0 || n_atoms != int(searched_positions_.size())) return false;
-  Mat3 deformation;
-  double strain = 0;
-  for (int row = 0; row < 3; ++row) {
-    Vec3 change = deformation[row] = times(searched_inverse_[row], cell);
-    change[row] -= 1;
-    strain += dot(change, change);
-  }
+  const auto [deformation, allowed] = Leeway(searched_inverse_, cell, cutoff_, skin_);
   double moved = 0;
   for (int atom = 0; atom < n_atoms; ++atom) {
     const Vec3 step = difference(positions[atom], times(searched_positions_[atom], deformation));
     moved = std::max(moved, dot(step, step));
   }
-  return (cutoff_ + skin_) * (1 - std::sqrt(strain)) - 2 * std::sqrt(moved) >= cutoff_;
+  return std::sqrt(moved) <= allowed;
 }
 
 void NeighbourList::add_images(int n_atoms, const Vec3* positions, const Mat3& cell) {
-  Vec3 margin{};  // the search radius in fractional coordinates
-  double images = 1;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (!periodic_[axis]) continue;
-    const Mat3& inverse = searched_inverse_;
-    const Vec3 reciprocal{inverse[0][axis], inverse[1][axis], inverse[2][axis]};
-    margin[axis] = radius_ * std::sqrt(dot(reciprocal, reciprocal));
-    images *= 1 + 2 * margin[axis];
-  }
-  if (!(images <= kMaxImagesOfCell && images * n_atoms <= kMaxSites)) {
-    throw std::invalid_argument(
-        "the cell is so small or so flat that the cutoff spans over a million of its images, or a "
-        "billion atoms; lengths must be in Angstrom");
-  }
-  const bool bulk = periodic_[0] && periodic_[1] && periodic_[2];
-  const double volume = std::abs(dot(cell[0], cross(cell[1], cell[2])));
-  if (bulk && n_atoms / volume * 4.18879 * std::pow(cutoff_, 3) > kMaxNeighbours) {
-    throw GeometryError(GeometryError::kCrowded, 0);
-  }
+  const Vec3 margin = margins(cell, searched_inverse_, periodic_, n_atoms, cutoff_, radius_);
   owners_.resize(n_atoms);
   std::iota(owners_.begin(), owners_.end(), 0);
   shifts_.assign(n_atoms, Vec3{});

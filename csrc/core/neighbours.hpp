@@ -5,12 +5,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "core/sites.hpp"
+#include "core/lattice.hpp"
 
 namespace uqpot {
-
-using Vec3 = std::array<double, 3>;
-using Mat3 = std::array<Vec3, 3>;
 
 class NeighbourList {
  public:

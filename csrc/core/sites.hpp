@@ -39,6 +39,11 @@ struct Outputs {
   bool every_channel = false;  // or only those that force sigma needs
 };
 
+// Calibrated variances. The total is their sum.
+struct Variance {
+  double epistemic = 0, aleatoric = 0;
+};
+
 struct Channels {
   int first = 0, count = 0;
 

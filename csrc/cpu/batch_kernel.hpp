@@ -9,21 +9,7 @@
 namespace uqpot::cpu {
 namespace {
 
-template <class V>
-struct Dual {
-  V value, change;
-
-  UQPOT_MEMBER Dual operator+(Dual other) const {
-    return {value + other.value, change + other.change};
-  }
-  UQPOT_MEMBER Dual operator*(Dual other) const {
-    return {value * other.value, change * other.value + value * other.change};
-  }
-  UQPOT_MEMBER Dual operator*(math::Scalar<V> factor) const {
-    return {value * factor, change * factor};
-  }
-  UQPOT_MEMBER void operator+=(Dual other) { *this = *this + other; }
-};
+using math::Dual;
 
 template <class V>
 class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {

@@ -6,25 +6,29 @@
 
 namespace uqpot::cuda {
 
-// One density's moments up to degree L stay in registers while its neighbours pass.
-template <class Real, int L>
+// Calls visit(L) with a radial function's degree as a constant.
+template <int L = 0, class Visit>
+UQPOT_INLINE void with_fixed_degree(int degree, Visit visit) {
+  if (degree == L) return visit(std::integral_constant<int, L>());
+  if constexpr (L < kMaxDegree) with_fixed_degree<L + 1>(degree, visit);
+}
+
+// A density's moments stay in registers while its neighbours pass, up to the degree that it needs.
+template <class Real>
 struct Moments {
   using T = Tables<Real>;
-  using Array = Strided<Real>;
-  static constexpr int kHarmonics = (L + 1) * (L + 1) - 1;
+  using Array = Lane<Real>;
 
   // Radial sums and moments: their values, derivatives with respect to them, or changes in them.
   struct Expansion {
     Array sums, moments;
+    int n_harmonics;  // that each density has room for
 
+    constexpr Array density(int index) const { return moments + index * n_harmonics; }
     constexpr Array factor(int degree, int index) const {
-      return degree == 0 ? sums + index : moments + (index * kHarmonics + degree * degree - 1);
+      return degree == 0 ? sums + index : density(index) + (degree * degree - 1);
     }
   };
-
-  UQPOT_MEMBER Moments(const Extents& most, Dealer<Real>& reals)
-      : own{reals.take(most.radials), reals.take(most.densities * kHarmonics)},
-        other{reals.take(most.radials), reals.take(most.densities * kHarmonics)} {}
 
   UQPOT_MEMBER void add_values(const Environment<Real>& around, Array values) const {
     expand<false>(around, own);
@@ -45,37 +49,34 @@ struct Moments {
     weigh(*around.plan, seeds);
     for (int index = 0; index < around.plan->radials.size; ++index) {
       const typename T::Radial radial = around.plan->radials[index];
-      const Real weight = other.sums[index];
-      Real weights[kHarmonics];
-      UQPOT_UNROLL
-      for (int m = 0; m < kHarmonics; ++m) {
-        weights[m] = radial.density < 0 ? 0 : other.moments[radial.density * kHarmonics + m];
-      }
-      for (int slot = 0; slot < around.n_slots; ++slot) {
-        if (around.channels[slot] != radial.channel) continue;
-        const math::Sloped<Real> h = term(around, radial, slot);
-        if (radial.density < 0) {
-          around.pulls.r(slot) += weight * h.slope;
-          continue;
-        }
-        const Vector<Real> u = around.slots.unit(slot);
-        Vector<Real> turn{};
-        Real total = weight;
-        math::harmonics<L>(u.x, u.y, u.z, [&](int m, Real value, Real x, Real y, Real z) {
-          total += weights[m] * value;
-          turn = {turn.x + weights[m] * x, turn.y + weights[m] * y, turn.z + weights[m] * z};
-        });
-        around.pulls.add(slot, h.value, turn, total * h.slope);
-      }
+      with_fixed_degree(radial.degree, [&](auto degree) {
+        add_pulls_of<decltype(degree)::value>(around, radial, other.sums[index]);
+      });
+    }
+  }
+
+  template <int L>
+  UQPOT_MEMBER void add_pulls_of(const Environment<Real>& around, const typename T::Radial& radial,
+                                 Real weight) const {
+    Real weights[L * (L + 2) + 1];
+    UQPOT_UNROLL
+    for (int m = 0; m < L * (L + 2); ++m) weights[m] = other.density(radial.density)[m];
+    for (int slot = 0; slot < around.n_slots; ++slot) {
+      if (around.channel(slot) != radial.channel) continue;
+      const math::Sloped<Real> h = term(around, radial, slot);
+      const Vector<Real> u = around.slots[slot].unit;
+      const math::Series<Real> sum = math::harmonic_series<L>(u.x, u.y, u.z, weights, weights);
+      around.add_pull(slot, Vector<Real>{sum.x, sum.y, sum.z} * h.value,
+                      (weight + sum.value) * h.slope);
     }
   }
 
   UQPOT_MEMBER static math::Sloped<Real> term(const Environment<Real>& around,
                                               const typename T::Radial& radial, int slot) {
-    const Real r = around.slots.r(slot);
+    const Real r = around.slots[slot].r;
     math::Sloped<Real> f = around.taper(radial.cutoff, slot);
     if (radial.weights) {
-      const Real weight = radial.weights[around.elements[around.sites[slot]]];
+      const Real weight = radial.weights[around.element(slot)];
       f = {f.value * weight, f.slope * weight};
     }
     if (radial.form == Radial::kWave) return math::wave(radial.eta, r, f);
@@ -88,26 +89,31 @@ struct Moments {
   UQPOT_MEMBER static void expand(const Environment<Real>& around, const Expansion& out) {
     for (int index = 0; index < around.plan->radials.size; ++index) {
       const typename T::Radial radial = around.plan->radials[index];
-      Real sum = 0, moments[kHarmonics] = {};
-      for (int slot = 0; slot < around.n_slots; ++slot) {
-        if (around.channels[slot] != radial.channel) continue;
-        const math::Sloped<Real> h = term(around, radial, slot);
-        const Real amount = Changes ? h.slope * around.pulls.r(slot) : h.value;
-        sum += amount;
-        if (radial.density < 0) continue;
-        const Vector<Real> u = around.slots.unit(slot);
-        const Vector<Real> turn = Changes ? around.pulls.unit(slot) : Vector<Real>{};
-        math::harmonics<L>(u.x, u.y, u.z, [&](int m, Real value, Real x, Real y, Real z) {
-          moments[m] += amount * value;
-          if (Changes) moments[m] += h.value * turn.dot({x, y, z});
-        });
-      }
-      out.sums[index] = sum;
-      if (radial.density < 0) continue;
-      UQPOT_UNROLL
-      for (int m = 0; m < kHarmonics; ++m)
-        out.moments[radial.density * kHarmonics + m] = moments[m];
+      with_fixed_degree(radial.degree, [&](auto degree) {
+        out.sums[index] = expand_one<decltype(degree)::value, Changes>(around, radial, out);
+      });
     }
+  }
+
+  template <int L, bool Changes>
+  UQPOT_MEMBER static Real expand_one(const Environment<Real>& around,
+                                      const typename T::Radial& radial, const Expansion& out) {
+    Real sum = 0, moments[L * (L + 2) + 1] = {};
+    for (int slot = 0; slot < around.n_slots; ++slot) {
+      if (around.channel(slot) != radial.channel) continue;
+      const math::Sloped<Real> h = term(around, radial, slot);
+      const Polar<Real> step = Changes ? around.pulls[slot] : Polar<Real>{};
+      const Real amount = Changes ? h.slope * step.r : h.value;
+      sum += amount;
+      const Vector<Real> u = around.slots[slot].unit;
+      math::harmonics<L>(u.x, u.y, u.z, [&](int m, Real value, Real x, Real y, Real z) {
+        moments[m] += amount * value;
+        if (Changes) moments[m] += h.value * step.unit.dot({x, y, z});
+      });
+    }
+    UQPOT_UNROLL
+    for (int m = 0; m < L * (L + 2); ++m) out.density(radial.density)[m] = moments[m];
+    return sum;
   }
 
   UQPOT_MEMBER static void add_sums(const typename T::Plan& plan, const Expansion& from,
@@ -130,7 +136,7 @@ struct Moments {
   // Sets `other` to the derivatives of seeds . values with respect to `own`.
   UQPOT_MEMBER void weigh(const typename T::Plan& plan, Array seeds) const {
     for (int k = 0; k < plan.radials.size; ++k) other.sums[k] = 0;
-    for (int k = 0; k < plan.n_densities * kHarmonics; ++k) other.moments[k] = 0;
+    for (int k = 0; k < plan.n_densities * other.n_harmonics; ++k) other.moments[k] = 0;
     for (const typename T::Sum& sum : plan.sums)
       other.sums[sum.radial] += sum.coefficient * seeds[sum.column];
     for (const typename T::Product& product : plan.products) {

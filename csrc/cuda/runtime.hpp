@@ -1,173 +1,34 @@
-// Memory and launches. nvcc gets CUDA's; a host compiler gets the same calls on host memory, with
-// the threads run one after another, which is how the kernels are tested without a GPU.
+// Arrays on the device, and in the host's pinned memory.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <cstring>
-#include <string>
-
-#include "core/sites.hpp"
-#include "math/common.hpp"
+#include <utility>
+#include <vector>
 
 #ifdef __CUDACC__
-#include <cuda_runtime.h>
+#include "cuda/platform.hpp"
+#else
+#include "emulated_platform.hpp"
 #endif
 
 namespace uqpot::cuda {
 
-#ifdef __CUDACC__
-
-constexpr const char* kBackendName = "cuda";
-constexpr std::size_t kHeadroom = 8;  // A buffer grows by one part in this many more than asked.
-constexpr int kBlock = 128;
-using Stream = cudaStream_t;
-
-inline void check(cudaError_t status, const char* doing) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // Clears the error, where CUDA can recover from it.
-  const bool memory = status == cudaErrorMemoryAllocation;
-  throw DeviceError(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status) +
-                    (memory ? ". Free GPU memory, or split the system over more GPUs" : ""));
-}
-
-inline int device_count() {
-  int driver = 0, count = 0;
-  check(cudaDriverGetVersion(&driver), "asking for the driver");
-  if (driver == 0)
-    throw DeviceError("CUDA needs the NVIDIA driver, and libcuda.so.1 is not installed");
-  if (driver / 1000 < CUDART_VERSION / 1000) {
-    throw DeviceError("The NVIDIA driver supports CUDA " + std::to_string(driver / 1000) +
-                      ", and uqpot was built with CUDA " + std::to_string(CUDART_VERSION / 1000));
-  }
-  check(cudaGetDeviceCount(&count), "looking for a GPU");
-  return count;
-}
-
-// Leaves the caller's current device as it found it, since torch relies on that.
-class OnDevice {
- public:
-  explicit OnDevice(int device) {
-    check(cudaGetDevice(&before_), "asking for the current GPU");
-    check(cudaSetDevice(device), "choosing a GPU");
-  }
-  OnDevice(const OnDevice&) = delete;
-  ~OnDevice() { cudaSetDevice(before_); }
-
- private:
-  int before_ = 0;
-};
-
-inline void* allocate(std::size_t bytes) {
-  void* memory = nullptr;
-  check(cudaMalloc(&memory, bytes), ("allocating " + std::to_string(bytes >> 20) + " MiB").c_str());
-  return memory;
-}
-
-inline void release(void* memory) { cudaFree(memory); }  // A destructor cannot report a failure.
-
-inline void wait(Stream stream) { check(cudaStreamSynchronize(stream), "running a kernel"); }
-
-inline void copy(void* to, const void* from, std::size_t bytes, Stream stream) {
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying");
-  wait(stream);
-}
-
-inline void clear(void* memory, std::size_t bytes, Stream stream) {
-  check(cudaMemsetAsync(memory, 0, bytes, stream), "clearing memory");
-}
-
-// Enough threads to fill the GPU, or as many as have room for `bytes` each.
-inline std::size_t most_threads(std::size_t bytes) {
-  int device = 0, processors = 0;
-  std::size_t free = 0, total = 0;
-  check(cudaGetDevice(&device), "asking for the current GPU");
-  check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device),
-        "sizing a launch");
-  check(cudaMemGetInfo(&free, &total), "sizing a launch");
-  return std::clamp<std::size_t>(free / 4 / bytes / kBlock, 1, processors * 8) * kBlock;
-}
-
-template <class Body>
-__global__ void __launch_bounds__(kBlock) run_threads(const Body body, int n_threads) {
-  const int thread = blockIdx.x * kBlock + threadIdx.x;
-  if (thread < n_threads) body(thread, n_threads);
-}
-
-template <class Body>
-void launch(const Body& body, int n_threads, Stream stream) {
-  run_threads<<<(n_threads + kBlock - 1) / kBlock, kBlock, 0, stream>>>(body, n_threads);
-  check(cudaGetLastError(), "starting a kernel");
-}
-
-#else
-
-constexpr const char* kBackendName = "host-emulated cuda";
-constexpr std::size_t kHeadroom = -1;  // none, so that a sanitizer sees every overrun
-using Stream = void*;
-
-inline int device_count() { return 1; }
-
-struct OnDevice {
-  explicit OnDevice(int) {}
-};
-
-// Filled with NaN, so that reading what no thread wrote shows in the results.
-inline void* allocate(std::size_t bytes) {
-  void* memory = std::malloc(bytes);
-  if (!memory) throw DeviceError("out of memory");
-  return std::memset(memory, 0xff, bytes);
-}
-
-inline void release(void* memory) { std::free(memory); }
-inline void wait(Stream) {}
-inline void copy(void* to, const void* from, std::size_t bytes, Stream) {
-  std::memcpy(to, from, bytes);
-}
-inline void clear(void* memory, std::size_t bytes, Stream) { std::memset(memory, 0, bytes); }
-inline std::size_t most_threads(std::size_t) { return 5; }  // so that each thread takes many atoms
-
-template <class Body>
-void launch(const Body& body, int n_threads, Stream) {
-  for (int thread = n_threads - 1; thread >= 0; --thread) body(thread, n_threads);
-}
-
-#endif
-
-UQPOT_INLINE void atomic_add(double* total, double value) {
-#ifdef __CUDA_ARCH__
-  atomicAdd(total, value);
-#else
-  *total += value;
-#endif
-}
-
-// Whether this thread is the one that changed *flag from 0 to 1.
-UQPOT_INLINE bool claim(int* flag) {
-#ifdef __CUDA_ARCH__
-  return atomicCAS(flag, 0, 1) == 0;
-#else
-  const bool first = *flag == 0;
-  *flag = 1;
-  return first;
-#endif
-}
-
-// An array on the device. Growing discards the contents.
-template <class T>
+// Growing discards the contents.
+template <class T, bool OnHost = false>
 class Buffer {
  public:
   Buffer() = default;
   Buffer(Buffer&& other) noexcept
       : data_(std::exchange(other.data_, nullptr)), capacity_(other.capacity_) {}
-  ~Buffer() { release(data_); }
+  ~Buffer() { discard(); }
 
   T* reserve(std::size_t count) {
     if (data_ && count <= capacity_) return data_;
-    release(std::exchange(data_, nullptr));
+    discard();
     capacity_ = count + count / kHeadroom;
-    return data_ = static_cast<T*>(allocate(std::max<std::size_t>(capacity_ * sizeof(T), 1)));
+    const std::size_t bytes = std::max<std::size_t>(capacity_ * sizeof(T), 1);
+    return data_ = static_cast<T*>(OnHost ? allocate_pinned(bytes) : allocate(bytes));
   }
 
   T* zeroed(std::size_t count, Stream stream) {
@@ -175,17 +36,132 @@ class Buffer {
     return data_;
   }
 
-  T* upload(const T* host, std::size_t count, Stream stream) {
-    reserve(count);
-    if (count > 0) copy(data_, host, count * sizeof(T), stream);
-    return data_;
-  }
-
   T* data() const { return data_; }
 
  private:
+  void discard() {
+    if (data_) (OnHost ? release_pinned : release)(std::exchange(data_, nullptr));
+  }
+
   T* data_ = nullptr;
   std::size_t capacity_ = 0;
+};
+
+// The same array on both sides.
+template <class T>
+struct Mirrored {
+  Buffer<T, true> host;
+  Buffer<T> device;
+
+  T* send(std::size_t count, Stream stream) {
+    upload(device.reserve(count), host.data(), count * sizeof(T), stream);
+    return device.data();
+  }
+
+  // The numbers are there after the next wait.
+  T* fetch(std::size_t count, Stream stream) {
+    download(host.reserve(count), device.data(), count * sizeof(T), stream);
+    return host.data();
+  }
+};
+
+template <class T>
+struct Span {
+  const T* items;
+  int size;
+
+  constexpr const T& operator[](int index) const { return items[index]; }
+  constexpr const T* begin() const { return items; }
+  constexpr const T* end() const { return items + size; }
+};
+
+// Copies a model's tables to the device, and owns them.
+class Uploader {
+ public:
+  template <class Item>
+  Span<Item> operator()(const std::vector<Item>& items) {
+    const std::size_t bytes = items.size() * sizeof(Item);
+    char* const copy = buffers_.emplace_back().reserve(bytes);
+    if (bytes > 0) upload(copy, items.data(), bytes, Stream{});
+    wait(Stream{});
+    return {reinterpret_cast<const Item*>(copy), int(items.size())};
+  }
+
+  template <class Item, class Convert>
+  auto operator()(const std::vector<Item>& items, Convert convert) {
+    std::vector<decltype(convert(items[0]))> converted;
+    for (const Item& item : items) converted.push_back(convert(item));
+    return (*this)(converted);
+  }
+
+  template <class Real>
+  const Real* as(const std::vector<double>& values) {
+    return (*this)(std::vector<Real>(values.begin(), values.end())).items;
+  }
+
+ private:
+  std::vector<Buffer<char>> buffers_;
+};
+
+// One row of an array in which a warp's rows are interleaved, so that its accesses are contiguous.
+template <class T>
+struct Lane {
+  T* first;
+
+  constexpr T& operator[](int index) const { return first[index * kWarp]; }
+  constexpr Lane operator+(int offset) const { return {first + offset * kWarp}; }
+};
+
+template <class T>
+struct Rows {
+  T* items;
+  int width;
+
+  constexpr Lane<T> operator[](int row) const {
+    return {items + std::size_t(row / kWarp) * width * kWarp + row % kWarp};
+  }
+};
+
+constexpr std::size_t whole_warps(std::size_t rows) { return (rows + kWarp - 1) / kWarp * kWarp; }
+
+// Deals one block of memory out as arrays. With no memory, it counts the bytes that they need.
+struct Dealer {
+  std::size_t n_rows;  // whole warps
+  char* memory = nullptr;
+  std::size_t dealt = 0;
+
+  template <class T>
+  T* take(std::size_t count) {
+    const std::size_t start = std::exchange(dealt, dealt + whole_warps(count * sizeof(T)));
+    return memory ? reinterpret_cast<T*>(memory + start) : nullptr;
+  }
+
+  template <class T>
+  Rows<T> rows(int width) {
+    return {take<T>(n_rows * width), width};
+  }
+};
+
+template <class Real>
+struct Vector {
+  Real x, y, z;
+
+  constexpr Real dot(const Vector& other) const { return x * other.x + y * other.y + z * other.z; }
+  constexpr Vector operator+(const Vector& v) const { return {x + v.x, y + v.y, z + v.z}; }
+  constexpr Vector operator-(const Vector& v) const { return {x - v.x, y - v.y, z - v.z}; }
+  constexpr Vector operator*(Real factor) const { return {x * factor, y * factor, z * factor}; }
+  template <class Other>
+  constexpr Vector<Other> as() const {
+    return {Other(x), Other(y), Other(z)};
+  }
+};
+
+// As many numbers as one instruction loads.
+template <class Real, int N>
+struct alignas(N * sizeof(Real)) Packed {
+  Real numbers[N];
+
+  constexpr Real operator[](int index) const { return numbers[index]; }
 };
 
 }  // namespace uqpot::cuda

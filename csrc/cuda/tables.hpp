@@ -1,32 +1,19 @@
-// A descriptor's plans and a model's networks, copied to the device as plain arrays.
+// The plans of fixed functions, copied to the device as plain arrays.
 #pragma once
 
-#include <vector>
-
-#include "core/model.hpp"
+#include "core/descriptor.hpp"
 #include "cuda/runtime.hpp"
-#include "math/heads.hpp"
 #include "math/radial.hpp"
 
 namespace uqpot::cuda {
 
-template <class T>
-struct Span {
-  const T* items;
-  int size;
-
-  constexpr const T& operator[](int index) const { return items[index]; }
-  constexpr const T* begin() const { return items; }
-  constexpr const T* end() const { return items + size; }
-};
-
-// These mirror the types in core/descriptor.hpp and core/model.hpp.
+// These mirror the types in core/descriptor.hpp.
 template <class Real>
 struct Tables {
   struct Radial {
     uqpot::Radial::Form form;
     int channel, cutoff;
-    int density;  // -1 when it is not expanded in harmonics
+    int density, degree;  // The degree is 0 when it is not expanded in harmonics.
     Real eta, shift, boost;
     const Real* weights;  // by the neighbour's element, or null
   };
@@ -50,91 +37,34 @@ struct Tables {
   };
   struct Plan {
     int size, n_densities;
-    double reach;
     Span<math::Cutoff<Real>> cutoffs;
     Span<Radial> radials;
     Span<Sum> sums;
     Span<Product> products;
     Span<Group> groups;
   };
-  struct Fit {
-    const Real *table, *mix;
-  };
-  struct Learned {
-    LearnedShape shape;
-    const CubicTerm<Real>* terms;
-    const int* ends;
-    Span<Fit> fits;
-  };
-  struct Matrix {
-    int n_outputs, n_inputs;
-    const Real* rows;
-  };
-  struct Network {
-    Span<Matrix> layers;
-    Span<Activation> activations;
-    Matrix readout;
-  };
-  struct Element {
-    double reference_energy;
-    Span<Real> shift;
-    Span<Network> networks;
-    Matrix novelty;
-  };
 };
 
-// Owns what it uploads.
 template <class Real>
-class Uploader {
- public:
+struct PlanUploader {
   using T = Tables<Real>;
-
-  template <class Item>
-  Span<Item> upload(const std::vector<Item>& items) {
-    const char* bytes = reinterpret_cast<const char*>(items.data());
-    char* copy = buffers_.emplace_back().upload(bytes, items.size() * sizeof(Item), Stream{});
-    return {reinterpret_cast<const Item*>(copy), int(items.size())};
-  }
-
-  template <class Item, class Convert>
-  auto upload(const std::vector<Item>& items, Convert convert) {
-    std::vector<decltype(convert(items[0]))> converted;
-    for (const Item& item : items) converted.push_back(convert(item));
-    return upload(converted);
-  }
+  Uploader& upload;
 
   Span<typename T::Plan> plans(const Descriptor& descriptor) {
-    const Real* weights = reals(descriptor.weights).items;
+    const Real* weights = upload.as<Real>(descriptor.weights);
     return upload(descriptor.plans,
                   [&](const ElementPlan& own) { return plan(descriptor, own, weights); });
   }
 
-  typename T::Learned learned(const Learned& own) {
-    const auto fits = upload(own.fits, [&](const LearnedFit& fit) {
-      return typename T::Fit{reals(fit.table).items, reals(fit.mix).items};
-    });
-    return {own.shape, upload(own.gaunt.terms_as<Real>()).items, upload(own.gaunt.ends).items,
-            fits};
-  }
-
-  Span<typename T::Element> elements(const Model& model) {
-    return upload(model.elements, [&](const ElementModel& element) {
-      const auto networks = upload(element.networks, [&](const Network& network) {
-        const auto layers = upload(network.layers, [&](const Affine& map) { return matrix(map); });
-        return typename T::Network{layers, upload(network.activations), matrix(network.readout)};
-      });
-      return typename T::Element{element.reference_energy, reals(element.shift), networks,
-                                 matrix(element.novelty)};
-    });
-  }
-
- private:
-  Span<Real> reals(const std::vector<double>& values) {
-    return upload(values, [](double value) { return Real(value); });
-  }
-
-  typename T::Matrix matrix(const Affine& map) {
-    return {map.n_outputs, map.n_inputs, reals(map.rows).items};
+  // The highest that any product takes of one radial function.
+  static int degree_of(const ElementPlan& plan, int channel, int radial) {
+    int degree = 0;
+    for (const ProductTerm& term : plan.products) {
+      const bool takes = (term.channel_a == channel && term.radial_a == radial) ||
+                         (term.channel_b == channel && term.radial_b == radial);
+      if (takes) degree = std::max(degree, term.degree);
+    }
+    return degree;
   }
 
   typename T::Plan plan(const Descriptor& descriptor, const ElementPlan& own, const Real* weights) {
@@ -143,12 +73,14 @@ class Uploader {
       const Channel& channel = own.channels[c];
       for (int k = 0; k < int(channel.radials.size()); ++k) {
         const Radial& radial = channel.radials[k];
-        const int density =
-            k < channel.n_densities && own.degree > 0 ? channel.first_density + k : -1;
+        if (radial.form == Radial::kWindow) {
+          throw DeviceError("Compact symmetry functions do not run on a GPU. Use device cpu");
+        }
+        const int density = channel.first_density + k;
         const Real* row =
             radial.weighting < 0 ? nullptr : weights + radial.weighting * descriptor.plans.size();
-        radials.push_back({radial.form, c, radial.cutoff, density, Real(radial.eta),
-                           Real(radial.shift), Real(radial.boost), row});
+        radials.push_back({radial.form, c, radial.cutoff, density, degree_of(own, c, k),
+                           Real(radial.eta), Real(radial.shift), Real(radial.boost), row});
       }
     }
     const auto cutoff = [&](double radius) {
@@ -165,7 +97,6 @@ class Uploader {
     };
     return {own.size,
             own.n_densities,
-            own.reach,
             upload(own.cutoffs, cutoff),
             upload(radials),
             upload(own.sums, sum),
@@ -185,8 +116,6 @@ class Uploader {
     });
     return {own.channel_a, own.channel_b, own.cutoff, own.closed, upload(own.angulars), envelopes};
   }
-
-  std::vector<Buffer<char>> buffers_;
 };
 
 }  // namespace uqpot::cuda

@@ -10,11 +10,8 @@ namespace uqpot::cuda {
 template <class Real>
 struct Triplets {
   using T = Tables<Real>;
-  using Array = Strided<Real>;
+  using Array = Lane<Real>;
   using Triangle = math::Triangle<Real>;
-
-  UQPOT_MEMBER Triplets(const Extents& most, Dealer<Real>& reals)
-      : powers(reals.take(most.angulars)), power_slopes(reals.take(most.angulars)) {}
 
   UQPOT_MEMBER void add_values(const Environment<Real>& around, Array values) const {
     for_each(around, [&](const typename T::Group& group, const Triangle& triangle, int, int) {
@@ -30,9 +27,9 @@ struct Triplets {
   // For the changes that around.pulls holds.
   UQPOT_MEMBER void add_changes(const Environment<Real>& around, Array changes) const {
     for_each(around, [&](const typename T::Group& group, const Triangle& triangle, int j, int k) {
-      const Polar<Real>&slots = around.slots, &moved = around.pulls;
-      const Real first = moved.r(j), second = moved.r(k);
-      const Real cos = moved.unit(j).dot(slots.unit(k)) + moved.unit(k).dot(slots.unit(j));
+      const Lane<Polar<Real>>&slots = around.slots, &moved = around.pulls;
+      const Real first = moved[j].r, second = moved[k].r;
+      const Real cos = moved[j].unit.dot(slots[k].unit) + moved[k].unit.dot(slots[j].unit);
       const math::TripletSlopes<Real> of_third = triangle.third_slopes(group.closed);
       for (const typename T::Envelope& envelope : group.envelopes) {
         const Real size = size_of(envelope, triangle, group.closed);
@@ -63,8 +60,8 @@ struct Triplets {
       }
       const math::TripletSlopes<Real> slopes =
           triangle.slopes(sums, triangle.third_slopes(group.closed));
-      around.pulls.add(j, slopes.cos, around.slots.unit(k), slopes.first);
-      around.pulls.add(k, slopes.cos, around.slots.unit(j), slopes.second);
+      around.add_pull(j, around.slots[k].unit * slopes.cos, slopes.first);
+      around.add_pull(k, around.slots[j].unit * slopes.cos, slopes.second);
     });
   }
 
@@ -80,14 +77,14 @@ struct Triplets {
     for (const typename T::Group& group : around.plan->groups) {
       const math::Cutoff<Real> cutoff = around.plan->cutoffs[group.cutoff];
       for (int j = 0; j < around.n_slots; ++j) {
-        const Real a = around.slots.r(j);
-        if (around.channels[j] != group.channel_a || a >= cutoff.radius) continue;
-        const Vector<Real> u = around.slots.unit(j);
+        const Real a = around.slots[j].r;
+        if (around.channel(j) != group.channel_a || a >= cutoff.radius) continue;
+        const Vector<Real> u = around.slots[j].unit;
         const math::Sloped<Real> f = around.taper(group.cutoff, j);
         for (int k = group.channel_a == group.channel_b ? j + 1 : 0; k < around.n_slots; ++k) {
-          const Real b = around.slots.r(k), cos = u.dot(around.slots.unit(k));
+          const Real b = around.slots[k].r, cos = u.dot(around.slots[k].unit);
           const Real third = group.closed ? math::third_side(a, b, cos) : 0;
-          if (around.channels[k] != group.channel_b || math::larger(b, third) >= cutoff.radius)
+          if (around.channel(k) != group.channel_b || math::larger(b, third) >= cutoff.radius)
             continue;
           const math::Sloped<Real> g = around.taper(group.cutoff, k);
           Triangle triangle{

@@ -57,6 +57,7 @@ ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
       width = 3;
     } else if (keyword == kSpreadKeyword && n_words == 4) {
       field = {Field::kSpread, {keyword, keyword}};
+      signals_.spreads = true;
       width = PairUqpot::find(lmp).engine().spread().size();
     } else if (!field.part.epistemic && !field.part.aleatoric) {
       error->all(FLERR, "Unknown keyword '{}': {}", keyword, usage);
@@ -101,8 +102,8 @@ void ComputeUqpotAtom::compute_peratom() {
   PairUqpot& pair = PairUqpot::find(lmp);
   pair.update_signals(signals_);
   check_model(pair);
-  if (signals_.sigma && fields_[0].kind != Field::kSpread && !pair.has_variances) {
-    sum_ghosts(pair.channel_forces.data(), 3 * pair.engine().spread().force_channels());
+  if (signals_.sigma && fields_[0].kind != Field::kSpread && !pair.variances) {
+    sum_ghosts(pair.channel_forces, 3 * pair.engine().spread().force_channels());
     if (comm_forward > 0) comm->forward_comm(this);
     pair.form_variances();
   }

@@ -168,7 +168,8 @@ void PairUqpot::init_style() {
   }
   energy_unit_ = units == "real" ? kKcalPerMolInEv : 1.0;
   evaluated_ = false;
-  neighbor->add_request(this, NeighConst::REQ_FULL);
+  uses_list_ = !gpu_can_search();
+  if (uses_list_) neighbor->add_request(this, NeighConst::REQ_FULL);
   if (!std::exchange(masses_checked_, true) && comm->me == 0) check_masses();
   widen_ghosts_for_swaps();
 }

@@ -63,25 +63,27 @@ void PairUqpot::compute(int eflag, int vflag) {
   hybrid_factor_ = hybrid_factor();
   n_owned_ = atom->nlocal;
   if (neighbor->ago == 0 || neighbor->ncalls != list_builds_) ++list_stamp_;
-  choose_centres();
+  if (uses_list_) choose_centres();
   const std::size_t n_sites = atom->nlocal + atom->nghost;
-  positions_.resize(3 * n_sites);
+  double* positions = nullptr;
+  if (on_gpu_) {
+    reporting_faults([&] { positions = engine_->gpu()->stage(int(n_sites)); });
+  } else {
+    copied_positions_.resize(3 * n_sites);
+    positions = copied_positions_.data();
+  }
+  if (n_sites > 0) std::copy_n(atom->x[0], 3 * n_sites, positions);
+  positions_ = positions;
   elements_.resize(n_sites);
-  if (n_sites > 0) std::copy_n(atom->x[0], 3 * n_sites, positions_.data());
   for (std::size_t site = 0; site < n_sites; ++site) {
     elements_[site] = element_of_type_[atom->type[site]];
   }
 
-  uqpot::Outputs outputs;
-  outputs.forces = zeroed(forces_, 3 * n_sites);
-  if (eflag_either) outputs.energies = zeroed(energies_, n_owned_);
-  if (vflag_atom) outputs.virials = zeroed(virials_, 9 * n_sites);
-  if (cvflag_atom) outputs.centroid_virials = zeroed(centroid_virials_, 9 * n_sites);
   computed_ = {};
-  evaluate(outputs, due_this_step());
+  const Found found = evaluate(true, due_this_step());
   evaluated_ = true;
   list_builds_ = neighbor->ncalls;
-  tally(outputs);
+  tally(found);
 }
 
 // A compute that is due on this step gets its signals from the pass that makes the forces.
@@ -92,29 +94,38 @@ Signals PairUqpot::due_this_step() const {
     if (!watcher || !watcher->matchstep(update->ntimestep)) continue;
     due.sigma |= watcher->signals().sigma;
     due.novelty |= watcher->signals().novelty;
+    due.spreads |= watcher->signals().spreads;
   }
   return due;
 }
 
 uqpot::Sites PairUqpot::sites() const {
-  return {int(elements_.size()), positions_.data(), elements_.data(),
-          int(centres_.size()),  centres_.data(),   list->numneigh,
-          list->firstneigh,      NEIGHMASK,         list_stamp_};
+  return {int(elements_.size()), positions_,      elements_.data(),
+          int(centres_.size()),  centres_.data(), list->numneigh,
+          list->firstneigh,      NEIGHMASK,       list_stamp_};
 }
 
 void PairUqpot::form_variances() {
+  if (on_gpu_) {
+    return reporting_faults([&] {
+      const double* numbers = engine_->gpu()->follow_up(uqpot::kVariances).values;
+      variances = reinterpret_cast<const uqpot::Variance*>(numbers);
+    });
+  }
   uqpot::Outputs outputs;
-  outputs.spreads = spreads.data();
-  outputs.channel_forces = channel_forces.data();
-  if (engine_->novelty_widens()) outputs.novelty = novelty.data();
-  variances.resize(3 * std::size_t(n_owned_));
-  engine_->force_variances(sites(), outputs, variances.data());
-  has_variances = true;
+  outputs.spreads = spreads, outputs.channel_forces = channel_forces;
+  if (engine_->novelty_widens()) outputs.novelty = novelty;
+  variances_.resize(3 * std::size_t(n_owned_) + 1);
+  engine_->force_variances(sites(), outputs, variances_.data());
+  variances = variances_.data();
 }
 
-std::vector<double> PairUqpot::core_marks() const {
+std::vector<double> PairUqpot::core_marks() {
   std::vector<double> marks(elements_.size());
-  engine_->mark_cores(sites(), marks.data());
+  reporting_faults([&] {
+    if (!on_gpu_) return engine_->mark_cores(sites(), marks.data());
+    std::copy_n(engine_->gpu()->follow_up(uqpot::kCoreMarks).values, marks.size(), marks.data());
+  });
   return marks;
 }
 
@@ -132,41 +143,65 @@ void PairUqpot::reporting_faults(const std::function<void()>& work) {
   }
 }
 
-void PairUqpot::evaluate(uqpot::Outputs outputs, Signals signals) {
-  const std::size_t n_sites = elements_.size();
+PairUqpot::Found PairUqpot::evaluate(bool with_forces, Signals signals) {
   signals.novelty |= signals.sigma && engine_->novelty_widens();
-  if (signals.novelty) outputs.novelty = zeroed(novelty, n_owned_);
+  signals.spreads |= signals.sigma && !on_gpu_;
+  Found found;
+  reporting_faults([&] {
+    found = on_gpu_ ? evaluate_on_gpu(with_forces, signals) : evaluate_on_cpu(with_forces, signals);
+  });
+  if (signals.novelty) novelty = found.novelty, computed_.novelty = true;
+  if (signals.spreads) spreads = found.spreads, computed_.spreads = true;
   if (signals.sigma) {
-    outputs.spreads = zeroed(spreads, std::size_t(n_owned_) * engine_->spread().size());
-    outputs.channel_forces =
-        zeroed(channel_forces, 3 * n_sites * engine_->spread().force_channels());
-    has_variances = false;
+    channel_forces = found.channel_forces, variances = nullptr, computed_.sigma = true;
   }
-  reporting_faults([&] { engine_->evaluate(sites(), outputs); });
-  computed_.sigma |= signals.sigma;
-  computed_.novelty |= signals.novelty;
+  return found;
 }
 
-void PairUqpot::tally(const uqpot::Outputs& outputs) {
+PairUqpot::Found PairUqpot::evaluate_on_cpu(bool with_forces, Signals signals) {
+  const std::size_t n_sites = elements_.size();
+  Found found;
+  if (with_forces) {
+    found.forces = zeroed(forces_, 3 * n_sites);
+    if (eflag_either) found.energies = zeroed(energies_, n_owned_);
+    if (vflag_atom) found.virials = zeroed(virials_, 9 * n_sites);
+    if (cvflag_atom) found.centroid_virials = zeroed(centroid_virials_, 9 * n_sites);
+  }
+  if (signals.novelty) found.novelty = zeroed(novelty_, n_owned_);
+  if (signals.sigma) {
+    found.spreads = zeroed(spreads_, std::size_t(n_owned_) * engine_->spread().size());
+    found.channel_forces =
+        zeroed(channel_forces_, 3 * n_sites * engine_->spread().force_channels());
+  }
+  engine_->evaluate(sites(), found);
+  return found;
+}
+
+void PairUqpot::tally(const Found& found) {
   const std::size_t n_sites = elements_.size();
   const double unit = factor_;
   double* const total = n_sites > 0 ? atom->f[0] : nullptr;
-  for (std::size_t k = 0; k < 3 * n_sites; ++k) total[k] += unit * outputs.forces[k];
-  for (int site = 0; outputs.energies && site < n_owned_; ++site) {
-    if (eflag_global) eng_vdwl += unit * outputs.energies[site];
-    if (eflag_atom) eatom[site] += unit * outputs.energies[site];
+  for (std::size_t k = 0; k < 3 * n_sites; ++k) total[k] += unit * found.forces[k];
+  if (found.total_energy) eng_vdwl += unit * *found.total_energy;
+  for (int site = 0; found.energies && site < n_owned_; ++site) {
+    if (eflag_global && !found.total_energy) eng_vdwl += unit * found.energies[site];
+    if (eflag_atom) eatom[site] += unit * found.energies[site];
   }
-  for (std::size_t site = 0; (vflag_global || vflag_atom || cvflag_atom) && site < n_sites;
-       ++site) {
+  const bool sums_virial = vflag_global && !found.strain_gradient;
+  for (std::size_t site = 0; (sums_virial || vflag_atom || cvflag_atom) && site < n_sites; ++site) {
     for (int k = 0; k < 9; ++k) {
       const int a = kComponents[k] / 3, b = kComponents[k] % 3;
-      if (k < 6 && vflag_global)
-        virial[k] += unit * positions_[3 * site + a] * forces_[3 * site + b];
-      if (k < 6 && vflag_atom) vatom[site][k] += unit * virials_[9 * site + kComponents[k]];
-      if (cvflag_atom) cvatom[site][k] += unit * centroid_virials_[9 * site + kComponents[k]];
+      if (k < 6 && sums_virial)
+        virial[k] += unit * positions_[3 * site + a] * found.forces[3 * site + b];
+      if (k < 6 && vflag_atom) vatom[site][k] += unit * found.virials[9 * site + kComponents[k]];
+      if (cvflag_atom) cvatom[site][k] += unit * found.centroid_virials[9 * site + kComponents[k]];
     }
   }
-  if (vflag_fdotr) virial_fdotr_compute();
+  if (found.strain_gradient) {
+    for (int k = 0; k < 6; ++k) virial[k] -= unit * found.strain_gradient[k < 3 ? k : 8 - k];
+  } else if (vflag_fdotr) {
+    virial_fdotr_compute();
+  }
 }
 
 // Within a step, fixes may move atoms or change types after the forces, and the signals belong with
@@ -186,7 +221,7 @@ bool PairUqpot::atoms_unchanged() const {
   if (elements_.size() != std::size_t(atom->nlocal + atom->nghost)) return false;
   const bool ended = !final_positions_.empty();
   const std::vector<int>& elements = ended ? final_elements_ : elements_;
-  const std::vector<double>& positions = ended ? final_positions_ : positions_;
+  const double* positions = ended ? final_positions_.data() : positions_;
   for (int site = 0; site < n_owned_; ++site) {
     if (elements[site] != element_of_type_[atom->type[site]]) return false;
     for (int axis = 0; axis < 3; ++axis) {
@@ -202,15 +237,18 @@ void PairUqpot::update_signals(Signals wanted) {
                "uqpot: atoms or settings have changed since forces were last computed, so the "
                "uncertainty would be stale. Add 'run 0' before this command");
   }
-  const Signals missing{wanted.sigma && !computed_.sigma, wanted.novelty && !computed_.novelty};
-  if (missing.sigma || missing.novelty) evaluate({}, missing);
+  const bool spreads_missing = wanted.spreads && !computed_.spreads;
+  const Signals missing{(wanted.sigma && !computed_.sigma) || spreads_missing,
+                        wanted.novelty && !computed_.novelty, spreads_missing};
+  if (missing.sigma || missing.novelty) evaluate(false, missing);
 }
 
 double PairUqpot::memory_usage() {
   double bytes = Pair::memory_usage() + elements_.capacity() * sizeof(int) +
-                 variances.capacity() * sizeof(uqpot::Variance);
-  for (const auto* array : {&novelty, &spreads, &channel_forces, &positions_, &final_positions_,
-                            &forces_, &energies_, &virials_, &centroid_virials_}) {
+                 variances_.capacity() * sizeof(uqpot::Variance);
+  for (const auto* array :
+       {&novelty_, &spreads_, &channel_forces_, &copied_positions_, &final_positions_, &forces_,
+        &energies_, &virials_, &centroid_virials_}) {
     bytes += array->capacity() * sizeof(double);
   }
   return bytes;

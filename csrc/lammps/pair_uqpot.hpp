@@ -1,5 +1,6 @@
-// pair_style uqpot. pair_setup.cpp reads its commands, pair_scaling.cpp follows fix adapt and
-// hybrid/scaled, and pair_monte_carlo.cpp serves fix gcmc and fix sgcmc.
+// pair_style uqpot. pair_setup.cpp reads its commands, pair_gpu.cpp runs it on a GPU,
+// pair_scaling.cpp follows fix adapt and hybrid/scaled, and pair_monte_carlo.cpp serves fix gcmc
+// and fix sgcmc.
 #pragma once
 
 #include <cmath>
@@ -15,6 +16,7 @@ namespace LAMMPS_NS {
 
 struct Signals {
   bool sigma = false, novelty = false;
+  bool spreads = false;  // the records that sigma comes from, which a GPU otherwise keeps
 };
 
 class PairUqpot : public Pair {
@@ -46,7 +48,7 @@ class PairUqpot : public Pair {
   void form_variances();
 
   // By site, for the last force evaluation: see Engine::mark_cores.
-  std::vector<double> core_marks() const;
+  std::vector<double> core_marks();
 
   const uqpot::Engine& engine() const { return *engine_; }
   int element(int site) const { return elements_[site]; }  // -1 for a NULL type
@@ -54,12 +56,16 @@ class PairUqpot : public Pair {
   // From the model's sigma to that of the run's forces and energy: its units, and any scaling.
   double sigma_factor() const { return std::abs(factor_ * hybrid_factor_); }
 
-  std::vector<double> novelty, spreads, channel_forces;
-  std::vector<uqpot::Variance> variances;  // (owned atoms, 3), of the forces
-  bool has_variances = false;
+  double *novelty = nullptr, *spreads = nullptr, *channel_forces = nullptr;
+  const uqpot::Variance* variances = nullptr;  // (owned atoms, 3), of the forces, once formed
 
  private:
   enum class Precision { kAuto, kMixed, kDouble };
+
+  // Of the last force evaluation. The totals are sums that a GPU has made already.
+  struct Found : uqpot::Outputs {
+    const double *total_energy = nullptr, *strain_gradient = nullptr;
+  };
 
   void load(const char* path);
   void map_types(char** symbols);
@@ -72,14 +78,18 @@ class PairUqpot : public Pair {
   Signals due_this_step() const;
   bool atoms_unchanged() const;
   uqpot::Sites sites() const;
-  void evaluate(uqpot::Outputs outputs, Signals signals);
+  Found evaluate(bool with_forces, Signals signals);
+  Found evaluate_on_cpu(bool with_forces, Signals signals);
+  Found evaluate_on_gpu(bool with_forces, Signals signals);
+  bool gpu_can_search() const;
   void reporting_faults(const std::function<void()>& work);
-  void tally(const uqpot::Outputs& outputs);
+  void tally(const Found& found);
 
   std::unique_ptr<uqpot::Engine> engine_;
   Precision precision_ = Precision::kAuto;
   bool on_gpu_ = false;
-  int threads_ = 0;  // 0 follows LAMMPS
+  bool uses_list_ = true;  // LAMMPS's, or else the GPU makes its own
+  int threads_ = 0;        // 0 follows LAMMPS
   std::vector<int> element_of_type_;
   bool masses_checked_ = false;
   double energy_unit_ = 1;    // 1 eV in the run's units
@@ -97,7 +107,10 @@ class PairUqpot : public Pair {
   std::vector<int> final_elements_;      // of the owned atoms, as the run left them
   std::vector<double> final_positions_;  // empty until it has ended
   std::vector<int> elements_, centres_;
-  std::vector<double> positions_, forces_, energies_, virials_, centroid_virials_;
+  const double* positions_ = nullptr;  // in copied_positions_, or the GPU's pinned memory
+  std::vector<double> copied_positions_, forces_, energies_, virials_, centroid_virials_;
+  std::vector<double> novelty_, spreads_, channel_forces_;
+  std::vector<uqpot::Variance> variances_;
 };
 
 }  // namespace LAMMPS_NS

@@ -27,6 +27,21 @@ struct KnotWeights {
   }
 };
 
+// A number and its change. The invariants of these give their derivatives along that change.
+template <class T>
+struct Dual {
+  T value, change;
+
+  UQPOT_MEMBER Dual operator+(Dual other) const {
+    return {value + other.value, change + other.change};
+  }
+  UQPOT_MEMBER Dual operator*(Dual other) const {
+    return {value * other.value, change * other.value + value * other.change};
+  }
+  UQPOT_MEMBER Dual operator*(Scalar<T> factor) const { return {value * factor, change * factor}; }
+  UQPOT_MEMBER void operator+=(Dual other) { *this = *this + other; }
+};
+
 // Arrays are pointers to T, or act like them. See LearnedShape for their layout.
 template <class Real>
 struct Invariants {

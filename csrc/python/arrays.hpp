@@ -36,6 +36,13 @@ Array<T> zeros(const Shape& shape) {
   return array;
 }
 
+// Whether all lie from 0 to before `end`.
+inline bool within(const int* values, py::ssize_t size, int end) {
+  unsigned largest = 0;
+  for (py::ssize_t k = 0; k < size; ++k) largest = std::max(largest, unsigned(values[k]));
+  return size == 0 || largest < unsigned(end);
+}
+
 // The same error, in terms of atoms rather than sites.
 [[noreturn]] inline void throw_for_atoms(const GeometryError& error, int atom, int other) {
   const std::string who = error.other < 0 ? "atom " + std::to_string(atom)
@@ -71,6 +78,7 @@ struct Neighbours {
 void bind_descriptor(py::module_& module);
 void bind_device(py::module_& module);
 void bind_engine(py::module_& module);
+void bind_gpu_engine(py::module_& module);
 void bind_learned(py::module_& module);
 
 }  // namespace uqpot::python

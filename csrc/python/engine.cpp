@@ -1,6 +1,6 @@
 #include "core/engine.hpp"
 
-#include "python/arrays.hpp"
+#include "python/gpu_engine.hpp"
 
 namespace uqpot::python {
 namespace {
@@ -30,7 +30,7 @@ class EngineBinding {
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
     out.virial = add(forces || virials, "virial", {n_frames, 3, 3});
     out.force_variances = add(sigma, "force_variances", {n, 3, 2});
-    out.energy_variances = add(sigma, "energy_variances", {n_frames, 2});
+    out.summed_spreads = add(sigma, "summed_spreads", {n_frames, engine.spread().size()});
     neighbours.run([&](const Sites&) {
       const std::lock_guard<std::mutex> lock(mutex_);
       compute(neighbours.list, out);
@@ -83,7 +83,7 @@ class EngineBinding {
  private:
   struct Results {
     Outputs atoms;  // ghosts summed onto their owners
-    double *virial, *force_variances, *energy_variances;
+    double *virial, *force_variances, *summed_spreads;
   };
 
   void compute(const NeighbourList& list, const Results& out) {
@@ -111,7 +111,7 @@ class EngineBinding {
     list.fold(outputs.channel_forces, channel_width);
     if (engine.spread().twin) list.unfold(outputs.channel_forces, channel_width);
     engine.force_variances(sites, outputs, reinterpret_cast<Variance*>(out.force_variances));
-    set_energy_variances(list, out);
+    sum_spreads(list, out);
   }
 
   // From forces (sites, n_sets, 3) to virials (frames, n_sets, 3, 3). A structure's atoms are one
@@ -135,16 +135,14 @@ class EngineBinding {
     }
   }
 
-  void set_energy_variances(const NeighbourList& list, const Results& out) const {
+  void sum_spreads(const NeighbourList& list, const Results& out) const {
     const std::size_t size = engine.spread().size();
     const std::vector<int>& firsts = list.first_atoms();
     for (std::size_t frame = 0; frame + 1 < firsts.size(); ++frame) {
-      std::vector<double> summed(size);
+      double* const summed = out.summed_spreads + frame * size;
       for (int atom = firsts[frame]; atom < firsts[frame + 1]; ++atom) {
         for (std::size_t k = 0; k < size; ++k) summed[k] += out.atoms.spreads[atom * size + k];
       }
-      reinterpret_cast<Variance*>(out.energy_variances)[frame] =
-          engine.energy_variance(summed.data());
     }
   }
 
@@ -159,10 +157,19 @@ void bind_engine(py::module_& module) {
       .def(py::init<std::string_view, bool, int>(), py::arg("model"), py::arg("double_precision"),
            py::arg("threads"))
       .def("verify", [](EngineBinding& self) { self.engine.verify(); })
-      .def("use_gpu", [](EngineBinding& self, const std::string& library,
-                         int index) { self.engine.use_gpu(library.c_str(), index, false); })
-      .def_property_readonly("gpu_seconds",
-                             [](const EngineBinding& self) { return self.engine.gpu_seconds(); })
+      .def(
+          "on_gpu",
+          [](EngineBinding& self, const std::string& library, int index) {
+            self.engine.use_gpu(library.c_str(), index, false);
+            return new GpuEngine{self.engine};
+          },
+          py::keep_alive<0, 1>())
+      .def("energy_variances",
+           [](const EngineBinding& self, const Array<double>& summed) {
+             const double* spread = checked(summed, {self.engine.spread().size()}, "the spread");
+             const Variance found = self.engine.energy_variance(spread);
+             return std::pair(found.epistemic, found.aleatoric);
+           })
       .def("evaluate", &EngineBinding::evaluate, py::arg("neighbours"), py::arg("forces"),
            py::arg("virials"), py::arg("sigma"), py::arg("novelty"))
       .def("departures", &EngineBinding::departures)

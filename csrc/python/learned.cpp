@@ -79,12 +79,6 @@ class BatchBinding {
  private:
   using Kernel = cpu::BatchKernel<Real>;
 
-  static bool within(const int* values, py::ssize_t size, int end) {
-    unsigned largest = 0;
-    for (py::ssize_t k = 0; k < size; ++k) largest = std::max(largest, unsigned(values[k]));
-    return size == 0 || largest < unsigned(end);
-  }
-
   void check_whole() const {
     if (!whole_) throw std::invalid_argument("forces need every neighbour among the atoms");
   }

@@ -139,6 +139,7 @@ PYBIND11_MODULE(_native, module) {
   bind_descriptor(module);
   bind_device(module);
   bind_engine(module);
+  bind_gpu_engine(module);
   bind_learned(module);
 }
 

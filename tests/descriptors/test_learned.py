@@ -120,18 +120,31 @@ def test_a_structure_larger_than_a_chunk_is_whole(monkeypatch):
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-5)])
 def test_the_kernels_backward_passes_are_autograds(size, dtype, tolerance, instruction_set):
-    descriptor = random_descriptor(size)
-    *indices, vectors = map(torch.as_tensor, descriptor.shape.pairs(alloy(0, (3, 2, 1))[:21]))
-    seeds = np.random.default_rng(0).normal(size=(21, descriptor.width))
-    given = descriptor.tables[0], descriptor.mixes[0], seeds
-    table, mix, seeds = (torch.tensor(each, dtype=dtype, requires_grad=True) for each in given)
+    assert_passes_are_autograds(size, dtype, tolerance, "cpu")
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-5)])
+def test_the_gpus_backward_passes_are_autograds(size, dtype, tolerance, gpu_training):
+    assert_passes_are_autograds(size, dtype, tolerance, gpu_training)
+
+
+def assert_passes_are_autograds(size, dtype, tolerance, device):
+    descriptor, atoms = random_descriptor(size), alloy(0, (3, 2, 2))[:37]
+    *indices, vectors = (torch.as_tensor(a, device=device) for a in descriptor.shape.pairs(atoms))
+    seeds = np.random.default_rng(0).normal(size=(len(atoms), descriptor.width))
+    table, mix, seeds = (
+        torch.tensor(each, dtype=dtype, device=device, requires_grad=True)
+        for each in (descriptor.tables[0], descriptor.mixes[0], seeds)
+    )
 
     def results(kind):
         expansion = kind(descriptor.shape, Pairs(*indices, vectors.to(dtype)), table, mix)
         pulls = *expansion.pull(seeds, True), expansion.pull(seeds.sin(), False)[0]
         loss = sum(each.square().sum() for each in (expansion.values, *pulls))
         by_table, *others = torch.autograd.grad(loss, [table, mix, seeds])
-        return [each.detach() for each in (expansion.values, *pulls, by_table[:, :, :-3], *others)]
+        found = expansion.values, *pulls, by_table[:, :, :-3], *others
+        return [each.detach().cpu() for each in found]
 
     for found, expected in zip(results(NativeExpansion), results(PlainExpansion), strict=True):
         assert_allclose(found, expected, rtol=0, atol=tolerance * expected.abs().max())

@@ -23,7 +23,7 @@ def test_nve_conserves_energy_on_a_reused_neighbour_list(model, precision):
     dynamics.run(600)
     total, kinetic = np.transpose(energies)
     assert np.ptp(total) < 3e-3 * np.ptp(kinetic)
-    assert atoms.calc._predictor.neighbours.searches < 30
+    assert atoms.calc._predictor.runner.neighbours.searches < 30
 
 
 def test_sigma_is_computed_only_when_asked_and_never_kept_for_moved_atoms(model):
@@ -171,7 +171,7 @@ def test_a_molecule_has_no_stress(model):
 
 def test_the_skin_is_dropped_for_unrelated_frames_and_comes_back_for_a_trajectory(model):
     calculator, atoms = Calculator(model, "double"), alloy(23, (2, 2, 2))
-    found, pairs = calculator._predictor.neighbours, []
+    found, pairs = calculator._predictor.runner.neighbours, []
     for frame in atoms, atoms[::-1], atoms:
         assert_allclose(calculator.get_forces(frame), model.predict(frame)["forces"], atol=1e-10)
         pairs.append(found.n_pairs)

@@ -10,11 +10,14 @@ FAILING = """
 #include "core/device.hpp"
 using namespace uqpot;
 struct Failing : DevicePotential {
-  double run(const Sites&, const Outputs&) override { throw DeviceError("CUDA: out of memory"); }
+  double* stage(int) override { throw DeviceError("CUDA: out of memory"); }
+  std::array<Downloaded, kResults> run(const Structures&, const Request&) override { return {}; }
+  Downloaded follow_up(Result) override { return {}; }
+  double seconds() const override { return 0; }
+  long searches() const override { return 0; }
 };
 extern "C" const DeviceBackend uqpot_device_backend{
-    "failing", [] { return 1; },
-    [](const Model&, bool, int) -> DevicePotential* { return new Failing; }, nullptr};
+    "failing", [] { return 1; }, [](const Model&, int) -> DevicePotential* { return new Failing; }};
 """
 
 

@@ -9,7 +9,7 @@ all: $(BUILD)/emulator.so $(BUILD)/driver
 
 $(BUILD)/emulator.so: $(CSRC)/cuda/backend.cu
 	mkdir -p $(@D)
-	$(CXX) $(FLAGS) -shared -fPIC -x c++ $< -o $@
+	$(CXX) $(FLAGS) -I../support/emulator -shared -fPIC -x c++ $< -o $@
 
 $(BUILD)/driver: $(OBJECTS) $(BUILD)/driver.o
 	$(CXX) $(FLAGS) $^ -ldl -o $@

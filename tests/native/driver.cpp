@@ -6,10 +6,12 @@
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
+#include <numeric>
 #include <random>
 #include <stdexcept>
 #include <string>
 
+#include "core/device.hpp"
 #include "core/engine.hpp"
 #include "core/neighbours.hpp"
 #include "cpu/kernels.hpp"
@@ -25,19 +27,41 @@ double uniform(double low, double high) {
   return std::uniform_real_distribution<>(low, high)(generator);
 }
 
-// A rattled cubic lattice in a sheared cell, of n^3 atoms.
-void build(NeighbourList& list, int n, double spacing, int n_elements, std::array<bool, 3> pbc) {
+struct Crystal {
   Numbers positions;
   std::vector<int> elements;
+  Lattice lattice;
+};
+
+// A rattled cubic lattice in a sheared cell, of n^3 atoms.
+Crystal build(int n, double spacing, int n_elements, std::array<bool, 3> pbc) {
+  const double side = n * spacing;
+  Crystal built{{}, {}, {{{{side, 0, 0}, {spacing, side, 0}, {0, -spacing, side}}}, pbc}};
   for (int atom = 0; atom < n * n * n; ++atom) {
     for (int index : {atom % n, atom / n % n, atom / n / n}) {
-      positions.push_back(spacing * (index + uniform(-0.1, 0.1)));
+      built.positions.push_back(spacing * (index + uniform(-0.1, 0.1)));
     }
-    elements.push_back(generator() % n_elements);
+    built.elements.push_back(generator() % n_elements);
   }
-  const double side = n * spacing;
-  const Mat3 cell{{{side, 0, 0}, {spacing, side, 0}, {0, -spacing, side}}};
-  list.update(int(elements.size()), positions.data(), elements.data(), cell, pbc);
+  return built;
+}
+
+// Those of potential_outputs.
+constexpr Result kCompared[] = {kEnergies, kForces,        kVirials, kCentroidVirials,
+                                kSpreads,  kChannelForces, kNovelty};
+
+std::vector<Numbers> gpu_outputs(Engine& engine, const Structures& given, const double* positions) {
+  std::copy_n(positions, 3 * given.n_sites, engine.gpu()->stage(given.n_sites));
+  Request request;
+  request.wanted.set().reset(kChannelStrainGradients).set(kNovelty, engine.has_novelty());
+  const auto found = engine.gpu()->run(given, request);
+  std::vector<Numbers> out;
+  for (Result k : kCompared) out.emplace_back(found[k].values, found[k].values + found[k].size);
+  request.every_channel = true;
+  request.wanted.reset().set(kChannelForces).set(kChannelStrainGradients);
+  const Downloaded members = engine.gpu()->run(given, request)[kChannelForces];
+  out.emplace_back(members.values, members.values + members.size);
+  return out;
 }
 
 std::vector<Numbers> potential_outputs(Engine& engine, const Sites& sites) {
@@ -85,6 +109,59 @@ std::vector<Numbers> descriptor_outputs(const Descriptor& descriptor, bool doubl
                first_pairs.data(), pair_sites.data(), out[3].data()});
   return out;
 }
+
+// The device's passes of training, behind the CPU's calls. The emulation's memory is the host's.
+class DeviceKernel final : public cpu::BatchKernel<double> {
+ public:
+  DeviceKernel(const LearnedShape& shape, const cpu::Pairs<double>& pairs, const double* table,
+               const double* mix)
+      : batch_(device_backend("").batch({shape, Gaunt(shape), {}}, true, 0)),
+        firsts_(pairs.n_atoms + 1),
+        table_(table, table + shape.n_rows() * shape.n_channels()),
+        mix_(mix, mix + shape.mix_size()) {
+    std::partial_sum(pairs.counts, pairs.counts + pairs.n_atoms, firsts_.begin() + 1);
+    workspace_.resize(batch_->workspace_bytes(pairs.n_atoms, firsts_.back()) / sizeof(Chunk));
+    task_.n_atoms = pairs.n_atoms, task_.n_pairs = firsts_.back();
+    task_.counts = pairs.counts, task_.firsts = firsts_.data(), task_.kinds = pairs.kinds;
+    task_.neighbours = pairs.neighbours, task_.vectors = pairs.vectors;
+    task_.table = table_.data(), task_.mix = mix_.data(), task_.workspace = workspace_.data();
+  }
+
+  static cpu::BatchKernel<double>* make(const LearnedShape& shape, const cpu::Pairs<double>& pairs,
+                                        const double* table, const double* mix) {
+    return new DeviceKernel(shape, pairs, table, mix);
+  }
+
+  void values(double* out) override { run(task_.kValues, nullptr, nullptr, out); }
+  void pull(const double* seeds, double* forces, double* virials, double*) override {
+    run(task_.kPull, seeds, nullptr, forces, virials);
+  }
+  void push(const double* moves, const double* strains, double* out) override {
+    run(task_.kPush, moves, strains, out);
+  }
+  void weight_gradients(const double* seeds, const double* change_seeds, double* table,
+                        double* mix) override {
+    run(task_.kWeightGradients, seeds, change_seeds, table, mix);
+  }
+
+ private:
+  struct alignas(32) Chunk {
+    char bytes[32];
+  };
+
+  void run(DeviceBatchTask::Operation operation, const double* first, const double* second,
+           double* out, double* other_out = nullptr) {
+    task_.operation = operation, task_.given[0] = first, task_.given[1] = second;
+    task_.rows = task_.sums[0] = out, task_.sums[1] = other_out;
+    batch_->run(task_);
+  }
+
+  std::unique_ptr<DeviceBatch> batch_;
+  std::vector<int> firsts_;
+  Numbers table_, mix_;
+  std::vector<Chunk> workspace_;
+  DeviceBatchTask task_{};
+};
 
 // Every pass of the learned descriptor's training kernel. Ghosts stand in for their owners.
 template <class Real>
@@ -140,7 +217,8 @@ int agree(const std::string& bytes) {
   int n_cases = 0;
   const auto check = [&](int n, double spacing, std::array<bool, 3> pbc) {
     NeighbourList list(model.descriptor.reach, 0.3);
-    build(list, n, spacing, int(model.elements.size()), pbc);
+    const auto [positions, elements, lattice] = build(n, spacing, int(model.elements.size()), pbc);
+    list.update(int(elements.size()), positions.data(), elements.data(), lattice.cell, pbc);
     const auto outputs = [&](const char* backend, bool double_precision, int threads) {
       setenv("UQPOT_SIMD", backend, 1);
       Engine engine(bytes.data(), bytes.size(), double_precision, threads);
@@ -166,8 +244,25 @@ int agree(const std::string& bytes) {
     if (!model.descriptor.plans[0].compact.empty()) return;  // A GPU refuses these.
     Engine on_device(bytes.data(), bytes.size(), true, 1);
     on_device.use_gpu("", 0, false);
-    const std::vector<Numbers> found = potential_outputs(on_device, list.sites());
-    for (std::size_t k = 0; k < found.size(); ++k) require_close(found[k], expected[k], 1e-9);
+    const Sites& sites = list.sites();
+    const int first = 0, n_atoms = sites.n_centres;
+    const Lattice open;
+    for (const Sites* listed : {&sites, static_cast<const Sites*>(nullptr)}) {
+      const Structures ghosted{sites.n_sites, n_atoms, sites.elements, 1, &first, &open,
+                               0.3,           0,       listed};
+      const std::vector<Numbers> found = gpu_outputs(on_device, ghosted, sites.positions);
+      for (std::size_t k = 0; k < found.size(); ++k) require_close(found[k], expected[k], 1e-9);
+    }
+    Numbers folded = expected[1];
+    list.fold(folded.data(), 3);
+    const Structures periodic{n_atoms, n_atoms, elements.data(), 1, &first, &lattice, 0.3};
+    require_close(gpu_outputs(on_device, periodic, positions.data())[1], folded, 1e-9);
+    if (model.learned) {
+      const auto passes = batch_outputs<double>(DeviceKernel::make, *model.learned, list);
+      const auto on_cpu = expected.end() - passes.size();
+      // The device gives no pair's own gradient, and the last knots are never trained.
+      for (int k : {0, 1, 2, 4, 6}) require_close(passes[k], on_cpu[k], 1e-9);
+    }
     ++n_cases;
   };
   check(0, 2.4, {false, false, false});

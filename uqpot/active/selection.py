@@ -123,15 +123,15 @@ def _scored(
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in model.elements]]
     too_close = _EXPLODED * np.maximum(radii + radii[:, None], 1.0)
     n_exploded, first = 0, ""
-    predictions = predictor.predict_many(structures, ("force_sigma", "novelty"))
-    for position, (origin, atoms, neighbours, out, refusal) in enumerate(predictions):
+    predictions = predictor.predict_many(structures, ("force_sigma", "novelty"), closest=True)
+    for position, (origin, atoms, _, out, refusal) in enumerate(predictions):
         with blaming(origin):
             if not model.descriptor._element_indices(atoms.numbers).size:
                 raise InputError("it has no atoms.")
         try:
             if refusal is not None:
                 raise refusal
-            closest = neighbours.closest(len(radii))
+            closest = out["closest"]
             if (closest < too_close).any():
                 raise InputError(f"two atoms are {closest[closest < too_close].min():.2f} Å apart")
             if not np.isfinite(out["force_sigma"].sum() + out["novelty"].sum()):

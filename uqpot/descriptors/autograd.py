@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from uqpot import _native
-from uqpot.devices import CUDA_LIBRARY
+from uqpot.devices import CUDA_LIBRARY, stream_of
 
 _OPERATIONS = ("values", "vjp", "jvp")
 
@@ -53,10 +53,9 @@ class DeviceOperator:
     def __call__(self, operation: str, sites: Tensor, *vector: Tensor) -> Tensor:
         inputs = [each.detach().double().contiguous() for each in (sites, *(vector or [sites]))]
         result = inputs[0].new_zeros(sites.shape if operation == "vjp" else self._shape)
-        stream = torch.cuda.current_stream(sites.device).cuda_stream if sites.is_cuda else 0
         positions, given, out = (each.data_ptr() for each in (*inputs, result))
         code = _OPERATIONS.index(operation)
-        self._kernel.run(self._neighbours, code, positions, given, out, stream)
+        self._kernel.run(self._neighbours, code, positions, given, out, stream_of(sites))
         return result.to(sites.dtype)
 
 

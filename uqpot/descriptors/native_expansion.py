@@ -1,12 +1,11 @@
-"""The learned descriptor of a batch on the vector kernels, with their backward passes."""
+"""The learned descriptor of a batch on native kernels, with their backward passes."""
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from uqpot import _native
+from uqpot.descriptors.batch_kernels import KERNELS, Kernel
 from uqpot.descriptors.shape import Pairs, Shape
 
 
@@ -19,9 +18,7 @@ class NativeExpansion:
     """
 
     def __init__(self, shape: Shape, pairs: Pairs[Tensor], table: Tensor, mix: Tensor) -> None:
-        kind = _native.DoubleBatch if table.dtype == torch.float64 else _native.SingleBatch
-        arrays = (each.detach().numpy() for each in (*pairs, table, mix))
-        self._passes = passes = _Passes(kind(shape.native(), *arrays))
+        self._passes = passes = _Passes(KERNELS[table.device.type](shape, pairs, table, mix))
         self.push, self.weight_gradients = passes.push, passes.weight_gradients
         traced = torch.is_grad_enabled()
         self.values: Tensor = _Values.apply(table, mix, passes) if traced else passes.values()
@@ -35,38 +32,33 @@ class NativeExpansion:
 
 
 class _Passes:
-    def __init__(self, kernel: _native.SingleBatch) -> None:
-        self._kernel = kernel
-        self._waiting: np.ndarray | None = None  # the seeds of the last push
-        self._earlier: list[tuple[np.ndarray, np.ndarray]] = []
-
-    def values(self) -> Tensor:
-        return torch.from_numpy(self._kernel.values())
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel, self.values = kernel, kernel.values
+        self._waiting: Tensor | None = None  # the seeds of the last push
+        self._earlier: list[tuple[Tensor, Tensor]] = []
 
     def pull(self, seeds: Tensor, with_virials: bool) -> tuple[Tensor, Tensor]:
-        forces, virials = self._kernel.pull(seeds.detach().numpy(), with_virials)
-        return torch.from_numpy(forces), torch.from_numpy(virials)
+        return self._kernel.pull(seeds.detach(), with_virials)
 
     def push(self, seeds: Tensor, moves: Tensor, strains: Tensor | None) -> Tensor:
         """The gradient in ``seeds`` of moves . forces + strains . virials."""
         if self._waiting is not None:
-            nothing = np.zeros_like(self._waiting)
+            nothing = torch.zeros_like(self._waiting)
             self._earlier.append(self._kernel.weight_gradients(nothing, self._waiting))
-        self._waiting = seeds.detach().numpy()
-        changes = self._kernel.push(moves.numpy(), None if strains is None else strains.numpy())
-        return torch.from_numpy(changes)
+        self._waiting = seeds.detach()
+        return self._kernel.push(moves, strains)
 
     def weight_gradients(self, seeds: Tensor) -> tuple[Tensor, Tensor]:
         """In the table and the mix, of seeds . values plus the sum that each push took."""
         if self._waiting is None:
             self.push(torch.zeros_like(seeds), seeds.new_zeros(len(seeds), 3), None)
         assert self._waiting is not None
-        table, mix = self._kernel.weight_gradients(seeds.numpy(), self._waiting)
+        table, mix = self._kernel.weight_gradients(seeds, self._waiting)
         for other_table, other_mix in self._earlier:
             table += other_table
             mix += other_mix
         self._waiting, self._earlier = None, []
-        return torch.from_numpy(table), torch.from_numpy(mix)
+        return table, mix
 
 
 class _Values(torch.autograd.Function):

@@ -3,7 +3,7 @@
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -161,6 +161,24 @@ class Calculator(ase_calculator.Calculator):
                 self.results.update(self._predictor.predict(self.atoms, missing))
             if not _OWN.isdisjoint(self.results):
                 self._annotate(atoms)
+
+    def evaluate(
+        self, atoms: Atoms, positions: Any, properties: Iterable[str] = ("energy", "forces")
+    ) -> dict[str, Any]:
+        """The named results as torch tensors, on the device and of the type of ``positions``.
+
+        ``positions`` is any array with DLPack on the calculator's device, such as torch's, CuPy's
+        or JAX's. ``atoms`` gives the elements, the cell and ``pbc``. No array that goes by atom
+        passes through the host. With ``precision`` "auto", float32 positions choose mixed.
+        """
+        from uqpot.engines import device_arrays  # It imports torch.
+
+        with self._lock:
+            self.reset()
+            tensor = device_arrays.checked_positions(positions, atoms, self.parameters["device"])
+            if self.parameters["precision"] == "auto":
+                self._predictor.engine.set_double_precision(tensor.element_size() == 8)
+            return device_arrays.evaluate(self._predictor, atoms, tensor, properties)
 
     def _choose_precision(self, atoms: Atoms) -> None:
         """Momenta that stay as they were, as when a snapshot of a run is relaxed, are no sign."""

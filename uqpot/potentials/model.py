@@ -73,11 +73,12 @@ class Model:
         return self._predictor("double").predict(atoms, results)
 
     def predict_many(
-        self, frames: Iterable[Atoms], results: Iterable[str] | None = None
+        self, frames: Iterable[Atoms], results: Iterable[str] | None = None, *, device: str = "cpu"
     ) -> list[dict[str, Any]]:
         """What ``predict`` gives for each frame. Many frames share each call of the engine."""
         named = ((f"Frame {index}", atoms) for index, atoms in enumerate(frames))
-        return [each.checked() for each in self._predictor("double").predict_many(named, results)]
+        predictor = self._predictor("double", device=device)
+        return [each.checked() for each in predictor.predict_many(named, results)]
 
     def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
         """Default limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""

@@ -13,6 +13,7 @@ from uqpot.descriptors.base import VOIGT
 from uqpot.devices import CUDA_LIBRARY, gpu_index
 from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model_file import VARIANCE_OUTPUTS, Parameters
+from uqpot.potentials.runners import BY_FRAME, DeviceRunner, HostRunner, Needs
 from uqpot.uq.methods import METHODS
 
 if TYPE_CHECKING:
@@ -41,12 +42,6 @@ RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "no
 NEED_CELL = frozenset(("stress", "stresses", "stress_sigma"))
 _FROM_SPREADS = frozenset(RESULTS).difference(_PLAIN, ("stress_sigma", "novelty"))
 SIGNALS = _FROM_SPREADS | {"novelty"}  # what can come from the same pass as the forces
-_BATCH_ATOMS = 8192
-_BY_FRAME = (
-    "virial",
-    "member_virials",
-    "energy_variances",
-)  # The engine's other results go by atom.
 
 
 class Predicted(NamedTuple):
@@ -54,7 +49,7 @@ class Predicted(NamedTuple):
 
     origin: str
     atoms: Atoms
-    neighbours: _native.Neighbours
+    prepared: Any  # for the runner
     results: dict[str, Any]
     fault: InputError | None = None
 
@@ -77,6 +72,16 @@ def available_results(parameters: Parameters) -> tuple[str, ...]:
     has["total"] = any(has.values())
     sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
     return (*_PLAIN, *sigmas, *(() if parameters.elements[0].novelty is None else ["novelty"]))
+
+
+def needs_of(wanted: set[str]) -> Needs:
+    return Needs(
+        energies="energies" in wanted,
+        forces=not wanted.isdisjoint(("forces", "stress")),
+        virials="stresses" in wanted,
+        sigma=not wanted.isdisjoint(_FROM_SPREADS),
+        novelty="novelty" in wanted,
+    )
 
 
 class Predictor:
@@ -103,57 +108,63 @@ class Predictor:
         self._available = available_results(parameters)
         self._force_scales = np.array([element.force_scale for element in parameters.elements])
         self.engine = _native.Engine(content, precision != "mixed", threads or 0)
-        if (index := gpu_index(device)) is not None:
-            self.engine.use_gpu(str(CUDA_LIBRARY), index)
-        self.neighbours = _native.Neighbours(parameters.descriptor.cutoff, skin)
+        self.runner: HostRunner | DeviceRunner
+        if (index := gpu_index(device)) is None:
+            self.runner = HostRunner(self.engine, parameters.descriptor, skin)
+        else:
+            gpu = self.engine.on_gpu(str(CUDA_LIBRARY), index)
+            self.runner = DeviceRunner(gpu, parameters.descriptor, skin)
 
     def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
         """The named results, and any that come with them at no cost."""
-        wanted = self._wanted(names)
-        self._search(atoms, wanted, self.neighbours)
-        return self._results([atoms], wanted, self.neighbours)[0]
+        wanted = self.wanted(names)
+        return self._results([atoms], [self.prepared(atoms, wanted, True)], wanted)[0]
 
     def predict_many(
-        self, structures: Iterable[tuple[str, Atoms]], names: Iterable[str] | None = None
+        self,
+        structures: Iterable[tuple[str, Atoms]],
+        names: Iterable[str] | None = None,
+        closest: bool = False,
     ) -> Iterator[Predicted]:
         """Each structure comes after a phrase that says where it is from. They are read and
-        evaluated a batch at a time, so there may be any number."""
-        wanted, n_atoms = self._wanted(names), 0
+        evaluated a batch at a time, so there may be any number. ``closest`` adds a result of that
+        name: the shortest distance between each two elements."""
+        wanted, n_atoms = self.wanted(names), 0
         batch: list[Predicted] = []
         for origin, atoms in structures:
-            if n_atoms + len(atoms) > _BATCH_ATOMS:
-                yield from self._batch(batch, wanted)
+            if n_atoms + len(atoms) > self.runner.batch_atoms:
+                yield from self._batch(batch, wanted, closest)
                 batch, n_atoms = [], 0
             # A generator may go on to change the structure that it has just given.
             own = _snapshot(atoms)
             try:
-                batch.append(Predicted(origin, own, self._search(atoms, wanted), {}))
+                batch.append(Predicted(origin, own, self.prepared(atoms, wanted, False), {}))
             except InputError as fault:
-                batch.append(Predicted(origin, own, self._new_list(), {}, fault))
+                batch.append(Predicted(origin, own, None, {}, fault))
             n_atoms += len(atoms) + 1
-        yield from self._batch(batch, wanted)
+        yield from self._batch(batch, wanted, closest)
 
-    def _new_list(self) -> _native.Neighbours:
-        return _native.Neighbours(self._parameters.descriptor.cutoff, skin=0.0)
-
-    def _batch(self, batch: list[Predicted], wanted: set[str] | None) -> list[Predicted]:
-        sound = [each for each in batch if each.fault is None]
-        joined = sound[0].neighbours if len(sound) == 1 else self._new_list()
+    def _batch(
+        self, batch: list[Predicted], wanted: set[str] | None, closest: bool
+    ) -> list[Predicted]:
+        """A batch that is refused is halved, until the structure at fault is alone."""
+        if not (sound := [each for each in batch if each.fault is None]):
+            return batch
         try:
-            if len(sound) > 1:
-                joined.join([each.neighbours for each in sound])
-            found = self._results([each.atoms for each in sound], wanted, joined)
+            parts = [each.prepared for each in sound]
+            found = self._results([each.atoms for each in sound], parts, wanted, closest)
         except _native.DeviceError:
             raise
         except InputError as fault:
             if len(batch) == 1:
                 return [batch[0]._replace(fault=fault)]
-            return [each for one in batch for each in self._batch([one], wanted)]
+            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            return [each for half in halves for each in self._batch(half, wanted, closest)]
         for each, results in zip(sound, found, strict=True):
             each.results.update(results)
         return batch
 
-    def _wanted(self, names: Iterable[str] | None) -> set[str] | None:
+    def wanted(self, names: Iterable[str] | None) -> set[str] | None:
         if names is None:
             return None
         wanted = {names} if isinstance(names, str) else set(names)
@@ -161,38 +172,36 @@ class Predictor:
             raise self.lacks(name)
         return wanted
 
-    def _search(
-        self, atoms: Atoms, wanted: set[str] | None, reused: _native.Neighbours | None = None
-    ) -> _native.Neighbours:
-        found = self._parameters.descriptor._neighbours(atoms, reused)
+    def prepared(self, atoms: Atoms, wanted: set[str] | None, single: bool) -> Any:
+        found = self.runner.prepared(atoms, single)
         if wanted and wanted & NEED_CELL and not _volume(atoms):
             raise InputError("Stress needs a cell with three lattice vectors.")
         return found
 
     def _results(
-        self, structures: list[Atoms], names: set[str] | None, found: _native.Neighbours
+        self,
+        structures: list[Atoms],
+        parts: list[Any],
+        names: set[str] | None,
+        closest: bool = False,
     ) -> list[dict[str, Any]]:
         wanted = set(self._available) if names is None else names
-        raw = self.engine.evaluate(
-            found,
-            forces=not wanted.isdisjoint(("forces", "stress")),
-            virials="stresses" in wanted,
-            sigma=not wanted.isdisjoint(_FROM_SPREADS),
-            novelty="novelty" in wanted,
-        )
+        raw = self.runner.evaluate(parts, needs_of(wanted)._replace(closest=closest))
         if "stress_sigma" in wanted:
-            raw["member_virials"] = self._departures(found)[2]
+            raw["member_virials"] = self._departures()[2]
         named, end = [], 0
         for frame, atoms in enumerate(structures):
             rows = slice(end, end := end + len(atoms))
-            own = {name: each[frame if name in _BY_FRAME else rows] for name, each in raw.items()}
-            named.append(self._named(atoms, own))
+            own = {name: each[frame if name in BY_FRAME else rows] for name, each in raw.items()}
+            named.append(self.named(atoms, own))
         return named
 
-    def _named(self, atoms: Atoms, raw: dict[str, np.ndarray]) -> dict[str, Any]:
-        energy = float(raw["energies"].sum())
+    def named(self, atoms: Atoms, raw: dict[str, Any]) -> dict[str, Any]:
+        """One structure's results. Those that go by atom may be torch's tensors."""
+        energy = float(raw["energy" if "energy" in raw else "energies"].sum())
         results: dict[str, Any] = {"energy": energy, "free_energy": energy}
-        results |= {name: raw[name] for name in ("energies", "forces", "novelty") if name in raw}
+        plain = "energies", "forces", "novelty", "closest"
+        results |= {name: raw[name] for name in plain if name in raw}
         if "virial" in raw and (volume := _volume(atoms)):
             for name, virial in (("stress", "virial"), ("stresses", "virials")):
                 if virial in raw:
@@ -200,47 +209,45 @@ class Predictor:
         if "member_virials" in raw and (volume := _volume(atoms)):
             spread = np.linalg.norm(raw["member_virials"][:, *VOIGT], axis=0)
             results["stress_sigma"] = spread * self._parameters.stress_scale / volume
-        if "spreads" in raw:
+        if "summed_spreads" in raw:
             results |= self._sigmas(atoms, energy, raw)
         return results
 
     def near_core(self) -> np.ndarray:
         """(atoms,), for the structure last predicted: whether an atom has a neighbour inside the
         repulsive core, or lies within the cutoff of one that has."""
-        return self.engine.core_marks(self.neighbours) > 0
+        return self.runner.core_marks() > 0
 
     def spread_gradient(self) -> np.ndarray:
         """(atoms, 3): of the raw epistemic energy σ, for the structure last predicted."""
-        energies, forces, _ = self._departures(self.neighbours)
+        energies, forces, _ = self._departures()
         departures = energies.sum(axis=0)
         return -np.einsum("k,ika->ia", departures / (np.linalg.norm(departures) or 1.0), forces)
 
-    def _departures(self, found: _native.Neighbours) -> list[np.ndarray]:
+    def _departures(self) -> list[np.ndarray]:
         """The members' raw departures in energies, forces and virials, along the second axis."""
-        spreads, *others = self.engine.departures(found)
+        spreads, *others = self.runner.departures()
         count = count_members(self._parameters)
         return [each[:, :count] for each in (spreads[:, VARIANCE_OUTPUTS:], *others)]
 
-    def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, np.ndarray]) -> dict[str, Any]:
-        parameters, forces, energies = (
-            self._parameters,
-            raw["force_variances"],
-            raw["energy_variances"],
-        )
+    def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, Any]) -> dict[str, Any]:
+        parameters, forces, summed = self._parameters, raw["force_variances"], raw["summed_spreads"]
         totals, n_members = forces[..., 0] + forces[..., 1], count_members(parameters)
-        departures = raw["spreads"][:, VARIANCE_OUTPUTS:][:, :n_members].sum(axis=0)
+        departures = summed[VARIANCE_OUTPUTS:][:n_members]
+        energies = self.engine.energy_variances(summed)
         results = {
-            "force_sigma_xyz": np.sqrt(totals),
-            "force_sigma": np.sqrt(totals.sum(axis=1)),
-            "energy_sigma": float(np.sqrt(energies.sum())),
+            "force_sigma_xyz": totals**0.5,
+            "force_sigma": totals.sum(1) ** 0.5,
+            "energy_sigma": math.sqrt(sum(energies)),
             "member_energies": energy + departures * parameters.energy_scale * n_members**0.5,
         }
-        scales = self._force_scales[parameters.descriptor._element_indices(atoms.numbers)]
-        results["force_sigma_raw"] = results["force_sigma"] / scales
+        if isinstance(forces, np.ndarray):
+            scales = self._force_scales[parameters.descriptor._element_indices(atoms.numbers)]
+            results["force_sigma_raw"] = results["force_sigma"] / scales
         results["energy_sigma_raw"] = results["energy_sigma"] / parameters.energy_scale
         for index, part in enumerate(_PARTS):
-            results[f"force_sigma_{part}"] = np.sqrt(forces[..., index].sum(axis=1))
-            results[f"energy_sigma_{part}"] = float(np.sqrt(energies[index]))
+            results[f"force_sigma_{part}"] = forces[..., index].sum(1) ** 0.5
+            results[f"energy_sigma_{part}"] = math.sqrt(energies[index])
         return {name: value for name, value in results.items() if name in self._available}
 
     def lacks(self, name: str) -> InputError:

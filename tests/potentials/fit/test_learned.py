@@ -101,10 +101,10 @@ def _moved(thing, device):
     return thing.to(device) if isinstance(thing, torch.Tensor) else thing
 
 
-def test_training_where_the_gpus_tensors_are(gpu, monkeypatch):
-    expected = force_error(train(epochs=15), VALID)
-    monkeypatch.delitem(learned_potential.EXPANSIONS, "cpu")
-    assert force_error(train(epochs=15, device=gpu), VALID) < 1.5 * expected
+def test_training_on_the_gpus_kernels(request):
+    expected = force_error(train(epochs=4, method="laplace"), VALID)
+    device = request.getfixturevalue("gpu_training")
+    assert force_error(train(epochs=4, method="laplace", device=device), VALID) < 1.5 * expected
 
 
 def test_the_trained_torch_model_and_the_engine_agree():

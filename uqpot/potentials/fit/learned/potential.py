@@ -8,6 +8,7 @@ from torch import Tensor
 from uqpot.descriptors.learned import Shape
 from uqpot.descriptors.native_expansion import NativeExpansion
 from uqpot.descriptors.plain_expansion import PlainExpansion
+from uqpot.devices import CUDA_LIBRARY
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.learned.radials import Radials
 from uqpot.potentials.fit.potential import Prediction, TrainablePotential, energy_sets
@@ -15,7 +16,10 @@ from uqpot.uq.layers import Noise, with_bias
 from uqpot.uq.network import Network
 
 Expansion = NativeExpansion | PlainExpansion
-EXPANSIONS: dict[str, type[Expansion]] = {"cpu": NativeExpansion}  # by device
+# By device. A uqpot that was built without CUDA trains on a GPU in plain torch.
+EXPANSIONS: dict[str, type[Expansion]] = {"cpu": NativeExpansion}
+if CUDA_LIBRARY.exists():
+    EXPANSIONS["cuda"] = NativeExpansion
 
 
 class LearnedPotential(TrainablePotential):

@@ -1,0 +1,85 @@
+// A model on a GPU, as ASE, batch prediction and LAMMPS call it. Units are eV and Angstrom.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstddef>
+
+#include "core/sites.hpp"
+
+namespace uqpot {
+
+struct Lattice {
+  std::array<std::array<double, 3>, 3> cell{};  // The vectors of open directions are ignored.
+  std::array<bool, 3> periodic{};
+};
+
+// One structure, or several side by side. The device finds periodic images itself. A host that has
+// its own ghosts gives one open frame, with the ghosts after the centres.
+struct Structures {
+  int n_sites = 0, n_centres = 0;
+  const int* elements = nullptr;  // (n_sites,), on the host
+  int n_frames = 1;
+  const int* first_sites = nullptr;  // (n_frames,)
+  const Lattice* lattices = nullptr;
+  double skin = 0;
+  long list_stamp = 0;  // The list is kept while this is. With 0, the device watches the atoms.
+  const Sites* listed = nullptr;      // the host's own list, in place of a search
+  const double* positions = nullptr;  // on the device, in place of those that were staged
+  void* stream = nullptr;
+};
+
+// Arrays of doubles. Those that Outputs has too are laid out as they are there.
+enum Result {
+  // By centre.
+  kEnergies,
+  kNovelty,
+  kSpreads,
+  kVariances,  // three of Variance
+  // By site.
+  kForces,
+  kVirials,
+  kCentroidVirials,
+  kChannelForces,
+  kCoreMarks,  // see Engine::mark_cores
+  // By frame.
+  kEnergy,
+  kStrainGradient,          // xx, yy, zz, yz, xz and xy
+  kChannelStrainGradients,  // (channels, 6); needs every_channel
+  kSummedSpread,
+  kCloseness,  // (elements, elements): the largest 1 / r² in the list
+  kResults
+};
+
+struct Request {
+  std::bitset<kResults> wanted;
+  bool double_precision = true, every_channel = false;
+  std::array<double*, kResults>
+      into{};  // Arrays on the device, for results that are to stay there.
+};
+
+// In pinned memory, until the same result is next wanted.
+struct Downloaded {
+  double* values = nullptr;
+  std::size_t size = 0;
+};
+
+// Methods throw DeviceError. run() throws GeometryError and std::invalid_argument too.
+struct DevicePotential {
+  virtual ~DevicePotential() = default;
+
+  // Pinned room for the positions of the next runs.
+  virtual double* stage(int n_sites) = 0;
+
+  // It waits for the device once, unless the neighbour list has outgrown its room.
+  virtual std::array<Downloaded, kResults> run(const Structures&, const Request&) = 0;
+
+  // kCoreMarks or kVariances, of the last run's structures. The variances are those of the channel
+  // forces that were downloaded, after the host has exchanged its ghosts' rows in them.
+  virtual Downloaded follow_up(Result result) = 0;
+
+  virtual double seconds() const = 0;  // that the last run's kernels took
+  virtual long searches() const = 0;
+};
+
+}  // namespace uqpot

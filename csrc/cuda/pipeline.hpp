@@ -1,0 +1,221 @@
+// A model in one precision: the kernels that take each tile from its list to its outputs.
+#pragma once
+
+#include <memory>
+
+#include "cuda/fixed.hpp"
+#include "cuda/learned.hpp"
+#include "cuda/network.hpp"
+#include "math/terms.hpp"
+
+namespace uqpot::cuda {
+
+// On the device. The gradients in strain go by centre: (centres, 6) and (centres, channels, 6).
+struct TileOutputs : Outputs {
+  double *strain_gradients = nullptr, *channel_strain_gradients = nullptr;
+
+  constexpr Sinks sinks() const { return {forces, strain_gradients, 1, virials, centroid_virials}; }
+};
+
+// What the kernels below share.
+template <class Real>
+struct Centres {
+  Tile<Real> tile;
+  const Point* points;
+  const ElementNetworks<Real>* elements;
+  Span<PairTerm> terms;  // `size` of them for each kind of pair
+  math::HeadsLayout layout;
+  TileOutputs outputs;
+  math::AtomTerms* atoms;
+  Rows<Real> values, first, second, readout, slopes, spread, seeds, gradient, mixing;
+
+  constexpr bool has(int row) const { return tile.sizes[row] >= 0; }
+  constexpr const ElementNetworks<Real>& element(int row) const {
+    return elements[points[tile.first + row].element];
+  }
+  constexpr Span<PairTerm> terms_of(int row, int slot) const {
+    return {terms.items + tile.links[row][slot].kind * terms.size, terms.size};
+  }
+};
+
+template <class Real>
+struct StartAtoms : Centres<Real> {
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    math::AtomTerms atom;
+    for (int slot = 0; this->terms.size > 0 && slot < this->tile.sizes[row]; ++slot) {
+      const double r = this->tile.polars[row][slot].r;
+      for (const PairTerm& term : this->terms_of(row, slot)) {
+        if (r < term.reach) atom.include(term, r);
+      }
+    }
+    this->atoms[row] = atom;
+  }
+};
+
+// The networks of one fit. They leave the values shifted, as novelty reads them.
+template <class Real>
+struct RunNetworks {
+  Centres<Real> all;
+  int first, end;
+
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!all.has(row)) return;
+    const ElementNetworks<Real>& element = all.element(row);
+    const TileOutputs& outputs = all.outputs;
+    const Lane<Real> inputs = all.values[row], seeds = all.seeds[row];
+    for (int k = 0; k < element.size; ++k) inputs[k] -= element.shift[k];
+    NetworkRunner<Real> runner{&element,        inputs,           all.first[row],
+                               all.second[row], all.readout[row], all.slopes[row]};
+    math::Heads<Real, Lane<Real>> heads{all.layout,
+                                        all.values.width,
+                                        outputs.spreads != nullptr,
+                                        outputs.forces || outputs.channel_forces,
+                                        all.layout.spread.held(outputs),
+                                        all.spread[row],
+                                        seeds,
+                                        all.gradient[row],
+                                        all.mixing[row]};
+    math::AtomTerms& atom = all.atoms[row];
+    atom.network += heads.run(runner, first, end);
+    if (!outputs.forces || atom.fade == 1) return;
+    for (int k = 0; k < element.size; ++k) seeds[k] *= Real(atom.fade);
+  }
+};
+
+template <class Real>
+struct SetNovelty : Centres<Real> {
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!this->has(row)) return;
+    const Layer<Real>& map = this->element(row).novelty;
+    const Lane<Real> whitened = this->first[row];
+    map.apply(this->values[row], whitened, map.n_outputs);
+    Real square = 0;
+    for (int k = 0; k < map.n_outputs; ++k) square += whitened[k] * whitened[k];
+    this->outputs.novelty[this->tile.first + row] = math::sqrt(square);
+  }
+};
+
+// Writes the energies, and adds the forces of the added terms, which few atoms have.
+template <class Real>
+struct FinishAtoms : Centres<Real> {
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!this->has(row)) return;
+    const TileOutputs& outputs = this->outputs;
+    const std::size_t centre = this->tile.first + row, n_spreads = this->spread.width;
+    const math::AtomTerms atom = this->atoms[row];
+    if (outputs.energies) {
+      outputs.energies[centre] = this->element(row).reference_energy + atom.energy();
+    }
+    for (int k = 0; outputs.spreads && k < int(n_spreads); ++k) {
+      outputs.spreads[centre * n_spreads + k] = this->spread[row][k];
+    }
+    if (!outputs.forces || !atom.any) return;
+    PairSums<Real> sums;
+    for (int slot = 0; slot < this->tile.sizes[row]; ++slot) {
+      const Polar<Real> polar = this->tile.polars[row][slot];
+      double slope = 0;
+      for (const PairTerm& term : this->terms_of(row, slot)) slope += atom.slope(term, polar.r);
+      sums += outputs.sinks().add_pair(this->tile.links[row][slot].site, polar, {{}, Real(slope)});
+    }
+    outputs.sinks().add_centre(centre, sums);
+  }
+};
+
+inline Span<double> reaches_of(const Descriptor& descriptor, Uploader& uploader) {
+  return uploader(descriptor.plans, [](const ElementPlan& plan) { return plan.reach; });
+}
+
+template <class Real>
+class Pipeline {
+ public:
+  explicit Pipeline(const Model& model)
+      : model_(model),
+        reaches_(reaches_of(model.descriptor, uploader_)),
+        widest_(model.descriptor.width) {
+    if (model.learned) {
+      stages_.reset(new LearnedStages<Real>(*model.learned, uploader_));
+    } else {
+      stages_.reset(new FixedStages<Real>(model.descriptor, uploader_));
+    }
+    all_.elements = uploader_(model.elements, [&](const ElementModel& element) {
+                      return ElementNetworks<Real>::of(element, uploader_);
+                    }).items;
+    all_.terms = {uploader_(model.added.terms).items, model.added.per_pair};
+    all_.layout = math::HeadsLayout::of(model);
+    all_.layout.network_weights = uploader_(model.network_weights).items;
+    for (const ElementModel& element : model.elements) {
+      widest_ = std::max(widest_, element.novelty.n_outputs);
+      for (const Network& network : element.networks) {
+        int n_units = 0;
+        for (const Affine& layer : network.layers) {
+          n_units += layer.n_outputs;
+          widest_ = std::max(widest_, layer.n_outputs);
+        }
+        n_units_ = std::max(n_units_, n_units);
+      }
+    }
+  }
+
+  void run(const List& list, int n_centres, const TileOutputs& outputs, Buffer<char>& scratch,
+           Stream stream) {
+    all_.points = list.points, all_.outputs = outputs;
+    const auto deal = [&](Dealer& dealer) { this->deal(dealer, list.candidates.width); };
+    for_each_tile(all_.tile, n_centres, scratch, deal, [&] { run_tile(list, stream); });
+  }
+
+ private:
+  void deal(Dealer& dealer, int capacity) {
+    const int width = model_.descriptor.width, n_sets = 1 + model_.spread.held(all_.outputs).count;
+    all_.tile.deal(dealer, capacity);
+    stages_->deal(dealer, capacity);
+    all_.atoms = dealer.take<math::AtomTerms>(dealer.n_rows);
+    all_.values = dealer.rows<Real>(width), all_.gradient = dealer.rows<Real>(width);
+    all_.first = dealer.rows<Real>(widest_), all_.second = dealer.rows<Real>(widest_);
+    all_.readout = dealer.rows<Real>(model_.readout.size());
+    all_.slopes = dealer.rows<Real>(n_units_);
+    all_.spread = dealer.rows<Real>(model_.spread.size());
+    all_.seeds = dealer.rows<Real>(width * n_sets);
+    all_.mixing = dealer.rows<Real>(all_.layout.mixing_size());
+  }
+
+  void run_tile(const List& list, Stream stream) {
+    const Tile<Real>& tile = all_.tile;
+    const TileOutputs& outputs = all_.outputs;
+    const math::HeadsLayout layout = math::HeadsLayout::of(model_);
+    const Channels channels = model_.spread.held(outputs);
+    launch(Gather<Real>{list, tile, reaches_}, {tile.count}, stream);
+    launch(StartAtoms<Real>{all_}, {tile.count}, stream);
+    for (int fit = 0; fit + 1 < int(model_.first_networks.size()); ++fit) {
+      const int first = model_.first_networks[fit], end = model_.first_networks[fit + 1];
+      const bool for_novelty = fit == 0 && outputs.novelty, moves = layout.moves_atoms(first, end);
+      if (!outputs.spreads && !for_novelty && !moves) continue;
+      stages_->set_values(tile, list, fit, all_.values, stream);
+      launch(RunNetworks<Real>{all_, first, end}, {tile.count}, stream);
+      if (for_novelty) launch(SetNovelty<Real>{all_}, {tile.count}, stream);
+      if (outputs.forces && moves) stages_->scatter(tile, all_.seeds, outputs.sinks(), stream);
+      for (int k = 0; k < channels.count; ++k) {
+        const int network = layout.network_of(channels.first + k);
+        if (network < first || network >= end) continue;
+        double* const strains = outputs.channel_strain_gradients;
+        const Sinks sinks{outputs.channel_forces + 3 * k, strains ? strains + 6 * k : nullptr,
+                          channels.count};
+        const Lane<Real> seeds = all_.seeds[0] + (1 + k) * all_.values.width;
+        stages_->scatter(tile, {seeds.first, all_.seeds.width}, sinks, stream);
+      }
+    }
+    launch(FinishAtoms<Real>{all_}, {tile.count}, stream);
+  }
+
+  const Model& model_;
+  Uploader uploader_;
+  Span<double> reaches_;
+  std::unique_ptr<Stages<Real>> stages_;
+  Centres<Real> all_{};
+  int widest_, n_units_ = 0;
+};
+
+}  // namespace uqpot::cuda

@@ -1,0 +1,26 @@
+// An engine's GPU, as Python calls it. Arrays that are on the device come as addresses.
+#pragma once
+
+#include <map>
+#include <variant>
+
+#include "core/engine.hpp"
+#include "python/arrays.hpp"
+
+namespace uqpot::python {
+
+// Not for two Python threads at once.
+struct GpuEngine {
+  Engine& engine;
+
+  // `wanted` gives each result's address on the device, or 0 to have it back as a flat array.
+  py::dict run(const std::variant<std::uintptr_t, Array<double>>& positions,
+               const Array<int>& elements, const std::vector<int>& first_atoms,
+               const Array<double>& cells, const Array<bool>& periodic, double skin,
+               const std::map<std::string, std::uintptr_t>& wanted, bool every_channel,
+               std::uintptr_t stream);
+
+  Array<double> core_marks();
+};
+
+}  // namespace uqpot::python
