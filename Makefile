@@ -5,7 +5,7 @@ BIN := .venv/bin
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
-.PHONY: install demo test test-native test-external test-lammps test-kliff test-install dist gpu-wheels gpu-check lint bench clean
+.PHONY: install demo docs test test-native test-external test-lammps test-kliff test-install dist gpu-wheels gpu-check lint bench clean
 
 install: .venv/installed
 
@@ -14,7 +14,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet "$(TORCH)"
 
 .venv/installed: $(NATIVE) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[lammps,tune,dev]"
+	$(BIN)/pip install --quiet --editable ".[lammps,tune,dev,docs]"
 	touch $@
 
 dist: dist/built
@@ -36,6 +36,11 @@ dist/built: $(NATIVE) $(shell find uqpot -name '*.py') | .venv/installed
 
 demo: install
 	$(BIN)/uqpot demo
+
+# The manual, in build/site. Any warning is an error.
+docs: install
+	$(BIN)/python docs/reference/generate.py
+	$(BIN)/mkdocs build
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
@@ -80,7 +85,8 @@ gpu-check:
 	PYTHON=$(PYTHON) tests/gpu_check.sh
 
 bench: install
-	$(BIN)/pip install --quiet calorine
+	$(BIN)/pip install --quiet calorine torchnep
+	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/speed.py $(SECTIONS)
 
 clean:

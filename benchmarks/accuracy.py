@@ -43,7 +43,8 @@ def rows(name: str, preset: str) -> list[list[object]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=list(SETS), help=", ".join(SETS))
+    present = [name for name, path in SETS.items() if (data() / path.format("train")).exists()]
+    parser.add_argument("sets", nargs="*", default=present, help=", ".join(SETS))
     parser.add_argument("--preset", default="default")
     given = parser.parse_args()
     table("Test errors", HEADER, (row for name in given.sets for row in rows(name, given.preset)))

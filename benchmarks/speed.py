@@ -7,18 +7,14 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib import metadata
 from itertools import product
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import numpy as np
 from ase import Atoms, units
-from ase.io import read
 from ase.md.verlet import VelocityVerlet
-from common import SETS, WORK, data, interleaved, silicon_model, system, table, trained_model
+from common import WORK, data, interleaved, silicon_model, system, table
 from lammps_runs import LMP, Run, has_style, symbols, uqpot_pair
 
 import uqpot
@@ -53,6 +49,8 @@ def imported() -> None:
         return
     rows = []
     for name, folder in N2P2.items():
+        if not (data() / "peers/n2p2" / folder).exists():
+            continue
         atoms, path = system(name), WORK / f"{folder}.uqpot"
         uqpot.import_n2p2(data() / "peers/n2p2" / folder, "bohr-hartree").save(path)
         steps = 50 if name == "H2O" else 200
@@ -67,19 +65,15 @@ def imported() -> None:
     table("The same n2p2 potential, µs per atom and step", header, rows)
 
 
-def peers() -> None:
-    atoms, snap = system("Si"), POTENTIALS / "Si_Zuo_JPCA2020"
-    pair = uqpot_pair(silicon_model(), atoms)
-    cases = {"uqpot": Run(atoms, pair, 500)}
-    cases["uqpot, double"] = Run(atoms, uqpot_pair(silicon_model(), atoms, "precision double"), 300)
-    cases["uqpot, portable kernels"] = Run(atoms, pair, 300, environment={"UQPOT_SIMD": "portable"})
-    others = {
-        "hdnnp": (hdnnp_pair("Si", atoms), 20),
-        "mlip": (f"pair_style mlip load_from={data()}/peers/mtp/Si.mtp\npair_coeff * *\n", 5),
-        "snap": (f"pair_style snap\npair_coeff * * {snap}.snapcoeff {snap}.snapparam Si\n", 5),
+def published_silicon(atoms: Atoms) -> dict[str, tuple[str, int]]:
+    """Those of Zuo et al. that this LAMMPS runs: their commands, and the steps to time."""
+    snap = POTENTIALS / "Si_Zuo_JPCA2020"
+    found = {
+        "n2p2": (hdnnp_pair("Si", atoms), 20),
+        "MTP": (f"pair_style mlip load_from={data()}/peers/mtp/Si.mtp\npair_coeff * *\n", 5),
+        "SNAP": (f"pair_style snap\npair_coeff * * {snap}.snapcoeff {snap}.snapparam Si\n", 5),
     }
-    cases |= {style: Run(atoms, *case) for style, case in others.items() if installed(style)}
-    _relative("The default silicon model beside published potentials", cases)
+    return {name: case for name, case in found.items() if installed(case[0].split()[1])}
 
 
 def tersoff() -> None:
@@ -94,33 +88,13 @@ def tersoff() -> None:
         cases[f"`{preset}`, {kernels}"] = Run(
             atoms, pair, 1000, environment={"UQPOT_SIMD": kernels}
         )
+    cases["`default`, double"] = Run(
+        atoms, uqpot_pair(silicon_model(), atoms, "precision double"), 300
+    )
+    cases["`default`, portable"] = Run(
+        atoms, uqpot_pair(silicon_model(), atoms), 300, environment={"UQPOT_SIMD": "portable"}
+    )
     _relative("Silicon beside Tersoff", cases)
-
-
-def nep() -> None:
-    """Each call is on another test frame, so each needs a new neighbour list."""
-    from calorine.calculators import CPUNEP
-
-    def calls(calculator: Any, frames: list[Atoms], kernels: str = "") -> float:
-        with mock.patch.dict(os.environ, UQPOT_SIMD=kernels):
-            calculator, start = calculator(), time.perf_counter()
-            for atoms in frames:
-                calculator.get_forces(atoms)
-            return 1e6 * (time.perf_counter() - start) / sum(map(len, frames))
-
-    rows = []
-    for name in ("PbTe", "water"):
-        frames = [atoms.copy() for atoms in read(data() / SETS[name].format("test"), ":80")]
-        for atoms in frames[::2]:  # Frames of one trajectory could otherwise share a list.
-            atoms.positions = np.roll(atoms.positions, 1, axis=0)
-            atoms.numbers = np.roll(atoms.numbers, 1)
-        peer = partial(CPUNEP, str(data() / f"peers/nep/{name}.txt"))
-        ours = partial(uqpot.Calculator, trained_model(name), threads=1)
-        cases = {"NEP": partial(calls, peer, frames)}
-        cases |= {kernels: partial(calls, ours, frames, kernels) for kernels in VECTOR_KERNELS}
-        timings = interleaved(cases, ROUNDS)
-        rows += [[name, key, each, timings["NEP"] / each] for key, each in timings.items()]
-    table("ASE calls beside calorine's NEP", ["", "", "µs per atom", "times faster"], rows)
 
 
 def uncertainty() -> None:
@@ -245,8 +219,7 @@ def _relative(title: str, cases: dict) -> None:
 
 
 SECTIONS = {
-    f.__name__: f
-    for f in (tersoff, nep, imported, peers, uncertainty, scaling, ase, descriptors, health)
+    f.__name__: f for f in (tersoff, imported, uncertainty, scaling, ase, descriptors, health)
 }
 
 if __name__ == "__main__":

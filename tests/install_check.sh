@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
-# Installs a requirement into a new environment outside the checkout, and runs the demo there.
+# Installs a requirement into a new environment outside the checkout, and runs the demo and the
+# tutorials there.
 set -euo pipefail
+tutorials=$(realpath "$(dirname "$0")/tutorials.py")
 place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
 cd "$place"
@@ -14,6 +16,7 @@ env/bin/uqpot demo out
 test -s out/sigma.png
 env/bin/python -c 'import uqpot; uqpot.pretrained("Si").save("si.uqpot")'
 env/bin/uqpot evaluate out/alloy.uqpot out/train.extxyz --bootstrap 0 --report report.html
+env/bin/python "$tutorials" tutorials
 
 # A missing extra is a message that names it.
 status=0

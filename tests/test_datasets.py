@@ -2,12 +2,18 @@
 
 import functools
 import hashlib
+import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
+from ase.io import read, write
+from numpy.testing import assert_allclose
+from support.structures import alloy_frames
 
 from uqpot import datasets
+from uqpot.structures.readers import read_frames
 
 MLEARN = datasets.DATA_SETS["mlearn"]
 
@@ -101,3 +107,45 @@ def test_a_missing_file_is_named(cli, server):
     status, _, err = cli("data", "fetch", "gap20", "--source", server.address)
     assert status == 2
     assert "Carbon_GAP_20_Training_Set.xyz: HTTP Error 404" in err
+
+
+def test_the_tutorials_outputs_come_with_the_package(cli, tmp_path):
+    assert cli("data", "fetch", "tutorial", "-o", tmp_path)[0] == 0
+    frames = read_frames(tmp_path)
+    assert len(frames) == 32 and all(frame.stress is not None for frame in frames)
+
+
+def test_the_benchmarks_sets_are_gathered_from_their_authors_formats(data, tmp_path, monkeypatch):
+    import gather
+
+    water, sample = alloy_frames(3), read(data / "mlearn/Mo-test.extxyz", ":")
+
+    def stand_in(name):
+        for file in datasets.DATA_SETS[name].files(""):
+            (path := tmp_path / name / file).parent.mkdir(parents=True, exist_ok=True)
+            arrays = {
+                "box": [atoms.cell.array.ravel() for atoms in water],
+                "coord": [atoms.positions.ravel() for atoms in water],
+                "energy": [atoms.get_potential_energy() for atoms in water],
+                "force": [atoms.get_forces().ravel() for atoms in water],
+            }
+            if path.suffix == ".json":
+                shutil.copy(data / "formats/mlearn-Mo-test.json", path)
+            elif path.suffix == ".xyz":
+                write(path, water)
+            elif path.suffix == ".npy":
+                np.save(path, arrays[path.stem])
+            else:
+                path.write_text("0\n1\n" * 4 if path.name == "type.raw" else "O\nH\n")
+        return tmp_path / name
+
+    monkeypatch.setattr(gather, "fetch", stand_in)
+    gather.gather(out := tmp_path / "out")
+    found = read(out / "mlearn/Mo-test.extxyz", ":")
+    assert_allclose(*(np.concatenate([a.get_forces() for a in own]) for own in (found, sample)))
+    groups = {atoms.info["config_type"] for atoms in read(out / "nbmotaw/test.extxyz.gz", ":")}
+    assert len(groups) == 11 and "Multinary_Test" in groups
+    assert_allclose(
+        read(out / "compounds/water/test.extxyz.gz").get_forces(), water[-1].get_forces(), atol=1e-7
+    )
+    assert (out / "peers/n2p2/Si-zuo/input.nn").exists()

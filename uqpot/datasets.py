@@ -1,4 +1,4 @@
-"""Downloads the public data sets of the two papers into the user's cache."""
+"""Downloads public data sets from their authors, into the user's cache."""
 
 import re
 import shutil
@@ -17,7 +17,9 @@ from uqpot.optimisers.progress import Progress
 
 _TIMEOUT = 60  # seconds of silence
 _DEEPEST = 3  # folders below a listing
-_MLEARN_COMMIT = "a04d3b6ecaac47c27aa8f7e452c16a5c9a2a8cff"
+_TUTORIAL = Path(__file__).parent / "tutorial"
+_METALS, _BINARIES = ("Mo", "Nb", "Ta", "W"), ("MoTa", "MoW", "NbMo", "NbTa", "NbW", "TaW")
+_WATER_SETS = ("0/set.000", "1/set.000", "1/set.001", "2/set.000", "3/set.000")
 
 
 class DataSet(NamedTuple):
@@ -39,9 +41,18 @@ def _listed(address: str, depth: int = _DEEPEST) -> Iterator[str]:
             yield below
 
 
+def _at(repository: str, commit: str, folder: str) -> str:
+    return f"https://github.com/{repository}/raw/{commit}/{folder}/"
+
+
 DATA_SETS = {
+    "tutorial": DataSet(
+        _TUTORIAL.as_uri(),
+        lambda _: sorted(path.name for path in _TUTORIAL.glob("*.gz")),
+        "uqpot's own calculations, with Quantum ESPRESSO 7.5 and a pseudopotential of PSlibrary.",
+    ),
     "mlearn": DataSet(
-        f"https://github.com/materialsvirtuallab/mlearn/raw/{_MLEARN_COMMIT}/data/",
+        _at("materialsvirtuallab/mlearn", "a04d3b6ecaac47c27aa8f7e452c16a5c9a2a8cff", "data"),
         lambda _: [
             f"{element}/{part}.json"
             for element in ("Cu", "Ge", "Li", "Mo", "Ni", "Si")
@@ -49,6 +60,57 @@ DATA_SETS = {
         ],
         "Zuo et al., J. Phys. Chem. A 124, 731 (2020). BSD-3.",
         {"Mo/test.json": "68169e2927c2115daa2f504805fcb9548ee65daf2dd015428807ba92f8e13bb8"},
+    ),
+    "nbmotaw": DataSet(
+        _at(
+            "materialsvirtuallab/snap",
+            "30b5f76cd086caf3a133f5930b3568b558798e57",
+            "NbMoTaW/training",
+        ),
+        lambda _: [
+            *(f"{m}_{kind}.json" for m in _METALS for kind in ("AIMD", "Elastic", "Surface")),
+            *(f"{each}_SS.json" for each in _BINARIES),
+            *(f"{each}_Test.json" for each in (*_METALS, *_BINARIES, "Multinary")),
+        ],
+        "Li et al., npj Comput. Mater. 6, 70 (2020). BSD-3.",
+    ),
+    "pbte": DataSet(
+        _at(
+            "brucefan1983/GPUMD",
+            "d2dc3dce43a2aa492dbb32e3e1bbba64c27d3cc4",
+            "examples/nep_potentials/PbTe/train",
+        ),
+        lambda _: ["train.xyz", "test.xyz", "nep.txt"],
+        "Fan et al., Phys. Rev. B 104, 104309 (2021), and the GPUMD project. GPL-3.",
+    ),
+    "water": DataSet(
+        _at("deepmodeling/deepmd-kit", "bc902daf74", "examples/water/data"),
+        lambda _: [
+            *(f"data_{k}/{name}.raw" for k in range(4) for name in ("type", "type_map")),
+            *(
+                f"data_{k}/{a}.npy"
+                for k in _WATER_SETS
+                for a in ("box", "coord", "energy", "force")
+            ),
+        ],
+        "The examples of the DeePMD-kit project. LGPL-3.",
+    ),
+    "acac": DataSet(
+        _at("davkovacs/BOTNet-datasets", "29e6d46731", "dataset_acac"),
+        lambda _: ["train_300K.xyz", "test_MD_300K.xyz", "test_MD_600K.xyz"],
+        "Batatia et al., arXiv:2206.07697. MIT.",
+    ),
+    "si-potentials": DataSet(
+        _at(
+            "materialsvirtuallab/maml",
+            "3ba6154d1337beda67598ef415a2d10bb486008d",
+            "mvl_models/pes/Si",
+        ),
+        lambda _: [
+            "mtp.2020.01/fitted.mtp",
+            *(f"nnp.2020.01/{name}" for name in ("input.nn", "scaling.data", "weights.014.data")),
+        ],
+        "Zuo et al., J. Phys. Chem. A 124, 731 (2020). BSD-3.",
     ),
     "gap20": DataSet(
         "https://github.com/patrickwrowe/Carbon_GAP/raw/HEAD/",

@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-native, test-lammps, test-install, test-kliff]
+        target: [lint, docs, test, test-native, test-lammps, test-install, test-kliff]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -41,14 +41,23 @@ class Slurm(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     partition: _Line | None = None
+    """As `sbatch` takes it."""
     account: _Line | None = None
+    """As `sbatch` takes it."""
     time: Annotated[str, Field(pattern=_SLURM_TIME)] | None = None
+    """The limit on each label, such as `2:00:00`."""
     tasks: PositiveInt = 1
+    """For each label. Python starts once, and the labeller's `command` starts the tasks."""
     nodes: PositiveInt = 1
+    """For each label."""
     cpus_per_task: PositiveInt | None = None
+    """As `sbatch` takes it."""
     memory: _Line | None = None
+    """For each node, such as `16G`."""
     setup: Annotated[list[str], _ONE_OR_MORE] = []
+    """Lines for the shell to run first."""
     options: dict[_Flag, Literal[True] | _Line] = {}
+    """Any other flags of `sbatch`, such as `{qos: high, exclusive: true}`."""
 
     @property
     def flags(self) -> dict[str, Any]:
@@ -59,43 +68,76 @@ class Slurm(BaseModel):
 
 
 class Config(BaseModel):
-    """docs/active-learning.md describes each field."""
+    """One field for each key of the file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     folder: Path
+    """Where the results go. All paths are relative to the YAML file."""
     data: _Paths | None = None
+    """Labelled frames to start from, if there are any."""
     structures: _Paths | None = None
+    """Where walkers start, in turn. Without it they start from the data's frames."""
     cell_width: Annotated[float, Field(ge=0, le=50)] | None = None
+    """Structures are repeated until images are this many Å apart. Without `data` it is 7, or 11 for
+    `sevennet`. A structure with a `charge` is never repeated."""
     swaps: bool | None = None
+    """`true` lets any atoms change places, in the first frames and in every second walker. Without
+    `data`, those of an alloy do unless it is `false`."""
     vacancies: bool = False
+    """Adds a structure with a vacancy of each element."""
     surfaces: bool = False
+    """Adds slabs of up to three low-index planes. They keep their cell at any pressure."""
 
     labeller: str
+    """`espresso`, `vasp`, `cp2k`, `xtb`, `sevennet`, `folder`, or `module:callable`."""
     labeller_options: dict[str, Any] = {}
+    """The labeller's own settings."""
     inputs: Literal["espresso", "vasp"] | None = None
+    """With `labeller: folder`, the code whose inputs are written too."""
     timeout: Annotated[float, Field(gt=0, le=1e7)] | None = None
+    """The most seconds that a label may take. Otherwise it follows the labels so far."""
     target: PositiveFloat | None = None
+    """The force RMSE to reach, in eV/Å. Otherwise it is 5% of the RMS force, and at least 0.01."""
     budget: PositiveInt = 100
+    """Labels in all, failed ones included."""
     batch: PositiveInt = 10
+    """Labels in a round."""
     max_atoms: PositiveInt = 500
+    """From a larger frame a smaller cell is cut."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """Of the first frames, the walkers, the sample and the training."""
     train: dict[str, Any] = {}
+    """Training options. If they choose fixed functions, `hidden` is `[8]` and `iterations` is 8."""
 
     engine: Literal["ase", "lammps"] = "ase"
+    """What runs the walkers."""
     temperatures: _Kelvins = [300, 600, 1000]
+    """In K. Each walker climbs them in order."""
     pressures: Annotated[list[float | None], _ONE_OR_MORE, Field(min_length=1)] = [None]
+    """In GPa. Each has its own walkers, and `null` keeps the cell."""
     steps: PositiveInt = 5000
+    """Time steps at each temperature."""
     timestep: PositiveFloat = 1.0
+    """In fs."""
     interval: PositiveInt = 10
+    """Steps between checks of σ."""
     walkers: PositiveInt = 4
+    """For each pressure. Unless it is given, there is also one for each structure, up to 24."""
     bias: Annotated[NonNegativeFloat, Field(le=1)] = 0.0
+    """Adds a force toward larger energy σ, as this share of the true force. It needs `ase`."""
     save: PositiveFloat | None = None
+    """A frame with a larger `force_sigma` is kept as a candidate. Otherwise it is the model's
+    limit."""
     stop: PositiveFloat | None = None
+    """A larger `force_sigma` stops a walker. Otherwise it is the model's limit."""
 
     slurm: Slurm | None = None
+    """Sends the labels to Slurm, with the options below."""
     ray: str | None = None
+    """`local`, or the address of a Ray cluster, to run walkers and labels on."""
     cpus_per_task: PositiveInt = 1
+    """The cores of each task on Ray."""
 
     _home: Path = PrivateAttr()
 

@@ -12,7 +12,12 @@ app = Typer(
 
 @app.command()
 def fetch(
-    name: Annotated[str, Argument(help="mlearn, gap20 or chemcam.")],
+    name: Annotated[
+        str,
+        Argument(
+            help="tutorial, mlearn, nbmotaw, pbte, water, acac, si-potentials, gap20 or chemcam."
+        ),
+    ],
     output: Annotated[Path | None, Option("--output", "-o", help="In place of the cache.")] = None,
     source: Annotated[str | None, Option(help="The address of a mirror.")] = None,
 ) -> None:

@@ -65,11 +65,17 @@ class Labels(Options):
     """Where the files keep their labels, in which units, and whether to trust them all."""
 
     units: Literal["bohr-hartree", "angstrom-ev"] | None = None
+    """Of n2p2's data files, which do not state them."""
     energy_key: str | None = None
+    """The energy's name in the files, if it is unusual."""
     forces_key: str | None = None
+    """The forces' name in the files, if it is unusual."""
     stress_key: str | None = None
+    """The name of the stress or virial in the files, if it is unusual."""
     stress_unit: str | None = None
+    """`ev`, `gpa`, `kbar` or `bar`. Add `-pressure` if compression is positive."""
     keep_outliers: bool = False
+    """Whether to train even on labels that look plainly wrong."""
 
     @property
     def label_keys(self) -> LabelKeys:
@@ -82,13 +88,21 @@ class Architecture(ModelOptions):
     descriptor: Literal["learned", "default", "fast", "accurate", "weighted", "set51", "set30"] = (
         "learned"
     )
+    """The learned descriptor, or a set of fixed functions."""
     element_blind: bool = False
+    """Whether fixed functions pool the neighbours' elements, as KLIFF's do."""
     cutoff: Annotated[float, Field(ge=1, le=12)] | None = None
+    """How far an atom sees, in Å."""
     neighbours: Annotated[int, Field(ge=1, le=500)] | None = None
+    """How many neighbours of the median atom the cutoff encloses, if no cutoff is given."""
     scaling: Literal["whiten", "z-score"] = "whiten"
+    """How the values of fixed functions are scaled."""
     size: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    """About how many weights the first layer has. It also picks a learned descriptor's size."""
     zbl: bool = True
+    """Whether the model has the repulsive core, and molecules the bound on loose hydrogen."""
     isotropic: bool = True
+    """Whether an atom has one force variance. Three would not turn with the structure."""
 
     @property
     def is_learned(self) -> bool:
@@ -99,25 +113,37 @@ class Optimisation(OptimiserOptions):
     """The weights of energies, stress and groups in the loss, and the optimiser."""
 
     energy_weight: PositiveFloat = 12.0
+    """The weight of an error in a frame's energy, beside one in a force component. If you set it,
+    `stress_weight` or `energy_size_exponent`, the others take their defaults for fixed
+    functions."""
     energy_size_exponent: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """Errors in energy and virial are divided by the atom count to this power."""
     stress_weight: NonNegativeFloat = 1.0
+    """The weight of an error in a frame's virial. 0 leaves stress out."""
     group_weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """Weights by `config_type`, such as `{Surface: 3}`."""
     huber: PositiveFloat | None = None
+    """Force errors above this, in eV/Å, count in proportion and not by their square."""
 
     optimiser: Literal["soap", "gauss-newton", "adam"] | None = None
+    """`gauss-newton` is for fixed functions, and the learned descriptor takes `soap`."""
     iterations: PositiveInt = 30
+    """Steps of Gauss-Newton."""
     batch_atoms: PositiveInt = 256
+    """Atoms in a batch."""
 
 
 class Hardware(HardwareOptions):
     """What training may keep in memory and on disk, beside the device."""
 
     memory_gb: NonNegativeFloat = 4.0
+    """The memory that the whole process may take. What does not fit is computed again."""
     cache: Path | None = None
+    """A folder in which to keep the derivatives of fixed functions."""
 
 
 class Settings(Labels, Architecture, Optimisation, Hardware, MethodSettings):
-    """The four groups under flat names. docs/training.md describes each field."""
+    """The four groups under flat names."""
 
     PRESETS: ClassVar = PRESETS
     HARDWARE: ClassVar = Hardware

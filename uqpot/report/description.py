@@ -46,12 +46,11 @@ def print_description(model: Model, path: Path) -> None:
     if model.method is not None:
         print_validation(model)
         print(_THRESHOLDS + (_TOLERANCES if "limits" in model.info["calibration"] else _TAILS))
-        print(
-            f"{'':10}  {'force_sigma':>14}  {'novelty':>14}\n{'Atoms':>10}" + "     save   stop" * 2
-        )
+        print(f"{'':10}{'force_sigma':>20}{'novelty':>20}")
+        print(f"{'Atoms':>10}" + f"{'save':>10}{'stop':>10}" * 2)
         for size in _SIZES:
             limits = (model.thresholds(size, signal) for signal in ("force_sigma", "novelty"))
-            print(f"{size:10,}" + "".join(f"  {save:7.3g}{stop:7.3g}" for save, stop in limits))
+            print(f"{size:10,}" + "".join(f"{save:10.3g}{stop:10.3g}" for save, stop in limits))
         if message := shortfall(parameters):
             print(f"\n{fill(message, 100)}")
         for signal in ("force_sigma", "novelty"):

@@ -30,22 +30,33 @@ _KLEIN = {"ensemble": Method("noise", "ensemble"), "laplace": Method("noise", "l
 
 
 class SpectralSettings(MethodSettings):
-    """docs/spectra.md describes each field. None means that it is chosen from the data."""
+    """None means that a value is chosen from the data."""
 
     PRESETS: ClassVar = PRESETS
 
     preprocessing: Literal["auto", "none", "chemcam"] = "auto"
+    """`auto` chooses among SNV, a first derivative and unit variance by cross-validation."""
     network: Literal["random-features", "dense", "chemcam"] | None = None
+    """It is `random-features`, or `dense` if `hidden` is given. `chemcam` is the paper's CNN."""
     scores: Annotated[int, Field(ge=1, le=150)] = 40
+    """How many principal components the network reads."""
     features: Annotated[int, Field(ge=8, le=4096)] = 512
+    """How many random cosines `random-features` has."""
     length_scale: PositiveFloat | None = None
+    """Of those cosines."""
     linear_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The weight of PLS in the prediction."""
 
     optimiser: Literal["adam", "soap"] | None = None
+    """Of hidden layers. The CNN takes `soap`, unless `epochs` or `learning_rate` is set."""
     noise_prior: tuple[float, PositiveFloat] = (-2.0, 1.0)
+    """The mean and variance of the logarithm of the noise variance, for trained hidden layers."""
     batch_size: PositiveInt = 64
+    """Spectra in a batch."""
     refine_epochs: PositiveInt = 30
+    """Passes over the data with the method's own loss."""
     refine_rate: PositiveFloat = 1e-3
+    """The learning rate of those passes."""
 
     @classmethod
     def resolve(cls, config: PathLike | None, options: dict[str, Any], version: int = 2) -> Self:

@@ -29,37 +29,59 @@ class ModelOptions(Options):
     """The network, and the method that gives it a σ."""
 
     preset: str = "default"
+    """A named set of defaults: `fast`, `accurate` or `wimer` for potentials, and `chemcam` for
+    spectra."""
     hidden: tuple[Annotated[int, Field(ge=1, le=1024)], ...] | None = None
+    """The widths of the network's hidden layers."""
     activation: Literal["softplus", "tanh", "gelu", "leaky-relu", "swish"] = "softplus"
+    """Of the hidden layers. `leaky-relu` makes forces jump."""
     skip: bool = True
+    """Whether the last layer also reads the network's input."""
 
     method: str = "laplace"
+    """How σ is made: `twin`, `laplace`, `ensemble`, `dropout`, `mve`, `mdn`, `bnn`, `variational`
+    or `shallow`."""
     head: Head | None = None
+    """What the network outputs, in place of the method's own choice."""
     posterior: Posterior | None = None
+    """How members are made, in place of the method's own choice."""
     members: Annotated[int, Field(ge=2, le=256)] | None = None
+    """How many members there are. For a twin, the last-layer members of each fit."""
     prediction: Literal["mean", "best"] = "mean"
+    """Whether an ensemble predicts with its mean or with its best member."""
     components: Annotated[int, Field(ge=2, le=10)] = 3
+    """How many Gaussians a mixture has."""
     dropout: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    """The share of the hidden units that each mask drops."""
 
 
 class OptimiserOptions(Options):
     """The loss, and how it is minimised."""
 
     seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
+    """Of the split and the starting weights."""
     l2: NonNegativeFloat | None = None
+    """The penalty on the squared weights."""
     kl_weight: NonNegativeFloat = 1.0
+    """The weight of the prior in `bnn` and `variational`."""
     prior_std: PositiveFloat = 1.0
+    """The width of that prior."""
 
     epochs: PositiveInt | None = None
+    """Passes over the data. A method that refines a first fit adds a few more."""
     learning_rate: PositiveFloat | None = None
+    """The optimiser's largest step size."""
     schedule: Literal["cosine", "plateau", "constant"] = "cosine"
+    """How the learning rate falls. `plateau` halves it after `patience` epochs without gain."""
     patience: PositiveInt = 20
+    """Epochs without gain that `plateau` waits for."""
 
 
 class HardwareOptions(Options):
     """Where the work is done. None of these shapes the model."""
 
     device: str = "cpu"
+    """`cpu`, `cuda` or `cuda:N`."""
 
 
 class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
