@@ -74,7 +74,7 @@ def test_a_stopped_command_resumes(cli, tmp_path, monkeypatch, kind, how):
 def test_progress_shows_the_validation_error_and_the_time_left(capsys):
     model = train(epochs=10, progress=True)
     lines = re.findall(
-        r"SOAP \d+/10: validation error (\S+) meV/Å, \S+ meV/atom, (.*)", capsys.readouterr().err
+        r"epoch \d+/10: validation error (\S+) meV/Å, \S+ meV/atom, (.*)", capsys.readouterr().err
     )
     assert [bool(re.fullmatch(r"\d+ s left", each)) for _, each in lines] == [True] * 9 + [False]
     best = min(float(error) for error, _ in lines)

@@ -4,12 +4,14 @@ import dataclasses
 
 import numpy as np
 import pytest
+from ase.build import bulk
 from numpy.testing import assert_allclose
-from support.structures import alloy_frames
+from support.structures import alloy_frames, labelled
 from support.training import (
     LEARNED,
     TRAIN,
     VALID,
+    alloys_of,
     force_error,
     train,
 )
@@ -88,3 +90,18 @@ def test_sigma_keeps_its_scale_when_the_last_stage_changes_the_raw_one(monkeypat
 
     original = LearnedFitter.fit
     assert_allclose(sigma(9), sigma(1), rtol=1e-6)
+
+
+def test_perfect_crystals_among_the_held_out_frames_do_not_shrink_sigma(model):
+    gold, copper = (
+        [labelled(bulk(s, a=a, cubic=True)) for a in (3.7, 3.9, 4.1)] for s in ("Au", "Cu")
+    )
+    warm = alloys_of(["Cu"], 12)
+
+    def sigmas(frames):
+        return uqpot.calibrate(model, frames).predict(VALID[0])["force_sigma"]
+
+    with pytest.warns(uqpot.UqpotWarning, match="No held-out frame has forces on Au"):
+        assert_allclose(sigmas(warm + gold + 20 * copper), sigmas(warm), rtol=1e-6)
+    with pytest.raises(uqpot.InputError, match="Every held-out force is zero"):
+        sigmas(gold + copper)

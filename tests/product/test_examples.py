@@ -11,6 +11,7 @@ from support import ROOT
 from support.lammps import BIN
 
 import uqpot
+from uqpot.structures.readers import read_frames
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,10 @@ def test_the_readmes_examples_run(run):
     assert 0.01 < float(run(sys.executable, "-c", python)) < 0.3
     assert f"v_worst > {uqpot.pretrained('Si').thresholds(1000).stop:.3g} " in lammps
     (run.folder / "in.readme").write_text(lammps)
-    assert "for 1000 steps" in run(BIN / "lmp", "-in", "in.readme")
+    halted = re.search(r"Fix halt condition .* step (\d+)", run(BIN / "lmp", "-in", "in.readme"))
+    assert int(halted[1]) > 1000, "it runs through the melting point, and is stopped far above it"
+    (run.folder / "frame.xyz").write_text(re.search(r"```\n(2\nLattice.*?)```", text, re.S)[1])
+    assert read_frames(run.folder / "frame.xyz")[0].forces[0, 0] == 0.45
 
 
 def test_the_pretrained_model_has_its_published_error(data):

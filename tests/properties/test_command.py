@@ -1,6 +1,8 @@
 """`uqpot properties`, mostly on the shipped silicon."""
 
 import json
+import re
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -92,3 +94,27 @@ def test_mistakes_are_named(cli, atoms, words, cause):
     write("given.extxyz", atoms)
     status, _, err = cli("properties", MODEL, "given.extxyz", *words)
     assert status == 2 and cause in err
+
+
+def test_a_member_that_does_not_relax_leaves_the_models_own_value(cli, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    bulk("Si").write("si.cif")
+    original = relaxation.Relaxation._relaxed
+
+    def first_only(self, start, calculator):
+        if self._cell == "fixed" and self._first is not None:
+            raise relaxation.NotRelaxed(start)
+        return original(self, start, calculator)
+
+    monkeypatch.setattr(relaxation.Relaxation, "_relaxed", first_only)
+    out = cli("properties", MODEL, "si.cif", "--only", "vacancies", "--to-label", "next.xyz")[1]
+    assert re.search(r"vacancy_Si +3\.\d+ +– +eV +NO +a member's relaxation", out)
+    assert 63 in map(len, read("next.xyz", ":"))
+
+
+def test_a_trusted_result_says_when_it_is_too_wide_to_use(cli, monkeypatch, tmp_path):
+    bulk("Si").write(crystal := tmp_path / "si.cif")
+    words = "properties", MODEL, crystal, "--only", "elastic"
+    assert "too wide" not in cli(*words)[1]
+    monkeypatch.setattr(import_module("uqpot.properties.propagate"), "WIDENING", 30)
+    assert re.search(r"C11 .* yes +too wide to use(?s:.*)sheared cells", cli(*words)[1])

@@ -109,9 +109,15 @@ def select(
         warnings.warn(
             f"Only {len(picks)} frame(s) are eligible, not {count}.", UqpotWarning, stacklevel=2
         )
-    return [
-        _prepared(loaded, each, rank, strategy, max_atoms) for rank, each in enumerate(picks, 1)
-    ]
+    found = [_prepared(loaded, each, k, strategy, max_atoms) for k, each in enumerate(picks, 1)]
+    if (largest := max(map(len, found), default=0)) > max_atoms:
+        warnings.warn(
+            f"The picks have up to {largest} atoms, since no smaller cell holds an atom's whole "
+            "surroundings. For smaller ones, run the dynamics in a cell that you can label.",
+            UqpotWarning,
+            stacklevel=2,
+        )
+    return found
 
 
 def _scored(

@@ -11,7 +11,7 @@ def run(
     data: options.DataFiles,
     test: Annotated[list[Path], Option(help="Frames to judge on. Repeat for several files.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for models and the report.")],
-    methods: Annotated[str | None, Option(help="Comma-separated; all eight by default.")] = None,
+    methods: Annotated[str | None, Option(help="Comma-separated; all nine by default.")] = None,
     by: Annotated[str | None, Option(help="The info key that names a frame's group.")] = None,
     preset: options.Preset = None,
     valid: options.Valid = None,

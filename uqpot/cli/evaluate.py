@@ -13,7 +13,9 @@ from uqpot.structures.paths import expand
 def run(
     model_file: options.ModelFile,
     data: options.DataFiles,
-    by: Annotated[str | None, Option(help="Add a row for each value of this info key.")] = None,
+    by: Annotated[
+        str | None, Option(help="Add a row for each file, folder, or value of an info key.")
+    ] = None,
     *,
     scoring: Scoring,
     labels: Labels,

@@ -17,7 +17,9 @@ def run(
     strategy: Annotated[str, Option(help="diverse, top, window or random.")] = "diverse",
     lower: Annotated[float, Option(help="Skip frames whose largest σ is below this, in eV/Å.")] = 0,
     upper: Annotated[float, Option(help="Skip frames whose largest σ is above this.")] = math.inf,
-    max_atoms: Annotated[int, Option(min=1, help="Cut a small cell from larger frames.")] = 500,
+    max_atoms: Annotated[
+        int, Option(min=1, help="From larger frames, cut a cell about twice the cutoff wide.")
+    ] = 500,
     seed: Annotated[int, Option(help="Of the random draws.")] = 0,
     types: options.Types = None,
     units: options.Units = None,

@@ -18,7 +18,10 @@ def run(
     method: options.Method = None,
     preset: options.Preset = None,
     descriptor: Annotated[
-        str | None, Option(help="learned, or fixed functions: default, weighted, set51 or set30.")
+        str | None,
+        Option(
+            help="learned; or fixed functions: default, fast, accurate, weighted, set51, set30."
+        ),
     ] = None,
     cutoff: Annotated[float | None, Option(help="In Å; chosen from the data by default.")] = None,
     valid: options.Valid = None,

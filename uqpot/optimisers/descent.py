@@ -14,7 +14,6 @@ from uqpot.optimisers.soap import Soap
 
 Batch = TypeVar("Batch")
 Gradients = Mapping[Tensor, Tensor]  # by parameter
-RULE_NAMES = {"adam": "Adam", "soap": "SOAP"}
 
 
 class Schedule(NamedTuple):

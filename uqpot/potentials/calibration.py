@@ -16,6 +16,7 @@ from uqpot.structures.labels import Frame
 from uqpot.uq.calibration import Tail, coverage_scale, thinned, variance_scale
 
 FEWEST_FRAMES = 10
+_STILL = 1e-4  # eV/Å: a smaller force, with a smaller error, is one that symmetry holds at zero
 
 
 class Measured(NamedTuple):
@@ -63,12 +64,16 @@ def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = Tr
 
     scales, scores = {}, {}
     for symbol in parameters.descriptor.elements:
-        own = forces[forces.element == symbol]
-        if len(own) == 0:
+        if not len(own := _telling(forces[forces.element == symbol])):
             _warn(
                 f"No held-out frame has forces on {symbol}, so it takes the other elements' scale."
             )
-        found, frames = _scores(own if len(own) else forces)
+        if not len(own := own or _telling(forces)):
+            raise InputError(
+                "Every held-out force is zero, which says nothing of σ. Give frames with displaced "
+                "atoms with --valid."
+            )
+        found, frames = _scores(own)
         scales[symbol] = coverage_scale(found, frames, wide=wide)
         scores[symbol] = thinned(found / scales[symbol])
     found, _ = _scores(energy)
@@ -119,6 +124,12 @@ def _with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
 
 def _noting(record: dict[str, Any], **entries: Any) -> dict[str, Any]:
     return record | {"calibration": record.get("calibration", {}) | entries}
+
+
+def _telling(forces: Rows) -> Rows:
+    """Where most atoms sit in perfect crystals, their errors of zero would shrink σ to nothing."""
+    still = (np.maximum(abs(forces.target), abs(forces.error)) < _STILL).all(axis=1)
+    return forces[~still] if 2 * still.sum() > len(still) else forces
 
 
 def _scores(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

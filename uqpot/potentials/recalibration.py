@@ -25,6 +25,7 @@ from uqpot.structures.readers import Data, read_frames
 from uqpot.uq.frozen import FrozenNetwork
 
 _LEAVE_OUT_FOLDS = 5
+_EASY = 0.6  # of the validation error
 
 
 def calibrate(
@@ -59,7 +60,9 @@ def calibrate(
                 UqpotWarning,
                 stacklevel=2,
             )
-        return Model._of(calibrated(raw, errors, "frames given to calibrate"))
+        rescaled = calibrated(raw, errors, "frames given to calibrate")
+        _warn_if_easy(parameters, rescaled)
+        return Model._of(rescaled)
 
     before = collect_errors(loaded, [*frames, *held_out])["forces"]
     settings = Settings(descriptor="default")
@@ -89,6 +92,17 @@ def calibrate(
     raw = replace(raw, record=raw.record | {"method": settings.method_name})
     healthy = join_errors([healthy, errors])
     return Model._of(calibrate_measured(Measured(raw, frames, errors, healthy, source)))
+
+
+def _warn_if_easy(before: Parameters, after: Parameters) -> None:
+    old, new = (each.record["validation"]["all"]["forces"]["rmse"] for each in (before, after))
+    if new < _EASY * old:
+        warnings.warn(
+            f"The force error on these frames is {1e3 * new:.3g} meV/Å, and it was {1e3 * old:.3g} "
+            "on those that last set σ. If the model was trained on them, σ is now too small.",
+            UqpotWarning,
+            stacklevel=3,
+        )
 
 
 def _with_uncertainty(

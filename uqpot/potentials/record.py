@@ -19,6 +19,7 @@ class _Source(BaseModel):
 class _Record(BaseModel):
     settings: _Source = _Source()
     imported: _Source = _Source()
+    widest_cell: PositiveFloat | None = None
     closest_contacts: list[list[PositiveFloat]] = []
 
 

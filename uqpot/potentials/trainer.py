@@ -15,6 +15,7 @@ from uqpot.potentials.calibration import Measured, calibrate_measured
 from uqpot.potentials.data.audit import audit
 from uqpot.potentials.data.batched import sample_of
 from uqpot.potentials.data.dataset import Dataset, keeping_neighbours, read, screen, split
+from uqpot.potentials.data.survey import widest_cell_within
 from uqpot.potentials.fit.core import check_dimers, with_core
 from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.fit.plan import Batched, Plan, choose_plan
@@ -156,9 +157,14 @@ class Trainer:
         return calibrate_measured(measured, with_tolerances=not settings.in_first_format)
 
     def freeze(self, parameters: Parameters, settings: Settings) -> Model:
-        made_with = {"settings": settings.identity, "uqpot_version": metadata.version("uqpot")}
+        made_with: dict[str, Any] = {
+            "settings": settings.identity,
+            "uqpot_version": metadata.version("uqpot"),
+        }
         frames = self.dataset.all if self.dataset.lent else self.dataset.frames
         sample = sample_of(frames, _CLUSTERED_ATOMS)
+        if width := widest_cell_within(frames, parameters.descriptor.cutoff):
+            made_with["widest_cell"] = width
         descriptor, n_atoms = parameters.descriptor, sum(len(frame.atoms) for frame in frames)
         model = Model._of(
             replace(
@@ -179,9 +185,10 @@ class Trainer:
     @property
     def summary(self) -> str:
         seen, (frames, held_out, *_) = self.plan.descriptor, self.dataset
+        tested = f"{len(held_out)} held out" if held_out else "cross-validated"
         kind = "learned " * (seen is not self.plan.recipe)
         return (
             f"{', '.join(seen.elements)}: {len(frames)} training frames "
-            f"({sum(len(frame.atoms) for frame in frames)} atoms), {len(held_out)} held out. "
+            f"({sum(len(frame.atoms) for frame in frames)} atoms), {tested}. "
             f"Cutoff {seen.cutoff:g} Å, {seen.width} {kind}functions per atom."
         )

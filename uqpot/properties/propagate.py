@@ -12,6 +12,7 @@ from uqpot.files import PathLike
 from uqpot.potentials.model import Model, as_model
 from uqpot.properties.departures import departed_calculators
 from uqpot.properties.frames import worth_labelling
+from uqpot.properties.relaxation import NotRelaxed
 from uqpot.properties.trust import Remoteness
 from uqpot.properties.witness import Witness
 
@@ -61,7 +62,10 @@ class Propagator:
             raise InputError(
                 "The function never used the calculator that it was given. Set atoms.calc to it."
             )
-        changes = [_numbers(function(each), value.shape) - value for each in self._members]
+        try:
+            changes = [_numbers(function(each), value.shape) - value for each in self._members]
+        except NotRelaxed:  # The model's own result stands, with no σ.
+            changes = [np.full_like(value, np.nan)]
         sigma = WIDENING * np.sqrt(np.square(changes).sum(axis=0))
         trusted = bool(seen[0].remoteness <= 1 and np.isfinite(sigma).all())
         frames = list(worth_labelling(self.calculator.model, seen))

@@ -12,7 +12,7 @@ from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model import Model
 from uqpot.properties import defects, elastic, equation_of_state, lattice, phonons, surfaces
 from uqpot.properties.crystal import Crystal
-from uqpot.properties.frames import frames_around
+from uqpot.properties.frames import frames_around, worth_labelling
 from uqpot.properties.propagate import Propagated, Propagator
 from uqpot.properties.relaxation import NotRelaxed
 from uqpot.properties.task import Axes, Task
@@ -117,9 +117,14 @@ def _properties(propagator: Propagator, group: str, task: Task) -> Iterable[Prop
     count, curves, remark = len(task.quantities), None, ""
     try:
         found = propagator(task.function)
+        if np.isnan(found.sigma).all():
+            remark = "a member's relaxation did not converge"
     except NotRelaxed as failure:
         unknown, remark = np.full(count, np.nan), "a relaxation did not converge"
-        found = Propagated(unknown, unknown, False, list(frames_around(failure.start)))
+        # A compound's defect also needs the vacancies, and the failure may be one of theirs.
+        remote = [seen for seen in propagator.calculator.testimony() if seen.remoteness > 1]
+        frames = [*worth_labelling(propagator.calculator.model, remote)] if remote else []
+        found = Propagated(unknown, unknown, False, [*frames, *frames_around(failure.start)])
     if task.axes is not None and not remark:
         shape = len(task.axes.x), task.axes.lines
         curves = Curves(task.axes, *(v[count:].reshape(shape) for v in (found.value, found.sigma)))

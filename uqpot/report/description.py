@@ -23,6 +23,10 @@ _TAILS = """\
 The limits grow with the number of atoms, as the largest signal in a healthy run does. In frames
 like the training data, some atom passes "save" about once in 10 checks, and "stop" once in 10,000.
 """
+_LOOSE_NOVELTY = 150
+_LOOSE = """
+The limits on novelty are this high because the data is small, and they will seldom stop a run.
+Novelty is 1 at the edge of the data. If most atoms of your run are far above that, add data."""
 
 
 def print_description(model: Model, path: Path) -> None:
@@ -51,6 +55,8 @@ def print_description(model: Model, path: Path) -> None:
         for size in _SIZES:
             limits = (model.thresholds(size, signal) for signal in ("force_sigma", "novelty"))
             print(f"{size:10,}" + "".join(f"{save:10.3g}{stop:10.3g}" for save, stop in limits))
+        if model.thresholds(1000, "novelty").stop > _LOOSE_NOVELTY:
+            print(_LOOSE)
         if message := shortfall(parameters):
             print(f"\n{fill(message, 100)}")
         for signal in ("force_sigma", "novelty"):

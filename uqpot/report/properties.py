@@ -22,6 +22,10 @@ _UNTRUSTED = (
     "An untrusted result rests on atoms unlike the training data, so its σ may be far too small.\n"
     "`uqpot properties --to-label` writes the structures to label."
 )
+_WIDE = (
+    "A trusted σ can be believed, and where it is over half the value the data does not fix it.\n"
+    "Elastic constants need sheared cells with stress, and phonons need wide cells."
+)
 _CURVES = {"eos": "The equation of state", "phonons": "Phonon bands"}
 _BARS = {
     "Elastic constant": ("elastic",),
@@ -45,6 +49,8 @@ def print_properties(
     Console(width=None if sys.stdout.isatty() else 200).print(table)
     if not all(each.trusted for each in found.properties):
         print(f"\n{_UNTRUSTED}")
+    if any(map(_is_wide, found.properties)):
+        print(f"\n{_WIDE}")
 
 
 def write_properties_report(path: PathLike, model_name: str, found: Survey) -> None:
@@ -61,13 +67,20 @@ def write_properties_report(path: PathLike, model_name: str, found: Survey) -> N
 
 def _cells(each: Property) -> list[str]:
     numbers = (_rounded(number, each.sigma) for number in (each.value, each.sigma))
-    return [each.name, *numbers, each.unit, "yes" if each.trusted else "NO", each.note]
+    note = ", ".join(filter(None, [each.note, "too wide to use" * _is_wide(each)]))
+    return [each.name, *numbers, each.unit, "yes" if each.trusted else "NO", note]
+
+
+def _is_wide(each: Property) -> bool:
+    """Energies have an arbitrary zero, and an acoustic phonon's frequency is zero."""
+    has_size = each.name != "energy" and not each.name.startswith("mu_")
+    return each.trusted and has_size and each.sigma > max(abs(each.value) / 2, 0.05)
 
 
 def _rounded(number: float, sigma: float) -> str:
     """To the decimal of σ's second digit."""
     if not math.isfinite(sigma):
-        return "–"
+        return f"{number:.3g}" if math.isfinite(number) else "–"
     return f"{number:.{min(max(1 - math.floor(math.log10(sigma or 1e-9)), 0), 6)}f}"
 
 

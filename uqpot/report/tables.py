@@ -127,6 +127,12 @@ def print_validation(model: Model) -> None:
         f"Validation errors, from {info['calibration']['source']}, which also set the scale of σ"
     )
     print_summary(title, info["validation"], with_groups=True)
+    if width := info.get("widest_cell"):
+        print(
+            f"\nNo training cell is over {width:.2g} Å wide, and the cutoff is {model.cutoff:g} Å. "
+            "Errors in larger cells can be\nseveral times these, and σ will show it. Add a few "
+            "frames that are wider than the cutoff."
+        )
 
 
 def printable(text: str) -> str:

@@ -20,6 +20,7 @@ from uqpot.structures.dft.vasprun import read_vasprun
 from uqpot.structures.findings import Finding, Malformed
 from uqpot.structures.fitsnap_data import read_fitsnap
 from uqpot.structures.kinds import kind_of, open_text
+from uqpot.structures.lammps_data import read_lammps_data
 from uqpot.structures.lammps_dumps import read_dump
 from uqpot.structures.mlearn_data import read_mlearn
 from uqpot.structures.mtp_data import read_mtp
@@ -38,6 +39,8 @@ def read_file(path: Path, units: str | None, types: Sequence[str] | None) -> Ite
         yield from _READERS[kind](path)
     elif kind in _NUMBERING:  # Unlike in LAMMPS, two types are never one element.
         yield from _NUMBERING[kind](path, types and list(dict.fromkeys(types)))
+    elif kind == "lammps_data":
+        yield from read_lammps_data(path, types)
     elif kind == "dump":
         with open_text(path) as lines:
             yield from read_dump(lines, types)

@@ -15,6 +15,7 @@ _SIGNS = {
     "espresso": rb"^\s*Program PWSCF",
     "cp2k_log": rb"^ ?(CP2K\| version string|GLOBAL\| Run type)",
     "cp2k_xyz": rb"\A\W*\d+\s*\n *i = *\d+,(?!.*Lattice).* E = ",
+    "lammps_data": rb"^\s*\d+\s+atoms\s*(#.*)?$(?s:.{0,999})^\s*\d+\s+atom types",
     "mtp": rb"^\W{0,9}BEGIN_CFG",
 }
 _NAMES = {

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,9 @@ class Frame:
 
     def group(self, key: str = "config_type") -> str | None:
         values = (value for name, value in self.atoms.info.items() if name.lower() == key.lower())
-        return next(map(str, values), None)
+        file = self.origin.rpartition(", frame")[0]
+        places = {"file": file, "folder": file and str(Path(file).parent)}
+        return next(map(str, values), places.get(key) or None)
 
 
 @dataclass(frozen=True)

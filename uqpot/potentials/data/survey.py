@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from ase.data import chemical_symbols
+from ase.geometry import minkowski_reduce
 
 from uqpot.descriptors.base import Descriptor, Neighbourhood
 from uqpot.errors import InputError
@@ -61,3 +62,14 @@ def energies_per_element(
     ]
     table = np.array(rows)
     return np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-8)[0]
+
+
+def widest_cell_within(frames: Sequence[Frame], cutoff: float) -> float | None:
+    """If every atom sees an image of itself, the largest distance to the nearest in any frame."""
+    widest = 0.0
+    for atoms in (frame.atoms for frame in frames):
+        lengths = np.linalg.norm(minkowski_reduce(atoms.cell, atoms.pbc)[0], axis=1)
+        widest = max(widest, float(lengths[atoms.pbc].min(initial=cutoff)))
+        if widest >= cutoff:
+            return None
+    return widest

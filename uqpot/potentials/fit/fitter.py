@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from uqpot.optimisers.course import Course
-from uqpot.optimisers.descent import RULE_NAMES, Descent, Gradients, Schedule, by_autograd
+from uqpot.optimisers.descent import Descent, Gradients, Schedule, by_autograd
 from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.potentials.data.batched import TrainingSet
 from uqpot.potentials.fit import readouts
@@ -225,7 +225,7 @@ class Fitter(ABC, Generic[Data, Potential]):
         descent = Descent(
             objective.potential, gradients, indices, watcher.loss, schedule, generator
         )
-        self.course.run(f"{title}, {RULE_NAMES[schedule.rule]}", descent, watcher.latest)
+        self.course.run(f"{title}, epoch", descent, watcher.latest)
 
     @torch.no_grad()
     def _sound(self, fits: list[Potential]) -> tuple[list[Potential], list[float]]:

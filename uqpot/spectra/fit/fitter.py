@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from uqpot.optimisers.course import Course
-from uqpot.optimisers.descent import RULE_NAMES, Descent, Schedule, by_autograd
+from uqpot.optimisers.descent import Descent, Schedule, by_autograd
 from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.spectra.data.grids import in_chunks
@@ -261,7 +261,7 @@ class Fitter:
             schedule,
             generator,
         )
-        self.course.run(f"{title}, {RULE_NAMES[schedule.rule]}", descent)
+        self.course.run(f"{title}, epoch", descent)
 
     @torch.no_grad()
     def _means(self, start: _Start, inputs: Rows, rows: np.ndarray) -> np.ndarray:
