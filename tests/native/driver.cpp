@@ -258,10 +258,14 @@ int agree(const std::string& bytes) {
     const Structures periodic{n_atoms, n_atoms, elements.data(), 1, &first, &lattice, 0.3};
     require_close(gpu_outputs(on_device, periodic, positions.data())[1], folded, 1e-9);
     if (model.learned) {
-      const auto passes = batch_outputs<double>(DeviceKernel::make, *model.learned, list);
-      const auto on_cpu = expected.end() - passes.size();
+      auto passes = batch_outputs<double>(DeviceKernel::make, *model.learned, list);
+      std::vector<Numbers> on_cpu(expected.end() - passes.size(), expected.end());
+      // A lone atom's forces on its own images cancel, so the virials give the size of rounding.
+      for (auto* own : {&passes, &on_cpu}) {
+        (*own)[1].insert((*own)[1].end(), (*own)[2].begin(), (*own)[2].end());
+      }
       // The device gives no pair's own gradient, and the last knots are never trained.
-      for (int k : {0, 1, 2, 4, 6}) require_close(passes[k], on_cpu[k], 1e-9);
+      for (int k : {0, 1, 4, 6}) require_close(passes[k], on_cpu[k], 1e-9);
     }
     ++n_cases;
   };
