@@ -83,6 +83,7 @@ class Run:
             | {
                 "OMP_NUM_THREADS": "1",
                 "LAMMPS_PLUGIN_PATH": str(_plugin_folder()),
+                "OMPI_MCA_btl": "^tcp",  # The ranks share one machine.
                 "OMPI_ALLOW_RUN_AS_ROOT": "1",
                 "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
             }

@@ -26,6 +26,7 @@ import uqpot
 from uqpot.uq.metrics import rms
 
 PICTURE = Path(__file__).parents[1] / "docs/peers.png"
+_BELOW = ("uqpot", "NEP as published")  # labels that would meet their neighbours'
 
 
 class Entry(NamedTuple):
@@ -97,7 +98,7 @@ def draw(found: dict[str, list[list]]) -> None:
             colour = "#c2410c" if title.startswith("uqpot") else "#475569"
             axes.plot(cost, error, "o", color=colour)
             label = partial(axes.annotate, textcoords="offset points", ha="center", color=colour)
-            label(title, (cost, error), (0, 7))
+            label(title, (cost, error), (0, -15 if title in _BELOW else 7))
         costs, errors = np.array([(row[5], row[3]) for row in slowest.values()]).T
         axes.set(xscale="log", xlim=(costs.min() / 2.5, costs.max() * 2.5), title=name)
         axes.set(ylim=(0, 1.2 * errors.max()), xlabel="µs per atom and step, on one core")
