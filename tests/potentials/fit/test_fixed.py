@@ -232,4 +232,5 @@ def test_hot_metals_and_cold_binaries_carry_over_to_a_hot_alloy(quick_train):
 def test_much_work_switches_to_adam(quick_train, monkeypatch, capsys):
     monkeypatch.setattr(fixed_fitting, "_MOST_WORK", 1e6)
     quick_train(TRAIN, valid=VALID, progress=True)
-    assert "Adam 6/6" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "epoch 6/6" in said and "Gauss-Newton" not in said
