@@ -2,11 +2,11 @@
 
 import sys
 import warnings
-from importlib import metadata
 from typing import Annotated, Any
 
 import typer
 
+import uqpot
 from uqpot.cli import (
     calibrate,
     compare,
@@ -39,7 +39,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"uqpot {metadata.version('uqpot')}")
+        print(f"uqpot {uqpot.__version__}")
         raise typer.Exit
 
 

@@ -64,11 +64,13 @@ def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = Tr
 
     scales, scores = {}, {}
     for symbol in parameters.descriptor.elements:
-        if not len(own := _telling(forces[forces.element == symbol])):
+        own = _telling(forces[forces.element == symbol])
+        if len(own) == 0:
             _warn(
                 f"No held-out frame has forces on {symbol}, so it takes the other elements' scale."
             )
-        if not len(own := own or _telling(forces)):
+            own = _telling(forces)
+        if len(own) == 0:
             raise InputError(
                 "Every held-out force is zero, which says nothing of σ. Give frames with displaced "
                 "atoms with --valid."

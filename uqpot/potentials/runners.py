@@ -10,6 +10,7 @@ import numpy as np
 
 from uqpot import _native
 from uqpot.descriptors.base import Descriptor
+from uqpot.potentials.model_file import VARIANCE_OUTPUTS
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -128,16 +129,15 @@ class DeviceRunner:
         return raw
 
     def departures(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        names = "spreads", "channel_forces", "channel_strain_gradients", "summed_spreads"
-        spreads, forces, strains, summed = map(
-            self._run(dict.fromkeys(names, 0), True, 0).__getitem__, names
+        names = "spreads", "channel_forces", "channel_strain_gradients"
+        found = self._run(dict.fromkeys(names, 0), True, 0)
+        strains = found["channel_strain_gradients"].reshape(len(self._last), -1, 6)
+        n_channels = strains.shape[1]
+        return (
+            found["spreads"].reshape(-1, VARIANCE_OUTPUTS + n_channels),
+            found["channel_forces"].reshape(-1, n_channels, 3),
+            -strains[..., _FROM_VOIGT],
         )
-        n_frames = len(self._last)
-        spreads, strains = (
-            spreads.reshape(-1, len(summed) // n_frames),
-            strains.reshape(n_frames, -1, 6),
-        )
-        return spreads, forces.reshape(-1, strains.shape[1], 3), -strains[..., _FROM_VOIGT]
 
     def core_marks(self) -> np.ndarray:
         return self.gpu.core_marks()

@@ -41,9 +41,16 @@ class Frame:
 
     def group(self, key: str = "config_type") -> str | None:
         values = (value for name, value in self.atoms.info.items() if name.lower() == key.lower())
-        file = self.origin.rpartition(", frame")[0]
-        places = {"file": file, "folder": file and str(Path(file).parent)}
-        return next(map(str, values), places.get(key) or None)
+        if (value := next(map(str, values), None)) is not None or not self.file:
+            return value
+        if key == "folder":
+            return str(Path(self.file).parent)
+        return self.file if key == "file" else None
+
+    @property
+    def file(self) -> str:
+        """Empty for a frame that came from none."""
+        return self.origin.rpartition(", frame")[0]
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ def _other_zeros(frames: Sequence[Frame], found: Residuals) -> set[int]:
     """The frames of each file or group whose energies are all off by one amount."""
     usable = np.flatnonzero(np.isfinite(found.energies) & _familiar(found))
     for kind, names in (
-        ("file", [frame.origin.rpartition(", frame")[0] for frame in frames]),
+        ("file", [frame.file for frame in frames]),
         ("group", [frame.group() or "" for frame in frames]),
     ):
         members = defaultdict(list)
