@@ -21,6 +21,7 @@ class Step(NamedTuple):
 
     atoms: Atoms | None
     fault: str | None = None  # why it is left out, to follow "step(s)"
+    checked: bool = True  # False if its file does not tell whether the SCF converged
 
 
 class Remark(NamedTuple):

@@ -14,11 +14,12 @@ from ase.data import atomic_numbers
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.structures.dft.steps import Repeats, overflow
+from uqpot.structures.dft.steps import overflow
 from uqpot.structures.findings import Remark, Step, Tally
 from uqpot.structures.kliff_data import atoms_of_configuration, is_kliff
 from uqpot.structures.labels import Frame, LabelKeys, label, stored_fields
 from uqpot.structures.paths import expand
+from uqpot.structures.repeats import Repeats
 from uqpot.structures.stated_units import in_own_units
 from uqpot.structures.weights import unused_weights
 
@@ -204,11 +205,12 @@ def _read_file(
             origin = f"{path}, frame {count}"
             if not isinstance(found, Step):
                 yield origin, found
-            elif found.atoms is None or repeats.is_new(found.atoms, folder):
-                if fault := found.fault or overflow(found.atoms):
-                    tally.leave_out(fault, origin)
-                else:
-                    yield origin, found.atoms
+            else:
+                step = found._replace(fault=found.fault or overflow(found.atoms))
+                if (is_new := repeats.is_new(step, folder)) and step.fault:
+                    tally.leave_out(step.fault, origin)
+                elif is_new:
+                    yield origin, step.atoms
             count += 1
     except InputError:
         raise

@@ -23,7 +23,7 @@ def read_ml_ab(path: Path) -> Iterator[Step]:
         if not sections.get("xy yz zx") and next(parts, None) is None:
             yield Step(None, steps.CUT_SHORT)
         else:
-            yield Step(_structure(sections), None)
+            yield Step(_structure(sections), checked=False)
     yield from [Step(None, steps.CUT_SHORT)] * min(announced, 10**6)
 
 
