@@ -202,7 +202,8 @@ def _repeats(atoms: Atoms, parts: list[Sublattice], min_atoms: int) -> list[int]
 
 def _counts(parts: list[Sublattice]) -> list[dict[str, int]]:
     """What one sublattice rounds off is carried to the next, so split sites stay complementary."""
-    found, owed = [], dict[str, float]()
+    found: list[dict[str, int]] = []
+    owed: dict[str, float] = {}
     for part in parts:
         size, total = len(part.sites), sum(part.shares.values())
         exact = {
