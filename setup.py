@@ -10,7 +10,13 @@ from pybind11.setup_helpers import Pybind11Extension, build_ext
 from setuptools import setup
 
 FLAGS = ["-O3", "-g0", "-Wextra", "-fno-wrapv", "-fopenmp", "-fno-math-errno", "-ffp-contract=fast"]
-PLUGIN_FILES = ["lammps/*", "core/engine.hpp", "core/device_potential.hpp", "core/sites.hpp"]
+PLUGIN_FILES = [
+    "lammps/*",
+    *(
+        f"core/{name}.hpp"
+        for name in ("engine", "device_potential", "sites", "neighbours", "lattice")
+    ),
+]
 
 
 def files(*patterns: str) -> list[str]:

@@ -7,14 +7,14 @@
 
 namespace LAMMPS_NS {
 
-// The GPU pairs every atom with every other, so LAMMPS makes the list wherever it could leave some
-// out. These fixes ask for exclusions only after the pair style has had its say.
+// The GPU pairs every atom with every other, so the host makes the list wherever some may have to
+// be left out. Fixes ask for exclusions only after the pair style has had its say.
 bool PairUqpot::gpu_can_search() const {
-  return on_gpu_ && force->pair == this && atom->molecular == Atom::ATOMIC &&
+  return on_gpu_ && force->pair == this &&
          neighbor->nex_type + neighbor->nex_group + neighbor->nex_mol + neighbor->includegroup ==
              0 &&
-         modify->get_fix_by_style("gcmc").empty() && modify->get_fix_by_style("^widom").empty() &&
-         modify->get_fix_by_style("^charge/regulation").empty();
+         !has_fix_that_excludes() &&
+         (atom->molecular == Atom::ATOMIC || modify->get_fix_by_style("^sgcmc").empty());
 }
 
 PairUqpot::Found PairUqpot::evaluate_on_gpu(bool with_forces, Signals signals) {
@@ -24,7 +24,7 @@ PairUqpot::Found PairUqpot::evaluate_on_gpu(bool with_forces, Signals signals) {
   }
   const int first_site = 0;
   const uqpot::Lattice open;
-  const Sites listed = uses_list_ ? sites() : Sites{};
+  const Sites listed = uses_list_ ? sites(list) : Sites{};
   const Structures structures{int(elements_.size()),
                               n_owned_,
                               elements_.data(),

@@ -38,8 +38,7 @@ double PairUqpot::compute_atomic_energy(int site, NeighList* with_ghosts) {
                "Angstrom, so that no atom sees two images of another",
                2 * engine_->cutoff());
   }
-  uqpot::Sites all = sites();
-  all.counts = with_ghosts->numneigh, all.candidates = with_ghosts->firstneigh;
+  const uqpot::Sites all = sites(with_ghosts);
   double energy = 0;
   reporting_faults([&] {
     energy = local_energies_.of(site, all, atom->type, element_of_type_.data(), *engine_);

@@ -7,6 +7,7 @@
 #include "error.h"
 #include "force.h"
 #include "input.h"
+#include "library.h"
 #include "modify.h"
 #include "pair_uqpot.hpp"
 #include "variable.h"
@@ -51,7 +52,7 @@ double PairUqpot::hybrid_factor() {
   single_enable = 0;
   cutsq[type][type] = own;
   // A factor for each atom reads as 0. Sigma then stays unscaled, rather than vanish.
-  for (int index = 0; factor == 0 && index < input->variable->nvar; ++index) {
+  for (int index = 0; factor == 0 && index < lammps_id_count(lmp, "variable"); ++index) {
     if (input->variable->atomstyle(index)) return 1;
   }
   return factor;

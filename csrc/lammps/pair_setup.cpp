@@ -5,14 +5,17 @@
 #include <fstream>
 #include <sstream>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "atom.h"
 #include "comm.h"
+#include "compute.h"
 #include "error.h"
 #include "force.h"
 #include "masses.hpp"
 #include "memory.h"
+#include "modify.h"
 #include "neighbor.h"
 #include "pair_uqpot.hpp"
 #include "update.h"
@@ -171,7 +174,23 @@ void PairUqpot::init_style() {
   uses_list_ = !gpu_can_search();
   if (uses_list_) neighbor->add_request(this, NeighConst::REQ_FULL);
   if (!std::exchange(masses_checked_, true) && comm->me == 0) check_masses();
+  if (comm->me == 0) warn_of_exclusions();
   widen_ghosts_for_swaps();
+}
+
+// compute heat/flux does not tell which stress it reads, but one that reads the centroid stress
+// invokes it. With stress/atom, the flux of a many-body potential is wrong by tens of percent.
+void PairUqpot::check_heat_flux() {
+  bigint flux = -2, centroid = -2;  // the last steps on which they ran, which start as -1
+  for (const Compute* compute : modify->get_compute_list()) {
+    const std::string_view style = compute->style;
+    if (style == "heat/flux") flux = std::max(flux, compute->invoked_vector);
+    if (style == "centroid/stress/atom") centroid = std::max(centroid, compute->invoked_peratom);
+  }
+  if (flux <= centroid) return;
+  error->all(FLERR,
+             "pair_style uqpot is a many-body potential, so compute heat/flux gives a wrong flux "
+             "with stress/atom. Give it a compute centroid/stress/atom instead");
 }
 
 // A data file numbers its types as it likes, and nothing else would show that two are swapped.

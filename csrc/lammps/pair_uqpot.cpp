@@ -8,7 +8,6 @@
 #include "atom.h"
 #include "compute_atom.hpp"
 #include "error.h"
-#include "fix.h"
 #include "force.h"
 #include "modify.h"
 #include "neigh_list.h"
@@ -38,31 +37,19 @@ PairUqpot& PairUqpot::find(LAMMPS* lmp) {
   return *pair;
 }
 
-// Whether an integrator wants these forces. Set-up, minimisers and finite differences are no steps
-// of dynamics, and nor is any further evaluation within a step. A fix that has asked for new
-// neighbour lists on this step is about to compare energies, as all those of Monte Carlo do.
-bool PairUqpot::is_time_step() const {
-  if (update->whichflag != 1 || update->setupflag || update->ntimestep == step_) return false;
-  bool integrates = false;
-  for (int index = 0; index < modify->nfix; ++index) {
-    const Fix& fix = *modify->fix[index];
-    if (fix.force_reneighbor && fix.next_reneighbor == update->ntimestep) return false;
-    integrates |= fix.time_integrate != 0;
-  }
-  return integrates;
-}
-
 void PairUqpot::compute(int eflag, int vflag) {
   ev_init(eflag, vflag);
   evaluated_ = false;
   local_energies_.forget();
   final_positions_.clear();
-  if (precision_ == Precision::kAuto) engine_->set_double_precision(!is_time_step());
+  check_heat_flux();
+  choose_precision();
   step_ = update->ntimestep;
   factor_ = energy_unit_ * uniform_scale();
   hybrid_factor_ = hybrid_factor();
   n_owned_ = atom->nlocal;
-  if (neighbor->ago == 0 || neighbor->ncalls != list_builds_) ++list_stamp_;
+  const bool new_list = neighbor->ago == 0 || neighbor->ncalls != list_builds_;
+  if (new_list) ++list_stamp_;
   if (uses_list_) choose_centres();
   const std::size_t n_sites = atom->nlocal + atom->nghost;
   double* positions = nullptr;
@@ -78,6 +65,7 @@ void PairUqpot::compute(int eflag, int vflag) {
   for (std::size_t site = 0; site < n_sites; ++site) {
     elements_[site] = element_of_type_[atom->type[site]];
   }
+  if (new_list) list_neighbours();
 
   computed_ = {};
   const Found found = evaluate(true, due_this_step());
@@ -89,20 +77,14 @@ void PairUqpot::compute(int eflag, int vflag) {
 // A compute that is due on this step gets its signals from the pass that makes the forces.
 Signals PairUqpot::due_this_step() const {
   Signals due;
-  for (int index = 0; index < modify->ncompute; ++index) {
-    auto* watcher = dynamic_cast<ComputeUqpotAtom*>(modify->compute[index]);
+  for (Compute* compute : modify->get_compute_list()) {
+    auto* watcher = dynamic_cast<ComputeUqpotAtom*>(compute);
     if (!watcher || !watcher->matchstep(update->ntimestep)) continue;
     due.sigma |= watcher->signals().sigma;
     due.novelty |= watcher->signals().novelty;
     due.spreads |= watcher->signals().spreads;
   }
   return due;
-}
-
-uqpot::Sites PairUqpot::sites() const {
-  return {int(elements_.size()), positions_,      elements_.data(),
-          int(centres_.size()),  centres_.data(), list->numneigh,
-          list->firstneigh,      NEIGHMASK,       list_stamp_};
 }
 
 void PairUqpot::form_variances() {
@@ -116,14 +98,14 @@ void PairUqpot::form_variances() {
   outputs.spreads = spreads, outputs.channel_forces = channel_forces;
   if (engine_->novelty_widens()) outputs.novelty = novelty;
   variances_.resize(3 * std::size_t(n_owned_) + 1);
-  engine_->force_variances(sites(), outputs, variances_.data());
+  engine_->force_variances(sites(list), outputs, variances_.data());
   variances = variances_.data();
 }
 
 std::vector<double> PairUqpot::core_marks() {
   std::vector<double> marks(elements_.size());
   reporting_faults([&] {
-    if (!on_gpu_) return engine_->mark_cores(sites(), marks.data());
+    if (!on_gpu_) return engine_->mark_cores(sites(list), marks.data());
     std::copy_n(engine_->gpu()->follow_up(uqpot::kCoreMarks).values, marks.size(), marks.data());
   });
   return marks;
@@ -173,7 +155,7 @@ PairUqpot::Found PairUqpot::evaluate_on_cpu(bool with_forces, Signals signals) {
     found.channel_forces =
         zeroed(channel_forces_, 3 * n_sites * engine_->spread().force_channels());
   }
-  engine_->evaluate(sites(), found);
+  engine_->evaluate(sites(list), found);
   return found;
 }
 
@@ -244,7 +226,8 @@ void PairUqpot::update_signals(Signals wanted) {
 }
 
 double PairUqpot::memory_usage() {
-  double bytes = Pair::memory_usage() + elements_.capacity() * sizeof(int) +
+  double bytes = Pair::memory_usage() +
+                 (elements_.capacity() + own_entries_.capacity()) * sizeof(int) +
                  variances_.capacity() * sizeof(uqpot::Variance);
   for (const auto* array :
        {&novelty_, &spreads_, &channel_forces_, &copied_positions_, &final_positions_, &forces_,

@@ -1,6 +1,6 @@
-// pair_style uqpot. pair_setup.cpp reads its commands, pair_gpu.cpp runs it on a GPU,
-// pair_scaling.cpp follows fix adapt and hybrid/scaled, and pair_monte_carlo.cpp serves fix gcmc
-// and fix sgcmc.
+// pair_style uqpot. pair_setup.cpp reads its commands, pair_neighbours.cpp decides what the model
+// sees, pair_precision.cpp chooses the precision, pair_gpu.cpp runs it on a GPU, pair_scaling.cpp
+// follows fix adapt and hybrid/scaled, and pair_monte_carlo.cpp serves fix gcmc and fix sgcmc.
 #pragma once
 
 #include <cmath>
@@ -71,13 +71,20 @@ class PairUqpot : public Pair {
   void map_types(char** symbols);
   void check_masses();
   void widen_ghosts_for_swaps();
+  void check_heat_flux();
   bool is_time_step() const;
+  void choose_precision();
+  bool list_lacks_bonded_pairs() const;
+  bool is_left_out(int i, int j) const;
+  void list_neighbours();
+  bool has_fix_that_excludes() const;
+  void warn_of_exclusions();
   double uniform_scale() const;
   double hybrid_factor();
   void choose_centres();
   Signals due_this_step() const;
   bool atoms_unchanged() const;
-  uqpot::Sites sites() const;
+  uqpot::Sites sites(const NeighList* offered) const;
   Found evaluate(bool with_forces, Signals signals);
   Found evaluate_on_cpu(bool with_forces, Signals signals);
   Found evaluate_on_gpu(bool with_forces, Signals signals);
@@ -95,6 +102,10 @@ class PairUqpot : public Pair {
   double energy_unit_ = 1;    // 1 eV in the run's units
   double** scale_ = nullptr;  // by pair of types, for fix adapt
   uqpot::LocalEnergies local_energies_;
+
+  // By site. They are empty where LAMMPS's list serves.
+  std::vector<int> own_counts_, own_entries_;
+  std::vector<const int*> own_rows_;
 
   // The last force evaluation.
   bool evaluated_ = false;

@@ -289,3 +289,18 @@ def test_the_entry_point_never_raises(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert not Path(plugin.plugin_folder()).exists()
     assert "no-such-compiler is missing" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("stress", "spare"),
+    [("stress/atom", ""), ("stress/atom", "centroid/"), ("centroid/stress/atom", "")],
+)
+def test_a_heat_flux_from_the_symmetric_stress_is_refused(atoms, stress, spare):
+    flux = (
+        f"compute k all ke/atom\ncompute u all pe/atom\ncompute w all {stress} NULL virial\n"
+        f"compute spare all {spare}stress/atom NULL virial\ncompute j all heat/flux k u w\n"
+        "thermo_style custom step c_j[1]\nfix md all nve\nrun 2\nrun 2\n"
+    )
+    done = lmp(setup(atoms, TYPES) + PAIR + flux, check=False)
+    refused = stress == "stress/atom"
+    assert done.returncode == refused == ("gives a wrong flux" in done.stdout)
