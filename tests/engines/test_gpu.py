@@ -34,7 +34,8 @@ def test_potentials_on_any_cell_match_the_cpu(gpu, model, triplet_model, name):
 
 
 def test_a_gpu_follows_the_precision(gpu, model):
-    atoms, _ = moving(model, 300, device="cuda")
+    atoms, dynamics = moving(model, 300, device="cuda")
+    dynamics.run(1)
     expected = model.predict(atoms)["forces"]
     assert 1e-9 < np.abs(atoms.get_forces() - expected).max() < 1e-4
     atoms.set_momenta(np.zeros((len(atoms), 3)))

@@ -134,3 +134,14 @@ def test_guard_checks_its_arguments(model):
         Guard(atoms, skip_core=True)
     with pytest.raises(InputError, match=r"atoms\.calc"):
         Guard(atoms.copy())
+
+
+def test_a_trajectory_that_was_attached_first_holds_sigma(model, tmp_path):
+    atoms, dynamics = moving(model, 200)
+    dynamics.attach(lambda: atoms.write(tmp_path / "run.extxyz", append=True), interval=2)
+    Guard(atoms).watch(dynamics, interval=2)
+    dynamics.run(4)
+    frames = read(tmp_path / "run.extxyz", ":")
+    assert len(frames) == 3
+    for frame in frames:
+        assert_allclose(frame.arrays["force_sigma"], model.predict(frame)["force_sigma"], atol=1e-4)

@@ -11,6 +11,7 @@ from ase import Atoms
 from ase.calculators import calculator as ase_calculator
 from ase.outputs import Properties
 
+from uqpot.engines.time_steps import TimeSteps
 from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.files import PathLike
 from uqpot.potentials.model import Model, as_model
@@ -19,7 +20,6 @@ from uqpot.uq.frozen import KINKED_ACTIVATIONS
 
 _OWN = SIGNALS | {"stress_sigma"}  # the results that ASE does not know
 _PER_ATOM = frozenset(name for name in _OWN if name.startswith(("force", "novelty")))
-_NONE = np.zeros((0, 3))  # the momenta of atoms that have none
 
 
 class Calculator(ase_calculator.Calculator):
@@ -29,7 +29,7 @@ class Calculator(ase_calculator.Calculator):
     steady interval, they then come from the same pass as the forces. Until the next structure they
     are also in the atoms' ``arrays`` and ``info``, where ASE's writers find them.
 
-    ``precision`` is "mixed", "double" or "auto": mixed for atoms whose momenta show dynamics, and
+    ``precision`` is "mixed", "double" or "auto": mixed for what dynamics needs on every step, and
     double otherwise. ``threads`` None follows ``OMP_NUM_THREADS``, or uses every core. ``device``
     is "cpu", "cuda" or "cuda:N". The neighbour list is kept until an atom has moved half of
     ``skin`` Å. ``set`` changes any of these. Threads that share a calculator take turns.
@@ -56,8 +56,6 @@ class Calculator(ase_calculator.Calculator):
         self.implemented_properties = list(self.model.results)
         self._lock = threading.RLock()
         self._rhythm = _Rhythm()
-        self._in_dynamics = False  # whether "auto" has taken mixed precision for self.atoms
-        self._momenta = _NONE  # of the last structure
         self._annotated: weakref.ref[Atoms] | None = None
         super().__init__(precision=precision, threads=threads, device=device, skin=skin)
         networks = self.model._parameters.elements[0].networks
@@ -70,7 +68,7 @@ class Calculator(ase_calculator.Calculator):
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {"atoms": self.atoms, "results": self.results}
+        state = {"atoms": self.atoms, "results": self.results, "_steps": self._steps}
         return type(self), (self.model, *map(self.parameters.get, self.default_parameters)), state
 
     def _get_name(self) -> str:
@@ -85,7 +83,7 @@ class Calculator(ase_calculator.Calculator):
                 self, "_predictor"
             ):
                 self._predictor = self.model._predictor(**self.parameters | options)
-                self._in_dynamics, self._momenta = False, _NONE
+                self._steps = TimeSteps()
                 self.reset()
             return super().set(**options)
 
@@ -120,8 +118,7 @@ class Calculator(ase_calculator.Calculator):
             "cell": (atoms.cell.array, known.cell.array),
             "pbc": (atoms.pbc, known.pbc),
         }
-        changes = [name for name, (now, then) in pairs.items() if now.tobytes() != then.tobytes()]
-        return [*changes, "momenta"] if self._in_dynamics and not _moves(atoms) else changes
+        return [name for name, (now, then) in pairs.items() if now.tobytes() != then.tobytes()]
 
     def get_property(
         self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
@@ -129,6 +126,11 @@ class Calculator(ase_calculator.Calculator):
         if name in RESULTS and name not in self.implemented_properties:
             raise _Unavailable(str(self._predictor.lacks(name)))
         with self._lock:
+            if allow_calculation and atoms is not None:
+                if self._steps.has_left(atoms):
+                    self.reset()
+                if name in self.results and not self.check_state(atoms):
+                    self._refine([name])
             found = super().get_property(name, atoms, allow_calculation)
             if allow_calculation:
                 self._rhythm.note({name})
@@ -143,13 +145,16 @@ class Calculator(ase_calculator.Calculator):
         system_changes: Sequence[str] = ase_calculator.all_changes,
     ) -> None:
         with self._lock:
-            if atoms is not None and (system_changes or self.atoms is None):
+            if atoms is not None and (
+                system_changes or self.atoms is None or self._steps.has_left(atoms)
+            ):
                 self.results = {}
                 self._annotate(atoms)
                 self.atoms = atoms.copy()
                 self._rhythm.advance()
                 if self.parameters["precision"] == "auto":
-                    self._choose_precision(self.atoms)
+                    self._steps.advance(atoms)
+                    self._predictor.engine.set_double_precision(not self._steps.mixed)
             if self.atoms is None:
                 raise InputError("The calculator has no atoms yet. Pass them in.")
             wanted = {*properties}
@@ -158,7 +163,8 @@ class Calculator(ase_calculator.Calculator):
             missing = (wanted | {"forces"} | self._rhythm.due).difference(self.results)
             self._rhythm.note(wanted)
             if missing:
-                self.results.update(self._predictor.predict(self.atoms, missing))
+                self.results = self._predictor.predict(self.atoms, missing) | self.results
+            self._refine(wanted)
             if not _OWN.isdisjoint(self.results):
                 self._annotate(atoms)
 
@@ -175,16 +181,22 @@ class Calculator(ase_calculator.Calculator):
 
         with self._lock:
             self.reset()
+            self._steps = TimeSteps()
             tensor = device_arrays.checked_positions(positions, atoms, self.parameters["device"])
             if self.parameters["precision"] == "auto":
                 self._predictor.engine.set_double_precision(tensor.element_size() == 8)
             return device_arrays.evaluate(self._predictor, atoms, tensor, properties)
 
-    def _choose_precision(self, atoms: Atoms) -> None:
-        """Momenta that stay as they were, as when a snapshot of a run is relaxed, are no sign."""
-        before, self._momenta = self._momenta, atoms.arrays.get("momenta", _NONE)
-        self._in_dynamics = _moves(atoms) and before.tobytes() != self._momenta.tobytes()
-        self._predictor.engine.set_double_precision(not self._in_dynamics)
+    def _refine(self, names: Iterable[str]) -> None:
+        """Makes exact those results of a time step that the dynamics itself does not need."""
+        exact = {each for name in names for each in self._steps.needs_double(name)}
+        if wanted := exact.intersection(self.results):
+            assert self.atoms is not None
+            self._predictor.engine.set_double_precision(True)
+            found = self._predictor.predict(self.atoms, wanted)
+            self._predictor.engine.set_double_precision(False)
+            self.results |= {name: found[name] for name in wanted}
+            self._steps.exact |= wanted
 
     def _annotate(self, atoms: Atoms | None) -> None:
         """Makes the σ and novelty that ``atoms`` carries those of the results, or none."""
@@ -198,10 +210,6 @@ class Calculator(ase_calculator.Calculator):
             held = atoms.arrays if name in _PER_ATOM else atoms.info
             held[name] = value.copy() if isinstance(value, np.ndarray) else value
         self._annotated = weakref.ref(atoms)
-
-
-def _moves(atoms: Atoms) -> bool:
-    return bool(np.count_nonzero(atoms.arrays.get("momenta", _NONE)))
 
 
 class _Properties(Properties):

@@ -92,7 +92,11 @@ class Guard:
         self.n_saved = 0
 
     def watch(self, dynamics: Any, interval: int = 1) -> Self:
-        """Check every ``interval`` steps of ``dynamics``, whose count names the steps."""
+        """Check every ``interval`` steps of ``dynamics``, whose count names the steps.
+
+        σ is computed before any other observer runs, so every trajectory holds it.
+        """
+        dynamics.insert_observer(lambda: [*map(self._results, self._watched())], interval=interval)
         dynamics.attach(lambda: self._check(dynamics.nsteps), interval)
         return self
 
@@ -114,8 +118,7 @@ class Guard:
         """Each signal's largest value in one structure, which is saved if it is uncertain."""
         image, atoms, calculator = watched
         with calculator._lock:
-            calculator.calculate(atoms, list(self.thresholds), calculator.check_state(atoms))
-            results = dict(calculator.results)
+            results = self._results(watched)
             skipped = self.skip_core and calculator._predictor.near_core()
         peaks = []
         for signal, limits in self.thresholds.items():
@@ -131,6 +134,12 @@ class Guard:
             write_frames(self.trajectory, [frame], append=True)
             self.n_saved += 1
         return peaks
+
+    def _results(self, watched: _Watched) -> dict[str, Any]:
+        _, atoms, calculator = watched
+        with calculator._lock:
+            calculator.calculate(atoms, list(self.thresholds), calculator.check_state(atoms))
+            return dict(calculator.results)
 
     def _watched(self) -> list[_Watched]:
         """The structures that have a uqpot calculator, alone or once within an ASE sum. A band's
