@@ -6,7 +6,7 @@ namespace uqpot::cuda {
 namespace {
 
 template <class Real>
-class Describer final : public DeviceDescriptor {
+class Describer : public DeviceDescriptor {
  public:
   Describer(const Descriptor& descriptor, int device)
       : device_(device),
@@ -52,6 +52,25 @@ class Describer final : public DeviceDescriptor {
   Buffer<char> scratch_;
 };
 
+// A Kind that frees its memory on its own GPU: with no context, CUDA would open one on GPU 0.
+// The first base is destroyed last, so the GPU stays chosen for all of Kind's members.
+template <class Kind>
+class Placed final : private std::optional<OnDevice>, public Kind {
+ public:
+  template <class Source>
+  Placed(const Source& source, int device) : Kind(source, device), home_(device) {}
+
+  ~Placed() override {
+    try {
+      emplace(home_);
+    } catch (const DeviceError&) {  // CUDA has failed or shut down, and has freed everything.
+    }
+  }
+
+ private:
+  int home_;
+};
+
 template <class Kind, class Base, class Source>
 Base* make(const Source& source, int device) {
   if (const int count = device_count(); device < 0 || device >= count) {
@@ -59,7 +78,7 @@ Base* make(const Source& source, int device) {
                       std::to_string(count));
   }
   const OnDevice on(device);
-  return new Kind(source, device);
+  return new Placed<Kind>(source, device);
 }
 
 template <template <class> class Kind, class Base, class Source>

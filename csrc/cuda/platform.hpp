@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 
 #include <cstring>
 #include <string>
@@ -38,19 +39,29 @@ inline int device_count() {
   return count;
 }
 
-// Leaves the caller's current device as it found it, since torch relies on that.
-class OnDevice {
- public:
-  explicit OnDevice(int device) {
-    check(cudaGetDevice(&before_), "asking for the current GPU");
-    check(cudaSetDevice(device), "choosing a GPU");
-  }
-  OnDevice(const OnDevice&) = delete;
-  ~OnDevice() { cudaSetDevice(before_); }
+// It opens the GPU's context, if it is not yet open, and makes that the thread's.
+inline void choose_device(int device) { check(cudaSetDevice(device), "choosing a GPU"); }
 
- private:
-  int before_ = 0;
-};
+// The runtime cannot say that a thread has no context, so these two ask the driver, which
+// device_count has loaded and started.
+using Context = void*;
+
+template <class Argument>
+auto driver_function(const char* name) {
+  return reinterpret_cast<int (*)(Argument)>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name));
+}
+
+inline Context current_context() {
+  static const auto get = driver_function<Context*>("cuCtxGetCurrent");
+  Context context = nullptr;
+  get(&context);
+  return context;
+}
+
+inline void set_context(Context context) {
+  static const auto set = driver_function<Context>("cuCtxSetCurrent");
+  set(context);
+}
 
 inline void* allocate(std::size_t bytes) {
   void* memory = nullptr;

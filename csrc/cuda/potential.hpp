@@ -9,7 +9,7 @@
 
 namespace uqpot::cuda {
 
-class Potential final : public DevicePotential {
+class Potential : public DevicePotential {
  public:
   Potential(const Model& model, int device)
       : model_(model), device_(device), keeper_(model.descriptor.reach) {
@@ -66,7 +66,11 @@ class Potential final : public DevicePotential {
     return found;
   }
 
-  double seconds() const override { return ended_.seconds_since(started_); }
+  double seconds() const override {
+    const OnDevice on(device_);
+    return ended_.seconds_since(started_);
+  }
+
   long searches() const override { return keeper_.searches(); }
 
  private:

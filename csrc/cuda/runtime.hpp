@@ -14,6 +14,19 @@
 
 namespace uqpot::cuda {
 
+// Leaves the thread with the context that it had, or with none, since torch relies on that.
+// Choosing the earlier GPU again would open a context on GPU 0, which costs each process hundreds
+// of MB there.
+class OnDevice {
+ public:
+  explicit OnDevice(int device) { choose_device(device); }
+  OnDevice(const OnDevice&) = delete;
+  ~OnDevice() { set_context(before_); }
+
+ private:
+  Context before_ = current_context();
+};
+
 // Growing discards the contents.
 template <class T, bool OnHost = false>
 class Buffer {

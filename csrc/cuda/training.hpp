@@ -125,7 +125,7 @@ struct AddKnotGradients {
 };
 
 template <class Real>
-class Batch final : public DeviceBatch {
+class Batch : public DeviceBatch {
  public:
   Batch(const Learned& learned, int device)
       : device_(device), blank_(Expansion<Real>::of(learned, uploader_)) {}

@@ -20,6 +20,8 @@ struct EmulatorCounts {
 };
 extern "C" {
 __attribute__((visibility("default"))) EmulatorCounts uqpot_emulator_counts;
+__attribute__((visibility("default"))) bool uqpot_emulator_opened[2];  // each GPU's context
+__attribute__((visibility("default"))) thread_local bool* uqpot_emulator_context;
 }
 
 namespace uqpot::cuda {
@@ -35,13 +37,22 @@ constexpr std::size_t kHeadroom = kWorks ? -1 : 8;           // so that a saniti
 constexpr std::size_t kScratchBytes = kWorks ? 0 : 1 << 30;  // so that there are several tiles
 using Stream = void*;
 
-inline int device_count() { return 1; }
+inline int device_count() { return std::size(uqpot_emulator_opened); }
 
-struct OnDevice {
-  explicit OnDevice(int) {}
-};
+// As from CUDA 12 on, choosing a GPU opens its context, and a call without one opens GPU 0's.
+using Context = bool*;
+inline Context current_context() { return uqpot_emulator_context; }
+inline void set_context(Context context) { uqpot_emulator_context = context; }
+inline void choose_device(int device) {
+  set_context(uqpot_emulator_opened + device);
+  *current_context() = true;
+}
+inline void need_context() {
+  if (!current_context()) choose_device(0);
+}
 
 inline void* aligned(std::size_t bytes) {
+  need_context();
   void* memory;
   if (posix_memalign(&memory, 32, bytes) != 0) throw DeviceError("out of memory");
   return memory;
@@ -61,9 +72,9 @@ inline void deliver() {
   downloads.clear();
 }
 
-inline void release(void* memory) { std::free(memory); }
-inline void release_pinned(void* memory) { deliver(), std::free(memory); }
-inline void wait(Stream) { deliver(), ++uqpot_emulator_counts.waits; }
+inline void release(void* memory) { need_context(), std::free(memory); }
+inline void release_pinned(void* memory) { deliver(), release(memory); }
+inline void wait(Stream) { need_context(), deliver(), ++uqpot_emulator_counts.waits; }
 
 inline void upload(void* to, const void* from, std::size_t bytes, Stream) {
   uqpot_emulator_counts.uploaded += bytes;
@@ -82,8 +93,10 @@ inline void clear(void* memory, std::size_t bytes, Stream) {
 
 class Moment {
  public:
+  ~Moment() { need_context(); }
   void mark(Stream) { time_ = std::chrono::steady_clock::now(); }
   double seconds_since(const Moment& earlier) const {
+    need_context();
     return std::chrono::duration<double>(time_ - earlier.time_).count();
   }
 
@@ -94,6 +107,7 @@ class Moment {
 template <class Body>
 void launch(const Body& body, const Grid& grid, Stream) {
   static_assert(sizeof body <= 4096 && std::is_trivially_copyable_v<Body>);
+  need_context();
   ++uqpot_emulator_counts.launches;
   if (grid.shared > kMostShared || grid.groups > 65535 || grid.block > kBlock) {
     throw DeviceError("no GPU would start this kernel");
