@@ -29,7 +29,8 @@ class Optimiser(Protocol):
 
     def state(self) -> State: ...
 
-    def restore(self, state: State) -> None: ...
+    def restore(self, state: State) -> bool:
+        """Whether it could go on from there."""
 
     def finish(self) -> None:
         """Leave the best weights in place."""
@@ -112,8 +113,7 @@ class Course:
         number, done, last = self._stages, 0, math.ceil(self._share * optimiser.total - 1e-9)
         state = self._checkpoint.stage(number) if self._checkpoint else None
         # A stage that began before the earlier ones had come this far began from other weights.
-        if state is not None and int(state["steps_before"]) == self._steps:
-            optimiser.restore(state)
+        if state and int(state["steps_before"]) == self._steps and optimiser.restore(state):
             done, optimiser.converged = int(state["steps"]), bool(state["converged"])
 
         def steps() -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The one loop of stochastic descent, by Adam or SOAP, with its learning-rate schedules."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -8,10 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
+from uqpot.errors import UqpotWarning
 from uqpot.optimisers.checkpoints import State
 from uqpot.optimisers.placement import assign
 from uqpot.optimisers.soap import Soap
 
+_ROUNDING = 1e-3  # of a loss that two devices sum in single precision
 Batch = TypeVar("Batch")
 Gradients = Mapping[Tensor, Tensor]  # by parameter
 
@@ -85,7 +88,7 @@ class Descent(Generic[Batch]):
         self.total, self.converged = schedule.epochs, False
 
     def step(self) -> str:
-        order = torch.randperm(len(self._batches), generator=self._generator).tolist()
+        order = torch.randperm(len(self._batches), generator=self._generator, device="cpu").tolist()
         for position, index in enumerate(order):
             done = (self._epoch + (position + 0.5) / len(order)) / self.total
             self._set_gradients(self._gradients(self._batches[index], done))
@@ -124,17 +127,32 @@ class Descent(Generic[Batch]):
             **{f"{name}.{k}": v for k, own in self._rule.states.items() for name, v in own.items()},
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State) -> bool:
+        if state["generator"].shape == self._generator.get_state().shape:
+            self._generator.set_state(state["generator"])
+        elif not self._has_same_loss(state):
+            message = "A stage of the checkpoint began from a GPU's random draws, and starts again."
+            warnings.warn(message, UqpotWarning, stacklevel=2)
+            return False
         assign(self._parameters, state["weights"])
         *counts, self._lowest = state["counts"].tolist()
         self._epoch, self._since_best, self._halvings = map(int, counts)
         self._best = state["best"].to(self._best)
-        self._generator.set_state(state["generator"])
         states: dict[int, State] = {}
         for name, dot, index in (key.partition(".") for key in state):
             if dot:
                 states.setdefault(int(index), {})[name] = state[name + dot + index].clone()
         self._rule.states = states
+        return True
+
+    @torch.no_grad()
+    def _has_same_loss(self, state: State) -> bool:
+        """A state with a GPU's generator comes from another random start. The scaling of the inputs
+        may follow from that start, and the weights then mean something else here."""
+        assign(self._parameters, state["best"])
+        loss = self._validation_loss()
+        assign(self._parameters, self._best)
+        return math.isclose(loss, state["counts"][-1], rel_tol=_ROUNDING, abs_tol=_ROUNDING)
 
     def _rate(self, done: float) -> float:
         if self._schedule.kind != "cosine":

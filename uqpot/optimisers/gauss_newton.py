@@ -81,12 +81,13 @@ class LevenbergMarquardt:
         numbers = [self.n_steps, self._damping, self.ridge, self.mean_square, self.curvature]
         return {"weights": self._weights, "numbers": torch.tensor(numbers, dtype=torch.float64)}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State) -> bool:
         self._weights = state["weights"].to(self._weights)
         n_steps, *numbers = state["numbers"].tolist()
         self._damping, self.ridge, self.mean_square, self.curvature = numbers
         self.n_steps = int(n_steps)
         self.finish()
+        return True
 
     def _attempt(self, equations: NormalEquations) -> bool:
         """Take the step at the present damping if it gains, and adjust the damping."""

@@ -38,7 +38,8 @@ def on_one_thread() -> Iterator[None]:
 
 
 def seeded(seed: int) -> torch.Generator:
-    return torch.Generator(torch.empty(0).device).manual_seed(seed)
+    """On the CPU whatever the device, so that every device makes the same draws."""
+    return torch.Generator().manual_seed(seed)
 
 
 @torch.no_grad()

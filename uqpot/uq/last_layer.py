@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from uqpot.uq import draws
 from uqpot.uq.layers import with_bias
 from uqpot.uq.network import bounded_variance
 
@@ -22,7 +23,7 @@ def laplace_offsets(
     precision = (gram.diag().diag() if diagonal else gram) + ridge * torch.eye(size)
     eigenvalues, axes = torch.linalg.eigh(precision)
     count = min(count, size)
-    directions = torch.linalg.qr(torch.randn(size, count, generator=generator).double()).Q.T
+    directions = torch.linalg.qr(draws.normal((size, count), generator).double()).Q.T
     return (directions @ axes * (size / count / eigenvalues.clip(ridge)).sqrt()) @ axes.T
 
 

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from uqpot.uq import draws
+
 ACTIVATION_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "identity": lambda x: x * 1.0,
     "tanh": torch.tanh,
@@ -59,11 +61,11 @@ class Noise:
         self._n_groups = n_groups or (int(self._groups.max()) + 1 if len(self._groups) else 0)
 
     def normal(self, like: Tensor) -> Tensor:
-        return torch.randn(like.shape, generator=self._generator, dtype=like.dtype)
+        return draws.normal(like.shape, self._generator, like.dtype)
 
     def coins(self, width: int, chance: float) -> Tensor:
         """(rows, width) of True with the given chance."""
-        return (torch.rand(self._n_groups, width, generator=self._generator) < chance)[self._groups]
+        return (draws.uniform((self._n_groups, width), self._generator) < chance)[self._groups]
 
 
 class Dense(nn.Module):

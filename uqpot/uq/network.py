@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from uqpot.uq import draws
 from uqpot.uq.frozen import LOG_VARIANCE_BOUND, FrozenNetwork, Readout
 from uqpot.uq.layers import ACTIVATION_FUNCTIONS, Dense, Noise
 
@@ -46,7 +47,7 @@ class Network(nn.Module):
         """``sizes`` holds the input's width, then the hidden layers'."""
         n_features = sizes[-1] + (sizes[0] if skip and len(sizes) > 1 else 0)
         weights = [
-            torch.randn(n_out, n_in + 1, generator=generator) / (n_in + 1) ** 0.5
+            draws.normal((n_out, n_in + 1), generator) / (n_in + 1) ** 0.5
             for n_in, n_out in (*pairwise(sizes), (n_features, 1))
         ]
         return cls(weights[:-1], [activation] * (len(sizes) - 1), weights[-1] / 10, skip)

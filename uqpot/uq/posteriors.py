@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from uqpot.uq import draws
 from uqpot.uq.frozen import FrozenNetwork, Readout
 from uqpot.uq.layers import Noise
 from uqpot.uq.methods import Posterior
@@ -23,7 +24,7 @@ def add_variances(
     weight = mean.new_zeros(layout.first_offset, mean.shape[1])
     weight[:components], weight[layout.first_variance :] = mean, row
     if components > 1:
-        jitter = torch.randn(components, mean.shape[1], generator=generator)
+        jitter = draws.normal((components, mean.shape[1]), generator)
         weight[:components] += 0.01 * mean.std() * (jitter - jitter.mean(0))
         levels = torch.linspace(-0.7, 0.7, components)
         weight[layout.first_variance :, -1] += levels.repeat_interleave(variances)

@@ -48,6 +48,7 @@ class Batches(Sequence[Batch]):
             file = cache.resolve() / f"{name}.h5"
             if not file.exists():
                 self._write(file)
+                self.release()  # Training may want them on another device.
             self._file = file
 
     def __len__(self) -> int:

@@ -22,7 +22,7 @@ from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
-from uqpot.uq import members, posteriors
+from uqpot.uq import draws, members, posteriors
 from uqpot.uq.frozen import FrozenNetwork
 
 TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
@@ -151,7 +151,7 @@ class Fitter(ABC, Generic[Data, Potential]):
         """Members that start from one network would take the same steps, and have no spread."""
         if index >= self._n_earlier:
             for dense in (each for network in potential.networks for each in network.dense):
-                dense.weight.mul_(1 + _JOLT * torch.randn(dense.weight.shape, generator=generator))
+                dense.weight.mul_(1 + _JOLT * draws.normal(dense.weight.shape, generator))
 
     def _title(self, index: int, settings: Settings) -> str:
         if index == TWIN:

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from uqpot.errors import InputError
 from uqpot.spectra.parameters import Member
+from uqpot.uq import draws
 from uqpot.uq.frozen import Readout
 from uqpot.uq.layers import Dense, Noise
 from uqpot.uq.losses import mixture_nll
@@ -32,7 +33,7 @@ def trunk_shapes(n_channels: int) -> list[tuple[int, int]]:
 
 def random_trunk(n_channels: int, generator: torch.Generator) -> list[Tensor]:
     return [
-        (2 * torch.rand(shape, generator=generator) - 1) / (shape[1] - 1) ** 0.5
+        (2 * draws.uniform(shape, generator) - 1) / (shape[1] - 1) ** 0.5
         for shape in trunk_shapes(n_channels)
     ]
 

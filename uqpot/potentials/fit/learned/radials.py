@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from uqpot.descriptors.learned import Shape
 from uqpot.potentials.fit.learned.recipe import Recipe
+from uqpot.uq import draws
 
 _BASIS_SIZE, _EMBEDDING_SIZE = 12, 4
 _STEEPNESS, _DEEPEST = 3.0, 1.5  # the power of 1/r inside an edge, and where that levels off
@@ -63,7 +64,7 @@ class Radials(nn.Module):
             return torch.exp(-2 * (offsets * count / _BASIS_SIZE) ** 2)
 
         def normal(*sizes: int) -> Tensor:
-            return torch.randn(sizes, generator=generator)
+            return draws.normal(sizes, generator)
 
         shape, edges = recipe.shape, torch.tensor(recipe.edges, dtype=torch.float32)
         count, rank = len(edges), min(len(edges), _EMBEDDING_SIZE)
