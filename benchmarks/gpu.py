@@ -1,17 +1,16 @@
-"""A silicon model on a GPU: speed against size, and training. Usage: gpu.py [MODEL]"""
+"""A silicon model on a GPU: speed against size, and training."""
 
-import shutil
-import sys
+import argparse
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 import torch
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 from common import WORK, interleaved, system, table
+from lammps_runs import LMP, Run, uqpot_pair
 
 import uqpot
 
@@ -19,14 +18,15 @@ import uqpot
 def timed(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()
+    torch.cuda.synchronize()
     return time.perf_counter() - start
 
 
-def _rates(model: uqpot.Model, atoms: Atoms, tensors: str, rounds: int) -> list[float]:
+def _rates(model: uqpot.Model, atoms: Atoms, rounds: int) -> list[float]:
     calculator = uqpot.Calculator(model, "mixed", device="cuda")
     expected = model.predict(atoms, ["forces"])["forces"]
     np.testing.assert_allclose(calculator.get_forces(atoms), expected, atol=2e-3)
-    positions = torch.tensor(atoms.positions, device=tensors)
+    positions = torch.tensor(atoms.positions, device="cuda")
 
     def on_device(names: list[str]) -> float:
         return timed(lambda: calculator.evaluate(atoms, positions, names))
@@ -49,41 +49,44 @@ def _rates(model: uqpot.Model, atoms: Atoms, tensors: str, rounds: int) -> list[
 
 
 def _lammps_rate(model: uqpot.Model, atoms: Atoms) -> float | None:
-    if not (find_spec("lammps") and shutil.which("g++")):
+    if not LMP.exists():
         return None
-    from lammps_runs import Run, uqpot_pair
-
     model.save(path := WORK / "gpu.uqpot")
     return 1 / Run(atoms, uqpot_pair(path, atoms, "device cuda"), 100)()
 
 
-def speeds(
-    repeats: Sequence[int], tensors: str, model: uqpot.Model | None = None, rounds: int = 9
-) -> None:
-    model, rows = model or uqpot.pretrained("Si"), []
-    for atoms in (system("Si", repeat) for repeat in repeats):
-        rates = _rates(model, atoms, tensors, rounds)
-        rows.append([f"{len(atoms):,}", *rates, _lammps_rate(model, atoms)])
+def speeds(model: uqpot.Model, repeats: Sequence[int], rounds: int) -> None:
+    """Each row is printed as it is measured, so that a failure at one size loses no other."""
+    rows = (
+        [f"{len(atoms):,}", *_rates(model, atoms, rounds), _lammps_rate(model, atoms)]
+        for atoms in (system("Si", repeat) for repeat in repeats)
+    )
     header = ["atoms", "kernels", "kernels with σ", "device arrays", "ASE call", "LAMMPS rank"]
     table("Million atom-steps per second, in mixed precision", header, rows)
 
 
-def training(model: uqpot.Model) -> None:
-    """On 200 frames that the model labels, since a bare node has no data."""
-    frames = [system("Si", 2) for _ in range(200)]
+def training(model: uqpot.Model, repeat: int, n_frames: int, epochs: int) -> None:
+    """On frames that the model labels, since a bare node has no data."""
+    frames = [system("Si", repeat) for _ in range(n_frames)]
     for seed, atoms in enumerate(frames):
         atoms.rattle(0.06, seed)
         out = model.predict(atoms, ["forces"])
         atoms.calc = SinglePointCalculator(atoms, energy=out["energy"], forces=out["forces"])
-    train = partial(uqpot.train, frames, method="laplace", epochs=20, progress=False)
+    held_out = 1 + n_frames // 10
+    options = {"valid": frames[:held_out], "method": "laplace", "progress": False}
+    train = partial(uqpot.train, frames[held_out:], epochs=epochs, **options)
     torch.set_num_threads(1)
     train(device="cuda", epochs=1)  # CUDA's libraries load on first use.
     cpu, gpu = (timed(partial(train, device=device)) for device in ("cpu", "cuda"))
-    table("Training, 20 epochs", ["one core, s", "GPU, s", "ratio"], [[cpu, gpu, cpu / gpu]])
+    table(f"Training, {epochs} epochs", ["one core, s", "GPU, s", "ratio"], [[cpu, gpu, cpu / gpu]])
 
 
 if __name__ == "__main__":
-    chosen = uqpot.load(sys.argv[1]) if sys.argv[1:] else uqpot.pretrained("Si")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", help="in place of the shipped one")
+    parser.add_argument("--tiny", action="store_true", help="only to see that it runs")
+    given = parser.parse_args()
+    chosen = uqpot.load(given.model) if given.model else uqpot.pretrained("Si")
     print(torch.cuda.get_device_name())
-    speeds([5, 11, 23, 50], "cuda", chosen)
-    training(chosen)
+    speeds(chosen, *(([2], 1) if given.tiny else ([5, 11, 23, 50], 9)))
+    training(chosen, *((1, 6, 1) if given.tiny else (2, 200, 20)))

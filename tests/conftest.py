@@ -1,9 +1,11 @@
 import functools
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from support import emulator
+from support.campaigns import Campaign
 from support.structures import alloy_frames
 from support.training import (
     LEARNED,
@@ -12,8 +14,6 @@ from support.training import (
 
 import uqpot
 from uqpot import _native
-from uqpot.descriptors import autograd, batch_kernels
-from uqpot.engines import device_arrays
 from uqpot.optimisers.course import Course
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import prepare
@@ -57,21 +57,10 @@ def instruction_set(request, monkeypatch):
 
 @pytest.fixture
 def gpu(request, monkeypatch):
-    """Makes device "cuda" the emulator, unless --gpu is given. Gives the device for tensors."""
-    if request.config.getoption("--gpu"):
-        monkeypatch.delenv("UQPOT_CUDA_LIBRARY", raising=False)
-        return "cuda"
-    monkeypatch.setenv("UQPOT_CUDA_LIBRARY", str(emulator.built()))
-    monkeypatch.setitem(autograd.OPERATORS, "cpu", autograd.DeviceOperator)
-    monkeypatch.setattr(device_arrays, "GPU_KIND", "cpu")
-    return "cpu"
-
-
-@pytest.fixture
-def gpu_training(gpu, monkeypatch):
-    """Training's passes on tensors of that device are then the CUDA back end's."""
-    monkeypatch.setitem(batch_kernels.KERNELS, gpu, batch_kernels.DeviceKernel)
-    return gpu
+    """Device "cuda", which is the emulator unless --gpu is given."""
+    monkeypatch.delenv("UQPOT_CUDA_LIBRARY", raising=False)
+    with nullcontext() if request.config.getoption("--gpu") else emulator.as_gpu():
+        yield "cuda"
 
 
 def _trainer_of(common):
@@ -133,7 +122,5 @@ def quick_train():
 
 @pytest.fixture(params=["ase", "lammps"])
 def campaign(request, tmp_path, monkeypatch):
-    from support.campaigns import Campaign  # A bare GPU node has no YAML.
-
     monkeypatch.chdir(tmp_path)
     return Campaign(request.param)

@@ -125,8 +125,8 @@ def test_the_kernels_backward_passes_are_autograds(size, dtype, tolerance, instr
 
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-5)])
-def test_the_gpus_backward_passes_are_autograds(size, dtype, tolerance, gpu_training):
-    assert_passes_are_autograds(size, dtype, tolerance, gpu_training)
+def test_the_gpus_backward_passes_are_autograds(size, dtype, tolerance, gpu):
+    assert_passes_are_autograds(size, dtype, tolerance, gpu)
 
 
 def assert_passes_are_autograds(size, dtype, tolerance, device):

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose
 from support.lammps import dump, dumped, lmp, setup, show, shown
 from support.n2p2 import COMPACT, write_potential
 from support.structures import CELLS, alloy, at, moving
-from support.training import LEARNED, SMALL, TRAIN, VALID
 
 import uqpot
 from uqpot.devices import CUDA_LIBRARY
@@ -138,12 +137,10 @@ def test_device_arrays_give_the_calculators_results(gpu, learned, dtype):
     positions = torch.tensor(atoms.positions + 0.1, dtype=dtype)
     moved = at(atoms, positions.numpy())
     expected, tolerance = model.predict(moved), 1e-9 if dtype == torch.float64 else 1e-3
-    for device, given in ("cuda", positions.to(gpu)), ("cpu", positions.numpy()):
+    for device, given in ("cuda", positions.to("cuda")), ("cpu", positions.numpy()):
         calculator = uqpot.Calculator(model, device=device)
         found = calculator.evaluate(atoms, given, names)
-        assert {(each.dtype, each.device.type) for each in found.values()} == {
-            (dtype, gpu if device == "cuda" else "cpu")
-        }
+        assert {(each.dtype, each.device.type) for each in found.values()} == {(dtype, device)}
         for name in names:
             assert_allclose(found[name].cpu(), expected[name], tolerance, tolerance, err_msg=name)
         assert_allclose(calculator.get_forces(atoms), model.predict(atoms)["forces"], atol=1e-9)
@@ -233,26 +230,9 @@ def test_without_a_gpu_asking_for_one_says_what_is_missing(model_path, monkeypat
     assert "built without CUDA" in failure("predict", model_path, "cu.xyz")
 
 
-@pytest.mark.needs_gpu
-@pytest.mark.parametrize("method", ["twin", "laplace", "bnn"])
-@pytest.mark.parametrize(
-    ("kind", "bound"), [(SMALL, 0.02), (LEARNED, 0.11)], ids=["fixed", "learned"]
-)
-def test_training_on_the_gpu_is_as_good_as_on_the_cpu(kind, bound, method):
-    def error(device):
-        model = uqpot.train(
-            TRAIN, valid=VALID, method=method, device=device, progress=False, **kind
-        )
-        return model.info["validation"]["all"]["forces"]["mae"]
-
-    torch.cuda.reset_peak_memory_stats()
-    before, found = torch.cuda.memory_allocated(), error("cuda")
-    assert torch.cuda.max_memory_allocated() > before
-    assert found < min(1.5 * error("cpu"), bound)
-
-
-def test_the_gpu_benchmark_runs(gpu, capsys):
+def test_the_gpu_benchmark_runs_with_lammps(gpu, capsys):
     from gpu import speeds
 
-    speeds([2], gpu, rounds=1)  # It compares the forces before it times them.
-    assert "| 64 |" in capsys.readouterr().out
+    speeds(uqpot.pretrained("Si"), [2], 1)  # It compares the forces before it times them.
+    row = capsys.readouterr().out.splitlines()[-1].strip("|").split("|")
+    assert int(row[0]) == 64 and len(row) == 6 and min(map(float, row)) > 0

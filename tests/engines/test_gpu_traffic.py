@@ -1,5 +1,6 @@
 """What passes between the host and the emulated device, and the kernels' registers."""
 
+import gc
 import re
 import subprocess
 
@@ -36,7 +37,8 @@ def test_sigma_comes_down_as_variances(warmed):
 
 
 def test_device_arrays_stay_there(warmed):
-    positions, names = torch.tensor(warmed.positions), ["forces", "force_sigma", "stress"]
+    positions = torch.tensor(warmed.positions, device="cuda")
+    names = ["forces", "force_sigma", "stress"]
     waits, up, down, _ = emulator.traffic(lambda: warmed.calc.evaluate(warmed, positions, names))
     assert waits == 1 and max(up, down) < SMALL_PARTS
 
@@ -48,6 +50,27 @@ def test_many_frames_share_their_launches(warmed):
 
     one, many = traffic(1), traffic(8)
     assert (many[0], many[3]) == (1, one[3])
+
+
+def test_work_on_one_gpu_opens_no_context_on_another(gpu, learned):
+    def work():
+        calculator = uqpot.Calculator(learned(), device="cuda:1")
+        calculator.get_property("force_sigma", alloy(0))
+        assert calculator._predictor.runner.gpu.seconds > 0
+        del calculator
+        gc.collect()
+
+    gc.collect()  # Earlier tests leave engines on GPU 0.
+    assert emulator.contexts(work) == ([1], False)
+
+
+def test_the_sanitizers_filter_takes_every_kernel():
+    if not CUDA_LIBRARY.exists():
+        pytest.skip("uqpot was built without CUDA")
+    (part,) = re.findall(r"kernel_substring=(\w+)", (ROOT / "tests/gpu_check.sh").read_text())
+    report = CUDA_LIBRARY.with_name("cuda_resources.txt").read_text()
+    kernels = re.findall(r"entry function '(\S+)'", report)
+    assert len(kernels) > 40 and all(part in name for name in kernels)
 
 
 def test_no_single_precision_kernel_spills_or_passes_168_registers():

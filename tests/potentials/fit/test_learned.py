@@ -103,7 +103,7 @@ def _moved(thing, device):
 
 def test_training_on_the_gpus_kernels(request):
     expected = force_error(train(epochs=4, method="laplace"), VALID)
-    device = request.getfixturevalue("gpu_training")
+    device = request.getfixturevalue("gpu")
     assert force_error(train(epochs=4, method="laplace", device=device), VALID) < 1.5 * expected
 
 
