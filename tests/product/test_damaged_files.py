@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
-from support import FUZZ_ROUNDS, ROOT, outputs
+from support import FUZZ_ROUNDS, ROOT, samples
 from support.n2p2 import SCALED, write_potential
 from support.spectra import cells, simulated, text, write_ccs
 from support.structures import alloy
@@ -185,10 +185,10 @@ def test_n2p2_structures():
     survives("input.data", spoil_text, lambda: read_frames("input.data", units="angstrom-ev"))
 
 
-@pytest.mark.parametrize("name", outputs.SAMPLES)
+@pytest.mark.parametrize("name", samples.SAMPLES)
 def test_outputs_and_training_sets(name):
-    outputs.write_samples(Path())
-    survives(name, spoil_text, lambda: read_frames(outputs.SAMPLES[name]))
+    samples.write_samples(Path())
+    survives(name, spoil_text, lambda: read_frames(samples.SAMPLES[name]))
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "columns.csv", "t.csv.gz", "t.xlsx", "t.npz"])

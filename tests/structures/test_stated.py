@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ase import units
+from ase.db import connect
+from ase.io import write
 from support import outputs
 from support.outputs import STEPS, assert_same, read
 
@@ -14,6 +16,7 @@ from uqpot.potentials.data.batches import Batcher
 from uqpot.potentials.data.functions import choose_descriptor
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import LabelKeys, fingerprint_of
+from uqpot.structures.readers import read_structures
 
 
 @pytest.fixture
@@ -61,9 +64,13 @@ def test_a_cell_given_apart(text):
     vectors = "".join(outputs.rows([v], before=f"VEC{k}") for k, v in enumerate(STEPS[0].cell, 1))
     assert_same(parse(2 * (bare + vectors))[0], STEPS[:1] * 2)
     assert "has a stress and no cell" in parse(bare)[1]
-    assert "looks like a cell" in parse(bare.replace("Prop", "CELL(abcABC): 4 5 6 Prop"))[1]
+    with pytest.raises(InputError, match="looks like a cell"):
+        parse(bare.replace("Prop", "CELL(abcABC): 4 5 6 Prop"))
     Path("a.cell").write_text("4 5 6")
-    assert "The cell in a.cell" in parse(bare)[1]
+    with pytest.raises(InputError, match=r"The cell in a\.cell"):
+        parse(bare)
+    cluster = re.sub(r'stress=".*?"', 'pbc="F F F"', bare)
+    assert not parse(cluster)[0][0].atoms.pbc.any()
 
 
 def test_stated_units_are_converted_once(text):
@@ -82,11 +89,103 @@ def test_stated_units_are_converted_once(text):
         assert "Following energy_unit=Ha" in said
 
 
-@pytest.mark.parametrize("words", ["units=atomic", "energy_unit=erg", "eweight=3", "Hartree"])
-def test_what_is_not_used_is_named(text, words):
-    frames, said = parse(stating(text, words))
+def in_units(energy, length, forces=None):
+    """Without a stress."""
+    frames = [atoms.copy() for atoms in STEPS]
+    for frame in frames:
+        frame.set_cell(frame.cell / length, scale_atoms=True)
+        frame.arrays["forces"] /= forces or energy / length
+        frame.info = {"energy": frame.info["energy"] / energy}
+    return frames
+
+
+KCAL = units.kcal / units.mol
+ATOMIC = units.Hartree, units.Bohr
+
+
+@pytest.mark.parametrize(
+    ("words", "sizes"),
+    [
+        ("units=atomic", ATOMIC),
+        ("Units=a.u.", ATOMIC),
+        ("all in atomic units", ATOMIC),
+        ("Hartree Bohr", ATOMIC),
+        ('units="Ry, Bohr"', (units.Ry, units.Bohr)),
+        ("units=real", (KCAL, 1)),
+        ('units="energy:kJ/mol length:nm"', (units.kJ / units.mol, 10)),
+        ('energy_unit=kcal/mol force_units="kcal mol^-1 A^-1"', (KCAL, 1)),
+        ('energy_unit=kcal/mol force_units="kcal/(mol*Angstrom)"', (KCAL, 1)),
+        ("energies in Hartree, forces in Hartree/Bohr", (units.Hartree, 1, ATOMIC[0] / ATOMIC[1])),
+        ('note="positions, forces and energy in atomic units"', ATOMIC),
+        ("positions{bohr} energy[Ha]", ATOMIC),
+        ("Hartree Fock run formula_units=4 units=2", (1, 1)),
+    ],
+)
+def test_units_in_any_words_are_used_and_used_up(text, words, sizes):
+    write("a.xyz", in_units(*sizes))
+    frames, _ = parse(stating(Path("a.xyz").read_text(), words))
+    assert_same(frames, STEPS, stress=False)
+    write("again.xyz", [frame.atoms for frame in frames])
+    assert_same(read("again.xyz")[0], STEPS, stress=False)
+
+
+def test_units_in_the_names_of_a_key_and_a_column(text):
+    write("a.xyz", in_units(units.Hartree, 1, units.Ry / units.Bohr))
+    text = Path("a.xyz").read_text().replace("energy=", "energy(Ha)=")
+    assert_same(parse(text.replace(":forces:", ":forces[Ry/Bohr]:"))[0], STEPS, stress=False)
+
+
+def test_each_method_has_its_own_units():
+    frames = [atoms.copy() for atoms in STEPS]
+    for frame in frames:
+        frame.arrays["cc_forces"] = frame.arrays["forces"] / KCAL
+        frame.info |= {"cc_energy": frame.info["energy"] / KCAL, "U0": frame.info["energy"] * 1e3}
+        frame.info |= {"cc_energy_unit": "kcal/mol", "cc_forces_unit": "kcal/mol/A"}
+        frame.info["U0_unit"] = "meV"
+    for keys in (LabelKeys(), LabelKeys("cc_energy", "cc_forces"), LabelKeys("U0")):
+        assert_same(read(*frames, keys=keys)[0], STEPS)
+
+
+@pytest.mark.parametrize("name", ["a.db", "a.json"])
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {"_distance_unit": "Bohr", "_property_unit_dict": {"energy": "Ha", "forces": "Ha/Bohr"}},
+        {"units": {"energy": units.Hartree, "positions": units.Bohr, "dipole": "Debye"}},
+        {"about": {"units": "atomic"}},
+        {"key_descriptions": {"energy": ["E", "", "Hartree"]}, "length": {"unit": "bohr"}},
+    ],
+)
+def test_a_database_states_its_units(text, name, metadata):
+    database = connect(name)
+    for frame in in_units(*ATOMIC):
+        database.write(frame, data={"energy": [frame.info["energy"]], **frame.arrays})
+    database.metadata = metadata
+    frames, said = read(name)
+    assert_same(frames, STEPS, stress=False)
+    assert "converted: positions and cell, energy, forces" in said
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("energy_unit=erg", "energy_unit=erg is no unit"),
+        ("units=lj", "units=lj is no unit"),
+        ("Hartree", "leaves open the unit of '(forces|stress)'"),
+        ("forces_unit=Ha/Bohr stress_unit=GPa", "leaves open the unit of 'energy'"),
+        ("energy_unit=Ha length_unit=Angstrom", "leaves open the unit of 'stress'"),
+    ],
+)
+def test_labels_whose_unit_is_open_are_refused_and_their_structures_are_not(text, words, cause):
+    with pytest.raises(InputError, match=f"a.xyz, frame 0.*{cause}"):
+        parse(stating(text, words))
+    assert len(list(read_structures("a.xyz"))) == len(STEPS)
+
+
+def test_a_weight_that_is_not_used_is_named(text):
+    frames, said = parse(stating(text, "eweight=3"))
     assert_same(frames, STEPS)
-    assert words.partition("=")[0] in said
+    assert "eweight" in said
 
 
 @pytest.mark.parametrize(

@@ -124,9 +124,9 @@ def test_the_line_that_converts_a_pickle_works():
     ("name", "text", "cause"),
     [
         ("a.bin", "0 1 2", "no known format. uqpot reads"),
-        ("a.cif", "data_x\n_cell_length_a ?\nloop_\n_a\n_b\n1", "it is damaged|no structures"),
+        ("a.cif", "data_x\n_cell_length_a ?\nloop_\n_a\n_b\n1", "CIF syntax"),
         ("a.json", '{"model": 1}', "not FitSNAP's"),
-        ("a.json", outputs.fitsnap(STEPS[0])[:-9], "JSON is damaged or cut short at line"),
+        ("a.json", outputs.fitsnap(STEPS[0])[:-9], "not valid JSON at line"),
         ("a.json", outputs.fitsnap(STEPS[0], "psi"), "StressStyle is 'psi'"),
         ("a.cfg", outputs.mtp(STEPS)[:200], "ends before this configuration's END_CFG"),
         ("a.xyz", "1\n\nSi 0 0 1,5\n", "'1,5' stands where a number belongs"),

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from pathlib import Path
 
 import numpy as np
 from ase import Atoms, units
@@ -34,6 +35,12 @@ def read(*sources, **options):
         warnings.simplefilter("always")
         frames = read_frames(list(sources), **options)
     return frames, " ".join(str(each.message) for each in heard)
+
+
+def saved(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(text.encode())
+    return name
 
 
 def assert_same(frames, steps, stress=True):
@@ -269,25 +276,3 @@ def extxyz(path, steps):
         frame.info["stress"] = -pressures(frame)
     write(path, frames, format="extxyz")
     return path.read_text()
-
-
-_ALONE = ("OUTCAR", "vasprun.xml", "ML_AB", "pw.out", "sp.out", "a.cfg", "a.json", "a.xyz")
-# Each file that write_samples makes, and what to read so that it is used.
-SAMPLES = {name: name for name in _ALONE} | {
-    "ox-frc-1.xyz": "ox-pos-1.xyz",
-    "force.raw": "type.raw",
-}
-
-
-def write_samples(folder):
-    steps = STEPS[:2]
-    texts = [writer(steps) for writer in (outcar, vasprun, ml_ab, espresso)]
-    texts += [cp2k_log(steps[:1], "ENERGY_FORCE"), mtp(steps), fitsnap(steps[0])]
-    for name, text in zip(_ALONE, texts, strict=False):
-        (folder / name).write_text(text)
-    extxyz(folder / "a.xyz", steps)
-    write_cp2k_md(folder, steps)
-    (folder / "type.raw").write_text("1\n1\n0\n")
-    (folder / "type_map.raw").write_text("O\nLi\n")
-    for name, values in deepmd_arrays(steps).items():
-        np.savetxt(folder / f"{name}.raw", values)

@@ -88,8 +88,10 @@ def _raw(path: Path) -> np.ndarray:
 def _array(path: Path) -> np.ndarray:
     try:
         return np.load(path, allow_pickle=False)
-    except (ValueError, EOFError):
+    except (ValueError, EOFError) as error:
+        if "Object arrays" not in str(error):
+            raise Malformed(f"{path} is not a whole array in NumPy's format") from None
         raise Malformed(
-            f"{path} is damaged, or holds pickled objects, which are never loaded. If you trust "
+            f"{path} holds pickled objects, which are never loaded. If you trust "
             "it, convert it with np.save(name, np.load(name, allow_pickle=True).astype(float))"
         ) from None

@@ -7,7 +7,7 @@ import numpy as np
 from ase import Atoms
 
 from uqpot.structures.findings import Malformed, with_labels
-from uqpot.structures.stated_units import factor
+from uqpot.structures.unit_names import factor
 
 _STYLES = {"Positions": "length", "Lattice": "length", "Energy": "energy", "Forces": "forces"}
 

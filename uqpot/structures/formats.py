@@ -3,33 +3,41 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-import ase.db
-import ase.io
 from ase import Atoms
 from ase.io.formats import UnknownFileTypeError
 
+from uqpot.structures.ase_files import read_database, unless_unchecked
 from uqpot.structures.deepmd_data import read_deepmd, read_deepmd_hdf5
+from uqpot.structures.dft.abacus import read_abacus, read_md_dump
+from uqpot.structures.dft.aims import read_aims
+from uqpot.structures.dft.castep import read_castep
+from uqpot.structures.dft.castep_trajectory import read_castep_trajectory
 from uqpot.structures.dft.cp2k import read_cp2k_log, read_cp2k_xyz
 from uqpot.structures.dft.espresso import read_espresso
+from uqpot.structures.dft.gaussian import read_gaussian
 from uqpot.structures.dft.ml_ab import read_ml_ab
+from uqpot.structures.dft.orca import read_engrad, read_orca
 from uqpot.structures.dft.outcar import read_outcar
 from uqpot.structures.dft.vasprun import read_vasprun
 from uqpot.structures.findings import Finding, Malformed
 from uqpot.structures.fitsnap_data import read_fitsnap
-from uqpot.structures.kinds import kind_of, open_text
+from uqpot.structures.kinds import head, kind_of, open_text
 from uqpot.structures.lammps_data import read_lammps_data
 from uqpot.structures.lammps_dumps import read_dump
 from uqpot.structures.mlearn_data import read_mlearn
 from uqpot.structures.mtp_data import read_mtp
 from uqpot.structures.n2p2_data import is_n2p2_data, read_n2p2_data, units_named
+from uqpot.structures.structure_files import read_structure_file
 from uqpot.structures.xyz import read_xyz
 
 _KNOWN = (
-    "uqpot reads extended XYZ, the output of VASP, Quantum ESPRESSO and CP2K, the sets of DeePMD "
-    "(name the folder with type.raw), MLIP, FitSNAP and n2p2, and whatever ASE reads"
+    "uqpot reads extended XYZ, the output of VASP, Quantum ESPRESSO, CP2K, ABACUS, CASTEP, "
+    "FHI-aims, Gaussian and ORCA, the sets of DeePMD (name the folder with type.raw), MLIP, "
+    "FitSNAP and n2p2, ASE's own files, and the structures in whatever else ASE reads"
 )
 
 
@@ -47,7 +55,7 @@ def read_file(path: Path, units: str | None, types: Sequence[str] | None) -> Ite
     elif is_n2p2_data(path):
         yield from read_n2p2_data(path, units_named(units))
     else:
-        yield from _read_with_ase(path)
+        yield from _read_other(path, types)
 
 
 def explained(error: Exception) -> str:
@@ -55,11 +63,11 @@ def explained(error: Exception) -> str:
     if isinstance(error, Malformed):
         return str(error)
     if isinstance(error, UnknownFileTypeError):
-        return f"it is empty, or of no known format. {_KNOWN}"
+        return f"it is of no known format. {_KNOWN}"
     if isinstance(error, UnicodeError):
         return "it is not UTF-8 text. Save it as UTF-8"
     if isinstance(error, json.JSONDecodeError):
-        return f"its JSON is damaged or cut short at line {error.lineno}, column {error.colno}"
+        return f"it is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
     if isinstance(error, EOFError):
         return "the file is cut short"
     if isinstance(error, OSError) and error.strerror and len(error.strerror) < 60:
@@ -67,12 +75,16 @@ def explained(error: Exception) -> str:
     if word := re.search(r"(?:to float|with base 10): (.{1,60})", str(error)):
         return f"{word[1]} stands where a number belongs"
     if isinstance(error, KeyError):
-        return f"{error!s:.60} is an unknown element, or a missing entry"
-    return f"it is damaged, or not in the format that it seems to be. {_KNOWN}"
+        return f"its reader looked up {error!s:.60}, and found nothing of that name"
+    said = " ".join(str(error).split())[:150].rstrip(".")
+    return f"its reader stopped{f' with {said!r}' if said else ''}. {_KNOWN}"
 
 
-def _read_with_ase(path: Path) -> Iterator[Atoms]:
-    return ase.io.iread(path, ":", do_not_split_by_at_sign=True, parallel=False)
+def _read_other(path: Path, types: Sequence[str] | None) -> Iterator[Finding]:
+    if not head(path).strip():
+        raise Malformed("it is empty")
+    for found in read_structure_file(path, types):
+        yield unless_unchecked(found, path) if isinstance(found, Atoms) else found
 
 
 def _read_json(path: Path) -> Iterator[Atoms]:
@@ -84,15 +96,7 @@ def _read_json(path: Path) -> Iterator[Atoms]:
         return read_fitsnap(content["Dataset"], path.resolve().parent.name)
     if not any(key.isdecimal() for key in content):
         raise Malformed("this JSON is not FitSNAP's, MLEARN's or ASE's. Convert it to extended XYZ")
-    return _read_with_ase(path)
-
-
-def _read_database(path: Path) -> Iterator[Atoms]:
-    """``ase.io`` drops a row's own keys and data, where groups and labels are often kept."""
-    for row in ase.db.connect(path, "db", serial=True).select():
-        atoms = row.toatoms()
-        atoms.info.update(row.key_value_pairs, **row.data)
-        yield atoms
+    return read_database(path, "json")
 
 
 def _refuse_pickle(path: Path) -> Iterator[Atoms]:
@@ -110,10 +114,10 @@ def _refuse_pickle(path: Path) -> Iterator[Atoms]:
     )
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Path], Iterator[Finding]]] = {
     "xyz": read_xyz,
     "json": _read_json,
-    "db": _read_database,
+    "db": partial(read_database, kind="db"),
     "pickle": _refuse_pickle,
     "vasprun": read_vasprun,
     "outcar": read_outcar,
@@ -121,5 +125,13 @@ _READERS = {
     "espresso": read_espresso,
     "cp2k_log": read_cp2k_log,
     "cp2k_xyz": read_cp2k_xyz,
+    "gaussian": read_gaussian,
+    "orca": read_orca,
+    "engrad": read_engrad,
+    "aims": read_aims,
+    "castep": read_castep,
+    "castep_trajectory": read_castep_trajectory,
+    "abacus": read_abacus,
+    "md_dump": read_md_dump,
 }
 _NUMBERING = {"deepmd": read_deepmd, "hdf5": read_deepmd_hdf5, "mtp": read_mtp}

@@ -10,11 +10,19 @@ _SIGNS = {
     "pickle": rb"\A(\x80[\x02-\x05]|PickleTrajectory)",
     "dump": rb"\A.{0,10}ITEM: ",
     "vasprun": rb"\A\W*(<\?xml.*\s*)?<modeling>",
-    "outcar": rb"^ ?vasp\.\d(?s:.*)^ ?POTCAR: ",
+    "outcar": rb"^ ?vasp\.\d(?s:.*)^ ?POTCAR: |^ ?INCAR:\s+POTCAR: ",
     "ml_ab": rb"^\*{9,}\s+The number of configurations",
     "espresso": rb"^\s*Program PWSCF",
     "cp2k_log": rb"^ ?(CP2K\| version string|GLOBAL\| Run type)",
     "cp2k_xyz": rb"\A\W*\d+\s*\n *i = *\d+,(?!.*Lattice).* E = ",
+    "gaussian": rb"^ ?(Entering Gaussian System|Entering Link 1 =|Gaussian \d\d: .*Rev)",
+    "orca": rb"\* O   R   C   A \*",
+    "engrad": rb"^# The current total energy in Eh",
+    "aims": rb"^ *(Invoking FHI-aims|Reading geometry description|Begin self-consistency)",
+    "castep": rb"^ *\|( +CCC +AA +SSS|.*(Welcome to|Materials Studio).*CASTEP)",
+    "castep_trajectory": rb"\A\W*(BEGIN header|\d)(?s:.*)<-- E *$",
+    "abacus": rb"^ *READING (GENERAL|UNITCELL) INFORMATION",
+    "md_dump": rb"\A\W*MDSTEP: *\d",
     "lammps_data": rb"^\s*\d+\s+atoms\s*(#.*)?$(?s:.{0,999})^\s*\d+\s+atom types",
     "mtp": rb"^\W{0,9}BEGIN_CFG",
 }
@@ -28,9 +36,15 @@ _NAMES = {
     "vasprun": r"vasprun.*\.xml",
     "outcar": r"outcar([-_.]?\d+)?|.*\.outcar",
     "espresso": r".*\.pwo",
+    "engrad": r".*\.engrad",
+    "castep": r".*\.castep",
+    "abacus": r"running_(n?scf|relax|cell-relax|md)\.log",
 }
 # In the order in which they are read from a folder: of two copies of a step, the first is kept.
-DFT_KINDS = ("vasprun", "outcar", "ml_ab", "espresso", "cp2k_xyz", "cp2k_log")
+DFT_KINDS = (
+    *("vasprun", "outcar", "ml_ab", "espresso", "cp2k_xyz", "cp2k_log", "gaussian", "orca"),
+    *("engrad", "aims", "castep_trajectory", "castep", "abacus", "md_dump"),
+)
 
 
 def kind_of(path: Path) -> str | None:

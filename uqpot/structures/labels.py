@@ -13,6 +13,7 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import fingerprint
 from uqpot.structures.weights import Weights, weights_of
+from uqpot.structures.withheld import reason_withheld
 
 _TENSIONS = {"ev": 1.0, "gpa": units.GPa, "kbar": 1000 * units.bar, "bar": units.bar}
 # What turns a stress into eV/Å³, tension positive. "-pressure" is for compression positive.
@@ -105,6 +106,8 @@ def without_labels(atoms: Atoms) -> Atoms:
 
 
 def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
+    if reason := reason_withheld(atoms):
+        raise InputError(reason)
     fields = stored_fields(atoms)
     has_virial = any(re.fullmatch("((ref|dft)_)?virials?", name.lower()) for name, _ in fields)
     weights = weights_of(atoms.info, has_virial)

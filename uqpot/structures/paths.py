@@ -14,7 +14,7 @@ _LIKE_DATA = re.compile(
     r"(.*\.(xyz|extxyz|json|dump|lammpstrj|pwo|cfg)|outcar.*|vasprun.*)(\.(gz|bz2|xz))?",
     re.IGNORECASE,
 )
-_FOR_ASE = re.compile(r".*\.(traj|data|castep)(\.(gz|bz2|xz))?", re.IGNORECASE)
+_FOR_ASE = re.compile(r".*\.(traj|data)(\.(gz|bz2|xz))?", re.IGNORECASE)
 
 
 def expand(sources: Iterable[PathLike]) -> list[Path]:
@@ -37,12 +37,15 @@ def _in_folder(folder: Path) -> list[Path]:
         if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
     }
     runs = {path.parent for path, kind in kinds.items() if kind in DFT_KINDS}
+    # ABACUS writes its log into OUT.suffix, a level below its input, and may add OUT.suffix/STRU.
+    logs = [path.parent for path, kind in kinds.items() if kind == "abacus"]
+    runs |= {each for out in logs if out.name[:4] == "OUT." for each in (out.parent, out / "STRU")}
     systems = {path.parent for path, kind in kinds.items() if kind == "deepmd"}
     found, others = [], []
     for path, kind in kinds.items():
         if _is_data(path, kind, path.parent in runs):
             found.append(path)
-        elif kind in DFT_KINDS:
+        elif kind in DFT_KINDS or (kind in ("xyz", "json") and path.parent in runs):
             continue
         elif kind == "pickle" or _LIKE_DATA.fullmatch(path.name):
             others.append(path)
@@ -75,7 +78,13 @@ def _is_data(path: Path, kind: str | None, in_run: bool) -> bool:
         is_single = re.search(rb"Run type +ENERGY", head(path))
         return bool(is_single) or not any(path.parent.glob("*-pos-*.xyz*"))
     if kind == "xyz" and in_run:
-        return bool(re.search(rb"(?i)energy|force", head(path)))
+        return bool(re.search(rb"(?i)energy\w*\s*=|:\w*for(ce\w*)?:R", head(path)))
+    if kind == "json" and in_run:
+        return bool(re.search(rb'"(Dataset|unique_id|outputs)"', head(path)))
+    if kind == "md_dump":
+        return not path.with_name("running_md.log").exists()
+    if kind == "orca":  # It computes lone atoms for its first guess, with other settings.
+        return not re.search(r"_atom\d+\.out$", path.name)
     if kind == "hdf5":
         return b"type.raw" in head(path)
     return kind != "pickle" and bool(kind or _FOR_ASE.fullmatch(path.name))

@@ -13,6 +13,7 @@ from ase import Atoms
 from uqpot.structures.findings import Finding, Malformed, Remark
 from uqpot.structures.kinds import open_text
 from uqpot.structures.numerals import table, with_e_exponents
+from uqpot.structures.withheld import withhold
 from uqpot.structures.xyz_comment import parse_comment
 
 _VECTOR = re.compile(r"\s*(VEC[123]|Tv)\s", re.IGNORECASE)
@@ -21,7 +22,7 @@ _LIKE_A_CELL = re.compile(
     r"|^\s*([\d.]+(\s+|$)){3}$|\ba ?=.*\bb ?=.*\bc ?=",
     re.IGNORECASE,
 )
-_NO_CELL = 'is not understood, so the atoms are read as a cluster. Give Lattice="ax ay az bx ...".'
+_NO_CELL = 'Give Lattice="ax ay az bx ...", or pbc="F F F" if it is a cluster.'
 
 
 def read_xyz(path: Path) -> Iterator[Finding]:
@@ -31,20 +32,12 @@ def read_xyz(path: Path) -> Iterator[Finding]:
         if not atoms.cell.any() and len(atoms) > 1:
             if atoms.pbc.any():
                 raise Malformed('pbc says that it is periodic, but it has no Lattice="..."')
-            if _LIKE_A_CELL.search(comment) and "pbc" not in comment.lower():
-                yield Remark(f"What looks like a cell on the comment line {_NO_CELL}")
-            for file in apart:
-                yield Remark(f"The cell in {file.name} {_NO_CELL}")
-        if found := re.search(
-            r"\b(bohrs?|hartrees?|atomic_units?|kcal|kj)\b", comment, re.IGNORECASE
-        ):
-            is_value = any(
-                found[0].lower() in str(v).lower()
-                for v in atoms.info.values()
-                if isinstance(v, str)
-            )
-            if not is_value:
-                yield Remark(f"The comment line mentions '{found[0]}', but eV and Å are assumed.")
+            hints = [f"The cell in {file.name}" for file in apart]
+            if _LIKE_A_CELL.search(comment):
+                hints.append("What looks like a cell on the comment line")
+            if hints and "pbc" not in comment.lower():
+                yield Remark(f"{hints[0]} is not understood, so the atoms are read as a cluster.")
+                withhold(atoms, f"{hints[0]} is not understood. {_NO_CELL}")
         yield atoms
 
 
@@ -61,7 +54,8 @@ def _frames(path: Path) -> Iterator[tuple[str, list[str], list[str]]]:
                 raise Malformed(f"the file ends before this frame's {int(first)} atoms do")
             if _ends_mid_number(lines):
                 raise Malformed(
-                    "the file's last number seems cut short. If it is whole, end the line"
+                    "the last line is not ended, and its last number has fewer decimals than those "
+                    "above it, as in a file that is cut short. If it is whole, end the line"
                 )
             vectors: list[str] = []
             while _VECTOR.match(lines[-1]) and len(lines) > 1:  # Some writers count them as atoms.
@@ -80,7 +74,10 @@ def _structure(comment: str, rows: list[str], vectors: list[str]) -> Atoms:
                 f"Properties names {width} columns, and this line has others: {row.strip()!r:.80}"
             )
     text = io.StringIO(f"{len(rows)}\nparsed\n{with_e_exponents(''.join(rows))}")
-    atoms = ase.io.read(text, format="extxyz", parallel=False, properties_parser=lambda _: info)
+    try:
+        atoms = ase.io.read(text, format="extxyz", parallel=False, properties_parser=lambda _: info)
+    except KeyError as error:  # from ASE's table of symbols
+        raise Malformed(f"{error!s:.60} is an unknown element") from None
     if vectors:
         given = table((line.split(None, 1)[1] for line in vectors), len(vectors), 3, "the cell")
         atoms.cell[: len(given)], atoms.pbc[: len(given)] = given, True

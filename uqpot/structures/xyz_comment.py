@@ -14,7 +14,8 @@ from ase.io.extxyz import key_val_str_to_dict
 
 from uqpot.structures.findings import Malformed
 from uqpot.structures.numerals import with_e_exponents
-from uqpot.structures.stated_units import factor
+from uqpot.structures.unit_names import factor, quantity_of_unit
+from uqpot.structures.unit_words import FOREIGN, units_in_words
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _VALUE = rf"{_QUOTED}|'[^']*'|\{{[^}}]*\}}|\[(?:[^][]|\[[^][]*\])*\]|\S*"
@@ -23,12 +24,13 @@ _PAIR = re.compile(rf"({_QUOTED}|[^\s=]+)(\s*=(?:(?=\s+[^\s=\"']+\s*=)|\s*({_VAL
 _SPELLINGS = {"lattice": "Lattice", "properties": "Properties", "pbc": "pbc"}  # ASE knows no other
 _COLUMNS = {"species": "species", "element": "species", "pos": "pos", "positions": "pos", "z": "Z"}
 _CELL = re.compile(r"(unit_?|sim(ulation)?_)?(cell|box|lattice)(_?(vectors|matrix|par))?")
-_MEANINGFUL = re.compile("energ|stress|virial|lattice|properties|pbc|weight", re.IGNORECASE)
+_MEANINGFUL = re.compile("energ|stress|virial|lattice|properties|pbc|weight|units?$", re.IGNORECASE)
 
 
 def parse_comment(line: str) -> dict[str, Any]:
     texts: dict[str, str] = {}
-    for key, text in _pairs(line):
+    line, worded = units_in_words(line)
+    for key, text in [*_pairs(line), *worded]:
         if texts.setdefault(key, text) != text and _MEANINGFUL.search(key):
             raise Malformed(f"'{key}' is given twice, with different values")
         texts[key] = text
@@ -46,18 +48,27 @@ def parse_comment(line: str) -> dict[str, Any]:
 
 def _pairs(line: str) -> Iterator[tuple[str, str]]:
     """A key with an empty value is absent, and a bare word is true."""
-    previous = ""
-    for key, equals, text in _PAIR.findall(line):
+    previous, value, units = "", "", []
+    pairs = _PAIR.findall(line)
+    for (key, equals, text), (following, *_) in zip(pairs, [*pairs[1:], ("",)], strict=False):
         key = _SPELLINGS.get(key.lower(), key.strip('"'))
         if not equals and previous.lower().endswith("energy") and factor("energy", key.strip(",")):
             yield "energy_unit", key.strip(",")  # as in "energy=-76.4 Ha"
+        elif (
+            not equals and re.fullmatch(r"-?\d*\.?\d+(e[-+]?\d+)?", value) and quantity_of_unit(key)
+        ):
+            yield f"{previous}_unit", key  # as in "barrier=3 kcal/mol"
+        elif not equals and FOREIGN.fullmatch(key) and following.lower() != "fock":
+            units.append(key.strip("()[]{},.;:"))
         elif not equals:
             yield key, "T"
         elif text.startswith('"') and not re.fullmatch(_QUOTED, text):
             raise Malformed(f"the quotes after '{key}' are never closed")
         elif text.strip("\"'{}[] \t"):
             yield key, text
-        previous = key if equals else ""
+        previous, value = (key, text) if equals else ("", "")
+    if units:
+        yield "units", f'"{" ".join(units)}"'
 
 
 def _typed(key: str, text: str) -> Any:

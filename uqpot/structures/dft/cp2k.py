@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.io.espresso import label_to_symbol
-from ase.units import Hartree
+from ase.units import Bohr, Hartree
 
 from uqpot.structures.dft import steps
-from uqpot.structures.dft.cp2k_cells import Cells
+from uqpot.structures.dft.cp2k_cells import Cells, first_cell
+from uqpot.structures.dft.cp2k_input import Input, input_of, stated
 from uqpot.structures.dft.cp2k_log import FORCE_UNIT, Evaluation, Log, read_log
 from uqpot.structures.findings import Finding, Malformed, Remark, Step, with_labels
 from uqpot.structures.kinds import kind_of, open_text, readable
@@ -40,12 +41,16 @@ def read_cp2k_log(path: Path) -> Iterator[Finding]:
             )
         yield from read_cp2k_xyz(trajectory)
         return
+    given = input_of(log.project, path.parent)
+    cell, charge = first_cell(log, given), _charge([log], given)
     for each in log.evaluations:
         if each.structure is None or not log.cell.any():
             raise Malformed("CP2K printed no coordinates or no cell. Use PRINT_LEVEL MEDIUM")
-        atoms = Atoms(each.structure, cell=log.cell, pbc=log.pbc)
+        atoms = Atoms(each.structure, cell=cell, pbc=log.pbc)
+        with_labels(atoms, total_charge=charge)
         with_labels(atoms, each.forces, energy=each.hartrees * Hartree, stress=each.stress)
         lacking = steps.NO_FORCES if each.forces is None and "FORCE" in log.run_type else None
+        lacking = steps.GHOSTS if log.has_ghosts else lacking
         yield Step(atoms, lacking if each.converged else steps.UNCONVERGED)
     if log.open_fault:
         yield Step(None, log.open_fault)
@@ -64,9 +69,13 @@ def read_cp2k_xyz(path: Path) -> Iterator[Finding]:
         raise Malformed(f"CP2K keeps this run's positions in {positions.name}, which is missing")
     cell_file = path.with_name(f"{project}-{replica}{rest.replace('.xyz', '.cell')}")
     logs = _logs(path.parent, project)
-    cells = Cells(cell_file, project, logs)
+    given = input_of(project, path.parent)
+    cells, charge = Cells(cell_file, given, logs), _charge(logs, given)
+    length = _printed_unit(given, "TRAJECTORY", "length") or _length_unit(positions, logs)
+    force = _printed_unit(given, "FORCES", "forces") or FORCE_UNIT
     # Restarts and strides upset any count, but the energy is printed with every part of a step.
     logged = {round(each.hartrees, 7): each for log in logs for each in log.evaluations}
+    logged |= {energy: each for log in logs for energy, each in log.reported.items()}
     pushes = {b[:2]: b.vectors for b in _blocks(forces) if b} if forces.exists() else {}
     for block in _blocks(positions):
         if block is None:
@@ -74,27 +83,54 @@ def read_cp2k_xyz(path: Path) -> Iterator[Finding]:
             continue
         near = (round(block.hartrees + shift, 7) for shift in (0, -1e-10, 1e-10))
         own = next((logged[energy] for energy in near if energy in logged), None)
+        is_logged = own is not None
         if own is None:
             yield Remark("CP2K's main output of some steps is not here, so their SCF is unchecked.")
             own = Evaluation(block.hartrees, True, None)
-        found = pushes[block[:2]] * FORCE_UNIT if block[:2] in pushes else own.forces
+        found = own.forces  # Unlike the xyz file, the main output states their unit.
+        if block[:2] in pushes and (found is None or found.shape != block.vectors.shape):
+            found = pushes[block[:2]] * force
         if found is None and not pushes:
             yield Remark(f"CP2K keeps the forces in {forces.name}, which is missing or empty.")
-        if (cell := cells.at(block.step)) is None:
-            yield Step(None, f"that {cell_file.name} has no cell for")
+        if (cell := cells.at(block.step, own)) is None:
+            yield Step(None, "for which no cell was printed")
             continue
-        atoms = Atoms(
-            list(map(label_to_symbol, block.names)), block.vectors, cell=cell, pbc=cells.pbc
-        )
-        with_labels(atoms, found, energy=block.hartrees * Hartree, stress=own.stress)
-        if found is not None and found.any() and not found.any(axis=1).all():
-            yield Remark("Some atoms have no force at all. If they were fixed, that is no label.")
+        symbols = list(map(label_to_symbol, block.names))
+        atoms = Atoms(symbols, block.vectors * length, cell=cell, pbc=cells.pbc)
+        with_labels(atoms, total_charge=charge)
+        with_labels(atoms, found, energy=own.hartrees * Hartree, stress=own.stress)
         lacking = steps.NO_FORCES if found is None and pushes else None
-        yield Step(atoms, lacking if own.converged else steps.UNCONVERGED)
+        lacking = steps.GHOSTS if any(log.has_ghosts for log in logs) else lacking
+        yield Step(atoms, lacking if own.converged else steps.UNCONVERGED, checked=is_logged)
     if path.with_name(f"{project}-{replica}.stress").exists() and not any(
         each.stress is not None for each in logged.values()
     ):
         yield Remark("CP2K's .stress file is not used. The main output's stress would be.")
+
+
+def _charge(logs: list[Log], given: Input) -> float | None:
+    """The main output states it only from PRINT_LEVEL MEDIUM on."""
+    for log in (log for log in logs if log.charge is not None):
+        return log.charge
+    typed = stated(given, "DFT/CHARGE") or "0"
+    is_whole = given and not any("@INCLUDE" in key for key in given)
+    return float(typed) if is_whole and re.fullmatch(r"[-+]?\d+", typed) else None
+
+
+def _printed_unit(given: Input, section: str, quantity: str) -> float | None:
+    name = stated(given, f"MOTION/PRINT/{section}/UNIT")
+    return None if name is None else steps.printed_unit(quantity, name.strip("\"'"))
+
+
+def _length_unit(positions: Path, logs: list[Log]) -> float:
+    """Without the input, the first structure of the main output, in Å, still tells Bohr."""
+    first = next(_blocks(positions), None)
+    for each in (each for log in logs for each in log.evaluations[:2]):
+        if first and each.structure and abs(each.hartrees - first.hartrees) < 1e-9:
+            # An optimisation's first frame is a step on, which changes its size far less.
+            ratio = each.structure.positions.std(0).sum() / (first.vectors.std(0).sum() or np.nan)
+            return Bohr if abs(ratio / Bohr - 1) < 0.2 else 1.0
+    return 1.0
 
 
 def _logs(folder: Path, project: str) -> list[Log]:

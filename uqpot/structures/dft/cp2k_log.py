@@ -1,7 +1,7 @@
 """CP2K's main output: each evaluation of the energy, with what was printed of it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from pathlib import Path
@@ -9,22 +9,16 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms, units
 from ase.data import chemical_symbols
+from ase.geometry import cell_to_cellpar, cellpar_to_cell
 
 from uqpot.structures.dft import steps
-from uqpot.structures.findings import Malformed
 from uqpot.structures.kinds import open_text
 from uqpot.structures.numerals import numbers, table
 
 FORCE_UNIT = units.Hartree / units.Bohr
-_PRESSURES = {
-    "gpa": units.GPa,
-    "bar": units.bar,
-    "mpa": units.GPa / 1000,
-    "atm": 1.01325 * units.bar,
-}
-_FORCES = {"a.u.": FORCE_UNIT, "hartree/bohr": FORCE_UNIT, "ev/angstrom": 1.0}
 _VERDICT = re.compile(r"SCF (?:run|loop) (converged|NOT converged|FAILED|after reaching)")
-_ENERGIES = {"a.u.": 1.0, "hartree": 1.0, "ev": 1 / units.Hartree}
+_REPORT = re.compile(r"Total Energy +=|OPT\| Total energy \[hartree\]")
+_SHAPE = re.compile(r"(?:MD(?:_INI)?\| Cell|(?:INITIAL )?CELL) (lengths |LNTHS|angles |ANGLS)\[")
 
 
 @dataclass
@@ -34,6 +28,8 @@ class Evaluation:
     structure: Atoms | None  # the last that was printed, which a moving run has left behind
     forces: np.ndarray | None = None
     stress: np.ndarray | None = None
+    cell: np.ndarray | None = None
+    shape: list[float] = field(default_factory=list)  # in dynamics: lengths, then any angles
 
 
 @dataclass
@@ -43,7 +39,10 @@ class Log:
     cell: np.ndarray = field(default_factory=lambda: np.zeros((3, 3)))
     pbc: tuple[bool, ...] = (True, True, True)
     cell_moves: bool = False
+    charge: float | None = None
+    has_ghosts: bool = False
     evaluations: list[Evaluation] = field(default_factory=list)
+    reported: dict[float, Evaluation] = field(default_factory=dict)
     open_fault: str | None = steps.CUT_SHORT  # of an evaluation that was begun and never finished
 
     @property
@@ -55,14 +54,33 @@ def periodicity(name: str) -> tuple[bool, ...]:
     return tuple(axis in name.upper() for axis in "XYZ")
 
 
+def stretched(cell: np.ndarray, shape: Sequence[float]) -> np.ndarray:
+    """To these lengths and angles by a symmetric strain, which is how CP2K's barostat moves it."""
+    strained = np.linalg.solve(cell, cellpar_to_cell(shape))
+    squares, axes = np.linalg.eigh(strained @ strained.T)
+    return cell @ (axes * np.sqrt(squares)) @ axes.T
+
+
 def read_log(path: Path) -> Log:
-    log, converged, structure = Log(), True, None
+    log, converged, structure, cell = Log(), True, None, None
     with open_text(path) as file:
         lines = map(str.strip, steps.whole_lines(file))
         try:
             for line in lines:
-                if line.startswith(("GLOBAL|", "CELL|", "MD|", "MD_PAR|")):
+                if line.startswith("CELL| Vector a"):
+                    cell = _cell(line, lines, log)
+                    log.cell = log.cell if log.evaluations else cell
+                elif (shape := _SHAPE.match(line)) and log.evaluations:
+                    own, values = log.evaluations[-1], numbers(re.split("[]=]", line)[-1])
+                    log.cell_moves |= "INI" not in shape[0]
+                    if shape[1].lower().startswith("ang"):
+                        own.shape = [*own.shape[:3], *values]
+                    else:
+                        own.shape = [*values * steps.bracketed_unit("length", line), *own.shape[3:]]
+                elif line.startswith(("GLOBAL|", "CELL|", "MD|", "MD_PAR|", "DFT| Charge")):
                     _take_setting(line, log)
+                elif "are GHOST atoms" in line:
+                    log.has_ghosts = True
                 elif "ATOMIC COORDINATES IN ANGSTROM" in line.upper():
                     structure = _coordinates(lines)
                 elif line.startswith("SCF WAVEFUNCTION OPTIMIZATION"):
@@ -71,9 +89,13 @@ def read_log(path: Path) -> Log:
                     converged = verdict[1] == "converged"  # The outer loop has the last word.
                     log.open_fault = steps.CUT_SHORT if converged else steps.UNCONVERGED
                 elif line.startswith("ENERGY| Total FORCE_EVAL"):
-                    energy = float(line.split()[-1]) * _unit(line, _ENERGIES)
-                    log.evaluations.append(Evaluation(energy, converged, structure))
-                    converged, log.open_fault = True, None
+                    energy = float(line.split()[-1]) * steps.bracketed_unit("energy", line)
+                    own = Evaluation(energy / units.Hartree, converged, structure, cell=cell)
+                    log.evaluations.append(own)
+                    converged, log.open_fault, cell = True, None, None
+                elif _REPORT.match(line) and log.evaluations:
+                    # A line search reports its lowest energy, and writes out its last structure.
+                    log.reported[round(float(line.split()[-1]), 7)] = log.evaluations[-1]
                 elif log.evaluations:
                     _take_derivative(line, lines, log.evaluations[-1])
         except EOFError:
@@ -92,12 +114,24 @@ def _take_setting(line: str, log: Log) -> None:
         log.cell_moves |= last.upper().startswith(("NP", "MSST"))
     elif line.startswith("CELL| Periodicity"):
         log.pbc = periodicity(last)
-    elif found := re.match(r"CELL\| Vector ([abc]) \[angstrom\]:?(.*)\|[abc]\| *=(.*)", line):
-        vector = numbers(found[2])
-        # Newer versions print the length to more decimals than the components.
-        is_finer = len(last.partition(".")[2]) > 3
-        scale = float(found[3]) / np.linalg.norm(vector) if is_finer else 1.0
-        log.cell["abc".index(found[1])] = vector * scale
+    elif line.startswith("DFT| Charge") and line.split()[-2] == "Charge":
+        log.charge = float(last)
+
+
+def _cell(first: str, lines: Iterator[str], log: Log) -> np.ndarray:
+    """The vectors have three decimals. Newer versions give the lengths and angles to six."""
+    rows = [first, *steps.following(lines, 2)]
+    cell = steps.vectors(rows)
+    if len(first.rpartition(".")[2]) <= 3:
+        return cell
+    shape = [*(float(row.rpartition("=")[2]) for row in rows), *cell_to_cellpar(cell)[3:]]
+    for k in range(3, 6):
+        if not (line := next(lines, "")).startswith("CELL| Angle"):
+            _take_setting(line or "-", log)
+            break
+        shape[k] = float(line.split()[-1])
+    is_standard = not np.triu(cell, 1).any() and (np.diag(cell) > 0).all()
+    return cellpar_to_cell(shape) if is_standard else stretched(cell, shape)
 
 
 def _take_derivative(line: str, lines: Iterator[str], evaluation: Evaluation) -> None:
@@ -107,10 +141,12 @@ def _take_derivative(line: str, lines: Iterator[str], evaluation: Evaluation) ->
             words = row.removeprefix("FORCES|").split()
             if words and words[0].isdecimal():
                 rows.append(" ".join(words[1:4] if row.startswith("FORCES|") else words[3:6]))
-        evaluation.forces = table(rows, len(rows), 3, "the forces") * _unit(line, _FORCES)
+        evaluation.forces = table(rows, len(rows), 3, "the forces") * steps.bracketed_unit(
+            "forces", line
+        )
     elif re.match(r"STRESS\| \w+ stress tensor \[|STRESS TENSOR \[", line):
         rows = [" ".join(row.split()[-3:]) for row in steps.following(lines, 4)[1:]]
-        evaluation.stress = -table(rows, 3, 3, "the stress") * _unit(line, _PRESSURES)
+        evaluation.stress = -table(rows, 3, 3, "the stress") * steps.bracketed_unit("stress", line)
 
 
 def _coordinates(lines: Iterator[str]) -> Atoms:
@@ -123,10 +159,3 @@ def _coordinates(lines: Iterator[str]) -> Atoms:
     words = [row.split() for row in rows]
     positions = table((" ".join(row[4:7]) for row in words), len(words), 3, "the coordinates")
     return Atoms([chemical_symbols[int(row[3])] for row in words], positions)
-
-
-def _unit(line: str, known: dict[str, float]) -> float:
-    name = re.findall(r"[\[(]([^\])]+)[\])]", line)[-1].strip()
-    if name.lower() not in known:
-        raise Malformed(f"CP2K printed a result in {name}. Print it in one of {', '.join(known)}")
-    return known[name.lower()]

@@ -15,7 +15,6 @@ from uqpot.structures.findings import Malformed, Step, with_labels
 from uqpot.structures.kinds import open_text
 
 _BOHR, _RYDBERG = units["Bohr"], units["Ry"]
-_DECIMAL = re.compile(r"-?\d*\.\d+(?:[Ee][+-]?\d+)?")
 _NEW_STRUCTURE = ("Program PWSCF", "celldm(1)", "CELL_PARAMETERS", "ATOMIC_POSITIONS")
 
 
@@ -27,6 +26,10 @@ class _System:
     symbols: list[str] = field(default_factory=list)
     cell: np.ndarray | None = None
     positions: np.ndarray | None = None
+    valences: dict[str, float] = field(default_factory=dict)
+    electrons: float | None = None
+    charge: float | None = None
+    fault: str | None = None
 
 
 @dataclass
@@ -50,6 +53,12 @@ def read_espresso(path: Path) -> Iterator[Step]:
                     yield _step(system, loop, done or not line.startswith("Program"))
                     loop, any_step = _Loop(), True
                 done = line.startswith("JOB DONE") or (done and not line.startswith("Program"))
+                if line.startswith("Program PWSCF"):
+                    system = _System()
+                elif line.startswith("Band Structure Calc") and not loop.begun:
+                    yield Step(None, steps.not_self_consistent("a bands or nscf calculation"))
+                    any_step = True
+                _take_setting(line, lines, system)
                 _take_structure(line, lines, system)
                 _take_result(line, lines, system, loop)
         except EOFError:
@@ -58,23 +67,36 @@ def read_espresso(path: Path) -> Iterator[Step]:
         yield _step(system, loop, done)
 
 
+def _take_setting(line: str, lines: Iterator[str], system: _System) -> None:
+    if line.startswith("number of electrons"):
+        system.electrons = steps.first_decimal(line)
+    elif re.match(r"atomic species +valence", line):
+        rows = steps.rows_of(lines, r"\s*\S+ +\d+\.\d+ ")
+        system.valences = {row.split()[0]: float(row.split()[1]) for row in rows}
+    elif line.startswith("E field amplitude") and steps.first_decimal(line.partition(":")[2]):
+        system.fault = steps.IN_A_FIELD
+
+
 def _take_structure(line: str, lines: Iterator[str], system: _System) -> None:
     if line.startswith("number of atoms/cell"):
         system.count = int(line.partition("=")[2].split()[0])
     elif line.startswith("celldm(1)"):
-        system.alat = _decimals(line)[0] * _BOHR
+        system.alat = steps.decimals(line)[0] * _BOHR
     elif line.startswith(("convergence threshold", "scf convergence threshold")):
-        system.threshold = _decimals(line)[0]
+        system.threshold = steps.decimals(line)[0]
     elif line.startswith("crystal axes:"):
-        system.cell = system.alat * _vectors(steps.following(lines, 3))
+        system.cell = system.alat * steps.vectors(steps.following(lines, 3))
     elif line.endswith(("positions (alat units)", "positions (a_0 units)")):
         rows = steps.following(lines, system.count)
         system.symbols = [label_to_symbol(row.split()[1]) for row in rows]
-        system.positions = _vectors([row.partition("=")[2] for row in rows]) * system.alat
+        system.positions = steps.vectors([row.partition("=")[2] for row in rows]) * system.alat
+        valences = np.array([system.valences.get(row.split()[1], math.nan) for row in rows])
+        if system.electrons is not None and np.isfinite(valences).all():
+            system.charge = steps.net_charge(valences, system.electrons)
     elif line.startswith("CELL_PARAMETERS"):
-        system.cell = _vectors(steps.following(lines, 3)) * _length(line, system)
+        system.cell = steps.vectors(steps.following(lines, 3)) * _length(line, system)
     elif line.startswith("ATOMIC_POSITIONS"):
-        given = _vectors(steps.following(lines, system.count))
+        given = steps.vectors(steps.following(lines, system.count))
         is_scaled = "crystal" in line and system.cell is not None
         system.positions = given @ system.cell if is_scaled else given * _length(line, system)
 
@@ -83,17 +105,17 @@ def _take_result(line: str, lines: Iterator[str], system: _System, loop: _Loop) 
     if line.startswith(("Self-consistent Calc", "iteration #")):
         loop.begun = True
     elif line.startswith("estimated scf accuracy"):
-        loop.accuracy = next(iter(_decimals(line)), math.inf)
+        loop.accuracy = next(iter(steps.decimals(line)), math.inf)
     elif line.startswith("convergence NOT achieved"):
         loop.begun = loop.failed = True
     elif re.match(r"!+\s*total energy", line):
         # With a hybrid functional the first is semilocal, and only the last belongs to the forces.
-        loop.begun, loop.energy = True, next(iter(_decimals(line)), math.nan) * _RYDBERG
+        loop.begun, loop.energy = True, next(iter(steps.decimals(line)), math.nan) * _RYDBERG
     elif line.startswith("Forces acting on atoms") and loop.forces is None:
         rows = steps.following((row for row in lines if "force =" in row), system.count)
-        loop.forces = _vectors(rows) * _RYDBERG / _BOHR
+        loop.forces = steps.vectors(rows) * _RYDBERG / _BOHR
     elif re.match(r"total +stress", line):
-        pressures = _vectors(steps.following(lines, 3)).ravel()[[0, 4, 8, 5, 2, 1]]
+        pressures = steps.vectors(steps.following(lines, 3)).ravel()[[0, 4, 8, 5, 2, 1]]
         loop.stress = pressures * (-_RYDBERG / _BOHR**3)
 
 
@@ -102,26 +124,20 @@ def _step(system: _System, loop: _Loop, ended: bool) -> Step:
     # it prints is rounded, hence the margin.
     missed = loop.failed or loop.accuracy > 1.5 * system.threshold
     if loop.energy is None or (loop.forces is None and not ended):
-        return Step(None, steps.UNCONVERGED if loop.failed else steps.CUT_SHORT)
+        if loop.failed or not ended:
+            return Step(None, steps.UNCONVERGED if loop.failed else steps.CUT_SHORT)
+        return Step(None, "for which no total energy was printed")
     if system.cell is None or system.positions is None or not system.symbols:
         raise Malformed("the header that gives the cell and the positions is missing")
     atoms = Atoms(system.symbols, system.positions, cell=system.cell, pbc=True)
     with_labels(atoms, loop.forces, energy=loop.energy, stress=loop.stress)
-    return Step(atoms, steps.UNCONVERGED if missed else None)
+    with_labels(atoms, total_charge=system.charge)
+    return Step(atoms, steps.UNCONVERGED if missed else system.fault)
 
 
 def _length(card: str, system: _System) -> float:
-    if "alat" in card and (given := _decimals(card)):
+    if "alat" in card and (given := steps.decimals(card)):
         return given[0] * _BOHR
     if "angstrom" in card.lower():
         return 1.0
     return _BOHR if "bohr" in card.lower() else system.alat
-
-
-def _decimals(line: str) -> list[float]:
-    return [float(each) for each in _DECIMAL.findall(line)]
-
-
-def _vectors(rows: list[str]) -> np.ndarray:
-    """The first three decimal numbers of each row. NaN stands for any that overflowed."""
-    return np.array([(_decimals(row) + [math.nan] * 3)[:3] for row in rows])

@@ -24,7 +24,7 @@ def read_ml_ab(path: Path) -> Iterator[Step]:
             yield Step(None, steps.CUT_SHORT)
         else:
             yield Step(_structure(sections), checked=False)
-    yield from [Step(None, steps.CUT_SHORT)] * min(announced, 10**6)
+    yield from [Step(None, "that the header announces and the file lacks")] * min(announced, 10**6)
 
 
 def _configurations(path: Path) -> Iterator[_Sections]:
