@@ -286,7 +286,7 @@ def test_cp2ks_logged_lengths_and_angles_give_the_cells_that_it_would_have_writt
         )
     saved("md.log", text)
     assert_same(read(".")[0], steps)
-    saved("md.log", text.rpartition(f" {lengths}")[0])
+    saved("md.log", text.rpartition(f"\n {lengths}")[0] + "\n")
     frames, said = read(".")
     assert_same(frames, steps[:2])
     assert "no cell was printed" in said
@@ -326,3 +326,12 @@ def test_cp2ks_trajectory_is_in_the_units_of_its_input_or_its_output():
     Path("md.inp").unlink()
     saved("md.log", outputs.cp2k_log(STEPS))
     assert_same(read(".")[0], STEPS)
+
+
+def test_a_program_that_gave_up_is_not_said_to_be_cut_short():
+    saved(
+        "a/out", outputs.espresso(STEPS).partition("!")[0] + "     Error in routine c_bands (1):\n"
+    )
+    saved("b/out", outputs.cp2k_log(STEPS, "ENERGY").partition(" *** SCF")[0] + " * [ABORT]   *\n")
+    with pytest.raises(InputError, match=r"2 step\(s\) in which the program reports an error"):
+        read(".")

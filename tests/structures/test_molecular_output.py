@@ -128,6 +128,15 @@ def test_an_engrad_file_is_read_once_and_never_revives_a_failed_step():
     assert_molecules(read(".")[0], MOLECULES[:3])
 
 
+def test_the_engrad_file_completes_a_gradient_that_is_printed_in_part():
+    part = MOLECULES[0].copy()
+    part.arrays["forces"] += 0.1
+    saved("a.engrad", engrad(MOLECULES[:1]))
+    frames, said = read(saved("a.out", orca([part], mp2=True, dispersion=True)))
+    assert_molecules(frames, MOLECULES[:1])
+    assert not said
+
+
 def test_orcas_spectrum_gives_the_ground_states_energy():
     text = orca(MOLECULES[:1]).partition("-----\nCARTESIAN GRAD")[0]
     text = text.replace("FINAL", "    DE(CIS) =      0.100000000 Eh (Root  1)\nFINAL")

@@ -92,6 +92,12 @@ def test_aims_states_its_charge_and_its_fixed_atoms():
     assert free_components(atoms) == [[0, 0, 0], [1, 1, 1], [1, 1, 0]]
 
 
+def test_an_aims_output_with_no_verdict_is_called_unchecked():
+    frames, said = read(saved("out", aims(STEPS).replace("cycle converged", "")))
+    assert_same(frames, STEPS)
+    assert "unchecked" in said
+
+
 def free_components(atoms):
     forces = 1 + 0 * atoms.positions
     for constraint in atoms.constraints:
@@ -130,11 +136,25 @@ def test_casteps_scf_of_atoms_that_moved_unprinted_is_left_out():
     assert "no positions were printed" in said
 
 
+def test_casteps_trajectory_has_the_stress_that_it_has_in_ase():
+    frames = read(saved("a.md", castep_md(STEPS)))[0]
+    assert_allclose(frames[2].stress, ase.io.read("a.md", 2, "castep-md").get_stress(), atol=2e-6)
+
+
+def test_casteps_constrained_copies_do_not_replace_the_forces_and_the_stress():
+    held = (
+        castep(STEPS[1:2])
+        .partition(" ******** Symm")[2]
+        .replace("* Stress", "* Constrained Stress")
+    )
+    text = castep(STEPS[:1]).replace("Total time", " ******** Constrained Symm" + held)
+    assert_same(read(saved("a.castep", text))[0], STEPS[:1])
+
+
 def test_casteps_trajectory_loses_its_kinetic_stress_and_is_checked_by_its_output():
     frames, said = read(saved("a.md", castep_md(STEPS)))
     assert_same(frames, STEPS)
     assert "SCF is unchecked" in said
-    assert_allclose(frames[2].stress, ase.io.read("a.md", 2, "castep-md").get_stress(), atol=2e-6)
     saved("a.castep", castep(STEPS, stuck=[2], charge=1))
     for source in ("a.md", "."):
         frames, said = read(source)
@@ -184,7 +204,7 @@ def test_abacus_charge_comes_from_its_settings():
         ),
         (abacus(STEPS, dynamics=True), "positions in MD_dump, which is missing"),
         (aims(STEPS, header="  empty 0.0 0.0 1.0 O\n"), "ghost atoms"),
-        (aims(STEPS).replace("cycle converged", ""), "does not call converged"),
+        (abacus(STEPS).replace("convergence is", ""), "does not call converged"),
         (castep(STEPS).replace("(eV/A)", "(dyne)"), "forces in 'dyne'"),
     ],
     ids=range(7),

@@ -78,7 +78,9 @@ def in_own_units(atoms: Atoms) -> Iterator[Atoms | Remark]:
     elif reason := reason_withheld(atoms):
         withhold(frame, reason)
     if changed:
-        yield Remark(f"Following {words}, these are converted: {', '.join(changed)}.")
+        yield Remark(
+            f"Following {words}, these are converted: {', '.join(dict.fromkeys(changed))}."
+        )
     yield frame
 
 

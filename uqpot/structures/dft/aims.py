@@ -12,9 +12,10 @@ from ase.data import chemical_symbols
 from ase.io.espresso import label_to_symbol
 
 from uqpot.structures.dft import steps
-from uqpot.structures.findings import Malformed, Step, with_labels
+from uqpot.structures.findings import Finding, Malformed, Remark, Step, with_labels
 from uqpot.structures.kinds import open_text
 
+_FAILED = re.compile(r"(scf|self-consistency) cycle (did not|not|not yet) converge", re.IGNORECASE)
 _PLACED = re.compile(r"(atom|lattice_vector|velocity|empty) +[-\d.*]")
 
 
@@ -40,7 +41,7 @@ class _Loop:
     stress: np.ndarray | None = None
 
 
-def read_aims(path: Path) -> Iterator[Step]:
+def read_aims(path: Path) -> Iterator[Finding]:
     """A structure's last SCF is its step. Earlier ones restart the mixer, or strain the cell."""
     run, loop, ended = _Run(), _Loop(), False
     with open_text(path) as file:
@@ -103,7 +104,7 @@ def _take_result(line: str, lines: Iterator[str], run: _Run, loop: _Loop) -> Non
             run.positions = None
     elif line.startswith("Self-consistency cycle converged"):
         loop.fault = None
-    elif re.search("CYCLE DID NOT CONVERGE|^Self-consistency cycle not (yet )?converged", line):
+    elif _FAILED.search(line):
         loop.fault = steps.UNCONVERGED
     elif line.startswith("Energy and forces in a compact form"):
         energy = next((row for row in lines if "Electronic free energy" in row), None)
@@ -112,9 +113,7 @@ def _take_result(line: str, lines: Iterator[str], run: _Run, loop: _Loop) -> Non
         loop.begun, loop.free_energy = True, steps.first_decimal(energy)
     elif line.startswith("Total atomic forces"):
         loop.forces = steps.vectors(steps.rows_of(lines, r"\| *\d+ ", len(run.names)))
-    elif re.match(
-        r"\| +(Analytical stress tensor - Symmetrized|Numerical stress tensor) +\|", line
-    ):
+    elif re.search("Analytical stress tensor - Symmetrized|Numerical stress tensor", line):
         loop.stress = steps.vectors(steps.rows_of(lines, r"\| +[xyz] +[-\d*N]", 3))
 
 
@@ -133,14 +132,14 @@ def _take_structure(lines: Iterator[str], run: _Run) -> None:
     run.cell = steps.vectors(cell) if cell else run.cell
 
 
-def _finish(run: _Run, loop: _Loop, ended: bool) -> Iterator[Step]:
+def _finish(run: _Run, loop: _Loop, ended: bool) -> Iterator[Finding]:
     if not loop.begun:
         return
     if not run.names:
         raise Malformed("the header that gives the input geometry is missing")
     unfinished = not ended and (loop.forces is None or run.positions is None)
     if loop.free_energy is None or run.positions is None or unfinished:
-        lacking = steps.NO_POSITIONS if run.positions is None else loop.fault or steps.NO_FORCES
+        lacking = steps.NO_POSITIONS if run.positions is None else loop.fault or steps.NO_ENERGY
         failed = loop.fault == steps.UNCONVERGED and loop.free_energy is None
         yield Step(None, lacking if ended or failed else steps.CUT_SHORT)
         return
@@ -151,4 +150,8 @@ def _finish(run: _Run, loop: _Loop, ended: bool) -> Iterator[Step]:
     with_labels(
         atoms, loop.forces, energy=loop.free_energy, stress=loop.stress, total_charge=run.charge
     )
-    yield Step(atoms, loop.fault or run.fault)
+    if loop.fault == steps.NO_VERDICT:
+        yield Remark("It does not say whether some SCFs converged, so they are unchecked.")
+        yield Step(atoms, run.fault, checked=False)
+    else:
+        yield Step(atoms, loop.fault or run.fault)

@@ -131,18 +131,20 @@ def _take_result(line: str, lines: Iterator[str], run: _Run, point: _Point) -> N
         # Without pressure it is the energy with its finite-basis correction, to nine digits.
         if not run.pressed and not np.isclose(_energy(line), point.energy, rtol=1e-8, atol=0):
             point.energy = _energy(line)
-    elif found := re.fullmatch(r"\*+ (?:(\w+) )*?(Forces|Stress Tensor) \*+", line):
+    elif found := re.fullmatch(r"\*+ (?:\w+ )*?(Forces|Stress Tensor) \*+", line):
         # The final configuration is printed again before its forces.
         if point.atoms is None or (run.is_placed and point.atoms != run.atoms()):
             return
         heading = steps.rows_of(lines, r"\* +Cartesian components", 1)[0]
-        if found[2] != "Forces":
+        is_free = "Constrained" not in line
+        if found[1] != "Forces":
             rows = steps.rows_of(lines, r"\* +[xyz] +[-\d*N]", 3)
-            point.stress = steps.vectors(rows) * steps.bracketed_unit("stress", heading)
+            if is_free:  # The cell's constraints zero or average the components.
+                point.stress = steps.vectors(rows) * steps.bracketed_unit("stress", heading)
             return
         rows = steps.rows_of(lines, _ATOM, len(point.atoms))
         fixed = np.array([_constrained(row) for row in rows])
-        if point.forces is None or not fixed.any():  # Unconstrained forces may be printed too.
+        if point.forces is None or (is_free and not fixed.any()):  # Both kinds may be printed.
             point.forces = steps.vectors(rows) * steps.bracketed_unit("forces", heading)
         point.fixed = fixed if fixed.any() else point.fixed
 

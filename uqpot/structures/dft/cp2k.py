@@ -37,7 +37,8 @@ def read_cp2k_log(path: Path) -> Iterator[Finding]:
         trajectory = path.with_name(f"{log.project}-pos-1.xyz")
         if not trajectory.exists():
             raise Malformed(
-                f"CP2K keeps this run's positions in {trajectory.name}, which is missing"
+                f"the output of a {log.run_type} run lacks its steps' positions, and "
+                f"{trajectory.name} is missing"
             )
         yield from read_cp2k_xyz(trajectory)
         return

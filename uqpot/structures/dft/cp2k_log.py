@@ -79,6 +79,8 @@ def read_log(path: Path) -> Log:
                         own.shape = [*values * steps.bracketed_unit("length", line), *own.shape[3:]]
                 elif line.startswith(("GLOBAL|", "CELL|", "MD|", "MD_PAR|", "DFT| Charge")):
                     _take_setting(line, log)
+                elif "[ABORT]" in line and log.open_fault == steps.CUT_SHORT:
+                    log.open_fault = steps.STOPPED
                 elif "are GHOST atoms" in line:
                     log.has_ghosts = True
                 elif "ATOMIC COORDINATES IN ANGSTROM" in line.upper():

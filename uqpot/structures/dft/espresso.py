@@ -36,6 +36,7 @@ class _System:
 class _Loop:
     begun: bool = False
     failed: bool = False
+    stopped: bool = False
     accuracy: float = 0.0
     energy: float | None = None
     forces: np.ndarray | None = None
@@ -106,6 +107,8 @@ def _take_result(line: str, lines: Iterator[str], system: _System, loop: _Loop) 
         loop.begun = True
     elif line.startswith("estimated scf accuracy"):
         loop.accuracy = next(iter(steps.decimals(line)), math.inf)
+    elif line.startswith("Error in routine"):
+        loop.stopped = True
     elif line.startswith("convergence NOT achieved"):
         loop.begun = loop.failed = True
     elif re.match(r"!+\s*total energy", line):
@@ -124,9 +127,8 @@ def _step(system: _System, loop: _Loop, ended: bool) -> Step:
     # it prints is rounded, hence the margin.
     missed = loop.failed or loop.accuracy > 1.5 * system.threshold
     if loop.energy is None or (loop.forces is None and not ended):
-        if loop.failed or not ended:
-            return Step(None, steps.UNCONVERGED if loop.failed else steps.CUT_SHORT)
-        return Step(None, "for which no total energy was printed")
+        lacking = steps.NO_ENERGY if ended else steps.STOPPED if loop.stopped else steps.CUT_SHORT
+        return Step(None, steps.UNCONVERGED if loop.failed else lacking)
     if system.cell is None or system.positions is None or not system.symbols:
         raise Malformed("the header that gives the cell and the positions is missing")
     atoms = Atoms(system.symbols, system.positions, cell=system.cell, pbc=True)

@@ -21,7 +21,7 @@ _FAILED = re.compile(
     re.IGNORECASE,
 )
 _FIELDS = re.compile(r"Reading point charge file|\|\s*\d+>[^#]*\befield\s", re.IGNORECASE)
-_PART_ONLY = "whose printed MP2 gradient may lack the dispersion (give the .engrad file)"
+_PART_ONLY = "whose printed MP2 gradient may lack the dispersion (keep the .engrad file beside it)"
 
 
 @dataclass
@@ -44,30 +44,43 @@ class _Point:
 
 
 def read_orca(path: Path) -> Iterator[Step]:
+    beside = path.with_suffix(".engrad")
+    last = next(read_engrad(beside)).atoms if beside.exists() else None
+    for job, point in _points(path):
+        # The .engrad file has the whole gradient, even where the output prints a part or none.
+        is_last = (
+            last and point.energy and abs(last.info["energy"] / units.Hartree - point.energy) < 1e-9
+        )
+        if last and is_last and (point.gradient is None or point.is_mp2):
+            point.gradient, point.is_mp2 = last.arrays["forces"] / _FORCE_OF_GRADIENT, False
+        yield from _finish(job, point)
+
+
+def _points(path: Path) -> Iterator[tuple[_Job, _Point]]:
     job, point, ended = _Job(), _Point(), False
     with open_text(path) as file:
         lines = map(str.strip, steps.whole_lines(file))
         try:
             for line in lines:
                 if line.startswith("CARTESIAN COORDINATES (ANGSTROEM)"):
-                    yield from _finish(job, point)
+                    yield job, point
                     point, ended = _Point(), False
                     rows = steps.rows_of(lines, r"\S+ +-?\d*\.\d")
                     point = _Point([row.split()[0] for row in rows], steps.vectors(rows))
                 elif "ORCA TERMINATED NORMALLY" in line:
-                    yield from _finish(job, point)
+                    yield job, point
                     job, point, ended = _Job(), _Point(), True
                 elif line.startswith("ORCA finished by error") and point.gradient is None:
-                    yield Step(None, point.fault or steps.STOPPED)
+                    yield job, _Point(fault=point.fault or steps.STOPPED)
                     job, point, ended = _Job(), _Point(), True
                 else:
                     _take(line, lines, job, point)
         except EOFError:
             pass  # A step is whole once it has its energy and its gradient.
     if point.energy is not None and point.gradient is not None:
-        yield from _finish(job, point)
+        yield job, point
     elif not ended:
-        yield Step(None, point.fault or steps.CUT_SHORT)
+        yield job, _Point(fault=point.fault or steps.CUT_SHORT)
 
 
 def _take(line: str, lines: Iterator[str], job: _Job, point: _Point) -> None:

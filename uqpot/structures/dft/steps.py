@@ -18,6 +18,7 @@ NO_VERDICT = "that the output does not call converged"
 CUT_SHORT = "that are unfinished, since the file is cut short"  # only without its closing line
 STOPPED = "in which the program reports an error"
 NO_FORCES = "for which no forces were printed"
+NO_ENERGY = "for which no total energy was printed"
 NO_POSITIONS = "for which no positions were printed"
 OVERFLOW = "whose numbers are NaN, or were too large to print"
 GHOSTS = "that have ghost atoms, whose basis functions a model cannot see"
