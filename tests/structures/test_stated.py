@@ -214,7 +214,7 @@ def test_weights_multiply_and_zero_switches_off(text):
     assert (frames[0].energy, said) == (None, "")
     frames, said = parse(stating(text, "weight=0", 2))
     assert_same(frames, STEPS[2:])
-    assert "2 frame(s) whose weight is 0" in said
+    assert "2 frame(s) that have a weight of 0" in said
 
 
 def test_each_label_is_fitted_with_its_own_weight():

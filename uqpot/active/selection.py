@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import atomic_numbers, covalent_radii
 
 from uqpot.active.cutting import cut_cell
@@ -18,6 +17,7 @@ from uqpot.files import PathLike
 from uqpot.potentials.information import Information
 from uqpot.potentials.model import Model, as_model
 from uqpot.structures.readers import Data, blaming, read_structures
+from uqpot.structures.writers import with_labels_alone
 from uqpot.uq.metrics import rms
 
 STRATEGIES = {
@@ -66,16 +66,18 @@ def select(
     upper: float = math.inf,
     max_atoms: int = 500,
     seed: int = 0,
-    types: Sequence[str] | None = None,
+    types: Sequence[str] | str | None = None,
     units: str | None = None,
     device: str = "cpu",
+    every: int = 1,
 ) -> list[Atoms]:
     """Up to ``count`` structures of ``pool``, best first, each with its reason in ``info``.
 
     ``strategy`` is "diverse", "top", "window" or "random". Only frames whose largest
     ``force_sigma`` lies between ``lower`` and ``upper`` (eV/Å) are eligible. From a frame of more
     than ``max_atoms``, a small periodic cell is cut around the most uncertain atom. ``types``
-    names the element of each atom type in LAMMPS dumps.
+    names the element of each atom type in LAMMPS dumps. Of each file, one frame in ``every`` is
+    considered.
     """
     loaded = as_model(model)
     if strategy not in STRATEGIES:
@@ -85,7 +87,9 @@ def select(
             "Selection needs a count of 1 or more, a seed of 0 or more, and 0 ≤ lower < upper."
         )
     suggested = strategy == "window" and (lower, upper) == (0, math.inf)
-    structures = read_structures(pool, units or loaded._data_units, loaded._dump_types(types))
+    structures = read_structures(
+        pool, units or loaded._data_units, loaded._dump_types(types), every=every
+    )
 
     most = max(_SHORTLIST_FRAMES, 5 * count) if strategy == "diverse" else count
     ranked, drawn = _Shortlist(count, most), _Shortlist(count, most)
@@ -183,20 +187,15 @@ def _designed(
 def _prepared(
     model: Model, candidate: Candidate, rank: int, strategy: str, max_atoms: int
 ) -> Atoms:
-    atoms, kept, order = (
-        candidate.atoms.copy(),
-        np.arange(len(candidate.atoms)),
-        _concern(candidate),
-    )
-    atoms.calc, reason = candidate.atoms.calc, STRATEGIES[strategy]
-    if atoms.calc is not None and not isinstance(atoms.calc, SinglePointCalculator):
-        atoms.calc = None
+    atoms, kept, order = candidate.atoms, np.arange(len(candidate.atoms)), _concern(candidate)
+    reason = STRATEGIES[strategy]
     if len(atoms) > max_atoms:
         cell, indices = cut_cell(atoms, int(order[0]), model.cutoff)
         if len(cell) < len(atoms):
             reason += f"; cut around atom {order[0]} of {len(atoms)}"
             atoms, kept = cell, indices
             atoms.arrays["source_index"] = kept
+    atoms = with_labels_alone(atoms, model.predict(atoms, ["energy", "forces"]))
     atoms.arrays["force_sigma"], atoms.arrays["novelty"] = (
         candidate.sigma[kept],
         candidate.novelty[kept],

@@ -51,7 +51,7 @@ def run(
     from uqpot.potentials.recalibration import calibrate
     from uqpot.report.tables import print_validation
 
-    model = calibrate(model_file, data, valid=valid or None, **vars(labels))
+    model = calibrate(model_file, data, valid=valid or None, **labels.given)
     model.save(output)
     print(f"Wrote {output}")
     print_validation(model)

@@ -4,9 +4,11 @@ from typing import Annotated
 from typer import Option
 
 from uqpot.cli import options
+from uqpot.cli.groups import Labels, with_groups
 from uqpot.structures.paths import expand
 
 
+@with_groups
 def run(
     data: options.DataFiles,
     test: Annotated[list[Path], Option(help="Frames to judge on. Repeat for several files.")],
@@ -17,6 +19,8 @@ def run(
     valid: options.Valid = None,
     seed: options.Seed = None,
     config: options.Config = None,
+    *,
+    labels: Labels,
 ) -> None:
     """Train several methods on the same data, and report them side by side.
 
@@ -26,5 +30,6 @@ def run(
 
     data, test, valid = expand(data), expand(test), expand(valid or [])
     names = options.listed(methods)
-    compare(data, test, output, names, by, valid or None, config, {"preset": preset, "seed": seed})
+    given = {"preset": preset, "seed": seed, **vars(labels)}
+    compare(data, test, output, names, by, valid or None, config, given)
     print(f"Wrote the models, metrics.json and report.html in {output}")

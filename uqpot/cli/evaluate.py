@@ -27,17 +27,19 @@ def run(
     data = expand(data)
     if scoring.report:
         check_output(scoring.report, [model_file, *data])
-    from uqpot.potentials.evaluation import assess, collect_errors
+    from uqpot.potentials.evaluation import assess
     from uqpot.potentials.model import load
     from uqpot.report.tables import print_summary, print_worst
+    from uqpot.structures.gaps import check_group_key
     from uqpot.structures.labels import LabelKeys
-    from uqpot.structures.readers import check_group_key, read_frames
+    from uqpot.structures.readers import read_frames
 
     model = load(model_file)
     keys = LabelKeys(labels.energy_key, labels.forces_key, labels.stress_key, labels.stress_unit)
-    frames = read_frames(data, keys, labels.units or model._data_units, model._dump_types(None))
+    units, types = labels.units or model._data_units, model._dump_types(labels.type_map)
+    frames = read_frames(data, keys, units, types, every=labels.every or 1)
     key = check_group_key(frames, by)
-    summary = assess(collect_errors(model, frames, key), frames, scoring.draws)
+    summary = assess(model, frames, key, scoring.draws)
     if scoring.as_json:
         print(json.dumps(summary, indent=2))
     else:

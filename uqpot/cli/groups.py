@@ -50,6 +50,12 @@ class Labels:
     forces_key: options.ForcesKey = None
     stress_key: options.StressKey = None
     stress_unit: options.StressUnit = None
+    type_map: options.TypeMap = None
+    every: options.Every = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,13 @@ Units = Annotated[str | None, Option(help="Of n2p2 data files: bohr-hartree or a
 Device = Annotated[str | None, Option(help="cpu, the default; cuda; or cuda:N.")]
 Trials = Annotated[int, Option(min=1, help="How many settings to try, earlier runs' included.")]
 Address = Annotated[str, Option(help="Of a Ray cluster to join; local starts Ray here.")]
-Types = Annotated[str | None, Option(help="The element of each atom type in LAMMPS dumps: Si,C.")]
+_TYPES = "The element of each atom type, in files that only number them: Si,C."
+Types = Annotated[str | None, Option("--types", "--type-map", help=_TYPES)]
+TypeMap = Annotated[str | None, Option(help=_TYPES)]
+Every = Annotated[int | None, Option(min=1, help="Of each file, take one frame in so many.")]
+KeepOutliers = Annotated[
+    bool | None, Option("--keep-outliers", help="Train even on labels that look plainly wrong.")
+]
 
 Json = Annotated[bool, Option("--json", help="Print every metric as JSON.")]
 Report = Annotated[Path | None, Option(help="Write an HTML report with plots.")]

@@ -16,6 +16,7 @@ def run(
     device: options.Device = None,
     types: options.Types = None,
     units: options.Units = None,
+    every: options.Every = None,
 ) -> None:
     """Write every result, per frame and per atom. Labels in the input are kept as REF_ keys.
 
@@ -31,7 +32,7 @@ def run(
     model = load(model_file)
     predictor = model._predictor(precision, device=device or "cpu")
     structures = read_structures(
-        frames, units or model._data_units, model._dump_types(options.listed(types))
+        frames, units or model._data_units, model._dump_types(types), every=every or 1
     )
     predictions = predictor.predict_many(structures)
     write_frames(

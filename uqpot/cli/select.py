@@ -24,6 +24,7 @@ def run(
     types: options.Types = None,
     units: options.Units = None,
     device: options.Device = None,
+    every: options.Every = None,
 ) -> None:
     """Choose the frames that are most worth labelling. Each records why it was chosen.
 
@@ -44,9 +45,10 @@ def run(
         upper=upper,
         max_atoms=max_atoms,
         seed=seed,
-        types=options.listed(types),
+        types=types,
         units=units,
         device=device or "cpu",
+        every=every or 1,
     )
     write_frames(output, picks)
     print(f"Wrote {len(picks)} frame(s) to {output}")

@@ -32,9 +32,7 @@ def run(
     *,
     training: Run,
     labels: Labels,
-    keep_outliers: Annotated[
-        bool | None, Option("--keep-outliers", help="Train even on labels that look plainly wrong.")
-    ] = None,
+    keep_outliers: options.KeepOutliers = None,
 ) -> None:
     """Train a potential with a calibrated σ on every force.
 

@@ -1,10 +1,10 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from uqpot.cli import options, spectra
-from uqpot.cli.groups import Reading, with_groups
+from uqpot.cli.groups import Labels, Reading, with_groups
 from uqpot.cluster import connected, keep_private
 from uqpot.errors import require
 from uqpot.files import check_output
@@ -33,6 +33,8 @@ def run(
     group: options.Group = None,
     *,
     reading: Reading,
+    labels: Labels,
+    keep_outliers: options.KeepOutliers = None,
 ) -> None:
     """Search for the best hyperparameters on Ray Tune. Run it again to resume or extend it.
 
@@ -51,9 +53,10 @@ def run(
             check_output(output / name, [*inputs, space, *filter(None, [config])])
 
     search = Search(space, objective, trials, top, cpus_per_trial)
-    given = {"method": method, "preset": preset, "seed": seed, "device": device}
+    given: dict[str, Any] = {"method": method, "preset": preset, "seed": seed, "device": device}
     problem: Problem
     if targets:
+        options.refuse("spectra", keep_outliers=keep_outliers, **vars(labels))
         check_outputs(spectra.inputs(*data, *valid or []))
         search.check(spectral := SpectralSettings.resolve(config, given, version_of(output)))
         held_out = reading.whole(spectra.only(valid)) if valid else None
@@ -65,6 +68,7 @@ def run(
         check_outputs([*data, *valid])
         if space == "wimer" and not preset:
             given["preset"] = "wimer"
+        given |= vars(labels) | {"keep_outliers": keep_outliers}
         search.check(settings := Settings.resolve(config, given, version=version_of(output)))
         problem = PotentialProblem(data, valid or None, settings)
     with connected(address):

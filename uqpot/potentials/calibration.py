@@ -35,8 +35,7 @@ def calibrate_measured(measured: Measured, with_tolerances: bool = True) -> Para
     counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
     record = parameters.record | {"training_frames": counts}
     if with_tolerances:
-        forces = (frame.forces for frame in frames if frame.forces is not None)
-        record = _noting(record, limits=tolerances(forces))
+        record = _noting(record, limits=tolerances(frame.known_forces for frame in frames))
     parameters = replace(parameters, record=record)
     return _with_tails(calibrated(parameters, errors, source, not pessimistic), healthy["forces"])
 

@@ -1,15 +1,19 @@
 """A model's errors on labelled frames, and the metrics of them."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
+from uqpot.errors import UqpotWarning
 from uqpot.files import PathLike
 from uqpot.potentials.model import Model, as_model
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
+from uqpot.structures.signatures import matches, signatures
 from uqpot.uq import metrics
 
 NO_GROUP = "(none)"
@@ -104,7 +108,7 @@ def collect_errors(
                 np.full(n_rows, out.get(epistemic, 0.0) / divisor),
                 np.full(n_rows, out.get("novelty", np.nan) if name == "forces" else np.nan),
             )
-            found.setdefault(name, []).append(rows)
+            found.setdefault(name, []).append(rows[frame.has_force] if name == "forces" else rows)
     return {name: Rows.join(parts) for name, parts in found.items()}
 
 
@@ -161,9 +165,19 @@ def _figures(rows: Rows, large: float, draws: int) -> dict[str, Any]:
     return figures
 
 
-def assess(errors: Errors, frames: Sequence[Frame], draws: int = 0) -> dict[str, Any]:
-    """``summarise``, with each entry's "label_rms" and with the "worst" frames of each quantity."""
-    summary = summarise(errors, draws)
+def assess(model: Model, frames: Sequence[Frame], by: str, draws: int = 0) -> dict[str, Any]:
+    """``summarise``, with each entry's "label_rms", the "worst" frames of each quantity, and the
+    count of "training_frames" among the frames."""
+    errors = collect_errors(model, frames, by)
+    summary, seen = summarise(errors, draws), trained_on(model, frames)
+    summary["training_frames"] = None if seen is None else len(seen)
+    if seen:
+        warnings.warn(
+            f"{len(seen)} of the {len(frames)} frames are training frames, the first being "
+            f"{seen[0].origin}. They make the errors look smaller than they are.",
+            UqpotWarning,
+            stacklevel=3,
+        )
     for name, rows in errors.items():
         summary["all"][name]["label_rms"] = _label_rms(name, rows, frames)
         for table, labels in (("groups", rows.group), ("elements", rows.element)):
@@ -171,6 +185,13 @@ def assess(errors: Errors, frames: Sequence[Frame], draws: int = 0) -> dict[str,
                 size = _label_rms(name, rows[labels == label], frames)
                 summary[table][label][name]["label_rms"] = size
     return summary | {"worst": {name: _worst(rows, frames) for name, rows in errors.items()}}
+
+
+def trained_on(model: Model, frames: Sequence[Frame]) -> list[Frame] | None:
+    """Those whose structure the model was fitted to. None if its file does not tell."""
+    if (known := model._parameters.signatures) is None:
+        return None
+    return list(compress(frames, matches(signatures(frames), known) >= 0))
 
 
 def _label_rms(quantity: str, rows: Rows, frames: Sequence[Frame]) -> float | None:
@@ -211,19 +232,23 @@ def evaluate(
     forces_key: str | None = None,
     stress_key: str | None = None,
     stress_unit: str | None = None,
+    type_map: Sequence[str] | str | None = None,
+    every: int = 1,
 ) -> dict[str, Any]:
     """Error and calibration metrics of a model on labelled frames.
 
     The result has the tables "all", "groups" (by the frames' ``info[by]``) and "elements". Each
     entry holds "energy" (eV/atom), "forces" (eV/Å) and "stress" (eV/Å³) where labelled.
     ``bootstrap`` resamples of the frames add 95% "intervals". "worst" lists the frames with the
-    largest errors in each quantity.
+    largest errors in each quantity. "training_frames" counts the frames that the model was trained
+    on, and is None for a model whose file does not tell.
     """
     loaded = as_model(model)
     frames = read_frames(
         data,
         LabelKeys(energy_key, forces_key, stress_key, stress_unit),
         units or loaded._data_units,
-        loaded._dump_types(None),
+        loaded._dump_types(type_map),
+        every=every,
     )
-    return assess(collect_errors(loaded, frames, by), frames, bootstrap)
+    return assess(loaded, frames, by, bootstrap)

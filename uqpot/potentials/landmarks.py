@@ -47,9 +47,9 @@ class Landmarks:
         return distances / (REACH + self.slope * agitation)
 
 
-def agitation_of(forces: np.ndarray | None) -> float:
+def agitation_of(forces: np.ndarray) -> float:
     """A median, which a defect's few atoms do not move."""
-    return 0.0 if forces is None else float(np.median(np.linalg.norm(forces, axis=1)))
+    return float(np.median(np.linalg.norm(forces, axis=1))) if len(forces) else 0.0
 
 
 def by_element(descriptor: Descriptor, atoms: Atoms) -> list[np.ndarray]:
@@ -82,7 +82,7 @@ def landmark_arrays(
 def _described(
     descriptor: Descriptor, frames: Sequence[Frame]
 ) -> Iterator[tuple[list[np.ndarray], float]]:
-    return ((by_element(descriptor, frame.atoms), agitation_of(frame.forces)) for frame in frames)
+    return ((by_element(descriptor, f.atoms), agitation_of(f.known_forces)) for f in frames)
 
 
 def _joined(

@@ -14,6 +14,7 @@ from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials import model_file, record
 from uqpot.potentials.limits import Thresholds, thresholds
 from uqpot.potentials.predictor import Predictor, available_results
+from uqpot.structures.type_names import symbols_in
 from uqpot.tensor_files import is_spectral
 from uqpot.uq.calibration import conformal_factor
 
@@ -104,9 +105,9 @@ class Model:
         stored = self._parameters.record
         return stored.get("imported", stored.get("settings", {})).get("units")
 
-    def _dump_types(self, given: Sequence[str] | None) -> Sequence[str] | None:
+    def _dump_types(self, given: Sequence[str] | str | None) -> Sequence[str] | None:
         """With one element, every atom type of a LAMMPS dump can only be that."""
-        return given or (self.elements * 100 if len(self.elements) == 1 else None)
+        return symbols_in(given) or (self.elements * 100 if len(self.elements) == 1 else None)
 
     def _predictor(
         self, precision: str, threads: int | None = None, skin: float = 0.0, device: str = "cpu"

@@ -15,6 +15,7 @@ from uqpot.errors import InputError
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
 FORMAT_VERSION = 2
+SIGNATURE_WIDTH = 18  # see structures/signatures.py
 VARIANCE_OUTPUTS = 4  # per component, when there are any: the energy's, then force x, y and z
 
 
@@ -49,6 +50,7 @@ class Parameters:
     twin: bool = False  # whether force σ comes from the second network's difference from the first
     landmarks: dict[str, np.ndarray] = field(default_factory=dict)  # of the training atoms
     information: dict[str, np.ndarray] = field(default_factory=dict)  # that they hold
+    signatures: np.ndarray | None = None  # (frames, numbers) of every frame that it was fitted to
 
     @property
     def stress_scale(self) -> float:
@@ -106,6 +108,9 @@ def from_bytes(content: bytes) -> Parameters:
         int(number("readout.offsets")),
     )
     units = number("energy_variance_unit"), number("force_variance_unit")
+    signatures = arrays.get("signatures")
+    if signatures is not None and not _are_signatures(signatures):
+        raise InputError("it is damaged (its record of the training frames is not a table)")
     return Parameters(
         descriptor,
         elements,
@@ -121,7 +126,12 @@ def from_bytes(content: bytes) -> Parameters:
         "twin" in arrays and bool(number("twin")),
         landmarks=under("landmarks."),
         information=under("information."),
+        signatures=signatures,
     )
+
+
+def _are_signatures(table: np.ndarray) -> bool:
+    return table.shape[1:] == (SIGNATURE_WIDTH,) and bool(np.isfinite(table).all())
 
 
 def _arrays(parameters: Parameters) -> dict[str, Any]:
@@ -138,6 +148,7 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         "energy_scale": parameters.energy_scale,
         "networks_per_fit": parameters.networks_per_fit or None,
         "twin": parameters.twin or None,
+        "signatures": parameters.signatures,
     }
     for fit, factors in enumerate(parameters.factors):
         arrays |= {f"factors{fit}.{name}": values for name, values in factors.items()}

@@ -13,19 +13,21 @@ from uqpot.optimisers.placement import seeded
 from uqpot.potentials.calibration import Measured, calibrate_measured, calibrated, uncalibrated
 from uqpot.potentials.data import survey
 from uqpot.potentials.data.dataset import check_labels, splits
-from uqpot.potentials.evaluation import collect_errors, join_errors
+from uqpot.potentials.evaluation import collect_errors, join_errors, trained_on
 from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.fixed.batches import FixedSet
 from uqpot.potentials.fit.fixed.freezing import deploy, thawed
 from uqpot.potentials.model import Model, as_model
 from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
+from uqpot.structures.charge_states import check_one_state
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
+from uqpot.structures.signatures import signatures
 from uqpot.uq.frozen import FrozenNetwork
 
 _LEAVE_OUT_FOLDS = 5
-_EASY = 0.6  # of the validation error
+_EASY, _OWN = 0.6, 1e-3  # of the validation error
 
 
 def calibrate(
@@ -38,10 +40,13 @@ def calibrate(
     forces_key: str | None = None,
     stress_key: str | None = None,
     stress_unit: str | None = None,
+    type_map: Sequence[str] | str | None = None,
+    every: int = 1,
 ) -> Model:
     """A copy of ``model`` with the same energies and forces, and a new scale of σ.
 
     For a model with σ, ``data`` are frames that it was not trained on, and only the scale changes.
+    A few training frames among them are left out, and half or more are refused.
     A model without σ, such as an imported one, gets the default method and ``novelty``: ``data``
     are its training frames, and ``valid`` frames set the scale. n2p2 data files are read in
     ``units``, by default those of the imported potential.
@@ -49,21 +54,25 @@ def calibrate(
     loaded = as_model(model)
     parameters, units = loaded._parameters, units or loaded._data_units
     keys = LabelKeys(energy_key, forces_key, stress_key, stress_unit)
-    frames = read_frames(data, keys, units)
-    held_out = [] if valid is None else read_frames(valid, keys, units)
+    types = loaded._dump_types(type_map)
+    frames = read_frames(data, keys, units, types, every=every)
+    held_out = [] if valid is None else read_frames(valid, keys, units, types)
+    check_one_state([*frames, *held_out])
     if "method" in parameters.record:
-        raw = uncalibrated(parameters)
-        errors = collect_errors(Model._of(raw), held_out or frames)
         if held_out:
             warnings.warn(
                 "This model has σ already, so only the --valid frames are used.",
                 UqpotWarning,
                 stacklevel=2,
             )
+        raw = uncalibrated(parameters)
+        errors = collect_errors(Model._of(raw), _unseen(loaded, held_out or frames))
         rescaled = calibrated(raw, errors, "frames given to calibrate")
-        _warn_if_easy(parameters, rescaled)
+        _check_not_easy(parameters, rescaled)
         return Model._of(rescaled)
 
+    loaded = Model._of(parameters := replace(parameters, signatures=signatures(frames)))
+    held_out = held_out and _unseen(loaded, held_out)
     before = collect_errors(loaded, [*frames, *held_out])["forces"]
     settings = Settings(descriptor="default")
     check_labels(frames, settings)
@@ -94,15 +103,33 @@ def calibrate(
     return Model._of(calibrate_measured(Measured(raw, frames, errors, healthy, source)))
 
 
-def _warn_if_easy(before: Parameters, after: Parameters) -> None:
-    old, new = (each.record["validation"]["all"]["forces"]["rmse"] for each in (before, after))
-    if new < _EASY * old:
-        warnings.warn(
-            f"The force error on these frames is {1e3 * new:.3g} meV/Å, and it was {1e3 * old:.3g} "
-            "on those that last set σ. If the model was trained on them, σ is now too small.",
-            UqpotWarning,
-            stacklevel=3,
+def _unseen(model: Model, frames: list[Frame]) -> list[Frame]:
+    """Published test sets often repeat a few training frames, and serve well without them."""
+    seen = trained_on(model, frames) or []
+    found = f"{len(seen)} of the {len(frames)} frames are training frames"
+    if 2 * len(seen) >= len(frames):
+        raise InputError(
+            f"{found}, from {seen[0].origin} on. Their small errors would make σ too small. Give "
+            "frames that the model has not seen."
         )
+    if seen:
+        message = f"{found}, the first being {seen[0].origin}. They are left out."
+        warnings.warn(message, UqpotWarning, stacklevel=3)
+    left_out = set(map(id, seen))
+    return [frame for frame in frames if id(frame) not in left_out]
+
+
+def _check_not_easy(before: Parameters, after: Parameters) -> None:
+    old, new = (each.record["validation"]["all"]["forces"]["rmse"] for each in (before, after))
+    found = (
+        f"The force error on these frames is {1e3 * new:.3g} meV/Å, and it was {1e3 * old:.3g} on "
+        "those that last set σ."
+    )
+    if new < _OWN * old:
+        raise InputError(f"{found} Only the model's own forces agree so well. Give real labels.")
+    if new < _EASY * old:
+        message = f"{found} σ will be too small for frames that are harder than these."
+        warnings.warn(message, UqpotWarning, stacklevel=3)
 
 
 def _with_uncertainty(
@@ -130,4 +157,6 @@ def _with_uncertainty(
         network = replace(old.networks[0], readout=np.vstack([old.networks[0].readout, added]))
         novelty = FrozenNetwork((), (), new.novelty).after(*moved).readout
         elements.append(replace(old, networks=(network,), novelty=novelty))
-    return replace(fitted, elements=tuple(elements), record=parameters.record)
+    return replace(
+        fitted, elements=tuple(elements), record=parameters.record, signatures=parameters.signatures
+    )

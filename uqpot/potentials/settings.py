@@ -4,11 +4,20 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, PrivateAttr
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+)
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.structures.labels import LabelKeys
+from uqpot.structures.labels import Frame, LabelKeys
+from uqpot.structures.readers import Data, read_frames
+from uqpot.structures.type_names import symbols_in
 from uqpot.uq.methods import Method
 from uqpot.uq.settings import (
     HardwareOptions,
@@ -74,12 +83,20 @@ class Labels(Options):
     """The name of the stress or virial in the files, if it is unusual."""
     stress_unit: str | None = None
     """`ev`, `gpa`, `kbar` or `bar`. Add `-pressure` if compression is positive."""
+    type_map: Annotated[tuple[str, ...] | None, BeforeValidator(symbols_in)] = None
+    """The element of each atom type, in files that only number them, such as `[Pb, Te]`."""
+    every: PositiveInt = 1
+    """Of each file, take one frame in so many. Validation frames are all taken."""
     keep_outliers: bool = False
     """Whether to train even on labels that look plainly wrong."""
 
     @property
     def label_keys(self) -> LabelKeys:
         return LabelKeys(self.energy_key, self.forces_key, self.stress_key, self.stress_unit)
+
+    def read(self, data: Data | list[Frame], whole: bool = False) -> list[Frame]:
+        every = 1 if whole else self.every
+        return read_frames(data, self.label_keys, self.units, self.type_map, every=every)
 
 
 class Architecture(ModelOptions):

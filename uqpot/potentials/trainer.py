@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any
 
+import numpy as np
+
 from uqpot.descriptors.learned import Learned
 from uqpot.errors import UqpotWarning
 from uqpot.files import PathLike, fingerprint
@@ -29,6 +31,7 @@ from uqpot.potentials.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data
+from uqpot.structures.signatures import signatures
 
 _AUDITS = 3  # The last only warns.
 _CLUSTERED_ATOMS = 20_000
@@ -82,7 +85,7 @@ def prepare(
     placed_on(settings.device)  # A missing GPU is named before the files are read.
     given = keeping_neighbours(read(data, valid, settings), settings)
     sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start._content
-    audits = 0 if hold_out or settings.in_first_format else _AUDITS
+    audits = 0 if settings.in_first_format else _AUDITS
     screened = screen(given, settings)
     return _planned(screened, settings, start, fingerprint(*sources), audits, briefly, hold_out)
 
@@ -94,12 +97,12 @@ def _planned(
     fingerprint: str,
     audits: int,
     briefly: bool,
-    hold_out: bool = False,
+    hold_out: bool,
 ) -> "Trainer":
     plan = choose_plan(given, settings, start)
     dataset = split(given, settings, hold_out, briefly)
     batched = plan.batched(dataset.frames, dataset.held_out, settings)
-    return Trainer(given, start, plan, dataset, batched, fingerprint, audits, briefly)
+    return Trainer(given, start, plan, dataset, batched, fingerprint, audits, briefly, hold_out)
 
 
 @dataclass
@@ -114,6 +117,7 @@ class Trainer:
     fingerprint: str  # of the frames and the starting model
     audits: int  # how many more fits may still find wrong labels
     briefly: bool
+    hold_out: bool
     _fitter: Fitter | None = field(default=None, init=False)
     _successor: "Trainer | None" = field(default=None, init=False)
 
@@ -125,6 +129,13 @@ class Trainer:
             return self._successor.model(settings, course)
         measured = self.measure(fitted, settings, course)
         return self.freeze(self.calibrate(measured, settings), settings)
+
+    def audited(self, settings: Settings, course: Course) -> "Trainer":
+        """A trainer whose labels a fit has checked, and that has made no fit yet."""
+        trainer = self
+        while trainer.audits:
+            trainer = trainer.audit(trainer.fit(settings, course), settings, course) or trainer
+        return replace(trainer)
 
     def fit(self, settings: Settings, course: Course) -> Parameters:
         if self._fitter is None or self._fitter.course is not course:
@@ -141,7 +152,9 @@ class Trainer:
             return None
         course.say("Training again, without the labels that were set aside.")
         self.batched.batches.release()
-        return _planned(sound, settings, self.start, self.fingerprint, left - 1, self.briefly)
+        return _planned(
+            sound, settings, self.start, self.fingerprint, left - 1, self.briefly, self.hold_out
+        )
 
     def measure(self, fitted: Parameters, settings: Settings, course: Course) -> Measured:
         """A stage that Ctrl-C cuts short gives None, and leaves the fit as it was."""
@@ -166,12 +179,16 @@ class Trainer:
         if width := widest_cell_within(frames, parameters.descriptor.cutoff):
             made_with["widest_cell"] = width
         descriptor, n_atoms = parameters.descriptor, sum(len(frame.atoms) for frame in frames)
+        known = [signatures([*frames, *self.dataset.lone])]
+        if self.plan.start is not None and self.plan.start.signatures is not None:
+            known.append(self.plan.start.signatures)
         model = Model._of(
             replace(
                 parameters,
                 record=parameters.record | made_with,
                 landmarks=landmark_arrays(descriptor, sample, frames),
                 information=Information.of(descriptor, [f.atoms for f in sample], n_atoms).arrays,
+                signatures=np.unique(np.concatenate(known), axis=0),
             )
         )
         check_dimers(model, self.plan.closest)

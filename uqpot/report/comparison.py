@@ -7,15 +7,14 @@ from typing import Any
 
 from uqpot.files import check_output, write_whole
 from uqpot.optimisers.course import Course
-from uqpot.potentials.evaluation import assess, collect_errors
+from uqpot.potentials.evaluation import assess
 from uqpot.potentials.model import Model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trainer import prepare
 from uqpot.report.html import Entry, write_report
 from uqpot.report.tables import print_table
+from uqpot.structures.gaps import check_group_key
 from uqpot.structures.labels import Frame
-from uqpot.structures.readers import check_group_key, read_frames
-from uqpot.structures.screening import warn_of_shared
 from uqpot.uq.methods import METHODS
 
 _BOOTSTRAP_DRAWS = 200
@@ -37,11 +36,10 @@ def compare(
     for name in ("report.html", "metrics.json", *(f"{method}.uqpot" for method in chosen)):
         check_output(folder / name, [*data, *test, *(valid or []), *([config] if config else [])])
     shared, course = next(iter(chosen.values())), Course()
-    frames = read_frames(test, shared.label_keys, shared.units)
+    frames = shared.read(test, whole=True)
     key = check_group_key(frames, by)
     trainer = prepare(data, valid, shared)
     course.say(trainer.summary)
-    warn_of_shared(trainer.dataset.frames, frames, "test")
     trainer.plan.check_usable(frames)
     models = {}
     for name, settings in chosen.items():
@@ -56,7 +54,7 @@ def side_by_side(
 ) -> list[Entry]:
     entries = []
     for name, model in models.items():
-        summary = assess(collect_errors(model, frames, key), frames, _BOOTSTRAP_DRAWS)
+        summary = assess(model, frames, key, _BOOTSTRAP_DRAWS)
         entries.append(Entry.measure(name, model, frames, key, summary))
     figures = {e.name: e.summary | {"microseconds_per_atom": e.microseconds} for e in entries}
     write_whole(folder / "metrics.json", json.dumps(figures, indent=2))

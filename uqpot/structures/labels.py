@@ -8,18 +8,24 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms, units
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.stress import full_3x3_to_voigt_6_stress
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import fingerprint
+from uqpot.structures import predictions
+from uqpot.structures.predictions import Fields
 from uqpot.structures.weights import Weights, weights_of
 from uqpot.structures.withheld import reason_withheld
+from uqpot.structures.zeroed_forces import zeroed_atoms
 
 _TENSIONS = {"ev": 1.0, "gpa": units.GPa, "kbar": 1000 * units.bar, "bar": units.bar}
 # What turns a stress into eV/Å³, tension positive. "-pressure" is for compression positive.
 STRESS_UNITS = _TENSIONS | {f"{name}-pressure": -unit for name, unit in _TENSIONS.items()}
 CONVERTED_STRESS = "eV/A^3, converted"  # marks a frame whose file stated another unit
 _UNWEIGHTED = Weights()
+_RESULTS = re.compile("energ|stress|virial|weight$", re.IGNORECASE)
+_PER_ATOM_RESULTS = re.compile("energ|stress|virial|force|gradient|^for$", re.IGNORECASE)
 _NAMES = {
     "free_energy": "free_energy",
     "energy": "energy",
@@ -39,6 +45,19 @@ class Frame:
     stress: np.ndarray | None  # (6,), in Voigt order
     uses_free_energy: bool = False
     weights: Weights = _UNWEIGHTED  # A label whose weight is 0 is None.
+    masked: np.ndarray | None = None  # (atoms,): those whose force a constraint has replaced
+
+    @property
+    def has_force(self) -> np.ndarray:
+        """(atoms,): whether each one's force is a label."""
+        if self.forces is None or self.masked is None:
+            return np.full(len(self.atoms), self.forces is not None)
+        return ~self.masked
+
+    @property
+    def known_forces(self) -> np.ndarray:
+        """(labelled atoms, 3)."""
+        return np.zeros((0, 3)) if self.forces is None else self.forces[self.has_force]
 
     def group(self, key: str = "config_type") -> str | None:
         values = (value for name, value in self.atoms.info.items() if name.lower() == key.lower())
@@ -82,12 +101,32 @@ def fingerprint_of(frames: Iterable[Frame]) -> str:
     )
 
 
-def stored_fields(atoms: Atoms) -> list[tuple[str, Any]]:
+def stored_fields(atoms: Atoms) -> Fields:
     """Everything stored with a frame. A calculator's results count only if they are current."""
     arrays = [item for item in atoms.arrays.items() if item[0] not in ("numbers", "positions")]
     calc = atoms.calc
     current = hasattr(calc, "results") and not calc.check_state(atoms, tol=1e-12)
     return [*(calc.results.items() if current else ()), *atoms.info.items(), *arrays]
+
+
+def given_fields(atoms: Atoms) -> Fields:
+    """What is stored with a frame, less a model's predictions."""
+    fields = stored_fields(atoms)
+    if isinstance(atoms.calc, SinglePointCalculator) and atoms.calc.name == "uqpot":
+        # ASE's traj and db files name the calculator. An energy in info alone is that of the
+        # frame from which the run began.
+        kept = [
+            (name, value) for name, value in fields if value is not atoms.calc.results.get(name)
+        ]
+        is_labelled = any(re.search("forces?$", name, re.IGNORECASE) for name, _ in kept)
+        fields = kept if is_labelled else [each for each in kept if not _RESULTS.search(each[0])]
+    return predictions.without(predictions.predictions_in(fields), fields)
+
+
+def is_from_a_model(atoms: Atoms) -> bool:
+    """Whether uqpot has written to the frame, which may have been labelled since."""
+    named = isinstance(atoms.calc, SinglePointCalculator) and atoms.calc.name == "uqpot"
+    return named or not {"force_sigma", predictions.MARK + "forces"}.isdisjoint(atoms.arrays)
 
 
 def settings_of(atoms: Atoms) -> dict[str, np.ndarray]:
@@ -96,10 +135,18 @@ def settings_of(atoms: Atoms) -> dict[str, np.ndarray]:
     return {name: atoms.arrays[name].copy() for name in names if name in atoms.arrays}
 
 
+def without_results(atoms: Atoms) -> Atoms:
+    """A copy with no calculator, and no energy, force or stress under any usual name."""
+    bare = atoms.copy()
+    bare.info = {name: value for name, value in bare.info.items() if not _RESULTS.search(str(name))}
+    for name in [name for name in bare.arrays if _PER_ATOM_RESULTS.search(name)]:
+        del bare.arrays[name]
+    return bare
+
+
 def without_labels(atoms: Atoms) -> Atoms:
     """The structure with its settings, and what ``info`` holds but energies, stress and weights."""
-    results = re.compile("energ|stress|virial|weight$", re.IGNORECASE)
-    info = {name: value for name, value in atoms.info.items() if not results.search(name)}
+    info = {name: value for name, value in atoms.info.items() if not _RESULTS.search(name)}
     bare = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc, info=info)
     bare.arrays |= settings_of(atoms)
     return bare
@@ -108,7 +155,7 @@ def without_labels(atoms: Atoms) -> Atoms:
 def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
     if reason := reason_withheld(atoms):
         raise InputError(reason)
-    fields = stored_fields(atoms)
+    fields = given_fields(atoms)
     has_virial = any(re.fullmatch("((ref|dft)_)?virials?", name.lower()) for name, _ in fields)
     weights = weights_of(atoms.info, has_virial)
     if str(atoms.info.get("config_type")) == "IsolatedAtom" and not weights.energy:
@@ -124,20 +171,22 @@ def label(atoms: Atoms, origin: str, keys: LabelKeys) -> Frame:
         if atoms.info.get("stress_unit") == CONVERTED_STRESS:  # The option still gives the sign.
             unit = np.sign(unit)
         stress = _agreed(atoms, fields, "stress", keys.stress, unit)
+    masked = None if forces is None else zeroed_atoms(atoms, forces)
     chosen = energy if free is None else free  # With smearing, forces are the latter's gradient.
     return Frame(
         atoms,
         origin,
         None if chosen is None else float(chosen[0]),
-        forces,
+        None if masked is None or masked.all() else forces,
         stress,
         uses_free_energy=free is not None and energy is not None and free[0] != energy[0],
         weights=weights,
+        masked=masked if masked is not None and masked.any() else None,
     )
 
 
 def _agreed(
-    atoms: Atoms, fields: list[tuple[str, Any]], quantity: str, key: str | None, unit: float = 1.0
+    atoms: Atoms, fields: Fields, quantity: str, key: str | None, unit: float = 1.0
 ) -> np.ndarray | None:
     pattern = re.escape(key) if key else f"((ref|dft)_)?({_NAMES[quantity]})"
     found = [

@@ -16,7 +16,7 @@ class _Seen(NamedTuple):
     numbers: np.ndarray
     cell: np.ndarray
     positions: np.ndarray
-    failed: bool
+    failed: bool  # or lacks forces
 
 
 class Repeats:
@@ -30,10 +30,11 @@ class Repeats:
         if (atoms := step.atoms) is None:
             return True
         energy = atoms.info.get("free_energy", atoms.info.get("energy", np.nan))
-        new = _Seen(atoms.numbers, atoms.cell.complete().array, atoms.positions, bool(step.fault))
+        failed = bool(step.fault) or "forces" not in atoms.arrays
+        new = _Seen(atoms.numbers, atoms.cell.complete().array, atoms.positions, failed)
         if not all(np.isfinite(each).all() for each in (energy, new.cell, new.positions)):
             return True
-        band, is_good = round(energy / _SAME_ENERGY), step.checked and not step.fault
+        band, is_good = round(energy / _SAME_ENERGY), step.checked and not failed
         near = (old for k in (band - 1, band, band + 1) for old in self._seen.get((folder, k), ()))
         if any(_same(new, old) for old in near if not (is_good and old.failed)):
             return False

@@ -16,6 +16,7 @@ from uqpot.structures.peers import Peers
 _NAMED = 5  # frames in one warning
 _FAR_ENERGY, _LARGE_FORCE = 3.0, 12.0  # eV/atom and eV/Å: nothing below these is remarked on
 _WIDE_SPACING = 1.45  # Lengths in Bohr give about 1.8.
+_COLLIDING = 0.7  # of the shortest usual bond. Forces are then huge in any unit.
 _NOBLE_GASES = (2, 10, 18, 36, 54, 86)
 
 
@@ -40,16 +41,6 @@ def element_energies(frames: Sequence[Frame], per_atom: np.ndarray) -> np.ndarra
         found[present] = np.linalg.lstsq(shares * roots[:, None], per_atom * roots, rcond=1e-8)[0]
         misses = np.abs(shares @ found[present] - per_atom)
     return found
-
-
-def warn_of_shared(frames: Sequence[Frame], others: Sequence[Frame], what: str) -> None:
-    known = {structure_key(frame): frame for frame in frames}
-    shared = [
-        f"{frame.origin} is {known[key].origin}"
-        for frame in others
-        if (key := structure_key(frame)) in known
-    ]
-    _warn(shared, f"of the {what} frames are also training frames, which flatters errors and σ")
 
 
 def structure_key(frame: Frame) -> str:
@@ -78,10 +69,16 @@ def _energies(frames: Sequence[Frame], peers: Peers) -> list[Frame]:
 def _forces(frames: Sequence[Frame], peers: Peers) -> None:
     sizes = np.array([np.sqrt(np.mean(np.square(np.asarray(f.forces)))) for f in frames])
     large = [k for k in np.argsort(-sizes) if sizes[k] > _LARGE_FORCE and peers.include(frames[k])]
+    large = [k for k in large if not _has_collision(frames[k])]
     _warn(
         [f"{frames[k].origin} ({sizes[k]:.3g} RMS)" for k in large],
         "frame(s) have forces so large that they may be in other units than eV/Å",
     )
+
+
+def _has_collision(frame: Frame) -> bool:
+    nearest = neighbour_distances(frame, [1], 8.0)[:, 0]
+    return bool(nearest.min() < _COLLIDING * 2 * covalent_radii[frame.atoms.numbers].min())
 
 
 def _lengths(frames: Sequence[Frame]) -> None:
@@ -91,12 +88,12 @@ def _lengths(frames: Sequence[Frame]) -> None:
             by_file[frame.origin.rpartition(" ")[0]].append(frame)
     odd = []
     for own in by_file.values():
-        if min(map(_spacing, own[:: -(-len(own) // 10)])) > _WIDE_SPACING:
+        if min(map(spacing, own[:: -(-len(own) // 10)])) > _WIDE_SPACING:
             odd.append(f"{own[0].origin} and on")
     _warn(odd, "file(s) have atoms so far apart that lengths may be in Bohr, not Å")
 
 
-def _spacing(frame: Frame) -> float:
+def spacing(frame: Frame) -> float:
     """The median distance to a nearest neighbour, over the longest usual bond of such an atom."""
     radii = covalent_radii[frame.atoms.numbers]
     return float(np.median(neighbour_distances(frame, [1], 8.0)[:, 0] / (radii + radii.max())))

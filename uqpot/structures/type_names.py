@@ -12,11 +12,21 @@ from uqpot.structures.kinds import open_text
 TYPE_MAP = "type_map.raw"
 
 
-def names_beside(path: Path) -> list[str] | None:
+def symbols_in(given: Sequence[str] | str | None) -> Sequence[str] | None:
+    """Of a list, or of text such as "Pb,Te" or "Pb Te"."""
+    return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+def names_for(listed: Sequence[str] | None, given: Sequence[str] | None) -> Sequence[str] | None:
+    """A set's own list, unless that holds placeholders such as dpdata's Type_0."""
+    return listed if listed and (set(listed) <= atomic_numbers.keys() or not given) else given
+
+
+def names_beside(path: Path) -> Sequence[str] | None:
     if not (file := path.with_name(TYPE_MAP)).exists():
         return None
     with open_text(file) as text:
-        return text.read().replace(",", " ").split()
+        return symbols_in(text.read())
 
 
 def symbols_of(types: np.ndarray, names: Sequence[str] | None, tool: str) -> list[str]:
@@ -24,9 +34,12 @@ def symbols_of(types: np.ndarray, names: Sequence[str] | None, tool: str) -> lis
     if names is None or not all(0 <= each < len(names) for each in types):
         raise Malformed(
             f"{tool} numbers its atom types, here up to {max(types, default=0)}, and does not name "
-            f"them. List the elements from type 0 on, such as 'Si C', in {TYPE_MAP} beside it"
+            f"them all. List the elements from type 0 on, as in --type-map Si,C, or in {TYPE_MAP} "
+            "beside it"
         )
     symbols = [names[each] for each in types]
     for symbol in set(symbols).difference(atomic_numbers):
-        raise Malformed(f"'{symbol[:20]}' in {TYPE_MAP} is not an element's symbol")
+        raise Malformed(
+            f"'{symbol[:20]}' in {TYPE_MAP} is not an element's symbol. Give --type-map"
+        )
     return symbols

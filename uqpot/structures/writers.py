@@ -7,30 +7,64 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import all_properties
+from ase.calculators.singlepoint import SinglePointCalculator
 
 from uqpot.errors import InputError
 from uqpot.files import PathLike, replacing
+from uqpot.structures import predictions
 from uqpot.structures.appending import append_frame
-from uqpot.structures.labels import stored_fields
+from uqpot.structures.labels import given_fields, without_results
 
 _LABELS = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
 _PER_ATOM = ("energies", "stresses", "novelty", "charges", "magmoms")
+_SAME_MODEL = 1e-4  # of the largest force: what mixed precision and a file's rounding change
 
 
 def annotated(atoms: Atoms, results: Mapping[str, Any], keep_labels: bool = False) -> Atoms:
-    """A copy that carries ``results``. With ``keep_labels``, what the frame's own calculator held
-    stays too, under ``REF_`` names where a result takes the plain one."""
-    frame = atoms.copy()
-    frame.set_constraint([each for each in frame.constraints if hasattr(each, "index")])
-    kept = dict(stored_fields(atoms)) if keep_labels else {}
+    """A copy that carries ``results``, marked as predictions. With ``keep_labels`` the frame's own
+    labels stay, under ``REF_`` names where a result takes the plain one. Without, they go, since
+    they are those of the positions from which a run began."""
+    kept = labels_beside(atoms, results) if keep_labels else {}
     kept = {f"REF_{name}" if name in _LABELS else name: value for name, value in kept.items()}
-    for name in _LABELS:
-        frame.info.pop(name, None)
-        frame.arrays.pop(name, None)
-    for name, value in (kept | dict(results)).items():
-        plain = name.removeprefix("REF_")
+    return carrying(atoms, kept | dict(results) | predictions.marks(results))
+
+
+def with_labels_alone(atoms: Atoms, results: Mapping[str, Any]) -> Atoms:
+    """A copy to be labelled. Any labels stay where they were, and ``results`` are only marks."""
+    kept = labels_beside(atoms, results)
+    calculated = {
+        name: kept.pop(name)
+        for name in getattr(atoms.calc, "results", {})
+        if name in kept and name in all_properties
+    }
+    frame = carrying(atoms, kept | predictions.marks(results))
+    if calculated:
+        frame.calc = SinglePointCalculator(frame, **calculated)
+    return frame
+
+
+def labels_beside(atoms: Atoms, results: Mapping[str, Any]) -> dict[str, Any]:
+    """What the frame holds, less any predictions. Forces that equal ``results`` are this model's
+    own, as in a run's trajectory, and so is all that was written with them."""
+    fields = dict(given_fields(atoms))
+    if "forces" in results and np.shape(fields.get("forces")) == np.shape(results["forces"]):
+        difference, size = (
+            np.abs(each).max() for each in (fields["forces"] - results["forces"], results["forces"])
+        )
+        if difference < _SAME_MODEL * size:
+            fields = dict(given_fields(without_results(atoms)))
+    return {name: value for name, value in fields.items() if not name.startswith(predictions.MARK)}
+
+
+def carrying(atoms: Atoms, fields: Mapping[str, Any]) -> Atoms:
+    """A copy whose only results are ``fields``."""
+    frame = without_results(atoms)
+    frame.set_constraint([each for each in frame.constraints if hasattr(each, "index")])
+    for name, value in fields.items():
+        plain = name.removeprefix("REF_").removeprefix(predictions.MARK)
         per_atom = plain in atoms.arrays or plain.startswith("force") or plain in _PER_ATOM
-        if per_atom and name not in atoms.info:
+        if name in atoms.arrays or (per_atom and name not in atoms.info):
             frame.arrays[name] = np.asarray(value)
         else:
             frame.info[name] = value

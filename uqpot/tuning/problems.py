@@ -1,6 +1,7 @@
 """What a search needs to know of the kind of model that it tunes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,9 +41,19 @@ class Problem(Protocol):
 
 class PotentialProblem:
     def __init__(
-        self, data: Data | list[Frame], valid: Data | list[Frame] | None, settings: Settings
+        self,
+        data: Data | list[Frame],
+        valid: Data | list[Frame] | None,
+        settings: Settings,
+        audited: bool = True,
     ) -> None:
-        self.settings, self._trainer = settings, prepare(data, valid, settings, hold_out=True)
+        """One fit checks the labels for all the trials, which must be judged on the same ones."""
+        prepared = prepare(data, valid, settings, hold_out=True)
+        single = settings.changed(head="noise", posterior="laplace")
+        self.settings = settings
+        self._trainer = (
+            prepared.audited(single, Course()) if audited else replace(prepared, audits=0)
+        )
         self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
         if settings.device == "cpu":
             self._trainer.batched.batches.fill()

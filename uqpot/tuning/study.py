@@ -18,7 +18,6 @@ from uqpot.potentials.settings import Settings
 from uqpot.report.comparison import side_by_side
 from uqpot.report.html import Entry
 from uqpot.structures.labels import Frame
-from uqpot.structures.readers import read_frames
 from uqpot.tuning.problems import PotentialProblem
 from uqpot.tuning.search import Search
 
@@ -29,7 +28,7 @@ def read_sets(sources: Sequence[Path], settings: Settings) -> dict[str, list[Fra
     """Sources with the same elements are one data set."""
     sets: dict[str, list[Frame]] = defaultdict(list)
     for source in sources:
-        frames = read_frames(source, settings.label_keys, settings.units)
+        frames = settings.read(source)
         sets["".join(elements_of(frames))] += frames
     return sets
 
@@ -63,7 +62,7 @@ def study(
     rows = []
     for name, frames in sets.items():
         train, valid, test = split(frames, settings.seed, atoms)
-        problem, models = PotentialProblem(train, valid, settings), {}
+        problem, models = PotentialProblem(train, valid, settings, audited=False), {}
         for method in METHODS:
             Progress().say(f"{name}, {method}")
             problem.settings, place = settings.changed(method=method), folder / name / method

@@ -13,6 +13,8 @@ from support.structures import alloy_frames, labelled
 from support.training import LEARNED, SMALL, VALID, alloys_of, force_error
 
 import uqpot
+from uqpot.potentials.settings import Settings
+from uqpot.tuning.problems import PotentialProblem
 
 KINDS = {"fixed": SMALL, "learned": LEARNED | {"method": "laplace", "epochs": 100}}
 
@@ -84,6 +86,32 @@ def test_a_file_with_another_zero_of_energy_is_named(tmp_path):
     assert uqpot.evaluate(model, VALID)["all"]["energy"]["rmse"] < 0.005
 
 
+@pytest.mark.parametrize(
+    ("path", "part"),
+    [
+        ("{kind}/{k}/out.xyz", "dft/new"),
+        ("{k}.xyz", "12 frames with"),
+    ],
+)
+def test_another_zero_is_found_where_each_frame_has_a_file(tmp_path, path, part):
+    for k, atoms in enumerate(alloy_frames(36)):
+        atoms.calc.results["energy"] += 0.15 * len(atoms) * (k >= 24)
+        file = tmp_path / "dft" / path.format(kind="new" if k >= 24 else "old", k=k)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write(file, atoms)
+    model, said = trained(tmp_path / "dft", "learned")
+    shift = re.search(rf"more than one zero.*off: \S*{part}.* by (\S+)", said)[1]
+    assert float(shift) == pytest.approx(0.15, rel=0.2)
+    assert uqpot.evaluate(model, VALID)["all"]["energy"]["rmse"] < 0.01
+
+
+def test_a_search_sets_aside_what_training_does():
+    with pytest.warns(uqpot.UqpotWarning, match="set aside") as heard:
+        problem = PotentialProblem(spoiled(), VALID, Settings.resolve(None, KINDS["learned"]))
+    assert named("\n".join(str(each.message) for each in heard)) == {3, 11, 20}
+    assert "38 training frames" in problem.summary
+
+
 def test_valid_extremes_draw_no_warning():
     squeezed = bulk("Cu", a=2.7, cubic=True)
     squeezed.rattle(0.15, 1)
@@ -93,7 +121,7 @@ def test_valid_extremes_draw_no_warning():
     assert not re.search("frame|zero", said)
 
 
-@pytest.mark.parametrize(("kind", "cost"), [("learned", 1.1), ("fixed", 1.25)])
+@pytest.mark.parametrize(("kind", "cost"), [("learned", 1.001), ("fixed", 1.25)])
 def test_lone_atoms_get_their_energies_at_little_cost_to_the_rest(kind, cost):
     """Four hidden units on fixed functions pay a tenth or more, even when fitted to all at once."""
     lone = [Atoms(symbol) for symbol in ("Cu", "Au", "Xe")]
@@ -108,3 +136,24 @@ def test_lone_atoms_get_their_energies_at_little_cost_to_the_rest(kind, cost):
         [3.5, 3.8], abs=2e-3
     )
     assert force_error(model, VALID) < cost * force_error(plain, VALID)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"method": "mdn", "hidden": [8]}, {"activation": "tanh", "hidden": [6, 5, 4]}],
+    ids=str,
+)
+def test_a_lone_atom_leaves_a_fast_model_as_it_is(options):
+    lone = Atoms("Cu", info={"config_type": "IsolatedAtom", "REF_energy": 3.5})
+    options = {"preset": "fast", "epochs": 10, "progress": False, "valid": VALID} | options
+    model, plain = (uqpot.train([*extra, *alloy_frames(20)], **options) for extra in ([lone], []))
+    assert model.predict(lone)["energy"] == pytest.approx(3.5, abs=1e-6)
+    for name in "energy", "forces", "force_sigma":
+        assert model.predict(VALID[0])[name] == pytest.approx(
+            plain.predict(VALID[0])[name], abs=1e-3
+        )
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        tuned = uqpot.train([lone, *alloy_frames(20)], start=model, **options | {"epochs": 1})
+    assert not any("no effect" in str(each.message) for each in heard)
+    assert tuned.predict(lone)["energy"] == pytest.approx(3.5, abs=1e-6)

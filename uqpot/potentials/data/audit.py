@@ -1,7 +1,7 @@
 """Names the frames whose labels disagree with a first fit, and sets aside the plainly wrong."""
 
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -12,6 +12,7 @@ from ase.data import chemical_symbols
 
 from uqpot.errors import UqpotWarning
 from uqpot.potentials.data.dataset import Dataset
+from uqpot.potentials.data.energy_zeros import other_zeros
 from uqpot.potentials.data.residuals import Residuals, misfit, residuals
 from uqpot.potentials.model import Model
 from uqpot.structures.labels import Frame
@@ -31,7 +32,6 @@ _SUSPECT_ATOM, _MOST_SUSPECTS, _MOST_TRIALS = 1.8, 8, 100
 # Less than a real impurity changes: its own force, over the RMS, and the energy in eV.
 _SAME_FORCE, _SAME_ENERGY = 0.25, (0.1, 0.7)
 _RARE = 0.05  # of the frames hold a rare element, at most
-_ZERO_RATIO, _LEAST_ZERO = 5.0, 0.02  # of a group's offset: over the scatter in it, and in eV/atom
 
 
 class Finding(NamedTuple):
@@ -46,7 +46,8 @@ def audit(model: Model, dataset: Dataset, keep: bool) -> Dataset | None:
     if len(frames) < _FEWEST_FRAMES:
         return None
     found = residuals(model, frames)
-    if offset := _other_zeros(frames, found):  # It bends the fit, which can then judge no more.
+    # Another zero bends the fit, which can then judge no more.
+    if offset := other_zeros(frames, np.where(_familiar(found), found.energies, np.nan)):
         wrong = {} if keep else {k: Finding(k, "", "energy") for k in offset}
     else:
         wrong = _judged(model, frames, found, keep)
@@ -106,46 +107,6 @@ def _disagreeing(found: Residuals) -> Iterator[Finding]:
             yield Finding(k, f"energy off by {sizes}", "energy" if energies[k] > _PLAIN else None)
 
 
-def _other_zeros(frames: Sequence[Frame], found: Residuals) -> set[int]:
-    """The frames of each file or group whose energies are all off by one amount."""
-    usable = np.flatnonzero(np.isfinite(found.energies) & _familiar(found))
-    for kind, names in (
-        ("file", [frame.file for frame in frames]),
-        ("group", [frame.group() or "" for frame in frames]),
-    ):
-        members = defaultdict(list)
-        for k in usable.tolist():
-            members[names[k]].append(k)
-        parts = {name: found.energies[own] for name, own in members.items() if len(own) >= 3}
-        if len(parts) < 2:
-            continue
-        centres = {name: np.median(own) for name, own in parts.items()}
-        scatter = {name: np.median(abs(own - centres[name])) for name, own in parts.items()}
-        # The zero that most frames share is taken for the right one.
-        most = max(parts, key=lambda name: _agreeing(centres[name], found.energies[usable]))
-        shifts = {name: centre - centres[most] for name, centre in centres.items()}
-        off = [
-            name
-            for name, shift in shifts.items()
-            if abs(shift) > max(_LEAST_ZERO, _ZERO_RATIO * (scatter[name] + scatter[most]))
-        ]
-        if off:
-            listed = "; ".join(f"{name or '(none)'} by {shifts[name]:+.2g} eV/atom" for name in off)
-            warnings.warn(
-                f"The data has more than one zero of energy, as from other DFT settings. Beside "
-                f"the {kind} {most or '(none)'}, these are off: {listed}. Only their forces "
-                "and stress are used, unless --keep-outliers is given.",
-                UqpotWarning,
-                stacklevel=2,
-            )
-            return {k for k, name in enumerate(names) if name in off}
-    return set()
-
-
-def _agreeing(centre: float, energies: np.ndarray) -> int:
-    return int(np.sum(abs(energies - centre) < _LEAST_ZERO))
-
-
 def _wrong_elements(model: Model, frames: Sequence[Frame], found: Residuals) -> Iterator[Finding]:
     """A fit learns a few mislabelled atoms by heart. But they look new to it, and with their true
     element it predicts the frame's labels, which it could not for a real impurity."""
@@ -172,7 +133,8 @@ def _wrong_elements(model: Model, frames: Sequence[Frame], found: Residuals) -> 
             continue
         for atom in np.argsort(-odd)[: min(np.sum(odd > _SUSPECT_ATOM), _MOST_SUSPECTS)]:
             atoms.numbers[atom] = min(common, key=lambda number: novelty(k, atoms, atom, number))
-        if not len(changed := np.flatnonzero(atoms.numbers != frame.atoms.numbers)):
+        changed = np.flatnonzero(atoms.numbers != frame.atoms.numbers)
+        if not (len(changed) and frame.has_force[changed].all()):
             continue
         out = predictor.predict(atoms, ["forces"])
         forces, energy = misfit(frame, out)

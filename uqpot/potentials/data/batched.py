@@ -45,7 +45,7 @@ class TrainingSet(Generic[Kind]):
             self.watched = batched(stand_ins)
         whole = len(self.sample) == len(frames)
         self.sample_batches = self.batches if whole else batched(self.sample, held=False)
-        forces = np.concatenate([frame.forces for frame in frames if frame.forces is not None])
+        forces = np.concatenate([frame.known_forces for frame in frames])
         self.force_rms, self.n_forces = max(float(np.sqrt(np.mean(forces**2))), 1e-6), forces.size
 
 
@@ -60,7 +60,7 @@ def sample_of(frames: Sequence[Frame], n_atoms: int) -> Sequence[Frame]:
         numbers = frames[index].atoms.numbers.tolist()
         if any(taken[number] < share for number in set(numbers)):
             chosen.append(index)
-            taken.update(numbers if frames[index].forces is not None else ())
+            taken.update(frames[index].atoms.numbers[frames[index].has_force].tolist())
     return [frames[index] for index in sorted(chosen)]
 
 

@@ -94,12 +94,14 @@ class Batcher(ABC):
         ]
         stresses = [frame.stress if self.use_stress else None for frame in frames]
         roots = np.sqrt(self._weights(frames)).T
+        forces = self._label([f.forces for f in frames], [(n, 3) for n in counts], roots[1])
+        forces.known[torch.as_tensor(~np.concatenate([f.has_force for f in frames]))] = 0
         return Batch(
             torch.as_tensor(np.repeat(np.arange(len(frames)), counts)),
             torch.tensor(counts, dtype=self.dtype),
             torch.tensor(volumes_of(frames), dtype=self.dtype),
             self._label(energies, [(1,)] * len(frames), roots[0]),
-            self._label([frame.forces for frame in frames], [(n, 3) for n in counts], roots[1]),
+            forces,
             self._label(stresses, [(1, 6)] * len(frames), roots[2]),
         )
 

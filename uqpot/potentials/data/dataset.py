@@ -1,21 +1,26 @@
 """The first stages of training: read the frames, screen them, and split them."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from ase.data import chemical_symbols
 
 from uqpot.descriptors.searched import Allowance, Searched
-from uqpot.errors import InputError, unknown_name
+from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.settings import Hardware, Labels, Optimisation, Settings
 from uqpot.structures import screening
+from uqpot.structures.charge_states import check_one_state
 from uqpot.structures.distances import neighbour_distances
 from uqpot.structures.labels import Frame
-from uqpot.structures.readers import Data, read_frames
+from uqpot.structures.readers import Data
+from uqpot.structures.signatures import matches, signatures
 from uqpot.structures.splits import folds, sparing
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
@@ -40,10 +45,7 @@ class Dataset(NamedTuple):
 
 
 def read(data: Data | list[Frame], valid: Data | list[Frame] | None, labels: Labels) -> Dataset:
-    frames = read_frames(data, labels.label_keys, labels.units)
-    return Dataset(
-        frames, [] if valid is None else read_frames(valid, labels.label_keys, labels.units)
-    )
+    return Dataset(labels.read(data), [] if valid is None else labels.read(valid, whole=True))
 
 
 def keeping_neighbours(dataset: Dataset, hardware: Hardware) -> Dataset:
@@ -61,16 +63,41 @@ def screen(dataset: Dataset, settings: Settings) -> Dataset:
     energies."""
     if not settings.in_first_format:
         dataset = _apart_from_lone_atoms(dataset)
+    check_one_state(dataset.all)
+    dataset = unshared(dataset)
     check_labels(dataset.frames, settings)
     absurd = set(map(id, screening.screen(dataset.all)))
-    screening.warn_of_shared(dataset.frames, dataset.held_out, "validation")
     if not (settings.keep_outliers or settings.in_first_format):
         frames, held_out = (
             [replace(frame, energy=None) if id(frame) in absurd else frame for frame in part]
             for part in dataset[:2]
         )
         dataset = dataset._replace(frames=frames, held_out=held_out)
-    check_consistency(dataset.frames, settings.stress_weight > 0)
+    check_consistency(dataset.frames, settings.stress_weight > 0, settings.keep_outliers)
+    return dataset
+
+
+def unshared(dataset: Dataset) -> Dataset:
+    """A frame on both sides would make σ too small. It stays a validation frame, unless training
+    would then lose most of its frames."""
+    frames, held_out = dataset[:2]
+    if not held_out:
+        return dataset
+    own, others = signatures(frames), signatures(held_out)
+    copies = matches(own, others)
+    if not len(shared := np.flatnonzero(copies >= 0)):
+        return dataset
+    if 2 * len(shared) <= len(frames):
+        role, dataset = "validation", dataset._replace(frames=[*compress(frames, copies < 0)])
+    else:
+        fresh = [*compress(held_out, matches(others, own) < 0)]
+        role, dataset = "training", dataset._replace(held_out=fresh)
+    warnings.warn(
+        f"{len(shared)} training frame(s) are also validation frames, and serve only for {role}. "
+        f"The first is {frames[shared[0]].origin}, which is {held_out[copies[shared[0]]].origin}.",
+        UqpotWarning,
+        stacklevel=5,
+    )
     return dataset
 
 
@@ -107,8 +134,7 @@ def splits(
     for fold in np.unique(assigned):
         out = sparing(frames, assigned == fold) if by_group else assigned == fold
         kept = [frame for frame, is_out in zip(frames, out, strict=True) if not is_out]
-        with_forces = [frame for frame in kept if frame.forces is not None]
-        complete = with_forces and elements_of(with_forces) == elements
+        complete = kept and _with_forces(kept) == set(elements)
         if complete and out.any() and any(frame.energy is not None for frame in kept):
             required = False
             yield kept, [frame for frame, is_out in zip(frames, out, strict=True) if is_out]
@@ -138,13 +164,21 @@ def _apart_from_lone_atoms(dataset: Dataset) -> Dataset:
     return Dataset(frames, held_out, lone=lone)
 
 
+def _with_forces(frames: Sequence[Frame]) -> set[str]:
+    """The elements on which some force is a label."""
+    numbers = np.unique(np.concatenate([f.atoms.numbers[f.has_force] for f in frames]))
+    return {chemical_symbols[number] for number in numbers}
+
+
 def check_labels(frames: Sequence[Frame], options: Optimisation) -> None:
     forces = [frame.forces for frame in frames if frame.forces is not None]
     if not forces or not np.abs(np.concatenate(forces)).max() > 1e-8:
         raise InputError("Every force is zero. Add frames with displaced atoms.")
-    with_forces = elements_of([frame for frame in frames if frame.forces is not None])
-    if lacking := set(elements_of(frames)).difference(with_forces):
-        raise InputError(f"No frame has forces on {', '.join(sorted(lacking))}. Add some.")
+    if lacking := set(elements_of(frames)) - _with_forces(frames):
+        raise InputError(
+            f"No frame has forces on {', '.join(sorted(lacking))}. Add some, as they were "
+            "computed, with no constraint applied."
+        )
     groups = {frame.group() or "" for frame in frames} - {""}
     for name in options.group_weights.keys() - groups:
         raise unknown_name("config_type in group_weights", name, sorted(groups))

@@ -48,8 +48,9 @@ def residuals(model: Model, frames: Sequence[Frame]) -> Residuals:
 
 def misfit(frame: Frame, predicted: dict[str, np.ndarray]) -> tuple[float, float]:
     """The RMS force residual, and the energy's per atom."""
+    errors = frame.known_forces - predicted["forces"][frame.has_force]
     return (
-        np.nan if frame.forces is None else rms(frame.forces - predicted["forces"]),
+        rms(errors) if len(errors) else np.nan,
         np.nan if frame.energy is None else (frame.energy - predicted["energy"]) / len(frame.atoms),
     )
 

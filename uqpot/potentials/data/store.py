@@ -11,7 +11,7 @@ from uqpot.files import fingerprint, replacing
 from uqpot.potentials.data.batches import Batch, Batcher, Label, Part, Slopes
 from uqpot.structures.labels import Frame, fingerprint_of
 
-_CACHE_VERSION = 1  # part of every cache's name, so another layout is never opened
+_CACHE_VERSION = 2  # part of every cache's name, so another layout is never opened
 _PLAIN, _LABELS = ("frame_of_atom", "n_atoms", "volumes"), ("energy", "forces", "stress")
 
 

@@ -167,7 +167,7 @@ class Fitter(ABC, Generic[Data, Potential]):
         if settings.huber or settings.is_learned:
             return replace(weights, huber=settings.huber or _ROBUST * self._data.force_rms)
         # A quartile of the frames, which the wild labels themselves cannot raise.
-        sizes = [np.mean(f.forces**2) for f in self._data.frames if f.forces is not None]
+        sizes = [np.mean(f.known_forces**2) for f in self._data.frames if f.forces is not None]
         usual = max(float(np.quantile(sizes, 0.75)) ** 0.5, 0.1 * self._data.force_rms)
         heaviest = max([1.0, *settings.group_weights.values()])
         return replace(weights, huber=_ROBUST_FIXED * usual * heaviest)
@@ -189,9 +189,13 @@ class Fitter(ABC, Generic[Data, Potential]):
         if method.has_own_loss:
             self._descend(start, settings, generator, settings.method_name)
         if self._lone:
-            lone = self._data.featuriser.batch(self._lone)
-            readouts.pin(start.potential, lone, self._data.sample_batches, settings)
+            self._pin(start.potential, settings)
         return start.potential
+
+    def _pin(self, potential: Potential, settings: Settings) -> None:
+        """Gives lone atoms their energies."""
+        lone = self._data.featuriser.batch(self._lone)
+        readouts.pin(potential, lone, self._data.sample_batches, settings)
 
     def _descend(
         self, start: Start[Potential], settings: Settings, generator: torch.Generator, title: str

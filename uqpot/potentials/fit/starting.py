@@ -36,6 +36,10 @@ def decided_by(start: Model, settings: Settings) -> Settings:
     actual |= {"cutoff": start.cutoff, "hidden": tuple(map(len, network.layers))}
     if isinstance(start.descriptor, Learned):
         actual.pop("element_blind", None)
+        trained = start._parameters.factors[0]  # These layers hold no switch for lone atoms.
+        actual["hidden"] = tuple(
+            len(trained.get(f"layer{k}", ())) for k in range(len(network.layers))
+        )
     unheeded = [
         name
         for name in _SHAPING

@@ -14,6 +14,7 @@ from uqpot.potentials.fit.fitter import TWIN, Fitter, Start
 from uqpot.potentials.fit.learned import freezing
 from uqpot.potentials.fit.learned.batches import PairSet
 from uqpot.potentials.fit.learned.gradient import mean_gradient
+from uqpot.potentials.fit.learned.lone_atoms import with_lone_energies
 from uqpot.potentials.fit.learned.potential import LearnedPotential
 from uqpot.potentials.fit.learned.radials import Radials
 from uqpot.potentials.fit.objective import Objective
@@ -53,7 +54,15 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
     def fit(self, settings: Settings) -> Parameters:
         self._has_spare_core = settings.device == "cpu" and torch.get_num_threads() > 1
         with on_one_thread():
-            return super().fit(settings)
+            fitted = super().fit(settings)
+        if self._lone and fitted.elements[0].networks[0].layers:
+            return with_lone_energies(fitted, self._lone, self._data.wide_sample)
+        return fitted
+
+    def _pin(self, potential: LearnedPotential, settings: Settings) -> None:
+        """A network with hidden layers gets a switch instead, once it is frozen."""
+        if not potential.networks[0].activations:
+            super()._pin(potential, settings)
 
     def _start(self, index: int, settings: Settings) -> Start[LearnedPotential]:
         if index not in self._mean_fits:

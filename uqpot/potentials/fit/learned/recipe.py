@@ -65,7 +65,7 @@ def choose_recipe(
         return Shape(elements, cutoff, _INTERVALS, *size[:4])
 
     sparse = np.median(few) > cutoff
-    forces = np.concatenate([frame.forces for frame in frames if frame.forces is not None])
+    forces = np.concatenate([frame.known_forces for frame in frames])
     varied = len(forces) * np.sqrt(np.mean(forces**2)) > _MUCH_DATA
     size = _SIZES[place + int(sparse or varied)]
     # A degree more gains where the error is small, but little on compounds, and costs a quarter.
