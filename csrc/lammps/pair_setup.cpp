@@ -24,6 +24,8 @@ namespace LAMMPS_NS {
 namespace {
 
 constexpr double kKcalPerMolInEv = 23.060549;
+// As it stands in the file's header, where the model's record is JSON within a JSON string.
+constexpr std::string_view kUnfinished = R"(\"unfinished\": true)";
 
 // This rank's number on its node, as the usual launchers state it.
 int local_rank(int otherwise) {
@@ -135,6 +137,11 @@ void PairUqpot::load(const char* path) {
       error->warning(FLERR,
                      "This uqpot model's ReLU activation makes forces jump, so dynamics will not "
                      "conserve energy well");
+    }
+    if (bytes.find(kUnfinished) != std::string::npos) {
+      error->warning(FLERR,
+                     "The training of the uqpot model {} was interrupted. Finish it with --resume",
+                     path);
     }
     constexpr const char* kPrecisions[] = {"auto", "mixed", "double"};
     utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels\n", path,

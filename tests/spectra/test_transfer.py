@@ -68,6 +68,26 @@ def test_later_calibrations_keep_or_replace_the_correction():
     assert_allclose(again.predict(FAR)["A"], model.predict(FAR)["A"], atol=0.1 * NOISE)
 
 
+def test_a_correction_is_the_same_after_sigma_was_rescaled_on_the_new_instrument(tmp_path):
+    spectra.calibrate(fitted(), FAR).save(tmp_path / "rescaled")
+    found, expected = (
+        spectra.calibrate(start, TEN, correct=True).predict(FAR)
+        for start in (tmp_path / "rescaled", fitted())
+    )
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_a_corrected_model_refuses_the_first_instruments_spectra(tmp_path):
+    spectra.calibrate(fitted(), TEN, correct=True).save(tmp_path / "m")
+    model = spectra.load(tmp_path / "m")
+    for use in spectra.SpectralModel.predict, spectra.evaluate, spectra.calibrate:
+        with pytest.raises(InputError, match="Use the uncorrected model"):
+            use(model, TEST)
+    assert all(len(model.predict(FAR.take([k]))) == 1 for k in range(50))
+    same_instrument = spectra.calibrate(fitted(), simulated(10, seed=2), correct=True)
+    assert len(same_instrument.predict(TEST)) == len(TEST)
+
+
 def test_a_target_without_labels_stays_and_too_few_are_refused():
     only_a = elsewhere(simulated(10, seed=2), A=TEN.labels(["A"])[:, 0])
     with pytest.warns(UqpotWarning, match="B is known for 0 transfer samples"):

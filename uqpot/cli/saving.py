@@ -14,8 +14,11 @@ def train_and_save(train: Callable[..., Any], output: Path, show: Callable[[Any]
     try:
         model = train(checkpoint=checkpoint)
     except TrainingInterrupted as stop:
-        stop.model.save(output)
-        print(f"Wrote the best model so far to {output}. Add --resume to go on.")
+        # What is there may be a finished model, which an unfinished one never replaces.
+        beside = output.with_name(f"{output.stem}.unfinished{output.suffix}")
+        stop.model.save(path := beside if output.exists() else output)
+        kept = f", and left {output} as it was" if path == beside else ""
+        print(f"Wrote the best model so far to {path}{kept}. Add --resume to go on.")
         show(stop.model)
         raise Exit(130) from None
     model.save(output)

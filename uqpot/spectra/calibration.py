@@ -7,12 +7,15 @@ import numpy as np
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.spectra.data.samples import FEWEST_SAMPLES
-from uqpot.spectra.evaluation import Errors
+from uqpot.spectra.data.samples import FEWEST_SAMPLES, Labelled
+from uqpot.spectra.evaluation import Errors, was_trained_on
 from uqpot.spectra.model import Data, SpectralModel, as_model
 from uqpot.spectra.parameters import Parameters
+from uqpot.spectra.prediction import check_instrument
 from uqpot.spectra.transfer import corrected
 from uqpot.uq.calibration import coverage_scale
+
+HELD_OUT, CROSS_VALIDATION = "held-out samples", "cross-validation"  # what training calibrates on
 
 
 def calibrate(
@@ -29,12 +32,41 @@ def calibrate(
     Ten or so samples are enough.
     """
     loaded = as_model(model)
-    parameters, labelled = loaded._parameters, loaded._labelled(data, group, resample)
+    parameters = _with_trained_figures(loaded._parameters)
+    labelled = _unseen(parameters, loaded._labelled(data, group, resample))
     if correct:
         source = "transfer samples, each left out in turn"
         return SpectralModel(_recorded(*corrected(parameters, labelled), source))
     errors = Errors.of(parameters, labelled)
+    check_instrument(parameters, errors.found)
     return SpectralModel(calibrated(parameters, errors, "calibration spectra"))
+
+
+def _with_trained_figures(parameters: Parameters) -> Parameters:
+    """Keeps what a later correction starts from, before a calibration replaces it."""
+    record = parameters.record
+    if record["calibration"]["source"] not in (HELD_OUT, CROSS_VALIDATION):
+        return parameters
+    figures = {
+        "scales": dict(zip(parameters.targets, parameters.scales.tolist(), strict=True)),
+        "rmse": {name: own.get("rmse") for name, own in record["validation"]["targets"].items()},
+        "novelty": record["validation"]["novelty"]["median"],
+    }
+    return replace(parameters, record=record | {"as_trained": figures})
+
+
+def _unseen(parameters: Parameters, data: Labelled) -> Labelled:
+    """Without the training spectra, and the other shots of their samples."""
+    seen = np.isin(data.samples, data.samples[was_trained_on(parameters, data)])
+    if seen.all():
+        raise InputError(
+            "The model was trained on these samples, so their errors would make σ too small. "
+            "Calibrate on others."
+        )
+    if seen.any():
+        message = f"Left out {seen.sum()} spectra, of samples that the model was trained on."
+        warnings.warn(message, UqpotWarning, stacklevel=3)
+    return data[~seen]
 
 
 def calibrated(parameters: Parameters, errors: Errors, source: str) -> Parameters:

@@ -1,16 +1,18 @@
 """A model's errors on labelled spectra, and their metrics beside PLS's."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from uqpot.errors import UqpotWarning
 from uqpot.files import PathLike
 from uqpot.spectra.data.samples import Labelled
 from uqpot.spectra.model import Data, SpectralModel, as_model
 from uqpot.spectra.parameters import Parameters
-from uqpot.spectra.prediction import Prediction, predict
+from uqpot.spectra.prediction import Prediction, check_instrument, predict
 from uqpot.uq import metrics
 
 
@@ -75,8 +77,24 @@ class Errors:
         return figures
 
 
+def was_trained_on(parameters: Parameters, data: Labelled) -> np.ndarray:
+    """For each spectrum. A file that has no record of its training spectra knows none."""
+    if parameters.trained_on is None:
+        return np.zeros(len(data), dtype=bool)
+    return np.isin(data.checksums(), parameters.trained_on)
+
+
 def errors_on(model: SpectralModel, data: Data, group: str | None, resample: bool) -> Errors:
-    return Errors.of(model._parameters, model._labelled(data, group, resample))
+    labelled = model._labelled(data, group, resample)
+    if count := was_trained_on(model._parameters, labelled).sum():
+        message = (
+            f"The model was trained on {count} of these {len(labelled)} spectra, so its errors "
+            "on new ones will be larger."
+        )
+        warnings.warn(message, UqpotWarning, stacklevel=3)
+    errors = Errors.of(model._parameters, labelled)
+    check_instrument(model._parameters, errors.found)
+    return errors
 
 
 def evaluate(

@@ -1,11 +1,14 @@
 """A trained model of spectra, as users hold it."""
 
 import copy
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from uqpot.errors import UqpotWarning
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.spectra import model_file
 from uqpot.spectra.data.grids import Spectra
@@ -13,7 +16,7 @@ from uqpot.spectra.data.readers import read_table
 from uqpot.spectra.data.samples import Labelled
 from uqpot.spectra.data.table import Table
 from uqpot.spectra.parameters import Parameters
-from uqpot.spectra.prediction import Prediction, predict
+from uqpot.spectra.prediction import Prediction, check_instrument, predict
 from uqpot.uq.calibration import Z95
 
 Data = Table | PathLike
@@ -64,6 +67,9 @@ class SpectralModel:
             }
         return pd.DataFrame(columns | {"novelty": found.novelty})
 
+    def _unfinished(self) -> "SpectralModel":
+        return SpectralModel(replace(self._parameters, record=self.info | {"unfinished": True}))
+
     def _annotated(self, table: Table, resample: bool) -> pd.DataFrame:
         """The table's other columns, then the results. A label is kept as REF_ and its name."""
         found, kept = self.predict(table, resample=resample), table.columns.reset_index(drop=True)
@@ -72,9 +78,10 @@ class SpectralModel:
         return pd.concat([kept, found], axis=1)
 
     def _predict(self, table: Table, resample: bool = False) -> Prediction:
-        return predict(
-            self._parameters, self._spectra(table, resample).chunks(np.arange(len(table)))
-        )
+        chunks = self._spectra(table, resample).chunks(np.arange(len(table)))
+        found = predict(self._parameters, chunks)
+        check_instrument(self._parameters, found)
+        return found
 
     def _spectra(self, table: Table, resample: bool) -> Spectra:
         return Spectra(table, self._parameters.wavelengths, self._parameters.chemcam, resample)
@@ -90,7 +97,11 @@ class SpectralModel:
 
 def load(path: PathLike) -> SpectralModel:
     """Read a model file. It holds only numbers and text, so reading it runs no code."""
-    return SpectralModel(read_model(path, model_file.from_bytes))
+    model = SpectralModel(read_model(path, model_file.from_bytes))
+    if model._parameters.record.get("unfinished"):
+        message = f"The training of {path} was interrupted. Finish it with --resume."
+        warnings.warn(message, UqpotWarning, stacklevel=2)
+    return model
 
 
 def as_model(model: SpectralModel | PathLike) -> SpectralModel:

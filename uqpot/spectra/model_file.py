@@ -6,7 +6,7 @@ from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeFloat, PositiveFloat
 
 from uqpot import tensor_files
 from uqpot.errors import InputError
@@ -44,8 +44,19 @@ class _Calibration(BaseModel):
     corrected: list[str] = []
 
 
+class _Novelty(BaseModel):
+    median: NonNegativeFloat
+
+
 class _Validation(BaseModel):
     targets: dict[str, dict[str, float | None]]
+    novelty: _Novelty
+
+
+class _AsTrained(BaseModel):
+    scales: dict[str, PositiveFloat]
+    rmse: dict[str, float | None]
+    novelty: NonNegativeFloat
 
 
 class _Record(BaseModel):
@@ -55,6 +66,8 @@ class _Record(BaseModel):
     chosen: dict[str, _Choice]
     calibration: _Calibration
     validation: _Validation
+    as_trained: _AsTrained | None = None
+    least_transfer_novelty: NonNegativeFloat | None = None
 
 
 def to_bytes(parameters: Parameters) -> bytes:
@@ -66,6 +79,8 @@ def to_bytes(parameters: Parameters) -> bytes:
         arrays |= {f"fit{index}.{name}": values for name, values in _fit_arrays(fit)}
     for k, correction in parameters.corrections.items():
         arrays |= {f"correction{k}.{name}": own for name, own in vars(correction).items()}
+    if parameters.trained_on is not None:
+        arrays["trained_on"] = parameters.trained_on
     metadata = {
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
@@ -101,6 +116,7 @@ def from_bytes(content: bytes) -> Parameters:
             fits=tuple(_fit(arrays, name) for name in _series(arrays, "fit", ".noise")),
             novelty=Novelty(*(arrays[f"novelty.{name}"] for name in ("basis", "mean", "metric"))),
             record=record,
+            trained_on=arrays.get("trained_on"),
             corrections={
                 k: _correction(arrays, f"correction{k}")
                 for k in range(len(targets))

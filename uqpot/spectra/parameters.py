@@ -121,3 +121,4 @@ class Parameters:
     scales: np.ndarray  # of σ, from calibration
     record: dict[str, Any] = field(default_factory=dict)
     corrections: dict[int, Correction] = field(default_factory=dict)  # by target
+    trained_on: np.ndarray | None = None  # the training spectra's checksums

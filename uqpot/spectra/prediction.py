@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from uqpot.errors import InputError
 from uqpot.spectra.fit.network import SpectralNetwork
 from uqpot.spectra.parameters import Fit, Parameters, error_terms
 from uqpot.uq.losses import mixture_variance
@@ -55,6 +56,23 @@ class Raw:
 def predict(parameters: Parameters, chunks: Iterable[np.ndarray]) -> Prediction:
     parts = raw_outputs(parameters, chunks, with_deviations=bool(parameters.corrections))
     return Prediction.join(_finished(parameters, raw) for raw in parts)
+
+
+def check_instrument(parameters: Parameters, found: Prediction) -> None:
+    """A correction spoils the first instrument's spectra, and neither σ nor novelty shows it.
+
+    They are known by their low novelty, where that of every transfer sample was far above it.
+    """
+    least = parameters.record.get("least_transfer_novelty")
+    usual = parameters.record.get("as_trained", {}).get("novelty")
+    if not (least and usual and least > 2 * usual and len(found.novelty)):
+        return
+    if (median := np.median(found.novelty)) < np.sqrt(least * usual):
+        raise InputError(
+            f"This model is corrected for an instrument whose spectra had a novelty of {least:.3g} "
+            f"or more. These have {median:.3g}, nearer the {usual:.3g} of the instrument that it "
+            "was trained on. Use the uncorrected model for them."
+        )
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ import numpy as np
 from uqpot.files import PathLike
 from uqpot.optimisers.checkpoints import version_of
 from uqpot.optimisers.course import Course, run_course
-from uqpot.spectra.calibration import calibrated, with_unit_novelty
+from uqpot.spectra.calibration import CROSS_VALIDATION, HELD_OUT, calibrated, with_unit_novelty
 from uqpot.spectra.data.dataset import Dataset, screen, split
 from uqpot.spectra.data.samples import Labelled, spread_rows
 from uqpot.spectra.evaluation import Errors
@@ -111,7 +111,7 @@ class Trainer:
 
 
 def _calibrate(parameters: Parameters, errors: Errors, data: Dataset) -> Parameters:
-    source = "held-out samples" if data.held_out else "cross-validation"
+    source = HELD_OUT if data.held_out else CROSS_VALIDATION
     return calibrated(*with_unit_novelty(parameters, errors), source)
 
 
@@ -122,7 +122,7 @@ def _freeze(parameters: Parameters, data: Dataset, settings: SpectralSettings) -
         "group": data.group,
         "uqpot_version": metadata.version("uqpot"),
     }
-    return SpectralModel(replace(parameters, record=record))
+    return SpectralModel(replace(parameters, record=record, trained_on=data.train.checksums()))
 
 
 def _usual_sigma(parameters: Parameters, data: Labelled) -> np.ndarray:

@@ -25,7 +25,19 @@ _FREEDOM, _ROUNDS = 4, 5  # of Student's t, and of reweighting
 
 def corrected(parameters: Parameters, data: Labelled) -> tuple[Parameters, Errors]:
     """With the errors of each sample when it was left out. A target's new correction takes the
-    place of an earlier one."""
+    place of an earlier one, and of any rescaling of σ since training."""
+    if (trained := parameters.record.get("as_trained")) is None:
+        raise InputError(
+            "This model was calibrated again after training, and its file does not hold the "
+            "earlier scale of σ, which a correction starts from. Correct the original model."
+        )
+    scales = [
+        trained["scales"].get(name, scale) if known.any() else scale
+        for name, scale, known in zip(
+            parameters.targets, parameters.scales, data.known.T, strict=True
+        )
+    ]
+    parameters = replace(parameters, scales=np.array(scales))
     data = data[spread_rows(data.samples, _MOST_ROWS)]
     raw = Raw.join([*raw_outputs(parameters, data.chunks(), with_deviations=True)])
     found, corrections = predict(parameters, data.chunks()), dict(parameters.corrections)
@@ -34,7 +46,9 @@ def corrected(parameters: Parameters, data: Labelled) -> tuple[Parameters, Error
         if _can_correct(name, data[rows].n_samples):
             corrections[k], left_out = _of_target(parameters, k, raw, data, rows)
             found.mean[rows, k], found.sigma[rows, k], found.epistemic[rows, k] = left_out
-    return replace(parameters, corrections=corrections), Errors(found, data.labels, data.samples)
+    record = parameters.record | {"least_transfer_novelty": float(raw.novelty.min())}
+    errors = Errors(found, data.labels, data.samples)
+    return replace(parameters, corrections=corrections, record=record), errors
 
 
 def _can_correct(name: str, count: int) -> bool:
@@ -57,8 +71,8 @@ def _of_target(
     unit, size = parameters.units[k], parameters.units[k] * parameters.scales[k]
     mean, labels, aleatoric = raw.mean[rows, k], data.labels[rows, k], raw.aleatoric[rows, k]
     sample = np.unique(data.samples[rows], return_inverse=True)[1]
-    figures = parameters.record["validation"]["targets"].get(parameters.targets[k], {})
-    usual = figures.get("rmse") or rms(labels - mean - np.mean(labels - mean))
+    usual = parameters.record["as_trained"]["rmse"].get(parameters.targets[k])
+    usual = usual or rms(labels - mean - np.mean(labels - mean))
     # Where the members' spread stands for the whole error, the samples would explain it all away.
     noise = 0.0 if aleatoric.any() else max(usual / size, 1e-6) ** 2
     prior = np.array([max(unit, rms(labels - mean)), _SLOPE * unit]) / size

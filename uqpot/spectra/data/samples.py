@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqpot.errors import InputError
+from uqpot.files import fingerprint
 from uqpot.spectra.data.grids import Spectra
 from uqpot.spectra.data.table import Table
 
@@ -57,6 +58,11 @@ class Labelled:
 
     def chunks(self) -> Iterator[np.ndarray]:
         return self.spectra.chunks(self.rows)
+
+    def checksums(self) -> np.ndarray:
+        """Of each spectrum in single precision, as 48 bits, which a float holds exactly."""
+        rows = (row for chunk in self.chunks() for row in chunk.astype(np.float32))
+        return np.array([int(fingerprint(row)[:12], 16) for row in rows], dtype=float)
 
     def splits(self, count: int, seed: int) -> Iterator[tuple[Self, Self]]:
         """What is kept and what is left out, for each fold."""

@@ -3,17 +3,19 @@
 import csv
 import gzip
 import statistics
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from uqpot.errors import InputError
+from uqpot.errors import InputError, UqpotWarning
 from uqpot.spectra.data.numbers import is_number
 
 EXCEL = (".xlsx", ".xlsm")
 HEAD = 200  # rows, from which a file's form is judged
+_FEWEST_NUMBERS = 100  # in a sheet that may hold spectra, and not just notes on them
 _DELIMITERS = "\t;|, "  # A comma may be a decimal mark, and a space part of a name.
 
 
@@ -61,10 +63,23 @@ def _excel_rows(path: Path) -> Iterator[list[str]]:
     import openpyxl
 
     with path.open("rb") as file, foreign_faults("an Excel workbook"):
-        sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
-        sheet.reset_dimensions()  # Some writers state them wrongly.
-        for row in sheet.iter_rows(values_only=True):
+        first, *others = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        for sheet in first, *others:
+            sheet.reset_dimensions()  # Some writers state them wrongly.
+        unread = [sheet.title for sheet in others if _count_numbers(sheet) >= _FEWEST_NUMBERS]
+        for row in first.iter_rows(values_only=True):
             yield ["" if cell is None else str(cell) for cell in row]
+    if unread:
+        message = (
+            f"Only the first sheet of {path} is read, and not {', '.join(unread)}. To use those "
+            "too, save each as a file in one folder, and name the folder."
+        )
+        warnings.warn(message, UqpotWarning, stacklevel=2)
+
+
+def _count_numbers(sheet: Any) -> int:
+    rows = sheet.iter_rows(max_row=HEAD, values_only=True)
+    return sum(isinstance(cell, int | float) for row in rows for cell in row)
 
 
 def _filled(rows: Iterator[list[str]]) -> Iterator[list[str]]:
