@@ -160,3 +160,31 @@ def test_faults_are_named(trained):
     ):
         with pytest.raises(uqpot.InputError, match=cause):
             uqpot.propagate(model, given)
+
+
+def test_random_numbers_and_shared_structures_never_pass_for_sigma():
+    def shaken(calculator, rng=np.random):
+        atoms = diamond()
+        atoms.positions += rng.normal(0, 0.05, (len(atoms), 3))
+        return calculator.get_potential_energy(atoms) - calculator.get_potential_energy(diamond())
+
+    np.random.seed(1)
+    unseeded = uqpot.propagate(SILICON, shaken)
+    seeded = uqpot.propagate(SILICON, lambda each: shaken(each, np.random.RandomState(1)))
+    assert (unseeded.value, unseeded.sigma) == (seeded.value, seeded.sigma)
+
+    shared = diamond()
+
+    def vacancy(calculator):
+        del shared[0]
+        return calculator.get_potential_energy(shared)
+
+    def resumed(calculator):
+        shared.calc = calculator
+        BFGS(shared, logfile=None).run(1e-3)
+        return shared.get_potential_energy()
+
+    with pytest.raises(uqpot.InputError, match="copy any structure"):
+        uqpot.propagate(SILICON, vacancy)
+    shared = diamond()[1:]
+    assert uqpot.propagate(SILICON, resumed).sigma > 0

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 
 import uqpot
 from uqpot.properties import defects, surfaces
-from uqpot.properties.crystal import Crystal, _conventional
+from uqpot.properties.crystal import Crystal
 from uqpot.properties.survey import GROUPS
 from uqpot.properties.voids import voids
 
@@ -37,7 +37,7 @@ def values(crystal, group, *wanted, calculator=None):
 
 
 def names(atoms, group):
-    crystal = Crystal(_conventional(atoms))
+    crystal = Crystal.of(atoms)
     return [each.name for task in GROUPS[group](crystal) for each in task.quantities]
 
 
@@ -163,7 +163,7 @@ def test_a_compounds_defects_ignore_each_elements_zero_of_energy(monkeypatch):
     ids=["fcc", "bcc", "diamond", "hcp"],
 )
 def test_the_voids_are_the_textbooks(atoms, clearances):
-    crystal, found = Crystal(_conventional(atoms)), {}
+    crystal, found = Crystal.of(atoms), {}
     for name, point in voids(crystal).items():
         filled = crystal.atoms + Atoms("H", [point @ crystal.atoms.cell])
         found[name] = filled.get_distances(-1, range(len(filled) - 1), mic=True).min()
@@ -199,7 +199,7 @@ def test_surfaces_are_those_of_ases_slabs():
 )
 def test_a_cut_breaks_the_fewest_bonds(atoms, plane, least):
     """Silicon's shuffle plane leaves 3 bonds to an atom, and rutile's bridging oxygen keeps 2."""
-    crystal = Crystal(_conventional(atoms))
+    crystal = Crystal.of(atoms)
     slab = surfaces.cleaved(crystal.atoms, plane, surfaces.weakest_cut(crystal, plane), 3)
     distances = slab.repeat((2, 2, 1)).get_all_distances(mic=True)
     assert (distances < 1.15 * crystal.bond).sum(axis=1).min() - 1 == least

@@ -14,13 +14,16 @@ _GROUPS = "lattice, eos, elastic, vacancies, interstitials, antisites, surfaces,
 
 def run(
     model_file: options.ModelFile,
-    structure: Annotated[Path, Argument(help="One crystal, in any format that ASE reads.")],
+    structure: Annotated[
+        Path, Argument(help="One crystal or sheet: CIF, POSCAR, or any other format.")
+    ],
     only: Annotated[str | None, Option(metavar="NAMES", help=f"Some of: {_GROUPS}.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the properties as JSON.")] = False,
     report: options.Report = None,
     to_label: Annotated[
         Path | None, Option(help="Write the structures behind the untrusted and widest results.")
     ] = None,
+    types: options.Types = None,
 ) -> None:
     """A crystal's lattice, elastic constants, defects, surfaces and phonons, each with σ.
 
@@ -41,7 +44,8 @@ def run(
     if to_label:
         check_xyz_name(to_label)
     model = load(model_file)
-    given = [*islice(read_structures(structure, model._data_units, model._dump_types(None)), 2)]
+    names = model._dump_types(options.listed(types))
+    given = [*islice(read_structures(structure, model._data_units, names, disordered=True), 2)]
     if len(given) > 1:
         raise InputError(f"{structure} holds several structures. Give a file with one crystal.")
     found = survey(model, given[0][1], options.listed(only))

@@ -1,21 +1,25 @@
 """A relaxed crystal in its conventional cell, and what its symmetry makes alike."""
 
 import itertools
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator
+from ase.cell import Cell
 from ase.neighborlist import neighbor_list
 
-from uqpot.errors import InputError
+from uqpot.properties.cells import SYMMETRY_TOLERANCE, average_structure, conventional, symmetry_of
+from uqpot.properties.constraints import freedom
 from uqpot.properties.relaxation import Relaxation
+from uqpot.properties.vacuum import as_sheet, dimensions
+from uqpot.structures.occupancy import is_disordered, random_supercell
 
-SYMMETRY_TOLERANCE = 0.01  # Å
+# Sites of a random supercell. docs/properties.md has the scatter between such cells.
+_RANDOM_SITES = 200
 # One of each opposite pair of the directions, or planes, whose indices are 0 and ±1.
 LOW_INDICES = sorted(
     (each for each in itertools.product((1, 0, -1), repeat=3) if each > (0, 0, 0)),
@@ -28,32 +32,74 @@ class Crystal:
     """``atoms`` fixes the sites, cells and cuts. Each potential then relaxes them for itself."""
 
     atoms: Atoms
+    is_sheet: bool = False  # Then it lies in the xy plane, and c only spans its vacuum.
+    # Only phonons depend on masses, so the symmetry that isotopes break is kept for the rest.
+    with_masses: "Crystal | None" = None
+    average: "Crystal | None" = None  # of which ``atoms`` is a random supercell
+    copies: tuple[int, ...] = (1, 1, 1)  # of the average's cell, along each axis
 
     @classmethod
-    def of(cls, structure: Atoms) -> "Crystal":
-        return cls(_conventional(structure))
+    def of(cls, structure: Atoms, cutoff: float = np.inf) -> "Crystal":
+        """A gap wider than ``cutoff`` counts as vacuum."""
+        disordered = is_disordered(structure)
+        atoms = average_structure(structure) if disordered else structure
+        is_sheet = dimensions(atoms, cutoff) == 2
+
+        def standard(atoms: Atoms) -> Atoms:
+            if not is_sheet:
+                return conventional(atoms)
+            # spglib may turn the vacuum to any axis.
+            return as_sheet(conventional(as_sheet(atoms, cutoff)), cutoff)
+
+        if disordered:
+            return cls(standard(atoms), is_sheet)._filled_at_random()
+        plain = atoms.copy()
+        plain.set_masses(None)
+        weighed = cls(standard(atoms), is_sheet) if atoms.has("masses") else None
+        return cls(standard(plain), is_sheet, weighed)
 
     @classmethod
-    def relaxed_from(cls, structure: Atoms, calculator: Calculator) -> "Crystal":
-        if not (len(structure) and structure.pbc.all() and structure.cell.rank == 3):
-            raise InputError(
-                "Properties need a crystal: atoms in a cell that is periodic in three directions."
-            )
-        if not (np.isfinite(structure.positions).all() and np.isfinite(structure.cell).all()):
-            raise InputError("The structure's positions or cell are not finite.")
-        return cls.of(Relaxation("all")(_conventional(structure), calculator))
+    def relaxed_from(
+        cls, structure: Atoms, calculator: Calculator, cutoff: float = np.inf
+    ) -> "Crystal":
+        """Relaxing may raise the symmetry, so the cell is then found again."""
+        start = cls.of(structure, cutoff)
+        relaxed = start._relaxing(1e-3)((start.with_masses or start).atoms, calculator)
+        relaxed.calc = None
+        return replace(start, atoms=relaxed) if start.average else cls.of(relaxed, cutoff)
+
+    def _filled_at_random(self) -> "Crystal":
+        atoms = self.atoms.copy()
+        atoms.pbc[2] = not self.is_sheet
+        atoms = random_supercell(atoms, np.random.default_rng(0), _RANDOM_SITES)
+        atoms.pbc = True
+        copies = np.rint(atoms.cell.lengths() / self.atoms.cell.lengths()).astype(int)
+        return Crystal(atoms, self.is_sheet, average=self, copies=tuple(copies))
+
+    def afresh(self) -> "Crystal":
+        """The same, with no memory of earlier relaxations."""
+        return replace(self, with_masses=self.with_masses and self.with_masses.afresh())
 
     def relaxed(self, calculator: Calculator) -> Atoms:
         """The conventional cell at zero stress, with ``calculator`` attached."""
         return self._relaxation(self.atoms, calculator)
 
+    def instability(self, calculator: Calculator) -> float:
+        """In eV/atom, how much the energy falls once the cell may lose its symmetry."""
+        self.relaxed(calculator)
+        return self._relaxation.instability(calculator) / len(self.atoms)
+
     @cached_property
     def _relaxation(self) -> Relaxation:
-        return Relaxation("all", fmax=1e-5)
+        return self._relaxing(1e-5)
+
+    def _relaxing(self, fmax: float) -> Relaxation:
+        return Relaxation("plane" if self.is_sheet else "all", fmax)
 
     @cached_property
     def _symmetry(self) -> Any:
-        return _symmetry_of(self.atoms)
+        """A random supercell stands for a crystal with the symmetry of its average."""
+        return symmetry_of((self.average or self).atoms)
 
     @property
     def space_group(self) -> int:
@@ -61,18 +107,43 @@ class Crystal:
 
     @property
     def symbol(self) -> str:
-        """Of the space group. Its first letter is the cell's centring."""
+        """Of the space group."""
         return str(self._symmetry.international)
 
     @property
+    def centring(self) -> str:
+        if not self.is_sheet:
+            return self.symbol[0]
+        return "P" if self.symbol[0] == "P" else "C"
+
+    @property
     def title(self) -> str:
-        formula = self.atoms.get_chemical_formula("metal", empirical=True)
-        return f"{formula}, {self.symbol}"
+        formula = self.atoms.get_chemical_formula("metal", empirical=not self.average)
+        kind = "a sheet" if self.is_sheet else self.symbol
+        return f"{formula}{' at random' * bool(self.average)}, {kind}"
 
     @property
     def rotations(self) -> np.ndarray:
         """(operations, 3, 3), acting on fractional coordinates."""
         return self._symmetry.rotations
+
+    @cached_property
+    def turns(self) -> np.ndarray:
+        """(n, 3, 3): the point group in Cartesian axes, less what constraints on atoms break."""
+        atoms = (self.average or self).atoms
+        axes, free = atoms.cell.array.T, freedom(atoms)
+        turns = axes @ np.unique(self.rotations, axis=0) @ np.linalg.inv(axes)
+        return np.array(
+            [each for each in turns if np.allclose(each @ free, free @ each, atol=1e-4)]
+        )
+
+    def unit_cell(self, relaxed: Atoms) -> Cell:
+        """Of a random supercell, the average crystal's."""
+        if self.average is None:
+            return relaxed.cell
+        axes = relaxed.cell.array / np.array(self.copies)[:, None]
+        metric = (self.rotations.transpose(0, 2, 1) @ axes @ axes.T @ self.rotations).mean(axis=0)
+        return Cell(np.linalg.cholesky(metric))
 
     def images(self, point: np.ndarray) -> np.ndarray:
         """(operations, 3): where each operation takes a point, in fractional coordinates."""
@@ -107,7 +178,8 @@ class Crystal:
 
     def repeats(self, width: float) -> list[int]:
         """For a supercell in which no image is nearer than ``width`` along a cell vector."""
-        return [int(np.ceil(width / length - 1e-6)) for length in self.atoms.cell.lengths()]
+        found = [int(np.ceil(width / length - 1e-6)) for length in self.atoms.cell.lengths()]
+        return [*found[:2], 1] if self.is_sheet else found
 
 
 def distinct_directions(rotations: np.ndarray) -> Iterator[tuple[int, ...]]:
@@ -122,26 +194,3 @@ def distinct_directions(rotations: np.ndarray) -> Iterator[tuple[int, ...]]:
 
 def index_name(indices: tuple[int, ...]) -> str:
     return "".join(map(str, indices))
-
-
-def _symmetry_of(atoms: Atoms) -> Any:
-    import spglib
-
-    cell = atoms.cell.array, atoms.get_scaled_positions(), atoms.numbers
-    with warnings.catch_warnings():
-        # By its version, spglib fails with None or with an error, and warns of that change.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        try:
-            found = spglib.get_symmetry_dataset(cell, SYMMETRY_TOLERANCE)
-        except getattr(spglib, "SpglibError", ()):
-            found = None
-    if found is None:
-        raise InputError("The structure's symmetry cannot be found. Do two of its atoms overlap?")
-    return found
-
-
-def _conventional(atoms: Atoms) -> Atoms:
-    found = _symmetry_of(atoms)
-    return Atoms(
-        found.std_types, cell=found.std_lattice, scaled_positions=found.std_positions, pbc=True
-    )

@@ -24,6 +24,7 @@ from uqpot.properties.voids import voids
 _WIDTH = 10.0  # Å, of the supercell
 _MOST = 24  # of each kind of defect
 _ROOM = 0.85  # of a bond: how near to an added atom another may start
+_NOTICEABLE = 0.01  # eV
 _POTENTIALS = "all elements' first vacancies cost the same"
 
 
@@ -100,7 +101,13 @@ def _tasks(
         )
     for name in names[:_MOST]:
         note = ", ".join(filter(None, [f"{size} sites", (notes or {}).get(name)]))
-        yield Task([Quantity(name, "eV", note)], partial(formation_energy, defects[name]))
+        energy, caveat = partial(formation_energy, defects[name]), partial(_saddle, defects[name])
+        yield Task([Quantity(name, "eV", note)], energy, caveat=caveat)
+
+
+def _saddle(defect: _Defect, calculator: Calculator) -> str:
+    fall = defect.relaxation.instability(calculator)
+    return f"a saddle point, {fall:.2f} eV above a less symmetric form" * bool(fall > _NOTICEABLE)
 
 
 @lru_cache(maxsize=1)

@@ -23,6 +23,17 @@ _MOVED = {"energy", "free_energy", "energies", "forces", "stress", "stresses"}
 _SKIN = 1.0  # Å
 
 
+class Watched(Calculator):
+    """Keeps the first structure that it evaluates after ``first`` is cleared."""
+
+    first: Atoms | None = None
+
+    def calculate(self, atoms: Atoms | None = None, *rest: Any, **named: Any) -> None:
+        super().calculate(atoms, *rest, **named)
+        if self.first is None:
+            self.first = self.atoms
+
+
 def departed_calculators(model: Model) -> list[Calculator]:
     """Their σ and novelty, which a function may watch, stay those of ``model``."""
     if "member_energies" not in model.results:
@@ -33,9 +44,9 @@ def departed_calculators(model: Model) -> list[Calculator]:
             f"This model's method, {model.method}, has no members, so it cannot give σ for a "
             f"derived quantity. Train with one of: {others}."
         )
-    calculators = []
+    calculators: list[Calculator] = []
     for parameters in _departures(model._parameters):
-        calculators.append(Calculator(model, "double"))
+        calculators.append(Watched(model, "double"))
         calculators[-1]._predictor = _Departed(parameters, calculators[-1]._predictor)
     return calculators
 

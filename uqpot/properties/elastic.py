@@ -1,6 +1,6 @@
 """Elastic constants, from the stress of strained cells whose atoms have relaxed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from ase import units
@@ -12,6 +12,8 @@ from uqpot.properties.relaxation import Relaxation
 from uqpot.properties.task import Quantity, Task
 
 _STRAIN = 0.003
+_IN_PLANE = [0, 1, 5]
+_SHEET = np.ix_(_IN_PLANE, _IN_PLANE)
 _USUAL = [(0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2), (3, 3), (4, 4), (5, 5)]
 _ORDER = _USUAL + [(i, j) for i in range(6) for j in range(i, 6) if (i, j) not in _USUAL]
 # (6, 3, 3): the tensor of each unit Voigt strain, in which a shear counts twice.
@@ -20,25 +22,74 @@ _STRAINS = (_STRAINS + _STRAINS.transpose(0, 2, 1)) / 2
 
 
 def tasks(crystal: Crystal) -> Iterator[Task]:
-    constants = _independent(crystal)
-    columns = {j for _, j in constants}
-    relaxations = {(j, sign): Relaxation(fmax=1e-5) for j in columns for sign in (1, -1)}
+    return _of_sheet(crystal) if crystal.is_sheet else _of_bulk(crystal)
+
+
+def _of_bulk(crystal: Crystal) -> Iterator[Task]:
+    constants = _independent(crystal.turns)
+    columns, whole = {j for _, j in constants}, _stiffness(crystal, range(6))
+    stiffness = whole if crystal.average or len(columns) == 6 else _stiffness(crystal, columns)
 
     def elastic_constants(calculator: Calculator) -> list[float]:
-        rest, stiffness = crystal.relaxed(calculator), np.zeros((6, 6))
+        found = stiffness(calculator) / units.GPa
+        return [found[each] for each in constants]
+
+    quantities = [Quantity(f"C{i + 1}{j + 1}", "GPa") for i, j in constants]
+    yield Task(quantities, elastic_constants, caveat=lambda calculator: _born(whole(calculator)))
+
+
+def _of_sheet(crystal: Crystal) -> Iterator[Task]:
+    """Stress times the cell's height is force per length, in which the vacuum cancels."""
+    constants = [(0, 0), (1, 1), (0, 1), (5, 5)]
+    if {(0, 5), (1, 5)} & set(_independent(crystal.turns)):
+        constants += [(0, 5), (1, 5)]
+    stiffness = _stiffness(crystal, _IN_PLANE)
+
+    def elastic_constants(calculator: Calculator) -> list[float]:
+        found = stiffness(calculator) * crystal.atoms.cell[2, 2] / (units.J / units.m**2)
+        compliance = np.linalg.pinv(found[_SHEET])[:2, :2]
+        youngs = 1 / compliance.diagonal()
+        moduli = [1 / compliance.sum(), *youngs, *(-compliance[0, 1] * youngs)]
+        return [*(found[each] for each in constants), *moduli]
+
+    quantities = [
+        *(Quantity(f"C{i + 1}{j + 1}", "N/m", "of a sheet" * (j == 0)) for i, j in constants),
+        Quantity("layer_modulus", "N/m", "under equal tension in all directions of the plane"),
+        *(Quantity(f"youngs_modulus_{axis}", "N/m") for axis in "xy"),
+        *(Quantity(f"poisson_ratio_{axis}", "", f"under tension along {axis}") for axis in "xy"),
+    ]
+    yield Task(quantities, elastic_constants, caveat=lambda each: _born(stiffness(each)[_SHEET]))
+
+
+def _born(stiffness: np.ndarray) -> str:
+    """Born's criterion: every strain must cost energy."""
+    return "unstable to strain" * bool(np.linalg.eigvalsh(stiffness + stiffness.T)[0] <= 0)
+
+
+def _stiffness(crystal: Crystal, columns: Iterable[int]) -> Callable[[Calculator], np.ndarray]:
+    """A function that gives these columns of the (6, 6) matrix, in eV/Å³."""
+    relaxations = {(j, sign): Relaxation(fmax=1e-5) for j in columns for sign in (1, -1)}
+
+    def stiffness(calculator: Calculator) -> np.ndarray:
+        rest, found = crystal.relaxed(calculator), np.zeros((6, 6))
         for (j, sign), relaxation in relaxations.items():
             atoms = rest.copy()
             atoms.set_cell(rest.cell @ (np.eye(3) + sign * _STRAIN * _STRAINS[j]), scale_atoms=True)
-            stiffness[:, j] += sign * relaxation(atoms, calculator).get_stress() / (2 * _STRAIN)
-        return [stiffness[each] / units.GPa for each in constants]
+            found[:, j] += sign * relaxation(atoms, calculator).get_stress() / (2 * _STRAIN)
+        return _averaged(found, crystal.turns) if crystal.average else found
 
-    yield Task([Quantity(f"C{i + 1}{j + 1}", "GPa") for i, j in constants], elastic_constants)
+    return stiffness
 
 
-def _independent(crystal: Crystal) -> list[tuple[int, int]]:
+def _averaged(stiffness: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """Over a random supercell's orientations, which are all equally likely arrangements."""
+    turned = np.einsum("gab,kbc,gdc->gkad", turns, _STRAINS, turns)[..., VOIGT[0], VOIGT[1]]
+    turned[..., 3:] *= 2
+    return (turned @ stiffness @ turned.transpose(0, 2, 1)).mean(axis=0)
+
+
+def _independent(turns: np.ndarray) -> list[tuple[int, int]]:
     """The constants that symmetry neither makes zero nor ties to earlier ones."""
-    axes = crystal.atoms.cell.array.T
-    turns = axes @ np.unique(crystal.rotations, axis=0) @ np.linalg.inv(axes)
     turned = np.einsum("gab,kbc,gdc->gkad", turns, _STRAINS, turns)
     rows: list[np.ndarray] = []
     found = []

@@ -7,7 +7,8 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator
 from ase.cell import Cell
 
-from uqpot.properties.crystal import SYMMETRY_TOLERANCE, Crystal
+from uqpot.properties.cells import SYMMETRY_TOLERANCE
+from uqpot.properties.crystal import Crystal
 from uqpot.properties.task import Axes, Quantity, Task
 
 _WIDTH = 14.0  # Å, of the supercell
@@ -19,14 +20,22 @@ def tasks(crystal: Crystal) -> Iterator[Task]:
     from phonopy import Phonopy
     from phonopy.structure.atoms import PhonopyAtoms
 
+    crystal = crystal.with_masses or crystal
     own = crystal.atoms
     fractions, repeats = own.get_scaled_positions(wrap=False), np.array(crystal.repeats(_WIDTH))
-    unit = PhonopyAtoms(symbols=list(own.symbols), cell=own.cell.array, scaled_positions=fractions)
-    phonopy = Phonopy(unit, np.diag(repeats), crystal.symbol[0], symprec=SYMMETRY_TOLERANCE / 10)
+    unit = PhonopyAtoms(
+        symbols=list(own.symbols),
+        cell=own.cell.array,
+        scaled_positions=fractions,
+        masses=own.get_masses(),
+    )
+    phonopy = Phonopy(unit, np.diag(repeats), crystal.centring, symprec=SYMMETRY_TOLERANCE / 10)
     phonopy.generate_displacements(_DISPLACEMENT, is_plusminus=True)
     supercell = phonopy.supercell
     sources = [supercell.u2u_map[index] for index in supercell.s2u_map]
-    path = Cell(phonopy.primitive.cell).bandpath(npoints=_POINTS)
+    path = Cell(phonopy.primitive.cell).bandpath(
+        npoints=_POINTS, pbc=[True, True, not crystal.is_sheet]
+    )
     x, places, labels = path.get_linear_kpoint_axis()
     n_bands = 3 * len(phonopy.primitive)
 
@@ -60,6 +69,9 @@ def tasks(crystal: Crystal) -> Iterator[Task]:
         return [found.max(), *(found[each] for each in picks.values()), *found.ravel()]
 
     note = f"{len(supercell)} atoms; a negative frequency is imaginary"
+    if own.has("masses"):
+        masses = dict.fromkeys(zip(own.symbols, own.get_masses().round(3), strict=True))
+        note += "; masses " + ", ".join(f"{symbol} {mass:g}" for symbol, mass in [*masses][:6])
     quantities = [Quantity("phonon_highest", "THz", note), *(Quantity(k, "THz") for k in picks)]
     ticks = list(zip(map(float, places), labels, strict=True))
     yield Task(

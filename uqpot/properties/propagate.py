@@ -1,5 +1,6 @@
 """``uqpot.propagate``: σ for any function of an ASE calculator."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,8 @@ from uqpot.properties.witness import Witness
 # Members are calibrated on whole frames' energies. Slopes and curvatures at 0 K also carry a bias
 # that every fit to warm frames shares. docs/properties.md says how this factor was chosen.
 WIDENING = 1.75
+# Of σ, by which two runs with the model itself may differ. Were σ all noise, they would by a fifth.
+_REPEATABLE = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,34 @@ def propagate(model: Model | PathLike, function: Callable[[Any], Any]) -> Propag
     """The result of ``function(calculator)``, a number or an array, with its uncertainty.
 
     ``function`` runs once with the model, in double precision, and once more for each of its
-    members. It must build or copy its own structures, and seed any random numbers itself.
+    members. Every run gets the same numbers from Python's and NumPy's global generators. A function
+    whose result changes from run to run for another reason is refused.
     """
-    return Propagator(as_model(model))(function)
+    propagator, starts = Propagator(as_model(model)), []
+    generators = random.getstate(), np.random.get_state()
+
+    def repeatable(calculator: Any) -> Any:
+        random.setstate(generators[0])
+        np.random.set_state(generators[1])
+        calculator.reset()
+        calculator.first = None
+        result = function(calculator)
+        starts.append(calculator.first)
+        return result
+
+    found = propagator(repeatable if callable(function) else function)
+    # Another start is harmless if the function only resumes a relaxation, so the result decides.
+    if any(each != starts[0] for each in starts):
+        again = _numbers(repeatable(propagator.calculator))
+        if again.shape != np.shape(found.value) or np.any(
+            np.abs(again - found.value) > _REPEATABLE * found.sigma + 1e-9
+        ):
+            raise InputError(
+                "The function gives another result when it is run again with the same model, so "
+                "the spread of its results is no σ. Let it copy any structure that it changes, and "
+                "seed any random generator that it makes."
+            )
+    return found
 
 
 class Propagator:

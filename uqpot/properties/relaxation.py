@@ -14,6 +14,8 @@ except ImportError:  # before ASE 3.23
 
 _STEPS = 200
 _LONGEST_STEP = 0.1  # Å
+_IN_PLANE = [1, 1, 0, 0, 0, 1]  # Voigt strains
+_NUDGE, _NUDGE_STRAIN = 0.03, 0.01  # Å, and of the cell: too little to cross a barrier
 
 
 class NotRelaxed(ArithmeticError):
@@ -29,7 +31,7 @@ class Relaxation:
     keeps every potential in one minimum. The start's symmetry is kept, since forces have it."""
 
     def __init__(
-        self, cell: Literal["fixed", "shape", "all"] = "fixed", fmax: float = 1e-3
+        self, cell: Literal["fixed", "shape", "plane", "all"] = "fixed", fmax: float = 1e-3
     ) -> None:
         self._cell, self._fmax = cell, fmax
         self._first: tuple[np.ndarray, np.ndarray] | None = None
@@ -44,6 +46,22 @@ class Relaxation:
         atoms.get_potential_energy()  # The calculator learns that a result rests on this.
         return atoms
 
+    def instability(self, calculator: Calculator) -> float:
+        """In eV, how much lower the end that ``calculator`` reached relaxes after a random nudge.
+        It is 0 for a minimum, and more for a saddle point that only its symmetry holds."""
+        end, rng = self._ends[calculator], np.random.default_rng(0)
+        nudged, strain = end.copy(), rng.normal(0, _NUDGE_STRAIN, (3, 3))
+        if self._cell == "plane":
+            strain[2] = strain[:, 2] = 0
+        if self._cell != "fixed":
+            nudged.set_cell(end.cell @ (np.eye(3) + (strain + strain.T) / 2), scale_atoms=True)
+        nudged.rattle(_NUDGE, rng=rng)
+        try:
+            lower = Relaxation(self._cell, 2e-3)(nudged, calculator).get_potential_energy()
+        except NotRelaxed:
+            return np.nan
+        return max(self(end, calculator).get_potential_energy() - lower, 0)
+
     def _relaxed(self, start: Atoms, calculator: Calculator) -> Atoms:
         atoms, fractions = start.copy(), start.get_scaled_positions(wrap=False)
         if self._first is not None:
@@ -52,7 +70,8 @@ class Relaxation:
         atoms.calc = calculator
         moving = atoms
         if self._cell != "fixed":
-            moving = UnitCellFilter(atoms, constant_volume=self._cell == "shape")
+            mask = _IN_PLANE if self._cell == "plane" else None
+            moving = UnitCellFilter(atoms, mask, constant_volume=self._cell == "shape")
         before = atoms.get_positions(), atoms.cell.array.copy()
         if not LBFGS(moving, logfile=None, maxstep=_LONGEST_STEP, memory=30).run(
             self._fmax, _STEPS

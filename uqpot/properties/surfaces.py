@@ -14,6 +14,7 @@ from uqpot.properties.relaxation import Relaxation
 from uqpot.properties.task import Quantity, Task
 
 _THICKNESS, _VACUUM = 18.0, 16.0  # Å
+_NOTICEABLE = 0.02  # eV, for both faces
 _BOND_POWER = 8  # A pair counts as a bond in proportion to this inverse power of its distance.
 
 
@@ -21,11 +22,15 @@ def tasks(crystal: Crystal) -> Iterator[Task]:
     for plane in distinct_directions(crystal.rotations.transpose(0, 2, 1)):
         spacing = 1 / np.linalg.norm(plane @ crystal.atoms.cell.reciprocal())
         layers = int(np.ceil(_THICKNESS / spacing))
-        function = partial(
-            _energy, crystal, plane, weakest_cut(crystal, plane), layers, Relaxation()
-        )
+        relaxation = Relaxation()
+        function = partial(_energy, crystal, plane, weakest_cut(crystal, plane), layers, relaxation)
         note = f"slab of {layers * spacing:.0f} Å"
-        yield Task([Quantity(f"surface_{index_name(plane)}", "J/m²", note)], function)
+        quantity = Quantity(f"surface_{index_name(plane)}", "J/m²", note)
+        yield Task([quantity], function, caveat=partial(_reconstruction, relaxation))
+
+
+def _reconstruction(relaxation: Relaxation, calculator: Calculator) -> str:
+    return "reconstructs if disturbed" * bool(relaxation.instability(calculator) > _NOTICEABLE)
 
 
 def _energy(

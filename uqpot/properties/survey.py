@@ -1,6 +1,8 @@
 """A crystal's properties, each with σ and a verdict."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,13 +10,14 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator
 
-from uqpot.errors import InputError, unknown_name
+from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.potentials.model import Model
 from uqpot.properties import defects, elastic, equation_of_state, lattice, phonons, surfaces
 from uqpot.properties.crystal import Crystal
 from uqpot.properties.frames import frames_around, worth_labelling
 from uqpot.properties.propagate import Propagated, Propagator
 from uqpot.properties.relaxation import NotRelaxed
+from uqpot.properties.scope import Remark, checked, left_out, remarks_on
 from uqpot.properties.task import Axes, Task
 
 GROUPS: dict[str, Callable[[Crystal], Iterator[Task]]] = {
@@ -60,10 +63,11 @@ class Property(NamedTuple):
 class Survey:
     crystal: Crystal
     properties: list[Property]
+    remarks: Sequence[str] = ()  # on what the results stand for, and what is left out
 
     def values_by(self, calculator: Calculator) -> dict[str, float]:
         """The same properties by a reference, which relaxes every start for itself."""
-        crystal = Crystal(self.crystal.atoms)
+        crystal = self.crystal.afresh()
         return {
             quantity.name: float(value)
             for group in dict.fromkeys(each.group for each in self.properties)
@@ -97,28 +101,43 @@ def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) ->
     for name in set(only or ()).difference(GROUPS):
         raise unknown_name("group of properties", name, GROUPS)
     propagator = Propagator(model)
-    model.descriptor._element_indices(structure.numbers)
+    structure, remarks = checked(structure, model)
     try:
-        crystal = Crystal.relaxed_from(structure, propagator.calculator)
+        crystal = Crystal.relaxed_from(structure, propagator.calculator, model.cutoff)
+        remarks += remarks_on(crystal, structure, propagator.calculator, model.cutoff)
     except NotRelaxed:
         raise InputError(
             "The model finds no relaxed cell near this structure. Check its lengths, which are in "
             "Å, or train on frames like it."
         ) from None
     groups = [name for name in GROUPS if name in (only or GROUPS)]
+    for names, cause in left_out(crystal):
+        if lost := [name for name in groups if name in names]:
+            groups = [name for name in groups if name not in lost]
+            remarks.append(Remark(f"Not computed: {', '.join(lost)}. {cause}"))
+            if not groups:
+                raise InputError(remarks[-1].text)
+    for remark in remarks:
+        warnings.warn(remark.text, UqpotWarning, stacklevel=2)
+    tags = [each.tag for each in remarks]
     tasks = ((name, task) for name in groups for task in GROUPS[name](crystal))
-    found = [each for name, task in tasks for each in _properties(propagator, name, task)]
+    found = [each for name, task in tasks for each in _properties(propagator, name, task, tags)]
     if not found:
         raise InputError(f"{crystal.title} has one element, so it has no antisites.")
-    return Survey(crystal, found)
+    return Survey(crystal, found, [each.text for each in remarks])
 
 
-def _properties(propagator: Propagator, group: str, task: Task) -> Iterable[Property]:
+def _properties(
+    propagator: Propagator, group: str, task: Task, tags: list[str]
+) -> Iterable[Property]:
     count, curves, remark = len(task.quantities), None, ""
     try:
         found = propagator(task.function)
         if np.isnan(found.sigma).all():
             remark = "a member's relaxation did not converge"
+        elif task.caveat is not None:
+            with suppress(NotRelaxed):
+                tags = [*tags, task.caveat(propagator.calculator)]
     except NotRelaxed as failure:
         unknown, remark = np.full(count, np.nan), "a relaxation did not converge"
         # A compound's defect also needs the vacancies, and the failure may be one of theirs.
@@ -130,6 +149,5 @@ def _properties(propagator: Propagator, group: str, task: Task) -> Iterable[Prop
         curves = Curves(task.axes, *(v[count:].reshape(shape) for v in (found.value, found.sigma)))
     for k, (name, unit, note) in enumerate(task.quantities):
         numbers, own = (float(found.value[k]), float(found.sigma[k])), None if k else curves
-        yield Property(
-            name, unit, *numbers, found.trusted, group, remark or note, found.frames, own
-        )
+        notes = ", ".join(filter(None, [remark or note, *tags]))
+        yield Property(name, unit, *numbers, found.trusted, group, notes, found.frames, own)

@@ -24,8 +24,10 @@ class Axes(NamedTuple):
 
 class Task(NamedTuple):
     """``function`` takes any ASE calculator. It gives a number for each of ``quantities``, and
-    then, if there are ``axes``, each line's height at each x in turn."""
+    then, if there are ``axes``, each line's height at each x in turn. ``caveat`` is called after
+    it, with the same calculator, for a note on what the relaxations found."""
 
     quantities: Sequence[Quantity]
     function: Callable[[Calculator], Sequence[float]]
     axes: Axes | None = None
+    caveat: Callable[[Calculator], str] | None = None

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from ase import Atoms
 from ase.optimize.optimize import Optimizer
 
-from uqpot.engines.calculator import Calculator
 from uqpot.potentials.model import Model
+from uqpot.properties.departures import Watched
+from uqpot.structures.occupancy import refuse_disorder
 
 _KEPT = 64  # structures; the most remote stay
 _SAME = 1e-9  # relative difference, in energy and remoteness, of structures that symmetry relates
@@ -28,7 +29,7 @@ class _Run(NamedTuple):
     latest: Atoms
 
 
-class Witness(Calculator):
+class Witness(Watched):
     """Every structure that is evaluated counts, except that an ASE optimiser's step is replaced
     by its next. A scan or dynamics can look just like a relaxation, so nothing is inferred from
     the structures themselves: the optimiser is looked for on the call stack."""
@@ -50,6 +51,8 @@ class Witness(Calculator):
 
     def calculate(self, atoms: Atoms | None = None, *rest: Any, **named: Any) -> None:
         """ASE's sums of calculators, and its ``get_properties``, come here directly."""
+        if atoms is not None:
+            refuse_disorder(atoms)
         super().calculate(atoms, *rest, **named)
         self._note(atoms)
 

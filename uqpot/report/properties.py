@@ -59,6 +59,7 @@ def write_properties_report(path: PathLike, model_name: str, found: Survey) -> N
         "properties.html",
         title=f"{found.crystal.title}, by {model_name}",
         untrusted=_UNTRUSTED,
+        remarks=found.remarks,
         header=_HEADER,
         rows=[(each.trusted, _cells(each)) for each in found.properties],
         pictures=list(_pictures(found.properties)),

@@ -79,8 +79,8 @@ def random_supercell(atoms: Atoms, rng: np.random.Generator, min_atoms: int) -> 
 
     Each sublattice has the composition nearest to the stated one that loses no element.
     """
-    _refuse_lost_sites(atoms)
-    parts = sublattices(atoms)
+    refuse_lost_sites(atoms)
+    parts = _pooled(sublattices(atoms))
     cell = atoms.repeat(_repeats(atoms, parts, min_atoms))
     copies = len(cell) // max(len(atoms), 1)
     offsets = len(atoms) * np.arange(copies)[:, None]
@@ -169,7 +169,7 @@ def _has_holes(atoms: Atoms) -> bool:
     return any((np.ptp(each, axis=0) > _HOLE * each.max(axis=0).clip(2)).any() for each in alike)
 
 
-def _refuse_lost_sites(atoms: Atoms) -> None:
+def refuse_lost_sites(atoms: Atoms) -> None:
     """ASE drops a row that lies on a symmetric image of another's site, and keeps its record."""
     parts = sublattices(atoms)
     placed = {symbol for each in parts if len(each.sites) for symbol in each.shares}
@@ -181,6 +181,17 @@ def _refuse_lost_sites(atoms: Atoms) -> None:
             "This structure records partial occupancies, but not which sites have which. Give "
             "the CIF that it was made from."
         )
+
+
+def _pooled(parts: list[Sublattice]) -> list[Sublattice]:
+    """A file without symmetry makes each site a kind of its own."""
+    single: dict[str, list[Sublattice]] = {}
+    for each in (each for each in parts if len(each.sites) == 1):
+        single.setdefault(str(sorted(each.shares.items())), []).append(each)
+    return [each for each in parts if len(each.sites) > 1] + [
+        Sublattice(np.concatenate([each.sites for each in alike]), alike[0].shares)
+        for alike in single.values()
+    ]
 
 
 def _repeats(atoms: Atoms, parts: list[Sublattice], min_atoms: int) -> list[int]:
