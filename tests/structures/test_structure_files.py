@@ -68,6 +68,8 @@ def assert_alike(found, expected, tolerance=1e-6):
         f"{NAME} 'F d -3 m :2'\n_symmetry_Int_Tables_number 227",
         f"{NAME} 'F d -3 m Z'",
         f"{NAME} Fd-3m:2",
+        f"{NAME} F d \u22123 m :2  # as typed",
+        f"{NAME} \u2018F d -3 m Z\u2019\nloop_\n_symmetry_equiv_pos_as_xyz\n_journal_year 1",
         f"{NAME} 'F 41/d -3 2/m (origin choice 2)'",
         f"{NAME} 'F d -3 m'\n_space_group_IT_coordinate_system_code 2",
         f"{NAME} 'F d 3 m'\n{CONTENT}",
@@ -160,7 +162,7 @@ def test_a_cif_that_cannot_be_settled_is_refused_with_the_cause(given, cell, hea
 
 def test_each_block_with_sites_is_a_structure(tmp_path):
     write(path := tmp_path / "two.cif", [SILICON, bulk("Mg")])
-    path.write_bytes(b"data_global\r\n_publ_author_name 'M\xfcller'\r\n" + path.read_bytes())
+    path.write_bytes(b"A title\r\ndata_global\r\n_publ_author_name 'M\xfcller'\r\n" + path.read_bytes())
     for (_, found), expected in zip(read_structures(path), [SILICON, bulk("Mg")], strict=True):
         assert_alike(found, expected)
 
@@ -242,7 +244,7 @@ def test_castep_and_aims_inputs_keep_what_they_state(given):
 def test_lammps_masses_are_kept_and_never_make_another_element(
     given, masses, types, symbols, expected
 ):
-    box = "".join(f"0 5 {axis}lo {axis}hi\n" for axis in "xyz")
+    box = "".join(f"0 5 {axis}lo \t{axis}hi\n" for axis in "xyz")
     text = (
         f"x\n\n2 atoms\n2 atom types\n{box}\nMasses\n\n{masses}\n\nAtoms\n\n2 2 1 1 1\n1 1 0 0 0\n"
     )
@@ -260,3 +262,4 @@ def test_lammps_masses_are_kept_and_never_make_another_element(
     for atoms in found:
         assert str(atoms.symbols) == symbols and atoms.calc is None
         assert atoms.get_masses() == pytest.approx(expected, rel=1e-3)
+        assert atoms.get_volume() == pytest.approx(125)

@@ -21,6 +21,7 @@ from uqpot.structures.space_groups import Setting
 
 _CELL = [f"cell_length_{each}" for each in "abc"]
 _CELL += [f"cell_angle_{each}" for each in ("alpha", "beta", "gamma")]
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013\u00a0", "''\"\"-- ")
 _UNREAD = {"space_group_symop_magn": "magnetic", "space_group_symop_ssg": "superspace"}
 
 
@@ -52,7 +53,7 @@ def read_cif(path: Path) -> Iterator[Finding]:
     from gemmi import cif
 
     with open_text(path) as file:
-        text = file.read()
+        text = _regular(file.read())
     try:
         # Level 0 allows the blocks without a name, and the repeated tags, that programs write.
         document = cif.read_string(text, check_level=0)
@@ -62,6 +63,19 @@ def read_cif(path: Path) -> Iterator[Finding]:
     for block in map(_Block, document):
         if block.column("atom_site_fract_x", "atom_site_cartn_x"):
             yield from _structure(block)
+
+
+def _regular(text: str) -> str:
+    """With the liberties that people and programs take put right, each on its own line."""
+    text = text.translate(_TYPOGRAPHY)
+    title = re.match(r"(?is)(.*?)^\s*(data_|_|loop_)|", text, re.M)
+    if title and title[2]:
+        block = "data_ " * (title[2].lower() != "data_")
+        text = "\n" * text[: title.start(2)].count("\n") + block + text[title.start(2) :]
+    # A value of several words without quotes, and GULP's loop without values.
+    text = re.sub(r"(?m)^( *_\S+[ \t]+)([^\s'\"#_]\S*(?:[ \t]+[^\s#_]\S*)+)", r'\1"\2"', text)
+    empty = r"(?m)^ *loop_\s*\n(?: *_symmetry_equiv\S+\s*\n)+(?= *_(?!symmetry_equiv))"
+    return re.sub(empty, lambda found: "\n" * found[0].count("\n"), text)
 
 
 def _structure(block: _Block) -> Iterator[Finding]:
@@ -115,9 +129,9 @@ def _named_settings(block: _Block) -> list[Setting]:
     hall = block.text("space_group_name_hall", "symmetry_space_group_name_hall")
     if found := space_groups.of_hall_symbol(hall) if hall else []:
         return found
-    if name := _name(block):
-        return space_groups.named(name, code[:1])
     number = block.text("space_group_it_number", "symmetry_int_tables_number")
+    if name := _name(block):
+        return space_groups.named(name, code[:1]) or space_groups.numbered(1) * (number == "1")
     return space_groups.numbered(int(number), code[:1]) if number.isdecimal() else []
 
 
@@ -214,7 +228,7 @@ def _formula(text: str) -> dict[str, float]:
 
 def _number(text: str, tag: str) -> float:
     """Less its standard uncertainty, in parentheses. People also type thirds as fractions."""
-    top, _, bottom = re.sub(r"\(\d*\)?$", "", text).replace("−", "-").partition("/")
+    top, _, bottom = re.sub(r"\(\d*\)?$", "", text).partition("/")
     try:
         return float(top) / float(bottom or 1)
     except (ValueError, ZeroDivisionError):

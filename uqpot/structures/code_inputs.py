@@ -21,7 +21,7 @@ _COUNTS = 5  # the line of a POSCAR on which VASP 4 has its counts, and VASP 5 i
 
 
 def read_poscar(path: Path, types: Sequence[str] | None) -> Iterator[Finding]:
-    title, *lines = _text(path).splitlines()
+    title, *lines = _text(path).split("\n")
     lines = [title, *(re.sub(r"[!#].*", "", line) for line in lines)]
     if len(lines) < _COUNTS + 3:
         raise Malformed("the file ends before its atoms begin")

@@ -19,7 +19,8 @@ def read_lammps_data(path: Path, types: Sequence[str] | None) -> Iterator[Atoms]
     """An atom type's element is the one that the file names, or else the one that has its mass.
     Without either, ``types`` must say."""
     with open_text(path) as file:
-        text = file.read()
+        # ASE skips a line of the box whose keywords are not one plain space apart.
+        text = re.sub(r"[^\S\n]+", " ", file.read())
     labels = {int(row[0]): row[1] for row in _section(text, "Atom Type Labels")[0]}
     kinds = {label: kind for kind, label in labels.items()}
     rows, without_masses = _section(text, "Masses")
