@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.constraints import FixAtoms
+from ase.io import read as ase_read
 from ase.io import write
 from ase.neighborlist import neighbor_list
 from ase.spacegroup import Spacegroup, crystal
@@ -162,9 +163,19 @@ def test_a_cif_that_cannot_be_settled_is_refused_with_the_cause(given, cell, hea
 
 def test_each_block_with_sites_is_a_structure(tmp_path):
     write(path := tmp_path / "two.cif", [SILICON, bulk("Mg")])
-    path.write_bytes(b"A title\r\ndata_global\r\n_publ_author_name 'M\xfcller'\r\n" + path.read_bytes())
+    path.write_bytes(
+        b"A title\r\ndata_global\r\n_publ_author_name 'M\xfcller'\r\n" + path.read_bytes()
+    )
     for (_, found), expected in zip(read_structures(path), [SILICON, bulk("Mg")], strict=True):
         assert_alike(found, expected)
+
+
+def test_extended_xyz_keeps_the_occupancies_of_the_cif_that_it_came_from(given, tmp_path):
+    given(cif(CUBE, f"{NAME} Fd-3m:1", "Si 0 0 0 0.6", "Ge 0 0 0 0.4"))
+    (tmp_path / "a.cif").write_text((tmp_path / "a.cif").read_text().replace(":1", ""))
+    write(tmp_path / "a.extxyz", ase_read(tmp_path / "a.cif"))
+    with pytest.raises(InputError, match=r"a\.extxyz.*Si 0\.6 \+ Ge 0\.4"):
+        list(read_structures(tmp_path / "a.extxyz"))
 
 
 def test_shelx_and_pdb_files_are_expanded(given, tmp_path):

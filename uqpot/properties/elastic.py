@@ -76,13 +76,13 @@ def _stiffness(crystal: Crystal, columns: Iterable[int]) -> Callable[[Calculator
             atoms = rest.copy()
             atoms.set_cell(rest.cell @ (np.eye(3) + sign * _STRAIN * _STRAINS[j]), scale_atoms=True)
             found[:, j] += sign * relaxation(atoms, calculator).get_stress() / (2 * _STRAIN)
-        return _averaged(found, crystal.turns) if crystal.average else found
+        return _averaged(found, crystal.turns) if crystal.average or crystal.is_sheet else found
 
     return stiffness
 
 
 def _averaged(stiffness: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """Over a random supercell's orientations, which are all equally likely arrangements."""
+    """Over the point group. A random supercell has that symmetry only on average."""
     turned = np.einsum("gab,kbc,gdc->gkad", turns, _STRAINS, turns)[..., VOIGT[0], VOIGT[1]]
     turned[..., 3:] *= 2
     return (turned @ stiffness @ turned.transpose(0, 2, 1)).mean(axis=0)
