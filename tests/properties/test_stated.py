@@ -90,10 +90,10 @@ def test_vacuum_is_told_from_the_gaps_of_layered_and_molecular_crystals():
 
 
 def test_a_slabs_stiffness_is_the_curvature_of_its_energy_per_area():
-    crystal = Crystal.relaxed_from(fcc110("Cu", (1, 1, 4), vacuum=5), EMT())
+    crystal = Crystal.relaxed_from(fcc110("Cu", (1, 1, 8), vacuum=5), EMT())
     found, atoms = values(crystal, "lattice", "elastic"), crystal.relaxed(EMT())
     area = found["a"] * found["b"]
-    assert found["a"] < found["b"] and found["area"] == pytest.approx(area / 4)
+    assert found["a"] < 0.8 * found["b"] and found["area"] == pytest.approx(area / 8)
     for expected, strain in (
         (found["C11"], np.diag([1, 0, 0])),
         (found["C22"], np.diag([0, 1, 0])),
@@ -130,7 +130,9 @@ def test_the_command_gives_a_sheet_nothing_that_depends_on_its_vacuum(run):
     atoms = silicene(20)
     atoms.set_cell(atoms.cell * ([rows["a"]["value"] / 3.86] * 2 + [1]), scale_atoms=True)
     stiffness = curvature(atoms, np.diag([1, 0, 0]), uqpot.Calculator(SILICON, "double"))
-    assert rows["C11"]["value"] == pytest.approx(stiffness / atoms.cell.area(2) / N_PER_M, rel=0.01)
+    assert rows["C11"]["value"] == pytest.approx(
+        stiffness / np.linalg.det(atoms.cell[:2, :2]) / N_PER_M, rel=0.01
+    )
     rows, said = run(silicene(), "--only", "eos")
     assert rows is None and "vacuum" in said
 

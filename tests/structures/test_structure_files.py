@@ -1,5 +1,7 @@
 """CIF and the other files that hold a structure, against crystals built by ASE."""
 
+import re
+
 import numpy as np
 import pytest
 from ase.build import bulk
@@ -167,7 +169,15 @@ def test_each_block_with_sites_is_a_structure(tmp_path):
         b"A title\r\ndata_global\r\n_publ_author_name 'M\xfcller'\r\n" + path.read_bytes()
     )
     for (_, found), expected in zip(read_structures(path), [SILICON, bulk("Mg")], strict=True):
-        assert_alike(found, expected)
+        assert_alike(found, expected, 1e-4)  # ASE 3.22 writes five decimals.
+
+
+@pytest.mark.parametrize("style", ["atomic", "charge", "full"])
+def test_lammps_data_of_each_style_gives_the_crystal(given, tmp_path, style):
+    expected = bulk("SiC", "zincblende", a=4.36)
+    write(tmp_path / "a.data", expected, format="lammps-data", atom_style=style)
+    text = re.sub("Atoms.*", f"Atoms # {style}", (tmp_path / "a.data").read_text())
+    assert_alike(given(text.replace("xy xz", "xy\u00a0 xz"), "a.data", ["C", "Si"]), expected)
 
 
 def test_extended_xyz_keeps_the_occupancies_of_the_cif_that_it_came_from(given, tmp_path):

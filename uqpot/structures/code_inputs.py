@@ -10,6 +10,7 @@ from typing import Any
 import ase.io
 import numpy as np
 from ase import Atoms
+from ase.constraints import FixAtoms, FixCartesian
 from ase.data import atomic_numbers
 
 from uqpot.structures.findings import Finding, Malformed, Remark
@@ -31,6 +32,9 @@ def read_poscar(path: Path, types: Sequence[str] | None) -> Iterator[Finding]:
         lines.insert(_COUNTS, "")
     names = [re.split(r"[_/.\d]", name)[0].capitalize() for name in names]
     lines[_COUNTS] = " ".join("H" if name in HYDROGENS else name for name in names)
+    if (scale := float(lines[1].split()[0])) < 0:  # the volume, which ASE 3.22 takes for a factor
+        vectors = np.array([line.split()[:3] for line in lines[2:_COUNTS]], float)
+        lines[1] = str(np.cbrt(-scale / abs(np.linalg.det(vectors))))
     # Fortran reads a flag by its first letter, in either case, after any full stop.
     flag = re.compile(r"(?<=\s)\.?([TF])[A-Z]*\.?(?=\s|$)", re.I)
     start = _COUNTS + 3
@@ -45,7 +49,7 @@ def read_poscar(path: Path, types: Sequence[str] | None) -> Iterator[Finding]:
 def read_pw_input(path: Path) -> Iterator[Finding]:
     from ase.io.espresso import read_fortran_namelist
 
-    text = _text(path)
+    text = re.sub(r"[!#].*", "", _text(path))
     namelists, cards = read_fortran_namelist(io.StringIO(text))
     system = {key.lower(): value for key, value in namelists["system"].items()}
     if system.get("space_group"):
@@ -57,8 +61,13 @@ def read_pw_input(path: Path) -> Iterator[Finding]:
     atoms = _parsed(text, "espresso-in")
     species = _card(cards, "ATOMIC_SPECIES", system["ntyp"])
     stated = {row[0]: float(row[1].lower().replace("d", "e")) for row in species}
-    masses = np.array([stated[row[0]] for row in _card(cards, "ATOMIC_POSITIONS", len(atoms))])
-    keep_masses(atoms, masses)
+    rows = _card(cards, "ATOMIC_POSITIONS", len(atoms))
+    keep_masses(atoms, np.array([stated[row[0]] for row in rows]))
+    held = np.array([(row[4:7] or ["1"] * 3) for row in rows], int) == 0  # ASE 3.22 drops if_pos.
+    atoms.set_constraint(
+        [FixAtoms(mask=held.all(axis=1))] * bool(held.all(axis=1).any())
+        + [FixCartesian(k, mask) for k, mask in enumerate(held) if 0 < mask.sum() < 3]
+    )
     yield atoms
 
 
@@ -117,7 +126,7 @@ def _unnamed_elements(path: Path, title: str, count: int, types: Sequence[str] |
 
 
 def _card(lines: list[str], name: str, count: int) -> list[list[str]]:
-    rows = [line.split() for line in lines if line.strip() and line.strip()[0] not in "#!"]
+    rows = [line.split() for line in lines if line.strip()]
     start = next(k for k, row in enumerate(rows) if row[0].upper().startswith(name))
     return rows[start + 1 :][:count]
 

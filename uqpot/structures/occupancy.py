@@ -204,7 +204,7 @@ def _repeats(atoms: Atoms, parts: list[Sublattice], min_atoms: int) -> list[int]
         if share > 0
     ]
     least = max(min_atoms, min(_MOST_SITES, per_cell / 2 / min(expected, default=1)))
-    periodic, repeats = atoms.pbc & atoms.cell.mask(), np.ones(3, int)
+    periodic, repeats = atoms.pbc & atoms.cell.array.any(axis=1), np.ones(3, int)
     heights = 1 / np.linalg.norm(atoms.cell.complete().reciprocal(), axis=1)
     while periodic.any() and 0 < per_cell * repeats.prod() < least - 1e-6:
         repeats[np.where(periodic, heights * repeats, np.inf).round(6).argmin()] += 1
