@@ -50,9 +50,9 @@ nav:
       - fine-tuning.md
       - switching.md
       - troubleshooting.md
-      - upgrading.md
   - Topics:
       - data.md
+      - formats.md
       - training.md
       - uncertainty.md
       - ase.md

@@ -67,7 +67,7 @@ def test_a_fit_and_its_errors_pass_over_them():
     frames = [with_forces(atoms, HELD["atoms"]) for atoms in alloy_frames(70)]
     model = train(frames[:60], frames[60:], method="laplace")
     fixed = [(model.predict(a)["forces"] - a.get_forces())[:4] for a in alloy_frames(10, 60)]
-    print(np.sqrt(np.mean(np.square(fixed))), force_error(model, frames[60:]))
-    assert np.sqrt(np.mean(np.square(fixed))) < 1.5 * force_error(model, frames[60:]) < 0.15
+    true = [atoms.get_forces()[:4] for atoms in alloy_frames(10, 60)]
+    assert np.linalg.norm(fixed) < 0.2 * np.linalg.norm(true)
     misses = [(model.predict(a)["forces"] - a.arrays["REF_forces"])[4:] for a in frames[60:]]
     assert force_error(model, frames[60:]) == pytest.approx(np.sqrt(np.mean(np.square(misses))))

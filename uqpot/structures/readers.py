@@ -64,10 +64,11 @@ def read_structures(
                 seen[place] += 1
                 if (seen[place] - 1) % every:
                     continue
-            if not disordered:
-                with blaming(origin):
+            with blaming(origin):
+                if not disordered:
                     refuse_disorder(atoms)
-            for each in in_own_units(atoms):
+                converted = list(in_own_units(atoms))
+            for each in converted:
                 if isinstance(each, Remark):
                     tally.remark(each.text, place)
                 else:
