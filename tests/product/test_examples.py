@@ -62,7 +62,9 @@ def test_the_readmes_examples_run(run):
         re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL) for kind in ("python", "lammps")
     )
     assert 0.01 < float(run(sys.executable, "-c", python)) < 0.3
-    assert f"v_worst > {uqpot.pretrained('Si').thresholds(1000).stop:.3g} " in lammps
+    for name, signal in ("sigma", "force_sigma"), ("novelty", "novelty"):
+        limit = uqpot.pretrained("Si").thresholds(1000, signal).stop
+        assert f"v_{name} > {limit:.3g} " in lammps
     (run.folder / "in.readme").write_text(lammps)
     halted = re.search(r"Fix halt condition .* step (\d+)", run(BIN / "lmp", "-in", "in.readme"))
     assert int(halted[1]) > 1000, "it runs through the melting point, and is stopped far above it"

@@ -335,3 +335,19 @@ def test_a_program_that_gave_up_is_not_said_to_be_cut_short():
     saved("b/out", outputs.cp2k_log(STEPS, "ENERGY").partition(" *** SCF")[0] + " * [ABORT]   *\n")
     with pytest.raises(InputError, match=r"2 step\(s\) in which the program reports an error"):
         read(".")
+
+
+def test_a_failed_step_does_not_hide_its_good_rerun():
+    saved("OUTCAR_1", outputs.outcar(STEPS[:2], {0: STUCK, 1: STUCK}))
+    saved("OUTCAR_2", outputs.outcar(STEPS[:1]))
+    saved("ML_AB", outputs.ml_ab(STEPS[1:2]))  # It holds the failed step, and cannot tell.
+    frames, said = read(".")
+    assert_same(frames, STEPS[:1])
+    assert "2 step(s) whose SCF did not converge" in said
+
+
+def test_a_step_without_forces_does_not_hide_its_rerun():
+    whole = outputs.espresso(STEPS[:1])
+    saved("a.out", re.sub(r"(?s) +Forces acting.*", "\n     JOB DONE.\n", whole))
+    saved("b.out", whole)
+    assert_same([frame for frame in read(".")[0] if frame.forces is not None], STEPS[:1])

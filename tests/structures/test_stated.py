@@ -63,7 +63,8 @@ def test_a_cell_given_apart(text):
     bare = re.sub(r'Lattice=".*?"| pbc=".*?"', "", "".join(text.splitlines(True)[:5]))
     vectors = "".join(outputs.rows([v], before=f"VEC{k}") for k, v in enumerate(STEPS[0].cell, 1))
     assert_same(parse(2 * (bare + vectors))[0], STEPS[:1] * 2)
-    assert "has a stress and no cell" in parse(bare)[1]
+    with pytest.raises(InputError, match="has a stress and no cell"):
+        parse(bare)
     with pytest.raises(InputError, match="looks like a cell"):
         parse(bare.replace("Prop", "CELL(abcABC): 4 5 6 Prop"))
     Path("a.cell").write_text("4 5 6")

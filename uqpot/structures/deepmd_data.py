@@ -10,14 +10,14 @@ from ase import Atoms
 from uqpot.structures.findings import Finding, Malformed, Remark, with_labels
 from uqpot.structures.kinds import open_text
 from uqpot.structures.numerals import numbers
-from uqpot.structures.type_names import TYPE_MAP, names_beside, symbols_of
+from uqpot.structures.type_names import TYPE_MAP, names_beside, names_for, symbols_of
 
 _USED = ("coord", "box", "energy", "force", "virial", "real_atom_types")
 
 
 def read_deepmd(type_file: Path, elements: Sequence[str] | None) -> Iterator[Finding]:
     """The system that holds this type.raw. Its raw files count only if it has no sets."""
-    folder, names = type_file.parent, names_beside(type_file) or elements
+    folder, names = type_file.parent, names_for(names_beside(type_file), elements)
     types, periodic = _raw(type_file).astype(int), not (folder / "nopbc").exists()
     sets = [path for path in sorted(folder.glob("set.*")) if path.is_dir()]
     for place in sets:
@@ -40,7 +40,8 @@ def read_deepmd_hdf5(path: Path, elements: Sequence[str] | None) -> Iterator[Fin
                 "this HDF5 file is not DeePMD's. Give the extended XYZ it was made from"
             )
         for system in systems:
-            names = list(system[TYPE_MAP].asstr()[:]) if TYPE_MAP in system else elements
+            listed = list(system[TYPE_MAP].asstr()[:]) if TYPE_MAP in system else None
+            names = names_for(listed, elements)
             periodic = not ("nopbc" in system and system["nopbc"][()])
             for name in sorted(name for name in system if name.startswith("set.")):
                 arrays = {key.removesuffix(".npy"): own[()] for key, own in system[name].items()}

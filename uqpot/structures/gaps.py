@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from itertools import islice
 
 import numpy as np
 
@@ -33,6 +32,11 @@ def labelled(frames: list[Frame], keys: LabelKeys) -> list[Frame]:
     for frame in frames:
         if frame.energy is None and frame.forces is None:
             raise InputError(f"{frame.origin} has no energy and no forces. {_keys_present(frame)}")
+        if _has_stress_without_cell(frame):
+            raise InputError(
+                f"{frame.origin} has a stress and no cell. Give its Lattice or, if it is a "
+                "cluster, remove the stress."
+            )
     _report_gaps(frames)
     return frames
 
@@ -115,7 +119,5 @@ def _report_gaps(frames: list[Frame]) -> None:
         "forces_weight and stress_weight."
         for name, origin in unused.items()
     ]
-    for frame in islice(filter(_has_stress_without_cell, frames), 1):
-        notes.append(f"{frame.origin} has a stress and no cell. If it is periodic, give Lattice.")
     for note in notes:
         warnings.warn(note, UqpotWarning, stacklevel=5)

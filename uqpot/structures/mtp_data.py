@@ -10,7 +10,7 @@ from ase import Atoms
 from uqpot.structures.findings import Finding, Malformed, Remark, with_labels
 from uqpot.structures.kinds import open_text
 from uqpot.structures.numerals import table
-from uqpot.structures.type_names import names_beside, symbols_of
+from uqpot.structures.type_names import names_beside, names_for, symbols_of
 
 _VOIGT = ("xx", "yy", "zz", "yz", "xz", "xy")
 _KEYWORD = re.compile(r"(?!nan|inf)([a-z_]+):?(.*)", re.IGNORECASE)
@@ -18,7 +18,7 @@ _USED = {"size", "supercell", "atomdata", "energy", "plusstress"}
 
 
 def read_mtp(path: Path, elements: Sequence[str] | None) -> Iterator[Finding]:
-    names = names_beside(path) or elements
+    names = names_for(names_beside(path), elements)
     block: list[str] | None = None
     with open_text(path) as file:
         for line in filter(None, map(str.strip, file)):

@@ -54,7 +54,7 @@ def read_structures(
     if not (isinstance(every, Integral) and every >= 1):
         raise InputError(f"every must be a whole number of 1 or more, and is {every!r}.")
     if is_kliff(data, "Dataset"):
-        data = data.get_configs()  # type: ignore[union-attr]
+        data = data.get_configs()
     sources = [data] if isinstance(data, str | os.PathLike | Atoms) else data
     tally, repeats, count = Tally(), Repeats(), 0
     seen: Counter[object] = Counter()

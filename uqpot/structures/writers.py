@@ -48,7 +48,7 @@ def labels_beside(atoms: Atoms, results: Mapping[str, Any]) -> dict[str, Any]:
     """What the frame holds, less any predictions. Forces that equal ``results`` are this model's
     own, as in a run's trajectory, and so is all that was written with them."""
     fields = dict(given_fields(atoms))
-    if "forces" in results and np.shape(fields.get("forces")) == np.shape(results["forces"]):
+    if "forces" in results and np.shape(fields.get("forces", ())) == np.shape(results["forces"]):
         difference, size = (
             np.abs(each).max() for each in (fields["forces"] - results["forces"], results["forces"])
         )

@@ -63,7 +63,7 @@ def _partitions(frames: Sequence[Frame], residuals: np.ndarray) -> Iterator[tupl
         middle = inner[np.diff(inner).argmax() :][:2].mean()
         sides = np.nan_to_num(np.sign(residuals - middle))
         names = {
-            side: f"{np.sum(sides == side)} frames with {frames[np.argmax(sides == side)].origin}"
-            for side in np.unique(sides)
+            side: f"{count} frames with {frames[first].origin}"
+            for side, first, count in zip(*np.unique(sides, True, return_counts=True), strict=True)
         }
         yield "set of", [names[side] for side in sides]
