@@ -2,10 +2,15 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+CONDA ?= micromamba create --yes --quiet --channel conda-forge
+# With ccache, the engine is compiled once for .venv, the wheel and the GPU check.
+CACHING := PATH="/usr/lib/ccache:$$PATH"
+unexport MAKEFLAGS  # Some tests run a make of their own.
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
-.PHONY: install demo docs test test-native test-external test-lammps test-kliff test-install dist gpu-wheels gpu-check lint bench clean
+.PHONY: install demo docs test test-native test-external test-lammps test-kliff test-install
+.PHONY: test-oldest test-gpu-check dist gpu-wheels gpu-check lint bench clean
 
 install: .venv/installed
 
@@ -14,7 +19,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet "$(TORCH)"
 
 .venv/installed: $(NATIVE) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[lammps,tune,dev,docs]"
+	$(CACHING) $(BIN)/pip install --quiet --editable ".[lammps,tune,dev,docs]"
 	touch $@
 
 dist: dist/built
@@ -22,10 +27,10 @@ dist: dist/built
 # The wheel is built from the sdist, so it proves both.
 dist/built: $(NATIVE) $(shell find uqpot -name '*.py') | .venv/installed
 	rm -rf dist
-	$(BIN)/python -m build >/dev/null
+	$(CACHING) $(BIN)/python -m build >/dev/null
 	touch $@
 
-# KLIFF pins old releases of ASE and NumPy, so this is also the oldest supported environment.
+# KLIFF pins old releases of ASE and NumPy, so it has an environment of its own.
 # kimpy, which KLIFF's calculators import, builds against the KIM API (Debian: libkim-api-dev).
 .venv-kliff/installed: dist/built
 	$(PYTHON) -m venv .venv-kliff
@@ -46,12 +51,16 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 test-native: install
-	$(BIN)/pytest $(PYTEST_FLAGS) tests/native
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_FLAGS) tests/native
 
-# It needs root, pw.x on PATH (conda-forge: qe, sssp), and Debian's cp2k, slurmctld and slurmd.
-test-external: install
+.venv/external: | .venv/installed
 	$(BIN)/pip install --quiet submitit tblite sevenn
-	OMP_NUM_THREADS=1 tests/external/with_slurm.sh $(BIN)/pytest $(PYTEST_FLAGS) tests/external
+	touch $@
+
+# It needs root, Debian's cp2k, slurmctld and slurmd, and pw.x on PATH or in build/qe (conda-forge: qe, sssp).
+test-external: install .venv/external
+	OMP_NUM_THREADS=1 PATH="$$PATH:$$PWD/build/qe/bin" \
+		tests/external/with_slurm.sh $(BIN)/pytest $(PYTEST_FLAGS) tests/external
 
 # Other releases of LAMMPS, the source route and the worked recipes.
 LAMMPS_WHEELS := $(addprefix build/lammps/,2024.8.29.3.0 2025.7.22.2.0)
@@ -63,7 +72,7 @@ test-lammps: install $(LAMMPS_WHEELS)
 	OMP_NUM_THREADS=1 UQPOT_LAMMPS_WHEELS=build/lammps $(BIN)/pytest $(PYTEST_FLAGS) tests/slow_lammps
 
 test-kliff: .venv-kliff/installed
-	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \
+	OMP_NUM_THREADS=1 .venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \
 		tests/engines/test_calculator.py tests/engines/test_guard.py
 
 test-install: dist/built
@@ -76,13 +85,57 @@ lint: install
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/lint-imports
 
-gpu-wheels: | $(BIN)/python
-	$(BIN)/pip download --quiet --dest .whl --no-deps --only-binary :all: ase platformdirs
-	$(BIN)/pip download --quiet --dest .whl --only-binary :all: --python-version 3.12 pydantic
+# The lowest release of each dependency that pyproject.toml allows. conda-forge has old builds of
+# torch for CPUs. The tests are those that call each library.
+OLDEST := build/oldest/bin
+OLDEST_TESTS := tests/structures
 
-# For a GPU node with no network: see docs/gpu.md.
+build/oldest/created: pyproject.toml
+	rm -rf build/oldest
+	$(CONDA) --prefix "$$PWD/build/oldest" pip \
+		python=$$($(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])') \
+		"pytorch=$$(sed -n 's/.*"torch>=\(.*\)".*/\1.0/p' pyproject.toml)=cpu*"
+	touch $@
+
+build/oldest/installed: build/oldest/created dist/built
+	echo torch | $(BIN)/uv pip compile --quiet --python $(OLDEST)/python --resolution lowest-direct \
+		--excludes /dev/stdin pyproject.toml --group oldest $(addprefix --extra=,lammps tune slurm xtb) \
+		>build/oldest/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST)/python -r build/oldest/lowest.txt pytest scoringrules
+	$(BIN)/uv pip install --quiet --python $(OLDEST)/python --no-deps --reinstall dist/*.whl
+	touch $@
+
+test-oldest: build/oldest/installed
+	OMP_NUM_THREADS=1 PYTHONSAFEPATH=1 $(OLDEST)/pytest $(PYTEST_FLAGS) $(OLDEST_TESTS)
+
+# For a GPU node with no network: see docs/gpu.md. The check draws nothing, and the node has the rest.
+NODE_PYTHON ?= 3.12
+NODE_MACHINE ?= x86_64
+NOT_FETCHED := torch numpy scipy matplotlib
+
+gpu-wheels: | $(BIN)/python
+	test -x $(BIN)/uv || $(BIN)/pip install --quiet uv
+	rm -rf .whl && mkdir .whl
+	printf '%s\n' $(NOT_FETCHED) | $(BIN)/uv pip compile --quiet --only-binary :all: --excludes /dev/stdin \
+		--python-version $(NODE_PYTHON) --python-platform $(NODE_MACHINE)-manylinux_2_28 \
+		pyproject.toml --group gpu-check >.whl/versions.txt
+	$(BIN)/pip download --quiet --dest .whl --no-deps --only-binary :all: --requirement .whl/versions.txt \
+		--python-version $(NODE_PYTHON) --platform manylinux2014_$(NODE_MACHINE) \
+		$$(seq --format '--platform manylinux_2_%g_$(NODE_MACHINE)' 17 28)
+
 gpu-check:
-	PYTHON=$(PYTHON) tests/gpu_check.sh
+	PYTHON=$(PYTHON) tests/gpu_check.sh $(STAGES)
+
+build/node/bin/python:
+	$(CONDA) --prefix "$$PWD/build/node" python=$(NODE_PYTHON) pip numpy scipy 'pytorch=2.10=cpu_generic*'
+
+# Every stage on the emulator, with a Python that has only what the check says it needs. The wheels
+# must stay small enough to carry. The compiler's flags are .venv's, so that ccache knows its work.
+test-gpu-check: build/node/bin/python gpu-wheels
+	test $$(du --summarize --block-size=M .whl | tr -dc 0-9) -le 52
+	env --ignore-environment HOME="$$HOME" $(CACHING) PYTHON="$$PWD/$<" CXX=g++ \
+		CXXFLAGS="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_config_var("CFLAGS"))')" \
+		tests/gpu_check.sh --emulated $(STAGES)
 
 bench: install
 	$(BIN)/pip install --quiet calorine torchnep
@@ -90,4 +143,4 @@ bench: install
 	$(BIN)/python benchmarks/speed.py $(SECTIONS)
 
 clean:
-	rm -rf build dist *.egg-info uqpot/lib uqpot/*.so .venv .venv-kliff
+	rm -rf build dist *.egg-info uqpot/lib uqpot/*.so .venv .venv-kliff .whl

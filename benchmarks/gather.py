@@ -21,7 +21,9 @@ def _sources() -> Iterator[tuple[str, str, list[Path]]]:
         yield element, "train", [mlearn / element / "training.json"]
         yield element, "test", [mlearn / element / "test.json"]
     tests = sorted(alloy.glob("*_Test.json"))
-    yield "NbMoTaW", "train", sorted(set(alloy.glob("*.json")).difference(tests))
+    # Without the quaternary training frames, Multinary_Test lies outside the data.
+    left_out = {*tests, alloy / "Multinary_SQS.json"}
+    yield "NbMoTaW", "train", sorted(set(alloy.glob("*.json")) - left_out)
     yield "NbMoTaW", "test", tests
     yield "PbTe", "train", [pbte / "train.xyz"]
     yield "PbTe", "test", [pbte / "test.xyz"]

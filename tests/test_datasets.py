@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from ase.io import read, write
+from ase.io import iread, read, write
 from numpy.testing import assert_allclose
 from support.structures import alloy_frames
 
@@ -103,6 +103,13 @@ def test_chemcam_follows_the_listing_below_its_folder(cli, server, tmp_path):
     assert fetched(tmp_path / "out") == {name: f"content of calib/{name}" for name in names}
 
 
+def test_nbmotaw_has_its_quaternary_frames_for_training_and_for_testing(cli, server, tmp_path):
+    publish(tmp_path, datasets.DATA_SETS["nbmotaw"].files(""))
+    assert cli("data", "fetch", "nbmotaw", "--source", server.address, "-o", tmp_path / "o")[0] == 0
+    names = set(fetched(tmp_path / "o"))
+    assert len(names) == 30 and {"Multinary_SQS.json", "Multinary_Test.json"} < names
+
+
 def test_a_missing_file_is_named(cli, server):
     status, _, err = cli("data", "fetch", "gap20", "--source", server.address)
     assert status == 2
@@ -145,6 +152,11 @@ def test_the_benchmarks_sets_are_gathered_from_their_authors_formats(data, tmp_p
     assert_allclose(*(np.concatenate([a.get_forces() for a in own]) for own in (found, sample)))
     groups = {atoms.info["config_type"] for atoms in read(out / "nbmotaw/test.extxyz.gz", ":")}
     assert len(groups) == 11 and "Multinary_Test" in groups
+    trained_on, measured_on = (
+        {atoms.info["config_type"] for atoms in iread(folder / "nbmotaw/train.extxyz.gz")}
+        for folder in (out, data)
+    )
+    assert trained_on == measured_on
     assert_allclose(
         read(out / "compounds/water/test.extxyz.gz").get_forces(), water[-1].get_forces(), atol=1e-7
     )

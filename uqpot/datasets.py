@@ -70,6 +70,7 @@ DATA_SETS = {
         lambda _: [
             *(f"{m}_{kind}.json" for m in _METALS for kind in ("AIMD", "Elastic", "Surface")),
             *(f"{each}_SS.json" for each in _BINARIES),
+            "Multinary_SQS.json",
             *(f"{each}_Test.json" for each in (*_METALS, *_BINARIES, "Multinary")),
         ],
         "Li et al., npj Comput. Mater. 6, 70 (2020). BSD-3.",

@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, docs, test, test-native, test-lammps, test-install, test-kliff]
+        target: [lint, docs, test, test-native, test-lammps, test-install, test-kliff, test-oldest, test-gpu-check]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -21,4 +21,6 @@ jobs:
           python-version: "3.11"
       - if: matrix.target == 'test-kliff'
         run: sudo apt-get update && sudo apt-get install -y libkim-api-dev pkg-config
+      - if: matrix.target == 'test-oldest' || matrix.target == 'test-gpu-check'
+        uses: mamba-org/setup-micromamba@v2
       - run: make ${{ matrix.target }}
