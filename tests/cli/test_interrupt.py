@@ -7,6 +7,8 @@ import pytest
 import yaml
 from ase.io import write
 from support import spectra as simulation
+from support.lammps import PAIR, TYPES, lmp, setup
+from support.structures import alloy
 from support.training import LEARNED, TRAIN
 
 import uqpot
@@ -61,3 +63,18 @@ def test_a_finished_model_is_never_replaced_by_an_unfinished_one(cli, kind):
     assert load("m.unfinished.uqpot").method
     assert cli(*words, "--resume")[0] == 0
     assert load("m.uqpot").method
+
+
+def test_an_unfinished_model_says_so_wherever_it_is_used(cli, kind):
+    words, load = kind
+
+    def warned():
+        said = [cli("info", "m.uqpot")[2]]
+        if load is uqpot.load:
+            said.append(lmp(setup(alloy(1), TYPES) + PAIR).stdout)
+        return {"m.uqpot was interrupted" in each for each in said}
+
+    interrupted(cli, words)
+    assert warned() == {True}
+    assert cli(*words, "--resume")[0] == 0
+    assert warned() == {False}

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from uqpot.descriptors.base import Descriptor
-from uqpot.errors import InputError, unknown_name
+from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials import model_file, record
 from uqpot.potentials.limits import Thresholds, thresholds
@@ -114,6 +116,9 @@ class Model:
     ) -> Predictor:
         return Predictor(self._parameters, self._content, precision, threads, skin, device)
 
+    def _unfinished(self) -> Model:
+        return self._of(replace(self._parameters, record=self.info | {"unfinished": True}))
+
     def _calibration(self) -> dict[str, Any]:
         if "calibration" not in self._parameters.record:
             raise InputError("This model has no uncertainty. Add it with `uqpot calibrate`.")
@@ -132,7 +137,11 @@ def load(path: PathLike) -> Model:
         record.check(model._parameters.record, model.elements)
         return model
 
-    return read_model(path, checked)
+    model = read_model(path, checked)
+    if model._parameters.record.get("unfinished"):
+        message = f"The training of {path} was interrupted. Finish it with --resume."
+        warnings.warn(message, UqpotWarning, stacklevel=2)
+    return model
 
 
 def pretrained(name: str) -> Model:
