@@ -31,6 +31,11 @@ void PairUqpot::choose_centres() {
 }
 
 double PairUqpot::compute_atomic_energy(int site, NeighList* with_ghosts) {
+  if (!own_rows_.empty()) {
+    error->one(FLERR,
+               "uqpot: fix sgcmc finds the atoms that a swap affects in LAMMPS's list, which lacks "
+               "bonded pairs. Set 'special_bonds lj/coul 1 1 1', and exclude no molecule's pairs");
+  }
   for (int axis = 0; axis < 3; ++axis) {
     if (!domain->periodicity[axis] || domain->prd[axis] >= 2 * engine_->cutoff()) continue;
     error->one(FLERR,

@@ -5,6 +5,7 @@
 // gets a list of its own, and no setting of the run is changed.
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 
 #include "atom.h"
 #include "core/neighbours.hpp"
@@ -31,11 +32,9 @@ bool PairUqpot::list_lacks_bonded_pairs() const {
 // Whether a pair is left out for another reason than that it lies within a molecule: by a hybrid
 // style's division of the pairs, or by neigh_modify, which the fixes of Monte Carlo use too.
 bool PairUqpot::is_left_out(int i, int j) const {
-  constexpr int kWithinMolecules = 1;  // of hybrid/molecular's two lists
   const int *type = atom->type, *mask = atom->mask;
   const bool one_molecule = atom->molecule && atom->molecule[i] == atom->molecule[j];
   if (list->ijskip && list->ijskip[type[i]][type[j]]) return true;
-  if (list->molskip && one_molecule != (list->molskip == kWithinMolecules)) return true;
   const auto between = [&](int one, int other) {
     return ((mask[i] & one) && (mask[j] & other)) || ((mask[j] & one) && (mask[i] & other));
   };
@@ -53,18 +52,18 @@ bool PairUqpot::is_left_out(int i, int j) const {
   return false;
 }
 
-// Follows each of LAMMPS's own searches, with the same skin. Ghosts get neighbours too, which
-// fix sgcmc needs.
+// Follows each of LAMMPS's own searches, with the same skin.
 void PairUqpot::list_neighbours() {
   own_counts_.clear(), own_rows_.clear(), own_entries_.clear();
-  if (!uses_list_ || !list_lacks_bonded_pairs() || elements_.empty()) return;
+  if (!uses_list_ || !list_lacks_bonded_pairs() || n_owned_ == 0) return;
   const int n_sites = int(elements_.size());
   uqpot::NeighbourList search(engine_->cutoff() + neighbor->skin, 0);
   reporting_faults([&] { search.update(n_sites, positions_, elements_.data(), {}, {}); });
   const uqpot::Sites& found = search.sites();
   const bool keeps_all = !list->ijskip && !neighbor->exclude && !neighbor->includegroup;
-  own_entries_.reserve(search.n_pairs());  // so that the rows stay where they are
-  for (int i = 0; i < n_sites; ++i) {
+  // With room for all, the rows stay where they are.
+  own_entries_.reserve(std::accumulate(found.counts, found.counts + n_owned_, std::size_t(0)));
+  for (int i = 0; i < n_owned_; ++i) {
     const std::size_t first = own_entries_.size();
     std::copy_if(found.candidates[i], found.candidates[i] + found.counts[i],
                  std::back_inserter(own_entries_),

@@ -103,7 +103,7 @@ class PairUqpot : public Pair {
   double** scale_ = nullptr;  // by pair of types, for fix adapt
   uqpot::LocalEnergies local_energies_;
 
-  // By site. They are empty where LAMMPS's list serves.
+  // By owned atom. They are empty where LAMMPS's list serves.
   std::vector<int> own_counts_, own_entries_;
   std::vector<const int*> own_rows_;
 

@@ -155,6 +155,12 @@ def test_gcmc_of_bonded_molecules_needs_no_special_bonds():
     assert found[2] + found[3] > 0
 
 
+def test_local_swaps_that_would_miss_bonded_atoms_are_refused():
+    swap = "fix mc all sgcmc 1 0.5 1500 0.0 window_size 1 atomic/energy yes\nrun 1\n"
+    assert "lacks bonded pairs" in lmp(chains() + PAIR + swap, check=False).stdout
+    lmp(chains() + "special_bonds lj/coul 1 1 1\n" + PAIR + swap)
+
+
 @pytest.mark.parametrize("exclusion", ["", "neigh_modify exclude molecule/intra all\n"])
 def test_a_gpu_sees_bonded_atoms(gpu, model, exclusion):
     pair = PAIR.replace("double", "double device cuda")
