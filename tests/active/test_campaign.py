@@ -20,10 +20,10 @@ from support.training import LEARNED
 
 import uqpot
 from uqpot.active.config import Config
-from uqpot.active.convergence import CENTRE, trial_of
+from uqpot.active.convergence import trial_of
 from uqpot.active.exploration import BiasedCalculator, walk
 from uqpot.active.picking import pick_batch
-from uqpot.active.store import Store
+from uqpot.active.store import CENTRE, Store
 
 COLD = {"save": 1, "stop": 20, "structures": None, "temperatures": 100, "steps": 30, "budget": 30}
 
@@ -33,23 +33,22 @@ def test_a_campaign_spends_its_budget_and_keeps_a_record(campaign):
     changes = changes if campaign.engine == "ase" else {"pressures": [1.0]}
     outcome = campaign.learn({"fail": ["000-001"]}, budget=6, **changes)
     assert (outcome.status, outcome.n_labels) == ("budget spent", 6)
-    assert trained_on(uqpot.load("run/model.uqpot")) == 12 + 5
+    assert trained_on(uqpot.load("run/model.uqpot")) == 12 + 4  # One label repeats the data's.
     with h5py.File("run/record.h5") as record:
         assert list(record["labels"]) == calls() == [k for k in FIRST_SIX if k != "000-001"]
         assert b"did not converge" in record["failures/000-001"][()]
         assert list(record["rounds/labels"]) == [0, 2, 5]
-        atoms = read("run/labels/001-002.extxyz")
-        assert_allclose(record["labels/001-002/forces"], EMT().get_forces(atoms), atol=1e-6)
-        assert_allclose(record["labels/001-002/stress"], EMT().get_stress(atoms), atol=1e-7)
+        atoms = read("run/labels/001-001.extxyz")
+        assert_allclose(record["labels/001-001/forces"], EMT().get_forces(atoms), atol=1e-6)
+        assert_allclose(record["labels/001-001/stress"], EMT().get_stress(atoms), atol=1e-7)
     assert "&lt;b&gt;SCF" in Path("run/report.html").read_text()
 
     written = Path("run/rounds/002/model.uqpot").stat().st_mtime_ns
     assert uqpot.learn("campaign.yaml", progress=False).n_labels == 6
     assert Path("run/rounds/002/model.uqpot").stat().st_mtime_ns == written
     Path("run/labels/000-001.failed").unlink()
-    with pytest.warns(uqpot.UqpotWarning, match="labeller or its options have changed"):
-        outcome = campaign.learn(budget=7, **changes)
-    assert (outcome.n_labels, trained_on(outcome.model)) == (7, 12 + 7)
+    outcome = campaign.learn({"fail": ["000-001"]}, budget=7, **changes)
+    assert (outcome.n_labels, trained_on(outcome.model)) == (7, 12 + 6)
     assert len(calls()) == len(set(calls())) == 7
 
 
@@ -71,7 +70,7 @@ def test_convergence_is_measured_and_a_rerun_honours_what_changed(campaign, cli)
     assert read("run/labels/001-001.extxyz").info["temperature"] == 200
     write("first.extxyz", alloy_frames(14))
     outcome = campaign.learn(**hotter | {"budget": 6})
-    assert (outcome.status, trained_on(outcome.model)) == ("budget spent", 14 + 6)
+    assert (outcome.status, trained_on(outcome.model)) == ("budget spent", 14 + 5)  # and a repeat
 
 
 def test_a_junk_label_is_named_and_neither_trained_on_nor_counted(campaign):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ase.build import bulk, molecule
+from ase.build import bulk, fcc111, molecule
+from ase.calculators.cp2k import parse_input
+from ase.constraints import FixAtoms
 from ase.io import read
 from ase.io.espresso import read_fortran_namelist
 from numpy.testing import assert_allclose
@@ -15,6 +17,7 @@ from support.campaigns import Campaign
 from support.outputs import AT_THE_LIMIT, STEPS, STUCK
 
 import uqpot
+from uqpot.active.labelling import cp2k
 from uqpot.active.labelling.labeller import Labeller
 
 FILES = "Fe.pbe-spn.UPF", "f_pbe_v1.4.uspp.F.UPF", "O.pbe.UPF", "Os_pbe.UPF", "H.upf", "li_pbe.UPF"
@@ -55,7 +58,7 @@ def test_espresso_gets_its_mesh_cutoffs_moments_and_charge():
     assert "K_POINTS automatic\n4 4 4 " in cards  # 2π / 4.3 / 0.4 is 3.7
     assert "Fe.pbe-spn.UPF" in cards and "O.pbe.UPF" in cards and "Os_" not in cards
     expected = {"ecutwfc": 90, "ecutrho": 1080, "nspin": 2, "ntyp": 3, "tot_charge": 1}
-    expected |= {"conv_thr": 1e-8, "tstress": True, "starting_magnetization(3)": -4}
+    expected |= {"conv_thr": 1e-8, "tstress": True, "starting_magnetization(3)": -4 / 16}
     assert {name: found[name] for name in expected} == expected
     assert_allclose(read("in/espresso.pwi").positions, iron_oxide().positions, atol=1e-8)
 
@@ -82,13 +85,94 @@ def test_what_espresso_lacks_is_named(options, cause):
         espresso_input(iron_oxide(), **options)
 
 
+def vasp_input(atoms, elements=(), **options):
+    Labeller("vasp", options, Path.cwd(), elements).write_inputs(atoms, Path("in"))
+    lines = (line.split(" = ") for line in Path("in/INCAR").read_text().splitlines() if "=" in line)
+    return {name.strip(): value for name, value in lines}
+
+
+def cp2k_input(atoms, **options):
+    """The keywords of each section of &DFT, and ASE's other parameters."""
+    parameters = cp2k.prepared(options, atoms)[1]
+    dft = parse_input(parameters["inp"]).get_subsection("FORCE_EVAL/DFT")
+    return {each.name: " ".join(each.write()) for each in dft.subsections}, parameters
+
+
+def plain_iron():
+    atoms = bulk("Fe", cubic=True)
+    atoms.set_initial_magnetic_moments(None)
+    return atoms
+
+
+def test_iron_without_moments_is_polarised_unless_the_options_say_otherwise():
+    found = espresso_input(plain_iron())[0]
+    assert (found["nspin"], found["starting_magnetization(1)"]) == (2, 3 / 16)
+    own = espresso_input(plain_iron(), **{"nspin": 2, "starting_magnetization(1)": 0.5})[0]
+    assert own["starting_magnetization(1)"] == 0.5
+    assert espresso_input(plain_iron(), nspin=1)[0]["nspin"] == 1
+    tags = vasp_input(plain_iron())
+    assert (tags["ISPIN"], tags["MAGMOM"].strip()) == ("2", "2*3.0000")
+    assert "MAGMOM" not in vasp_input(plain_iron(), ispin=1)
+    found = cp2k_input(plain_iron())[1]
+    assert (found["uks"], found["multiplicity"]) == (True, 7)
+    assert "multiplicity" not in cp2k_input(plain_iron(), uks=False)[1]
+    assert "ISPIN" not in vasp_input(bulk("Li")) and "uks" not in cp2k_input(bulk("Li"))[1]
+
+
+def test_espresso_keeps_small_and_unlike_moments_and_gives_each_species_its_hubbard_u():
+    atoms = iron_oxide()
+    atoms.set_initial_magnetic_moments([0.8, 0, 0.8, 0, 4.0, 0, 4.0, 0])
+    card = ["HUBBARD ortho-atomic", "U Fe-3d 4.6", "U Ni-3d 6"]
+    found, cards = espresso_input(atoms, additional_cards=card)
+    assert [found[f"starting_magnetization({k})"] for k in (1, 2, 3)] == [0.05, 0, 0.25]
+    assert "U Fe-3d 4.6\nU Fe1-3d 4.6" in cards and "Ni" not in cards
+
+
+def test_a_radical_is_polarised_and_a_molecule_does_not_feel_its_images():
+    hydroxyl = molecule("OH")
+    hydroxyl.set_initial_magnetic_moments(None)
+    found = espresso_input(hydroxyl)[0]
+    assert (found["nspin"], found["assume_isolated"]) == (2, "martyna-tuckerman")
+    assert cp2k_input(hydroxyl)[1]["multiplicity"] == 2
+    oxygen = molecule("O2")
+    oxygen.info["multiplicity"] = 3
+    assert espresso_input(oxygen)[0]["tot_magnetization"] == 2
+    tags = vasp_input(oxygen)
+    assert (float(tags["NUPDOWN"]), tags["IDIPOL"], tags["LDIPOL"]) == (2, "4", ".TRUE.")
+
+
+def test_no_code_is_told_to_fix_atoms_and_vacuum_gets_one_k_point():
+    slab = fcc111("Fe", (1, 1, 3), a=3.6, vacuum=5, periodic=True)
+    slab.set_constraint(FixAtoms([0]))
+    assert "automatic\n12 12 1 " in espresso_input(slab)[1]
+    vasp_input(slab)
+    assert not read("in/espresso.pwi").constraints and not read("in/POSCAR").constraints
+    assert "MONKHORST-PACK 12 12 1" in cp2k_input(slab)[0]["KPOINTS"]
+
+
+def test_cp2k_samples_a_small_cell_and_keeps_what_its_template_sets():
+    sections = cp2k_input(bulk("Si", cubic=True))[0]
+    assert "MONKHORST-PACK 5 5 5" in sections["KPOINTS"] and "FERMI_DIRAC" in sections["SCF"]
+    assert "KPOINTS" not in cp2k_input(molecule("H2O"))[0]
+    template = "&FORCE_EVAL\n&DFT\n{}\n&END\n&END"
+    own = template.format("&kpoints\nscheme gamma\n&end\n&SCF\neps_scf 1e-8\n&END")
+    sections = cp2k_input(bulk("Si"), inp=own)[0]
+    assert sections["KPOINTS"] == "scheme gamma" and "1e-6" not in sections["SCF"]
+    with_ot = template.format("&SCF\n&OT\n&END\n&END")
+    with pytest.raises(uqpot.InputError, match="needs k-points"):
+        cp2k_input(bulk("Si"), inp=with_ot)
+    assert "SMEAR" not in cp2k_input(bulk("Si", cubic=True) * 3, inp=with_ot)[0]["SCF"]
+
+
+def test_vasps_cutoff_suits_the_hardest_potential_of_the_campaign():
+    with Path("potpaw_PBE/O/POTCAR").open("a") as file:
+        file.write("ENMAX  =  700.000; ENMIN  =  500.000 eV\n")
+    assert float(vasp_input(bulk("Li"), ("Li",))["ENCUT"]) == 520
+    assert float(vasp_input(bulk("Li"), ("Li", "O"))["ENCUT"]) == 910
+
+
 def test_vasp_gets_its_mesh_moments_and_charge():
-    labeller = Labeller("vasp", {"EDIFF": "1e-7", "kspacing": 0.4}, Path.cwd(), ())
-    labeller.write_inputs(iron_oxide(), Path("in"))
-    tags = dict(
-        line.split(" = ") for line in Path("in/INCAR").read_text().splitlines() if "=" in line
-    )
-    tags = {name.strip(): value for name, value in tags.items()}
+    tags = vasp_input(iron_oxide(), EDIFF="1e-7", kspacing=0.4)
     assert [float(tags[name]) for name in ("EDIFF", "ISPIN", "NELECT")] == [1e-7, 2, 55]
     assert "1*-4.1" in tags["MAGMOM"] and "KSPACING" not in tags
     assert "Gamma\n4 4 4" in Path("in/KPOINTS").read_text()

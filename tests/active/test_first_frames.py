@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from support.structures import alloy
 
 from uqpot.active.first_frames import first_frames
-from uqpot.active.starts import bare, starts_from, widened
+from uqpot.active.starts import Start, bare, starts_from, widened
 
 CRYSTALS = {
     "Si": (bulk("Si"), 16),
@@ -32,7 +32,7 @@ def test_vacancies_and_surfaces_come_on_request():
     whole, *rest = starts_from([bulk("NaCl", "rocksalt", 5.6)], 7.0, True, True)
     formulas = [each.atoms.get_chemical_formula() for each in (whole, *rest[:2])]
     assert formulas == ["Cl8Na8", "Cl8Na7", "Cl7Na8"]
-    assert [each.is_slab for each in rest] == [False] * 2 + [True] * 3
+    assert [each.keeps_cell for each in rest] == [False] * 2 + [True] * 3
     for slab, _ in rest[2:]:
         assert 2 * slab.symbols.count("Na") == len(slab)
         assert len(slab) / slab.get_volume() < 0.6 * len(whole.atoms) / whole.atoms.get_volume()
@@ -55,18 +55,18 @@ def unlike_neighbours(atoms):
     ],
 )
 def test_atoms_change_places_in_alloys_and_not_in_compounds(formula, swaps, swapped):
-    frames = first_frames([bulk(formula, "rocksalt", 5.6) * 3], 6, swaps, 0)
+    frames = first_frames([Start(bulk(formula, "rocksalt", 5.6) * 3)], 6, swaps, 0)
     assert (min(map(unlike_neighbours, frames)) < 0.8) == swapped
 
 
 def test_the_frames_span_volumes_and_displacements_without_close_contacts():
     crystal = bulk("Si") * 2
-    frames = first_frames([crystal], 12, None, 0)
+    frames = first_frames([Start(crystal)], 12, None, 0)
     volumes = np.array([atoms.get_volume() for atoms in frames]) / crystal.get_volume()
     spreads = [neighbor_list("d", atoms, 3.0).std() for atoms in frames]
     assert volumes.min() < 0.95 < 1.05 < volumes.max() and spreads[0] < 0.04 < 0.12 < spreads[-1]
     assert min(neighbor_list("d", atoms, 3.0).min() for atoms in frames) > 1.7
-    for water in first_frames([molecule("H2O")], 12, None, 0):
+    for water in first_frames([Start(molecule("H2O"))], 12, None, 0):
         assert 0.7 < water.get_distance(0, 1) < 1.25 and not water.cell.any()
 
 

@@ -12,8 +12,8 @@ from ase.io import write
 
 
 class Logged(EMT):
-    """Each other option lists the labels on which something goes wrong. ``kill_campaign`` acts
-    once on each, and ``slow`` waits for a file named go beside the log."""
+    """Each other option lists the labels on which something goes wrong. ``fail`` and
+    ``kill_campaign`` act once on each, and ``slow`` waits for a file named go beside the log."""
 
     def __init__(
         self, log, fail=(), exit=(), crash=(), hang=(), junk=(), kill_campaign=(), slow=()
@@ -35,7 +35,8 @@ class Logged(EMT):
             os.kill(os.getpid(), signal.SIGKILL)
         if name in exit:
             sys.exit()
-        if name in fail:
+        if name in fail and not marker.exists():
+            marker.touch()
             raise RuntimeError("<b>SCF</b> did not converge")
         with self.log.open("a") as file:
             print(name, os.getpid(), os.environ.get("GREETING", ""), file=file)

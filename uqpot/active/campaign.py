@@ -10,23 +10,25 @@ import numpy as np
 from ase import Atoms
 
 from uqpot import cluster
+from uqpot.active.agreement import Agreement
 from uqpot.active.config import Config
 from uqpot.active.convergence import Trial, trial_of
 from uqpot.active.exploration import Walk, walk
-from uqpot.active.first_frames import first_frames, swapped
+from uqpot.active.first_frames import arranged, first_frames
 from uqpot.active.fitting import Fit, fit_round
 from uqpot.active.labelling.dispatch import Dispatcher
 from uqpot.active.outcome import Outcome, Status
 from uqpot.active.picking import pick_batch
 from uqpot.active.record import write_record
 from uqpot.active.sources import Sources, read_sources
-from uqpot.active.store import Store
+from uqpot.active.store import MAKER, Store
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.optimisers.progress import Progress
 from uqpot.potentials.model import Model, load
 
 _FIRST_FRAMES, _FEWEST_FIRST, _FIRST_PER_START = 12, 6, 3
+_OF_THE_LABELLER = "labeller", "labeller_options", MAKER
 
 
 def learn(config: PathLike, *, progress: bool = True) -> Outcome:
@@ -57,28 +59,54 @@ class _Campaign:
     def run(self) -> Outcome:
         config, store, ending = self._config, self._store, False
         self._heed_changes()
+        self._agreement().check()
         if not self._sources.frames and not store.n_rounds:
             self._begin()
         while self._dispatcher.label(self._run, with_stragglers=ending):
             complete = not store.waiting()  # A straggler may come in while the model trains.
-            fit = fit_round(store, store.n_rounds, self._sources.frames, config)
+            (agreement := self._agreement()).check()
+            fit = fit_round(store, store.n_rounds, self._sources.frames, config, agreement.unused)
             fit.model.save(store.folder / "model.uqpot")
-            trial = self._tested(fit)
+            trial = self._tested([*fit.wrong, *agreement.unused])
             write_record(store, "running", config.target)
-            status: Status | None = None
-            if trial and trial.passed and not self._changes():
-                status = "converged"
-            elif store.spent >= config.budget:
-                status = "budget spent"
-            elif not self._explore(fit.model):
-                status = "stuck"
+            status = self._go_on(fit.model, trial, agreement)
             if status and complete:
                 return self._outcome(status, fit)
             ending = status is not None
         return self._outcome("waiting for labels", None)
 
+    def _agreement(self) -> Agreement:
+        sources, maker = self._sources, self._dispatcher.maker
+        return Agreement(self._store, sources.frames, maker, self._config.target)
+
+    def _go_on(self, model: Model, trial: Trial | None, agreement: Agreement) -> Status | None:
+        """Picks the next frames to label, or says why there are none."""
+        config, store, last = self._config, self._store, self._last_walked
+        passed = trial and trial.passed and agreement.labeller_made(last) and not self._changes()
+        # Forces that are right tell nothing of the data's zero of energy.
+        doubts_data = bool(trial and trial.is_offset and not agreement.tested_files)
+        # New data is first tested for nothing, by whether its model meets the target.
+        tried = store.settings(last).get("data") == self._settings["data"]
+        repeats = agreement.repeats(model, doubts_data if passed else tried)
+        if passed and agreement.trusts_labeller and not (doubts_data and repeats):
+            return "converged"
+        if passed and agreement.trusts_labeller:
+            self._say("The target is met. One more label must show that `data` agrees in energy.")
+        if not (count := max(min(config.batch, config.budget - store.spent), 0)):
+            return "budget spent"
+        if repeats and (passed or not agreement.trusts_labeller or len(repeats) >= count):
+            self._save(store.n_rounds, [], [], repeats[:count])
+            return None
+        return None if self._explore(model, count, repeats) else "stuck"
+
+    @property
+    def _last_walked(self) -> int:
+        """The last round that did more than repeat labels."""
+        rounds = reversed(range(self._store.n_rounds))
+        return next((k for k in rounds if (self._store.exploration(k) or {}).get("walks")), 0)
+
     def _begin(self) -> None:
-        config, starts = self._config, [each.atoms for each in self._sources.starts]
+        config, starts = self._config, self._sources.starts
         if config.budget < _FEWEST_FIRST:
             raise InputError(f"With no `data`, the budget must be at least {_FEWEST_FIRST}.")
         count = max(_FIRST_FRAMES, config.batch, _FIRST_PER_START * len(starts))
@@ -89,12 +117,12 @@ class _Campaign:
         self._say(f"With no data, labelling {count} first frames of {len(frames[0])} atoms.")
         self._save(0, [], [], frames)
 
-    def _tested(self, fit: Fit) -> Trial | None:
+    def _tested(self, unused: list[str]) -> Trial | None:
         """Of the last round's model, by the labels that it asked for."""
-        number, config = self._store.n_rounds - 1, self._config
-        if not self._store.model_path(number).exists():
+        number, config = self._last_walked, self._config
+        if not (self._store.n_rounds and self._store.model_path(number).exists()):
             return None
-        trial = trial_of(self._store, number, config.target, fit.wrong)
+        trial = trial_of(self._store, number, config.target, unused)
         error = f"Error {1e3 * trial.error:.3g} meV/Å (target {1e3 * trial.target:.3g})"
         if math.isnan(trial.error):
             error = "No sample to measure the error on"
@@ -104,7 +132,7 @@ class _Campaign:
         )
         return trial
 
-    def _explore(self, model: Model) -> bool:
+    def _explore(self, model: Model, count: int, repeats: list[Atoms]) -> bool:
         """Whether that gave any frame to label."""
         config, number, starts = self._config, self._store.n_rounds, self._sources.starts
         walkers, tasks = self._sources.walkers, list[cluster.Task]()
@@ -112,21 +140,20 @@ class _Campaign:
             turn, index = divmod(number * walkers + walker, len(starts))
             start = starts[index]
             seed = (config.seed * 1_000_003 + number * 10_007 + len(tasks) * 101) % 800_000_000
-            atoms, held = start.atoms, None if start.is_slab else pressure
-            if turn % 2:
-                atoms = swapped(atoms, self._sources.swaps, np.random.default_rng(seed))
+            atoms = arranged(start, turn, self._sources.swaps, np.random.default_rng(seed))
+            held = None if start.keeps_cell else pressure
             tasks.append(partial(walk, model, atoms, held, seed, config))
         walks: list[Walk] = []
         for _, result in sorted(self._run(tasks), key=lambda each: each[0]):
             if isinstance(result, cluster.WorkerLost):
                 raise InputError(f"A walker's process died. Run the campaign again. {result}")
             walks.append(result)
-        left, seed = config.budget - self._store.spent, config.seed + number
+        last, seed = config.budget - self._store.spent <= config.batch, config.seed + number
         sample, chosen = pick_batch(
-            model, walks, min(config.batch, left), left <= config.batch, config.max_atoms, seed
+            model, walks, count - len(repeats), last, config.max_atoms, seed
         )
-        self._save(number, walks, sample, chosen)
-        return bool(sample or chosen)
+        self._save(number, walks, sample, [*chosen, *repeats])
+        return bool(sample or chosen or repeats)
 
     def _save(self, number: int, walks: list[Walk], sample: list[Atoms], rest: list[Atoms]) -> None:
         summary = {
@@ -138,34 +165,48 @@ class _Campaign:
 
     @property
     def _settings(self) -> dict[str, Any]:
-        return self._config.recorded | self._sources.fingerprints
+        return self._config.recorded | self._sources.fingerprints | {MAKER: self._dispatcher.maker}
 
     def _changes(self) -> list[str]:
-        """The settings that differ from the last round's. A first-format round recorded none."""
-        then = (self._store.exploration(self._store.n_rounds - 1) or {}).get("settings", {})
+        """The settings that differ from the last round's, but for the labeller's."""
+        then = self._store.settings(self._last_walked)
         differing = [
             name for name, value in self._settings.items() if then.get(name, value) != value
         ]
-        return [name for name in differing if not name.startswith("labeller")]
+        return [name for name in differing if name not in _OF_THE_LABELLER]
 
     def _heed_changes(self) -> None:
         store, number = self._store, self._store.n_rounds - 1
+        for each in range(store.n_rounds):
+            if MAKER not in (then := store.settings(each)):
+                store.add_settings(each, {MAKER: self._dispatcher.maker_of(then)})
         if changes := self._changes():
-            self._say(f"Changed since round {number}: {', '.join(changes)}.")
-        if store.change_labeller({k: self._settings[k] for k in ("labeller", "labeller_options")}):
+            self._say(f"Changed since round {self._last_walked}: {', '.join(changes)}.")
+        if store.change_labeller({name: self._settings[name] for name in _OF_THE_LABELLER}):
+            store.forget_durations()
             if store.picks(number).keys() <= store.failures().keys():
                 store.retry(store.picks(number))
-            if any(store.labelled(each) for each in range(store.n_rounds)):
-                message = (
-                    "The labeller or its options have changed, and earlier labels are still used. "
-                    "If the new ones are of another level of theory, start a new folder."
-                )
-                warnings.warn(message, UqpotWarning, stacklevel=4)
+        if not self._agreement().trusts_labeller:
+            self._say("The labeller has changed. It will be tested on frames that have a label.")
+        starts = self._sources.starts if self._config.pressures != [None] else []
+        if kept := sum(start.keeps_cell for start in starts):
+            self._say(f"{kept} structure(s) with vacuum or fixed atoms keep their cell.")
 
     def _outcome(self, status: Status, fit: Fit | None) -> Outcome:
         store, path = self._store, self._store.folder / "model.uqpot"
         model = fit.model if fit else load(path) if path.exists() else None
         tested = (k for k in reversed(range(store.n_rounds)) if store.model_path(k).exists())
-        trials = (trial_of(store, k, self._config.target, store.set_aside) for k in tested)
+        agreement = self._agreement()
+        if doubted := agreement.doubted:
+            message = (
+                f"{len(doubted)} label(s), from {doubted[0]} on, are left out. Another labeller "
+                "made them, which has not been found to agree with that of the rest."
+            )
+            warnings.warn(message, UqpotWarning, stacklevel=4)
+        if not agreement.trusts_labeller and status != "waiting for labels":
+            message = "The model is of the earlier labeller. Raise the budget to test the new one."
+            warnings.warn(message, UqpotWarning, stacklevel=4)
+        unused = [*store.set_aside, *agreement.unused]
+        trials = (trial_of(store, k, self._config.target, unused) for k in tested)
         trial = next((each for each in trials if not math.isnan(each.error)), None)
         return Outcome(status, model, store.spent, store.folder).measured(trial)

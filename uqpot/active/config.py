@@ -79,15 +79,16 @@ class Config(BaseModel):
     structures: _Paths | None = None
     """Where walkers start, in turn. Without it they start from the data's frames."""
     cell_width: Annotated[float, Field(ge=0, le=50)] | None = None
-    """Structures are repeated until images are this many Å apart. Without `data` it is 7, or 11 for
-    `sevennet`. A structure with a `charge` is never repeated."""
+    """Structures are repeated until images are this many Å apart. By default it is 7, or 10 for an
+    ionic compound, or 11 for `sevennet` and `xtb`, but no more than the cells of any `data` have.
+    A structure with a charge or a `multiplicity` is never repeated."""
     swaps: bool | None = None
     """`true` lets any atoms change places, in the first frames and in every second walker. Without
     `data`, those of an alloy do unless it is `false`."""
     vacancies: bool = False
     """Adds a structure with a vacancy of each element."""
     surfaces: bool = False
-    """Adds slabs of up to three low-index planes. They keep their cell at any pressure."""
+    """Adds slabs of up to three low-index planes."""
 
     labeller: str
     """`espresso`, `vasp`, `cp2k`, `xtb`, `sevennet`, `folder`, or `module:callable`."""
@@ -115,11 +116,12 @@ class Config(BaseModel):
     temperatures: _Kelvins = [300, 600, 1000]
     """In K. Each walker climbs them in order."""
     pressures: Annotated[list[float | None], _ONE_OR_MORE, Field(min_length=1)] = [None]
-    """In GPa. Each has its own walkers, and `null` keeps the cell."""
+    """In GPa. Each has its own walkers, and `null` keeps the cell. A structure with vacuum or with
+    fixed atoms keeps its cell at any pressure."""
     steps: PositiveInt = 5000
     """Time steps at each temperature."""
     timestep: PositiveFloat = 1.0
-    """In fs."""
+    """In fs. Unless it is given, it is 0.5 for a structure with hydrogen."""
     interval: PositiveInt = 10
     """Steps between checks of σ."""
     walkers: PositiveInt = 4

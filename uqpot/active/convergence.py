@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from ase.geometry import find_mic
 
-from uqpot.active.store import Store
+from uqpot.active.store import CENTRE, REPEATS, Store
 from uqpot.potentials.model import Model, load
 from uqpot.structures.labels import Frame
 from uqpot.uq.metrics import rms
 
 _TARGET_SHARE, _LEAST_TARGET = 0.05, 0.01  # of the sample's RMS force, and in eV/Å
-CENTRE = "cut_centre"  # in the info of a cut cell: the place whose surroundings are true
+SAME_ENERGY = 0.005  # eV/atom, by which sound meshes of k-points differ in a metal
 
 
 class Trial(NamedTuple):
@@ -24,6 +24,7 @@ class Trial(NamedTuple):
     error: float  # on the random sample of the exploration
     target: float
     picks_error: float  # on the frames that were chosen for being hard
+    is_offset: bool  # whether the sample's energies may have another zero than the model's
 
     @property
     def passed(self) -> bool:
@@ -31,7 +32,7 @@ class Trial(NamedTuple):
 
 
 def trial_of(store: Store, number: int, target: float | None, wrong: Collection[str]) -> Trial:
-    """``wrong`` names the labels that training has set aside."""
+    """``wrong`` names the labels that training has set aside or left out."""
     summary, model = store.exploration(number) or {}, load(store.model_path(number))
     labels = {k: frame for k, frame in store.labelled(number).items() if k not in wrong}
     drawn = list(store.picks(number))[: summary.get("sampled", 0)]
@@ -42,19 +43,33 @@ def trial_of(store: Store, number: int, target: float | None, wrong: Collection[
         len(walks),
         sum(each["stop"] is not None for each in walks),
         error,
-        target or max(_TARGET_SHARE * size, _LEAST_TARGET),
-        _compared(model, list(labels.values()))[0],
+        target or usual_target(size),
+        _compared(model, [f for f in labels.values() if REPEATS not in f.atoms.info])[0],
+        _is_offset(model, sample),
     )
+
+
+def usual_target(rms_force: float) -> float:
+    return max(_TARGET_SHARE * rms_force, _LEAST_TARGET)
+
+
+def _is_offset(model: Model, frames: Sequence[Frame]) -> bool:
+    errors = [
+        (model.predict(frame.atoms, ["energy"])["energy"] - frame.energy) / len(frame.atoms)
+        for frame in frames
+        if frame.energy is not None and CENTRE not in frame.atoms.info
+    ]
+    return not errors or bool(abs(np.mean(errors)) > SAME_ENERGY)
 
 
 def _compared(model: Model, frames: Sequence[Frame]) -> tuple[float, float]:
     """The RMS of the force errors, and of the forces."""
     rows = []
-    for atoms, true in ((each.atoms, each.forces) for each in frames if each.forces is not None):
-        pair = np.stack([model.predict(atoms, ["forces"])["forces"] - true, true])
+    for frame in (each for each in frames if each.forces is not None):
+        atoms, true, counted = frame.atoms, np.asarray(frame.forces), frame.has_force
         if CENTRE in atoms.info:
             offsets = atoms.positions - atoms.info[CENTRE] @ atoms.cell.array
-            pair = pair[:, find_mic(offsets, atoms.cell)[1] < 0.6 * model.cutoff]
-        rows.append(pair)
+            counted = counted & (find_mic(offsets, atoms.cell)[1] < 0.6 * model.cutoff)
+        rows.append(np.stack([model.predict(atoms, ["forces"])["forces"] - true, true])[:, counted])
     errors, forces = np.concatenate(rows, axis=1) if rows else ([math.nan], [math.nan])
     return rms(np.asarray(errors)), rms(np.asarray(forces))

@@ -1,6 +1,7 @@
 """Cuts a small periodic cell around one atom of a large structure."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from uqpot.active.first_frames import NONMETALS
+from uqpot.active.fixed_atoms import fixed_in, with_fixed
+from uqpot.active.labelling.electrons import charge_of
+from uqpot.active.shape import NONMETALS
+from uqpot.errors import InputError
 from uqpot.structures.labels import settings_of, without_labels
 
 _TRIALS = 600
@@ -67,6 +71,12 @@ def cut_cell(atoms: Atoms, centre: int, radius: float) -> tuple[Atoms, np.ndarra
     cell = Atoms(atoms.numbers[indices[kept]], vectors[kept] + below, cell=below + above, pbc=True)
     cell.info = without_labels(atoms).info
     cell.arrays |= {name: values[indices[kept]] for name, values in settings_of(atoms).items()}
+    if atoms.has("masses"):
+        cell.set_masses(atoms.get_masses()[indices[kept]])
+    if atoms.get_initial_charges().any():  # Those of the kept ions need not add up to the total.
+        cell.info["charge"] = charge_of(atoms)
+    with suppress(InputError):  # A constraint on several atoms does not survive the cut.
+        with_fixed(cell, fixed_in(atoms)[indices[kept]])
     return cell, indices[kept]
 
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms, units
 from ase.calculators.calculator import all_changes
-from ase.io import read, write
+from ase.io import read
 from ase.md.langevin import Langevin
 from ase.md.nptberendsen import NPTBerendsen
 
 from uqpot.active.config import Config
+from uqpot.active.lammps_walker import Box
 from uqpot.engines.calculator import Calculator
 from uqpot.engines.guard import Guard, UncertaintyStop
-from uqpot.engines.lammps import pair_lines
 from uqpot.engines.lammps_driver import run_lammps
 from uqpot.errors import InputError
 from uqpot.potentials.model import Model
@@ -25,7 +25,7 @@ from uqpot.structures.lammps_dumps import read_dump
 _THERMOSTAT, _BAROSTAT = 100, (100, 1000)  # time constants, in steps
 _COMPRESSIBILITY = 1 / (100 * units.GPa)  # It sets only how fast the volume responds.
 _UNCERTAIN_FRAMES, _REGULAR_FRAMES = 200, 40  # that a walker hands on, at most
-_Ended = tuple[list[Atoms], int, str | None]  # the regular frames, the steps, and any stop
+_LIGHT, _LIGHT_TIMESTEP = 4.0, 0.5  # in u and fs: a bond to hydrogen swings in 9 fs
 
 
 class Walk(NamedTuple):
@@ -60,15 +60,24 @@ def walk(model: Model, start: Atoms, pressure: float | None, seed: int, config: 
     """``pressure`` is in GPa; None keeps the cell."""
     engine = _in_ase if config.engine == "ase" else _in_lammps
     stride = max(config.steps * len(config.temperatures) // _REGULAR_FRAMES, 1)
+    if "timestep" not in config.model_fields_set and start.get_masses().min() < _LIGHT:
+        config = config.model_copy(update={"timestep": _LIGHT_TIMESTEP})
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "saved.extxyz")
         atoms = Atoms(start.numbers, start.positions, cell=start.cell, pbc=start.pbc)
-        regular, steps, stop = engine(model, atoms, pressure, seed, config, saved, stride)
-        uncertain = read(saved, ":") if saved.exists() and saved.stat().st_size else []
+        atoms.set_masses(start.get_masses())
+        atoms.set_constraint(start.constraints)
+        uncertain, regular, steps, stop = engine(
+            model, atoms, pressure, seed, config, saved, stride
+        )
     uncertain = uncertain[:: -1 - len(uncertain) // _UNCERTAIN_FRAMES][::-1]
     regular = [frame for frame in regular if frame.info["step"]]
     on_start = partial(_as_start, start, config)
     return Walk([*map(on_start, uncertain)], [*map(on_start, regular)], steps, stop)
+
+
+def _frames_in(saved: Path) -> list[Atoms]:
+    return read(saved, ":") if saved.exists() and saved.stat().st_size else []
 
 
 def _barostat(steps: float) -> float:
@@ -77,7 +86,7 @@ def _barostat(steps: float) -> float:
 
 
 def _as_start(start: Atoms, config: Config, frame: Atoms) -> Atoms:
-    """The start, with its moments, charges and info, in the place that a frame has reached."""
+    """The start, with its settings, constraints and info, in the place that a frame has reached."""
     atoms, step = start.copy(), frame.info["step"]
     atoms.positions = frame.positions
     if atoms.pbc.any():
@@ -95,7 +104,7 @@ def _in_ase(
     config: Config,
     saved: Path,
     stride: int,
-) -> _Ended:
+) -> Walk:
     atoms.calc = (BiasedCalculator if config.bias else Calculator)(model)
     atoms.calc.bias, rng, timestep = (
         config.bias,
@@ -104,7 +113,9 @@ def _in_ase(
     )
     spread = np.sqrt(units.kB * config.temperatures[0] * atoms.get_masses())
     momenta = spread[:, None] * rng.normal(size=(len(atoms), 3))
-    atoms.set_momenta(momenta - momenta.mean(axis=0))
+    if not atoms.constraints:
+        momenta -= np.outer(atoms.get_masses() / atoms.get_masses().sum(), momenta.sum(axis=0))
+    atoms.set_momenta(momenta)
     if pressure is None:
         friction = 1 / (_THERMOSTAT * timestep)
         dynamics = Langevin(
@@ -135,8 +146,8 @@ def _in_ase(
     except (UncertaintyStop, InputError) as stop:  # The engine refuses a structure that explodes.
         if isinstance(stop, InputError) and not regular:
             raise
-        return regular, dynamics.nsteps, str(stop)
-    return regular, dynamics.nsteps, None
+        return Walk(_frames_in(saved), regular, dynamics.nsteps, str(stop))
+    return Walk(_frames_in(saved), regular, dynamics.nsteps, None)
 
 
 def _in_lammps(
@@ -147,20 +158,11 @@ def _in_lammps(
     config: Config,
     saved: Path,
     stride: int,
-) -> _Ended:
-    folder, timestep = saved.parent, config.timestep / 1000
-    model.save(folder / "model.uqpot")
-    if not atoms.pbc.all():
-        atoms.center(vacuum=model.cutoff, axis=np.flatnonzero(~atoms.pbc).tolist())
-    atoms.wrap()
-    write(folder / "start.data", atoms, format="lammps-data", specorder=list(model.elements))
+) -> Walk:
+    folder, timestep, box = saved.parent, config.timestep / 1000, Box(atoms, model)
     period = _barostat(config.steps / 3) * timestep
     lines = [
-        "units metal",
-        "boundary " + " ".join("p" if periodic else "m" for periodic in atoms.pbc),
-        "read_data start.data",
-        *(f"mass {k} {mass}" for k, mass in enumerate(Atoms(model.elements).get_masses(), 1)),
-        *pair_lines("model.uqpot", model.elements),
+        *box.opening(folder),
         f"timestep {timestep}",
         f"dump regular all custom {stride} regular.dump id type x y z",
         "dump_modify regular sort id format float %.12g",
@@ -170,9 +172,11 @@ def _in_lammps(
         else f"fix move all nph iso {pressure * 1e4} {pressure * 1e4} {period}",
     ]
     damping = _THERMOSTAT * timestep
+    zero = "no" if atoms.constraints else "yes"
     for rung, kelvin in enumerate(config.temperatures, 1):
-        heat = f"fix heat all langevin {kelvin} {kelvin} {damping} {seed + rung} zero yes"
-        lines += [heat, f"run {config.steps}"]
+        # A fix that is given again keeps its place among the others.
+        lines.append(f"fix heat all langevin {kelvin} {kelvin} {damping} {seed + rung} zero {zero}")
+        lines += [*(box.holding() if rung == 1 else ()), f"run {config.steps}"]
     (folder / "in.walk").write_text("\n".join(lines) + "\n")
     limits, dump = (config.save, config.stop), folder / "regular.dump"
     try:
@@ -183,7 +187,8 @@ def _in_lammps(
             raise
         steps, stop = None, str(error)
     with dump.open() as file:
-        regular = list(read_dump(file, model.elements))
+        regular = [*map(box.restored, read_dump(file, box.elements))]
     for frame in regular:
         frame.info["step"] = frame.info["timestep"]
-    return regular, regular[-1].info["step"] if steps is None else steps, stop
+    uncertain = [*map(box.restored, _frames_in(saved))]
+    return Walk(uncertain, regular, regular[-1].info["step"] if steps is None else steps, stop)

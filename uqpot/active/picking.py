@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from ase import Atoms
 
-from uqpot.active.convergence import CENTRE
 from uqpot.active.cutting import cut_cell
 from uqpot.active.exploration import Walk
+from uqpot.active.fixed_atoms import fixed_in
 from uqpot.active.selection import select
+from uqpot.active.starts import bare
+from uqpot.active.store import CENTRE
 from uqpot.errors import UqpotWarning
 from uqpot.potentials.model import Model
-from uqpot.structures.labels import without_labels
 
 _SHARES = {False: 0.2, True: 0.5}  # of a batch that is sampled, by whether it may be the last
 _SHAKE = 0.03  # Å
@@ -42,11 +43,11 @@ def pick_batch(
     # Walkers that stop at once leave too few frames, so shaken copies make up the number.
     for frame in itertools.islice(itertools.cycle(pool.copy()), max(3 * count - len(pool), 0)):
         pool.append(frame.copy())
-        pool[-1].positions += rng.normal(0, _SHAKE, (len(frame), 3))
+        pool[-1].positions += rng.normal(0, _SHAKE, (len(frame), 3)) * ~fixed_in(frame)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Only", UqpotWarning)
         chosen = select(model, pool, count - len(sample), max_atoms=max_atoms, seed=seed)
-    return sample, [without_labels(atoms) for atoms in chosen]
+    return sample, [bare(atoms) for atoms in chosen]
 
 
 def _sampled(frame: Atoms, model: Model, max_atoms: int, rng: np.random.Generator) -> Atoms:

@@ -1,16 +1,28 @@
 """What a campaign starts from: its labelled data, and its structures."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+from ase import Atoms
+from ase.geometry import minkowski_reduce
+
 from uqpot.active.config import Config
-from uqpot.active.starts import Start, bare, starts_from
+from uqpot.active.fixed_atoms import fixed_in
+from uqpot.active.shape import is_ionic
+from uqpot.active.starts import Start, starts_from
 from uqpot.active.store import Store
 from uqpot.errors import InputError
+from uqpot.files import fingerprint
 from uqpot.potentials.data.survey import elements_of
 from uqpot.structures.labels import Frame, fingerprint_of
-from uqpot.structures.readers import read_frames, read_structures
+from uqpot.structures.occupancy import is_disordered, sublattices
+from uqpot.structures.readers import blaming, read_structures
 
-_CELL_WIDTH, _SEVENNET_WIDTH = 7.0, 11.0  # Å. Its labels are cheap, and it sees far.
+# In Å. Narrow cells hide the forces of far ions: MgO's error is then three times what is reported.
+_CELL_WIDTH, _IONIC_WIDTH = 7.0, 10.0
+_CHEAP_WIDTH = 11.0  # for SevenNet, which sees far, and xtb, which has no k-points
+_NEARLY = 0.85  # of the width of the data's cells, which may be strained copies of a structure
 _MOST_WALKERS = 24  # that are started by default, to give each structure one
 
 
@@ -25,32 +37,70 @@ class Sources(NamedTuple):
 
 def read_sources(config: Config, store: Store) -> Sources:
     settings = config.settings
-    frames = read_frames(config.data, settings.label_keys, settings.units) if config.data else []
+    frames = settings.read(config.data) if config.data else []
     given = frames
     if config.structures:
-        found = read_structures(config.structures, settings.units)
+        found = read_structures(
+            config.structures, settings.units, settings.type_map, disordered=True
+        )
         given = [Frame(atoms, origin, None, None, None) for origin, atoms in found]
     elif config.vacancies or config.surfaces:
         raise InputError("`vacancies` and `surfaces` need `structures`: the crystals to cut.")
     for frame in given:
-        if not len(frame.atoms):
-            raise InputError(f"{frame.origin} has no atoms.")
-        if not frame.atoms.pbc.all() and config.pressures != [None]:
-            raise InputError("A pressure needs structures that are periodic in all directions.")
+        _check(frame, config)
 
     began_bare = not frames or (store.n_rounds > 0 and not store.model_path(0).exists())
     labelled = [*frames, *(f for k in range(store.n_rounds) for f in store.labelled(k).values())]
     known = {s for a in (*(f.atoms for f in labelled), *store.picks(0).values()) for s in a.symbols}
-    if known and (unknown := set(elements_of(given)) - known):
-        raise InputError(f"The data holds no {', '.join(sorted(unknown))}. Add frames that do.")
-    usual = _SEVENNET_WIDTH if config.labeller == "sevennet" else _CELL_WIDTH
-    width = usual if config.cell_width is None and began_bare else config.cell_width
-    structures = [bare(frame.atoms) for frame in given]
+    structures = [frame.atoms for frame in given]
+    width = config.cell_width
+    if width is None and began_bare:
+        width = _usual_width(config, structures)
+    elif width is None and config.structures:
+        width = min(_usual_width(config, structures), _NEARLY * max(map(_width_of, frames)))
     starts = starts_from(structures, width, config.vacancies, config.surfaces)
+    moving = [Frame(start.atoms, "A structure", None, None, None) for start in starts]
+    if known and (unknown := set(elements_of(moving)) - known):
+        raise InputError(f"The data holds no {', '.join(sorted(unknown))}. Add frames that do.")
+    for start in starts:  # They would pass for the labels of each frame that is made from it.
+        for key in settings.label_keys.energy, settings.label_keys.stress:
+            start.atoms.info.pop(key, None)
 
     walkers = config.walkers
     if config.structures and "walkers" not in config.model_fields_set:
         walkers = min(max(walkers, len(starts)), _MOST_WALKERS)
-    fingerprints = {"data": fingerprint_of(frames), "structures": fingerprint_of(given)}
+    fingerprints = {"data": fingerprint_of(frames), "structures": _fingerprint_of_starts(given)}
     swaps = config.swaps if began_bare else bool(config.swaps)
-    return Sources(frames, starts, walkers, swaps, elements_of([*labelled, *given]), fingerprints)
+    return Sources(frames, starts, walkers, swaps, elements_of([*labelled, *moving]), fingerprints)
+
+
+def _check(frame: Frame, config: Config) -> None:
+    if not len(frame.atoms):
+        raise InputError(f"{frame.origin} has no atoms.")
+    if not frame.atoms.pbc.all() and config.pressures != [None]:
+        raise InputError("A pressure needs structures that are periodic in all directions.")
+    with blaming(frame.origin):
+        if fixed_in(frame.atoms).all():
+            raise InputError("all its atoms are fixed. Give `structures` in which some can move.")
+
+
+def _usual_width(config: Config, structures: Sequence[Atoms]) -> float:
+    if config.labeller in ("sevennet", "xtb"):
+        return _CHEAP_WIDTH
+    return _IONIC_WIDTH if any(map(is_ionic, structures)) else _CELL_WIDTH
+
+
+def _width_of(frame: Frame) -> float:
+    """The distance from an atom to its nearest image, or 0 if it has none."""
+    atoms = frame.atoms
+    lengths = np.linalg.norm(minkowski_reduce(atoms.cell, atoms.pbc)[0], axis=1)
+    return float(min(lengths[atoms.pbc], default=0))
+
+
+def _fingerprint_of_starts(given: Sequence[Frame]) -> str:
+    """With the fixed atoms, masses and occupancies, of any structure that states them."""
+    stated: list[object] = []
+    for atoms in (frame.atoms for frame in given):
+        if atoms.constraints or atoms.has("masses") or is_disordered(atoms):
+            stated += fixed_in(atoms), atoms.get_masses(), [*map(str, sublattices(atoms))]
+    return fingerprint(fingerprint_of(given), *stated) if stated else fingerprint_of(given)

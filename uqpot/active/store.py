@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ase import Atoms
+from ase.constraints import FixAtoms
 from ase.io import read
 
 from uqpot.errors import InputError
@@ -18,6 +20,9 @@ from uqpot.structures.readers import read_frames
 from uqpot.structures.writers import write_frames
 
 FORMAT, FORMAT_VERSION = "uqpot-campaign", 2
+MAKER = "labelled_by"  # in a label's info and a round's settings: the labeller's fingerprint
+REPEATS = "repeats"  # in the info of a frame that is labelled a second time: which one it repeats
+CENTRE = "cut_centre"  # in the info of a cut cell: the place whose surroundings are true
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,14 @@ class Store:
         path = self._round(number) / "exploration.json"
         return _read_json(path) if path.exists() else None
 
+    def settings(self, number: int) -> dict[str, Any]:
+        """Those that a round ran with. A first-format round recorded none."""
+        return dict((self.exploration(number) or {}).get("settings", {}))
+
+    def add_settings(self, number: int, more: dict[str, Any]) -> None:
+        summary = (self.exploration(number) or {}) | {"settings": self.settings(number) | more}
+        write_whole(self._round(number) / "exploration.json", json.dumps(summary, indent=2))
+
     def save_exploration(self, number: int, summary: dict[str, Any], picks: list[Atoms]) -> None:
         write_frames(self._round(number) / "picks.extxyz", picks)
         write_whole(
@@ -109,25 +122,44 @@ class Store:
         return {name: atoms for name, atoms in picks if not self.is_settled(name)}
 
     def is_settled(self, name: str) -> bool:
-        return any((self.labels / f"{name}.{end}").exists() for end in ("extxyz", "failed"))
+        """A failure counts only once Slurm can no longer run its job again."""
+        has_failed = self.failure(name).exists() and not self.ticket(name).exists()
+        return has_failed or self.has_label(name)
 
-    def settle(self, name: str, result: Frame | str) -> None:
-        """Keeps a label, or the reason why there is none."""
+    def has_label(self, name: str) -> bool:
+        return (self.labels / f"{name}.extxyz").exists()
+
+    def failure(self, name: str) -> Path:
+        return self.labels / f"{name}.failed"
+
+    def settle(self, name: str, result: Frame | str, maker: str | None = None) -> None:
+        """Keeps a label, with its labeller's fingerprint, or the reason why there is none."""
         if isinstance(result, str):
-            write_whole(self.labels / f"{name}.failed", result)
+            write_whole(self.failure(name), result)
         else:
             atoms = without_labels(result.atoms)
             atoms.arrays["forces"] = result.forces
-            atoms.info |= {
-                key: getattr(result, key)
-                for key in ("energy", "stress")
-                if getattr(result, key) is not None
-            }
+            if result.masked is not None:  # Written so, they are masked again on reading.
+                atoms.set_constraint(FixAtoms(mask=result.masked))
+                atoms.arrays["forces"] = np.where(result.masked[:, None], 0, atoms.arrays["forces"])
+            if result.atoms.has("masses"):
+                atoms.set_masses(result.atoms.get_masses())
+            values = {"energy": result.energy, "stress": result.stress, MAKER: maker}
+            atoms.info |= {key: value for key, value in values.items() if value is not None}
             write_frames(self.labels / f"{name}.extxyz", [atoms])
+            self.failure(name).unlink(missing_ok=True)
 
     def retry(self, names: Iterable[str]) -> None:
         for name in names:
-            (self.labels / f"{name}.failed").unlink()
+            self.failure(name).unlink(missing_ok=True)
+
+    def note_inputs_maker(self, inputs: Path, maker: str) -> None:
+        write_whole(inputs / f".{MAKER}", maker)
+
+    def inputs_maker(self, inputs: Path) -> str | None:
+        """The fingerprint of the labeller whose inputs a folder holds."""
+        path = inputs / f".{MAKER}"
+        return path.read_text() if path.exists() else None
 
     def work(self, name: str) -> Path:
         return self.folder / "work" / name
@@ -136,12 +168,20 @@ class Store:
         """It holds the ID of the Slurm job that makes a label."""
         return self.folder / "slurm" / f"{name}.job"
 
+    def forget_tickets(self) -> None:
+        for ticket in self.ticket("").parent.glob("*.job"):
+            ticket.unlink()
+
     def note_duration(self, name: str, n_atoms: int, seconds: float) -> None:
         write_whole(self.work(name) / ".duration", f"{n_atoms} {seconds}")
 
     def durations(self) -> list[list[float]]:
         """The atoms and the seconds of each labelling that ended well."""
         return [[*map(float, p.read_text().split())] for p in self.folder.glob("work/*/.duration")]
+
+    def forget_durations(self) -> None:
+        for path in self.folder.glob("work/*/.duration"):
+            path.unlink()
 
     def labelled(self, number: int) -> dict[str, Frame]:
         """The labels of one round. Their origins read as those of one file's frames, and so
@@ -152,9 +192,9 @@ class Store:
         }
 
     def failures(self) -> dict[str, str]:
-        return {
-            path.stem: path.read_text("utf-8") for path in sorted(self.labels.glob("[0-9]*.failed"))
-        }
+        paths = sorted(self.labels.glob("[0-9]*.failed"))
+        final = (p for p in paths if self.is_settled(p.stem) and not self.has_label(p.stem))
+        return {path.stem: path.read_text("utf-8") for path in final}
 
     def _round(self, number: int) -> Path:
         return self.folder / "rounds" / f"{number:03d}"

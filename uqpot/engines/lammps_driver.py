@@ -1,9 +1,7 @@
 """Runs a user's LAMMPS input under the same watch that a Guard keeps in ASE."""
 
 import math
-import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +10,7 @@ from ase import Atoms
 
 from uqpot.engines.guard import UncertaintyStop, check_core, check_limits
 from uqpot.engines.lammps_process import execute
+from uqpot.engines.lammps_script import WatchedScript
 from uqpot.errors import InputError
 from uqpot.files import PathLike, check_output
 from uqpot.potentials.model import Model, load
@@ -51,9 +50,9 @@ def run_lammps(
     """Run the input file ``path`` in its own folder, ending it when σ or ``novelty`` is too large.
 
     The limits, ``trajectory`` and ``skip_core`` are a ``Guard``'s, in eV/Å, and are checked every
-    ``interval`` steps of each ``run`` and ``minimize`` in the file. Frames reach the trajectory
-    while LAMMPS runs. ``lmp`` is a LAMMPS other than the wheel's, and ``launcher`` goes before it:
-    ``["mpiexec", "-n", "4"]``.
+    ``interval`` steps of each ``run`` and ``minimize``, also in included files. Frames reach the
+    trajectory while LAMMPS runs. ``lmp`` is a LAMMPS other than the wheel's, and ``launcher`` goes
+    before it: ``["mpiexec", "-n", "4"]``.
     """
     path, limits = Path(path).absolute(), [(save, stop), (novelty_save, novelty_stop)]
     for signal, pair in zip(_SIGNALS, limits, strict=True):
@@ -63,19 +62,20 @@ def run_lammps(
     if trajectory is not None:
         check_xyz_name(trajectory)
         check_output(trajectory, [path])
-    commands = list(_commands(path))
-    model, types = _potential(path, commands)
-    if skip_core:
-        check_core(model)
-    unit = _KCAL_PER_MOL if any(words[:2] == ["units", "real"] for _, words in commands) else 1.0
+    if not path.is_file():
+        raise InputError(f"Cannot read the LAMMPS input {path}: there is no such file.")
 
     # Beside the input, so that every node of an MPI job sees it.
     with temporary_in(path.parent, "run") as work:
         work.mkdir(mode=0o700)
+        script = WatchedScript(path, work)
+        model, types = _potential(path, script.commands)
+        if skip_core:
+            check_core(model)
+        unit = _KCAL_PER_MOL if ["units", "real"] in script.commands else 1.0
         watch = _watch(model, limits, unit, interval, work.name if trajectory else None, skip_core)
         (work / "before").write_text(watch)
         (work / "after").write_text(_after_run(work.name))
-        (work / "in").write_text(_guarded(path, commands, work.name), "utf-8", "surrogateescape")
         saved = GrowingDump(work / "saved", types)
 
         def collect() -> None:
@@ -83,7 +83,7 @@ def run_lammps(
                 frames = (_frame(read, unit) for read in saved.new_frames())
                 write_frames(trajectory, frames, append=True)
 
-        execute(work / "in", path, lmp, launcher, collect)
+        execute(script.path, path, lmp, launcher, collect)
         last = next(GrowingDump(work / "last", types).new_frames(), None)
         if last is None:
             raise InputError(f"{path} ended before it finished a run.")
@@ -101,43 +101,13 @@ def run_lammps(
     return LammpsRun(atoms, step, stops[0] if stops else None)
 
 
-def _commands(path: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each command's text, which & or triple quotes may carry over several lines, and its words."""
-    try:
-        lines = path.read_text("utf-8-sig", "surrogateescape").splitlines()
-    except OSError as error:
-        raise InputError(f"Cannot read the LAMMPS input {path}: {error.strerror}.") from None
-    text = ""
-    for line in lines:
-        text += line + "\n"
-        if line.rstrip().endswith("&") or text.count('"""') % 2:
-            continue
-        try:
-            words = shlex.split(re.sub(r"&\s*\n", " ", text), comments=True)
-        except ValueError:  # LAMMPS allows an apostrophe inside a word.
-            words = text.split()
-        yield text, words
-        text = ""
-
-
-def _potential(path: Path, commands: list[tuple[str, list[str]]]) -> tuple[Model, list[str]]:
-    hybrid = any(w[:1] == ["pair_style"] and "hybrid" in "".join(w[1:2]) for _, w in commands)
+def _potential(path: Path, commands: list[list[str]]) -> tuple[Model, list[str]]:
+    hybrid = any(w[:1] == ["pair_style"] and "hybrid" in "".join(w[1:2]) for w in commands)
     start = ["pair_coeff", "*", "*", *(["uqpot"] if hybrid else [])]
-    found = {tuple(w[len(start) :]) for _, w in commands if w[: len(start)] == start}
+    found = {tuple(w[len(start) :]) for w in commands if w[: len(start)] == start}
     if len(found) != 1 or len(words := found.pop()) < 2 or "$" in "".join(words[1:]):
         raise InputError(f"{path} must name one model and its elements in '{' '.join(start)} ...'.")
     return load(path.parent / words[0]), ["X" if each == "NULL" else each for each in words[1:]]
-
-
-def _guarded(path: Path, commands: list[tuple[str, list[str]]], work: str) -> str:
-    runs = [words[:1] in (["run"], ["minimize"]) for _, words in commands]
-    if not any(runs):
-        raise InputError(f"{path} has no run or minimize command of its own to watch.")
-    before = f'if "$(is_defined(compute,uqpot)) == 0" then "include {work}/before"\n'
-    return "".join(
-        f"{before}{text}include {work}/after\n" if run else text
-        for (text, _), run in zip(commands, runs, strict=True)
-    )
 
 
 def _watch(

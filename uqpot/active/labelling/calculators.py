@@ -8,15 +8,19 @@ from typing import Any
 from ase import Atoms
 from ase.calculators.calculator import PropertyNotImplementedError
 
+from uqpot.active.fixed_atoms import freed
+from uqpot.active.labelling.electrons import charge_of, multiplicity_of, polarised
+from uqpot.active.labelling.matching import as_asked
+from uqpot.errors import InputError
 from uqpot.structures.labels import Frame, LabelKeys, label
-
-_VACUUM = 6.0  # Å on each side
 
 
 def by_calculator(atoms: Atoms, calculator: Any) -> Frame:
-    running, labelled = atoms.copy(), atoms.copy()
+    running = freed(atoms)
     running.calc = calculator
-    labelled.arrays["forces"] = running.get_forces(apply_constraint=False)
+    forces = running.get_forces()
+    labelled = running.copy()  # A calculator that relaxes has moved the atoms by now.
+    labelled.arrays["forces"] = forces
     labelled.info["energy"] = running.get_potential_energy()
     with contextlib.suppress(PropertyNotImplementedError):
         labelled.info["energy"] = running.get_potential_energy(force_consistent=True)
@@ -25,11 +29,16 @@ def by_calculator(atoms: Atoms, calculator: Any) -> Frame:
             labelled.info["stress"] = running.get_stress()
     if getattr(calculator, "converged", None) is False:  # as ASE's Vasp and others say
         raise RuntimeError("The calculator says that its SCF did not converge.")
-    return label(labelled, "the labeller's result", LabelKeys())
+    try:
+        return as_asked(label(labelled, "the labeller's result", LabelKeys()), atoms)
+    except InputError as error:
+        raise InputError(f"The calculator's result is not taken: {error}") from None
 
 
 def by_factory(factory: Callable[..., Any], options: dict[str, Any], atoms: Atoms) -> Frame:
-    return by_calculator(atoms, factory(**options))
+    """Starting moments, even of zero, are the only way to tell any calculator about spin."""
+    started = atoms if atoms.has("initial_magmoms") else polarised(atoms)
+    return by_calculator(started, factory(**options))
 
 
 def by_xtb(options: dict[str, Any], atoms: Atoms) -> Frame:
@@ -50,20 +59,3 @@ def _sevennet(**options: Any) -> Any:
     from sevenn.calculator import SevenNetCalculator
 
     return SevenNetCalculator(**options)
-
-
-def charge_of(atoms: Atoms) -> int:
-    return round(atoms.info.get("charge", atoms.get_initial_charges().sum()))
-
-
-def multiplicity_of(atoms: Atoms) -> int:
-    unpaired = round(abs(atoms.get_initial_magnetic_moments().sum()))
-    return int(atoms.info.get("multiplicity", unpaired + 1))
-
-
-def boxed(atoms: Atoms) -> Atoms:
-    """With vacuum along every axis that is not periodic."""
-    atoms = atoms.copy()
-    if open_axes := [axis for axis in range(3) if not atoms.pbc[axis]]:
-        atoms.center(vacuum=_VACUUM, axis=open_axes)
-    return atoms

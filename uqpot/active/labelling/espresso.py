@@ -1,6 +1,8 @@
 """Labels from Quantum ESPRESSO's pw.x."""
 
+import io
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +11,20 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.io import write
-from ase.io.espresso_namelist.keys import pw_keys
 
 from uqpot.active.labelling import sssp
-from uqpot.active.labelling.calculators import boxed, charge_of
-from uqpot.active.labelling.codes import KSPACING, mesh_of, run_code
+from uqpot.active.labelling.codes import boxed, mesh_of, run_code
+from uqpot.active.labelling.electrons import charge_of, multiplicity_of, polarised, spin_kinds
 from uqpot.errors import InputError, unknown_name
+from uqpot.files import write_whole
 from uqpot.structures.labels import Frame
+
+try:
+    from ase.io.espresso_namelist.keys import pw_keys
+except ImportError:  # ASE 3.22, which KLIFF pins
+    from ase.io.espresso import KEYS
+
+    pw_keys = {section.lower(): names for section, names in KEYS.items()}
 
 INPUT, OUTPUT = "espresso.pwi", "espresso.pwo"
 _OWN = ("command", "kspacing", "kpts", "koffset", "pseudopotentials", "additional_cards")
@@ -23,6 +32,10 @@ _KEYWORDS = [name for names in pw_keys.values() for name in names]
 _DEFAULTS = {"tprnfor": True, "disk_io": "none", "electron_maxstep": 150}
 _DEFAULTS |= {"occupations": "smearing", "smearing": "cold", "degauss": 0.01}
 _THRESHOLD = 1e-9  # Ry for each atom
+_MOST_SPECIES = 10  # that pw.x is compiled for
+# Every pw.x reads starting_magnetization as a fraction of the valence, if all are under 1 in size.
+_LARGEST_FRACTION = 0.99
+_FRACTION = re.compile(r"starting_magnetization\( *(\d+) *\)")
 
 
 def completed(options: dict[str, Any], home: Path, elements: Sequence[str]) -> dict[str, Any]:
@@ -41,27 +54,68 @@ def completed(options: dict[str, Any], home: Path, elements: Sequence[str]) -> d
 
 
 def write_espresso(options: dict[str, Any], atoms: Atoms, folder: Path) -> None:
-    atoms, keywords = boxed(atoms), {k: v for k, v in options.items() if k not in _OWN}
+    keywords = {k: v for k, v in options.items() if k not in _OWN and not _FRACTION.fullmatch(k)}
+    atoms = boxed(atoms)
     state: dict[str, Any] = {"conv_thr": _THRESHOLD * len(atoms), "tstress": bool(atoms.pbc.all())}
     if charge := charge_of(atoms):
         state["tot_charge"] = charge
-    if (moments := atoms.get_initial_magnetic_moments()).ndim == 1 and moments.any():
-        # Each distinct moment becomes a species, and pw.x allows few of those.
-        kinds = np.unique(atoms.numbers * 3 + np.sign(moments), return_inverse=True)[1]
-        means = np.bincount(kinds, moments) / np.bincount(kinds)
-        atoms.set_initial_magnetic_moments(means[kinds].round(2))
+    if not atoms.pbc.any():
+        state["assume_isolated"] = "martyna-tuckerman"
+    atoms.arrays["initial_magmoms"] = fractions = _fractions(options, atoms)
+    if fractions.any():
         state["mixing_beta"] = 0.4
-    mesh = options.get("kpts") or mesh_of(atoms, options.get("kspacing", KSPACING))
-    cards = {k: options[k] for k in _OWN[3:] if k in options}
-    folder.mkdir(parents=True, exist_ok=True)
+        if "multiplicity" in atoms.info:
+            state["tot_magnetization"] = multiplicity_of(atoms) - 1
+    mesh, shift = mesh_of(atoms, options), options.get("koffset", 0)
     write(
-        folder / INPUT,
+        text := io.StringIO(),
         atoms,
         format="espresso-in",
         input_data=_DEFAULTS | state | keywords,
-        kpts=tuple(mesh) if max(mesh) > 1 else None,
-        **cards,
+        pseudopotentials=options["pseudopotentials"],
+        kpts=mesh if max(mesh) > 1 or np.any(shift) else None,
+        koffset=shift,
     )
+    # Some releases of ASE scale the moments. All number the species in order of appearance.
+    species = list(dict.fromkeys(zip(atoms.symbols, fractions, strict=True)))
+    written = re.sub(
+        rf"{_FRACTION.pattern} *=.*",
+        lambda found: f"starting_magnetization({found[1]}) = {species[int(found[1]) - 1][1]}",
+        text.getvalue(),
+    )
+    cards = _for_all_species(options.get("additional_cards", ""), atoms)
+    write_whole(folder / INPUT, "\n".join([written, *cards, ""]))
+
+
+def _fractions(options: dict[str, Any], atoms: Atoms) -> np.ndarray:
+    """Each atom's starting_magnetization."""
+    if options.get("nspin") == 1:
+        return np.zeros(len(atoms))
+    given = {int(m[1]): value for k, value in options.items() if (m := _FRACTION.fullmatch(k))}
+    if given and not atoms.get_initial_magnetic_moments().any():
+        species = list(dict.fromkeys(atoms.symbols))
+        return np.array([given.get(species.index(each) + 1, 0.0) for each in atoms.symbols])
+    if not (moments := spin_kinds(polarised(atoms), _MOST_SPECIES)).any():
+        return moments
+    files = options["pseudopotentials"]
+    valences = {e: sssp.valence(Path(options["pseudo_dir"], files[e])) for e in set(atoms.symbols)}
+    fractions = moments / [valences[symbol] for symbol in atoms.symbols]
+    return fractions.clip(-_LARGEST_FRACTION, _LARGEST_FRACTION).round(4)
+
+
+def _for_all_species(cards: str | list[str], atoms: Atoms) -> list[str]:
+    """ASE names an element's further moments Fe1, Fe2 and so on, and each needs the Hubbard
+    parameters of Fe. pw.x refuses those of an element that a frame lacks."""
+    text, lines = cards if isinstance(cards, str) else "\n".join(cards), []
+    for line in text.splitlines():
+        if not (found := re.fullmatch(r"(\s*\w+\s+)([A-Z][a-z]?)(-\d[spdf]\s+\S+\s*)", line)):
+            lines.append(line)
+            continue
+        before, element, after = found.groups()
+        count = len(set(atoms.get_initial_magnetic_moments()[atoms.symbols == element]))
+        names = (f"{element}{k or ''}" for k in range(count))
+        lines += [before + n + after for n in names if n == element or f"{n}-" not in text]
+    return lines
 
 
 def by_espresso(options: dict[str, Any], atoms: Atoms) -> Frame:

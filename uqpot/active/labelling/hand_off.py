@@ -6,51 +6,60 @@ import warnings
 from ase import Atoms
 from ase.calculators.calculator import CalculatorError
 
-from uqpot.active.labelling.codes import result_in
+from uqpot.active.fixed_atoms import freed
 from uqpot.active.labelling.labeller import Labeller
+from uqpot.active.labelling.matching import result_in
 from uqpot.active.store import Store
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.structures.dft.steps import UNCONVERGED
-from uqpot.structures.labels import LabelKeys
+from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.writers import write_frames
 
 _OUTPUTS = ("OUTCAR", "vasprun.xml", "*.pwo", "*.out")
 
 
 def hand_off(
-    store: Store, waiting: dict[str, Atoms], keys: LabelKeys, code: Labeller | None
+    store: Store, waiting: dict[str, Atoms], keys: LabelKeys, code: Labeller | None, maker: str
 ) -> None:
     """With a ``code``, each frame also gets a folder of its inputs, where it can be run."""
     outbox = store.folder / "to-label"
     (store.folder / "labelled").mkdir(exist_ok=True)
     for name, atoms in waiting.items():
-        _collect(store, name, atoms, keys)
-        if store.is_settled(name):
+        inputs = outbox / name
+        if (result := _result(store, name, atoms, keys)) is not None:
+            store.settle(name, result, store.inputs_maker(inputs) or maker)
             (outbox / f"{name}.extxyz").unlink(missing_ok=True)
-            if (outbox / name).is_dir() and not store.work(name).exists():
+            if inputs.is_dir() and not store.work(name).exists():
                 store.work(name).parent.mkdir(exist_ok=True)
-                shutil.move(outbox / name, store.work(name))
+                shutil.move(inputs, store.work(name))
             continue
         if not (outbox / f"{name}.extxyz").exists():
-            write_frames(outbox / f"{name}.extxyz", [atoms.copy()])
-        if code and not (outbox / name).exists():
+            write_frames(outbox / f"{name}.extxyz", [freed(atoms)])
+        if code and not inputs.exists():
             try:
                 code.write_inputs(atoms, draft := outbox / f".{name}")
             except (CalculatorError, RuntimeError, KeyError, TypeError, ValueError) as error:
                 raise InputError(f"Cannot write the inputs of {code.name}: {error}") from None
-            draft.rename(outbox / name)
+            store.note_inputs_maker(draft, maker)
+            draft.rename(inputs)
 
 
-def _collect(store: Store, name: str, asked: Atoms, keys: LabelKeys) -> None:
+def _result(store: Store, name: str, asked: Atoms, keys: LabelKeys) -> Frame | str | None:
+    """A good result in any file counts before a failure in another, which it may have followed."""
     in_place = store.folder / "to-label" / name
     paths = sorted((store.folder / "labelled").glob(f"{name}[._-]*"))
-    paths += [path for pattern in _OUTPUTS for path in sorted(in_place.glob(pattern))][:1]
+    paths += [path for pattern in _OUTPUTS for path in sorted(in_place.glob(pattern))]
+    failure, faults = None, []
     for path in paths:
         if path.suffix == ".failed":
-            return store.settle(name, path.read_text(errors="replace"))
+            failure = path.read_text(errors="replace")
+            continue
         try:
-            return store.settle(name, result_in(path, asked, keys))
+            return result_in(path, asked, keys)
         except InputError as error:
+            faults.append(str(error))
             if UNCONVERGED in str(error):
-                return store.settle(name, f"The SCF did not converge in {path}.")
-            warnings.warn(f"Still waiting for {name}. {error}", UqpotWarning, stacklevel=2)
+                failure = f"The SCF did not converge in {path}."
+    if faults and failure is None:
+        warnings.warn(f"Still waiting for {name}. {' '.join(faults)}", UqpotWarning, stacklevel=2)
+    return failure

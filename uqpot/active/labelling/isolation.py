@@ -1,6 +1,7 @@
 """A process apart, whose crash or hang ends one call and not the caller."""
 
 import contextlib
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -33,7 +34,12 @@ class Isolated:
             if self._pool is None:
                 self._pool = loky.ProcessPoolExecutor(1)
                 self._pool.submit(_end_with, os.getpid()).result()
-            return self._pool.submit(function).result(seconds)
+            future = self._pool.submit(function)
+            # Time is counted in short waits, so that a job that was suspended loses only one.
+            for _ in range(math.ceil(seconds) - 1):
+                with contextlib.suppress(TimeoutError):
+                    return future.result(1)
+            return future.result(1)
         except TimeoutError:
             reason = f"It was ended after {seconds:.0f} s. To allow longer, set `timeout`."
         except loky.BrokenProcessPool as error:

@@ -27,6 +27,7 @@ class Job(NamedTuple):
     atoms: Atoms
     labeller: Labeller
     timeout: float | None
+    maker: str | None = None  # the labeller's fingerprint, which the label is marked with
 
     def __call__(self, process: Isolated | None = None) -> Frame | str:
         with contextlib.nullcontext(process) if process else Isolated() as own:
@@ -51,8 +52,8 @@ class Job(NamedTuple):
 
     def _kept(self, result: Frame | str) -> Frame | str:
         """A worker that can see the folder stores its result, which is then safe at once."""
-        if self.store.labels.is_dir() and not self.store.is_settled(self.name):
-            self.store.settle(self.name, result)
+        if self.store.labels.is_dir() and not self.store.has_label(self.name):
+            self.store.settle(self.name, result, self.maker)
         return result
 
     @property
@@ -72,6 +73,6 @@ def label_here(jobs: Sequence[Job]) -> None:
 
 def label_on_ray(jobs: Sequence[Job], run: Runner) -> None:
     for index, result in run([job.__call__ for job in jobs]):
-        store, name = jobs[index][:2]
-        if not store.is_settled(name):  # Its worker died, or cannot see the folder.
-            store.settle(name, str(result) if isinstance(result, WorkerLost) else result)
+        job = jobs[index]
+        if not job.store.is_settled(job.name):  # Its worker died, or cannot see the folder.
+            job._kept(str(result) if isinstance(result, WorkerLost) else result)

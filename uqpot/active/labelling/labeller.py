@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 
 from ase import Atoms
 
-from uqpot.active.labelling import calculators, codes
+from uqpot.active.labelling import calculators, identity
+from uqpot.active.labelling.electrons import usual_moments
 from uqpot.errors import InputError, require
+from uqpot.files import fingerprint
 from uqpot.structures.labels import Frame
 
 HAND_OFF = "folder"
 BUILT_IN = ("espresso", "vasp", "cp2k", "xtb", "sevennet")
+_DEFAULTS_REVISION = 1  # Raise it with any default that alters labels.
 _EXPONENT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eEdD][+-]?\d+")
 
 
@@ -36,10 +39,34 @@ class Labeller(NamedTuple):
             from uqpot.active.labelling.espresso import by_espresso
 
             return partial(by_espresso, self._completed)
-        if module := {"xtb": "tblite", "sevennet": "sevenn"}.get(self.name):
-            require(self.name, module)
-        by_name = {"vasp": codes.by_vasp, "cp2k": codes.by_cp2k, "xtb": calculators.by_xtb}
-        return partial(by_name.get(self.name, calculators.by_sevennet), self._completed)
+        if self.name == "vasp":
+            from uqpot.active.labelling.vasp import by_vasp
+
+            return partial(by_vasp, self._completed, self.elements)
+        if self.name == "cp2k":
+            from uqpot.active.labelling.cp2k import by_cp2k
+
+            return partial(by_cp2k, self._completed)
+        require(self.name, {"xtb": "tblite", "sevennet": "sevenn"}[self.name])
+        by_name = {"xtb": calculators.by_xtb, "sevennet": calculators.by_sevennet}
+        return partial(by_name[self.name], self._completed)
+
+    def fingerprint(self) -> str:
+        """Two labellers that have the same one make the same labels."""
+        if self.name in BUILT_IN:
+            own = identity.of_built_in(self.name, self._completed)
+        else:
+            module = getattr(self._factory(), "__module__", self.name.partition(":")[0])
+            source = getattr(sys.modules.get(module), "__file__", None)
+            own = identity.of_callable(self.name, self.options, source and Path(source), self.home)
+        # VASP's cutoff follows the elements.
+        digits = fingerprint(own, self.name == "vasp" and self.elements, _DEFAULTS_REVISION)
+        return f"{self.name if self.name in BUILT_IN else 'calculator'}-{digits[:12]}"
+
+    @property
+    def has_new_defaults(self) -> bool:
+        """Whether it may label otherwise than in a folder that records no fingerprints."""
+        return self.name in BUILT_IN[:3] or bool(usual_moments(set(self.elements)))
 
     def check(self, runs_here: bool) -> None:
         self.function()
@@ -56,7 +83,9 @@ class Labeller(NamedTuple):
 
             write_espresso(self._completed, atoms, folder)
         else:
-            codes.write_vasp(self._completed, atoms, folder)
+            from uqpot.active.labelling.vasp import write_vasp
+
+            write_vasp(self._completed, self.elements, atoms, folder)
 
     @property
     def _completed(self) -> dict[str, Any]:

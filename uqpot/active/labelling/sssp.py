@@ -45,6 +45,14 @@ def pseudopotential(folder: Path, element: str) -> str:
     return found[0]
 
 
+def valence(path: Path) -> float:
+    """The count of valence electrons, as either version of UPF states it."""
+    pattern = rb"z_valence\s*=\s*[\"']\s*([\d.e+-]+)|([\d.e+-]+) +z valence"
+    if not (path.is_file() and (found := re.search(pattern, path.read_bytes(), re.IGNORECASE))):
+        raise InputError(f"{path} is not a UPF file that states its valence.")
+    return float(found[1] or found[2])
+
+
 def cutoffs(folder: Path, elements: Iterable[str]) -> dict[str, float]:
     """The largest that any of the elements needs, so that all frames share one zero of energy."""
     known: dict[str, tuple[float, float]] = {}

@@ -1,0 +1,99 @@
+"""Copies a LAMMPS input, and the files that it brings in, with a watch around every run."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from uqpot.errors import InputError
+
+_RUNS = (["run"], ["minimize"])
+_QUOTED = re.compile(r'"""(.*?)"""|"(.*?)"|\'(.*?)\'', re.DOTALL)
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w)")
+
+
+class WatchedScript:
+    """``work`` is a folder beside ``path``. Its file ``before`` sets up the watch, and ``after``
+    ends LAMMPS if the watch has stopped a run."""
+
+    def __init__(self, path: Path, work: Path) -> None:
+        self.commands: list[list[str]] = []  # the words of each, in all the files
+        self._home, self._work, self._copies = path.parent, work, dict[Path, str]()
+        self._values: dict[str, str | None] = {}
+        self._before, self._after = f"include {work.name}/start", f"include {work.name}/after"
+        (work / "start").write_text(
+            f'if "$(is_defined(compute,uqpot)) == 0" then "include {work.name}/before"\n'
+        )
+        self.path = self._home / self._copy(path)
+        if not any(words[:1] in _RUNS for words in self.commands):
+            raise InputError(f"{path} has no run or minimize command to watch.")
+
+    def _copy(self, path: Path) -> str:
+        """Gives the copy's name."""
+        if (key := path.resolve()) not in self._copies:
+            name = self._copies[key] = f"{self._work.name}/in{len(self._copies)}"
+            text = "\n".join(line for each in _commands(path) for line in self._watched(each))
+            (self._home / name).write_text(text + "\n", "utf-8", "surrogateescape")
+        return self._copies[key]
+
+    def _watched(self, text: str) -> list[str]:
+        """The commands that take the place of one."""
+        self.commands.append(words := _words(text))
+        if words[:1] == ["variable"] and len(words) > 3:
+            is_text = words[2] in ("string", "index") and len(words) == 4
+            known = self._values.setdefault(words[1], words[3]) == words[3]
+            self._values[words[1]] = words[3] if is_text and known else None
+        elif words[:1] in (["include"], ["jump"]) and words[1:2] not in ([], ["SELF"]):
+            return [" ".join([words[0], self._copy(self._file(words[1])), *words[2:]])]
+        elif words[:1] == ["if"]:
+            return [_QUOTED.sub(self._within_if, text)]
+        elif words[:1] in _RUNS:
+            if "every" in words:  # LAMMPS would go on with the next stretch after a halt.
+                rest = words[words.index("every") + 2 :]
+                kept = " ".join(words[:-1]) if rest == ["NULL"] else _without_comment(text)
+                text = f'{kept} "{self._after}"'
+            return [self._before, text, self._after]
+        return [text]
+
+    def _within_if(self, quoted: re.Match[str]) -> str:
+        inner = next(each for each in quoted.groups() if each is not None)
+        if (commands := self._watched(inner)) == [inner]:
+            return quoted[0]
+        return " ".join(f'"""{each} """' for each in commands)
+
+    def _file(self, word: str) -> Path:
+        name = _VARIABLE.sub(lambda found: self._values.get(found[1] or found[2]) or "$", word)
+        if "$" in name:
+            raise InputError(
+                f"Which file '{word}' names is known only to LAMMPS, so a run in it could not be "
+                "watched. Write the name out."
+            )
+        return self._home / name
+
+
+def _commands(path: Path) -> Iterator[str]:
+    """Each command's text, which & or triple quotes may carry over several lines."""
+    try:
+        lines = path.read_text("utf-8-sig", "surrogateescape").splitlines()
+    except OSError as error:
+        raise InputError(f"Cannot read the LAMMPS input {path}: {error.strerror}.") from None
+    text = ""
+    for line in lines:
+        text += line
+        if line.rstrip().endswith("&") or text.count('"""') % 2:
+            text += "\n"
+        else:
+            yield text
+            text = ""
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(re.sub(r"&\s*\n", " ", text), comments=True)
+    except ValueError:  # LAMMPS allows an apostrophe inside a word.
+        return text.split()
+
+
+def _without_comment(text: str) -> str:
+    outside_quotes = _QUOTED.sub(lambda found: " " * len(found[0]), text)
+    return text[: outside_quotes.index("#")] if "#" in outside_quotes else text
