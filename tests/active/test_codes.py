@@ -157,7 +157,7 @@ def test_cp2k_samples_a_small_cell_and_keeps_what_its_template_sets():
     template = "&FORCE_EVAL\n&DFT\n{}\n&END\n&END"
     own = template.format("&kpoints\nscheme gamma\n&end\n&SCF\neps_scf 1e-8\n&END")
     sections = cp2k_input(bulk("Si"), inp=own)[0]
-    assert sections["KPOINTS"] == "scheme gamma" and "1e-6" not in sections["SCF"]
+    assert sections["KPOINTS"] == "scheme gamma" and "1e-7" not in sections["SCF"]
     with_ot = template.format("&SCF\n&OT\n&END\n&END")
     with pytest.raises(uqpot.InputError, match="needs k-points"):
         cp2k_input(bulk("Si"), inp=with_ot)

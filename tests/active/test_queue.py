@@ -39,14 +39,15 @@ def test_a_failure_does_not_count_while_its_job_may_run_again(job, monkeypatch):
     assert not answers and [path.name for path in job.store.labels.iterdir()] == ["000-000.extxyz"]
 
 
-@pytest.mark.parametrize(("interrupted", "submissions"), [(False, 0), (True, 5)])
-def test_a_job_that_slurm_cancelled_goes_out_again(job, monkeypatch, interrupted, submissions):
+@pytest.mark.parametrize(
+    ("ending", "submissions"),
+    [("FAILED N/A  ", 0), ("NODE_FAIL N/A", 5), ("COMPLETED 2026-01-30T05:31:40", 5)],
+)
+def test_a_job_that_slurm_interrupted_goes_out_again(job, monkeypatch, ending, submissions):
     job.store.settle(job.name, "its own reason")
-    sent = []
+    sent, ended = [], ["17 PREEMPTED N/A", f"7 {ending}"]
     monkeypatch.setattr(slurm, "_submit", lambda jobs, _: sent.extend(jobs))
-    monkeypatch.setattr(
-        slurm, "_queued", lambda _, ended="": {"7"} if ended and interrupted else ()
-    )
+    monkeypatch.setattr(slurm, "_squeue", lambda *words: ended * ("--states=all" in words))
     slurm.label_on_slurm([job], Slurm(), None)
     assert (len(sent), job.store.failures()) == (submissions, {"000-000": "its own reason"})
 

@@ -1,10 +1,13 @@
 """Real Quantum ESPRESSO, CP2K, xtb and SevenNet."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from ase import Atoms
 from ase.build import bulk, molecule
+from ase.constraints import FixAtoms
 from ase.io import read, write
 from numpy.testing import assert_allclose
 from support.campaigns import NO_LIMITS, trained_on
@@ -56,6 +59,14 @@ def test_espressos_unconverged_scf_is_no_label(label):
         label("espresso", atoms, electron_maxstep=2, **QUICK)
 
 
+def test_iron_without_starting_moments_is_ferromagnetic(label):
+    iron = bulk("Fe")
+    iron.set_initial_magnetic_moments(None)
+    label("espresso", iron, ecutwfc=35, ecutrho=280, kspacing=0.7, conv_thr=1e-4)
+    moments = re.findall(r"total magnetization *= *(\S+)", Path("espresso.pwo").read_text())
+    assert float(moments[-1]) == pytest.approx(2.2, abs=0.4)
+
+
 def test_the_inputs_of_a_hand_off_run_as_they_are(campaign):
     write("start.extxyz", bulk("Si"))
     options = BARE | {"labeller": "folder", "inputs": "espresso", "labeller_options": QUICK}
@@ -68,10 +79,24 @@ def test_the_inputs_of_a_hand_off_run_as_they_are(campaign):
 def test_cp2k_labels_and_says_when_its_scf_is_stuck(label):
     atoms = bulk("Si")
     atoms.positions[1, 2] += 0.1
+    atoms.set_constraint(FixAtoms([1]))
     options = {"command": "cp2k_shell", "basis_set": "SZV-MOLOPT-SR-GTH", "cutoff": 1500}
-    assert assert_forces_are_the_slope(label, "cp2k", atoms, **options).stress is not None
+    found = assert_forces_are_the_slope(label, "cp2k", atoms, kspacing=0.6, **options)
+    plane_waves = label("espresso", atoms, **QUICK | {"kspacing": 0.35})
+    # The minimal basis is a quarter off. At Γ alone, the force is several times too large.
+    assert found.forces[1, 2] == pytest.approx(plane_waves.forces[1, 2], rel=0.3)
+    assert found.stress is not None
     with pytest.raises(uqpot.InputError, match="SCF did not converge"):
-        label("cp2k", atoms, max_scf=2, **options)
+        label("cp2k", atoms, max_scf=2, kpts=[1, 1, 1], **options)
+
+
+def test_cp2k_starts_each_atom_from_its_own_moment(label):
+    """Two far hydrogen atoms keep opposite spins only if they begin with them."""
+    atoms = Atoms("H2", [[0, 0, 0], [0, 0, 3]], cell=[6] * 3, pbc=True)
+    options = {"command": "cp2k_shell", "basis_set": "SZV-MOLOPT-SR-GTH", "cutoff": 1500}
+    paired = label("cp2k", atoms, kpts=[1, 1, 1], **options).energy
+    atoms.set_initial_magnetic_moments([1, -1])
+    assert label("cp2k", atoms, kpts=[1, 1, 1], **options).energy < paired - 1
 
 
 def test_xtb_labels_a_charged_molecule(campaign):

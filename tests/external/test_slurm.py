@@ -2,14 +2,31 @@
 
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from ase.build import bulk
 from support.campaigns import FIRST_SIX, LEARN, calls, trained_on
 
 import uqpot
+from uqpot.active.config import Slurm
+from uqpot.active.labelling.job import Job
+from uqpot.active.labelling.labeller import Labeller
+from uqpot.active.labelling.slurm import label_on_slurm
+from uqpot.active.store import Store
 
 SLURM = {"partition": "short", "time": "2:00:00", "tasks": 2, "setup": ["export GREETING='a $b'"]}
+
+PATIENT = """import subprocess
+from pathlib import Path
+from ase.calculators.emt import EMT
+
+def make():
+    if not Path("began").exists():
+        subprocess.run(["srun", "sh", "-c", "touch began; sleep 600"], check=True)
+    return EMT()
+"""
 
 
 def queue(fields):
@@ -39,7 +56,7 @@ def test_jobs_outlive_a_killed_campaign_and_a_straggler_holds_up_no_round(campai
         finally:
             Path("go").touch()
     assert (process.returncode, sorted(calls())) == (0, FIRST_SIX)
-    assert trained_on(uqpot.load("run/model.uqpot")) == 12 + 6
+    assert trained_on(uqpot.load("run/model.uqpot")) == 12 + 5  # One label repeats the data's.
     assert Path("calls").read_text().count(" a $b\n") == 6
 
 
@@ -49,6 +66,34 @@ def test_a_job_that_dies_fails_with_its_log_and_can_be_tried_again(campaign):
     assert "no such module" in Path("run/labels/000-001.failed").read_text()
     Path("run/labels/000-001.failed").unlink()
     assert trained_on(campaign.learn(slurm={}).model) == 12 + 3
+
+
+@pytest.mark.parametrize("partition", ["scavenge", "cancelled"])
+def test_a_preempted_job_ends_with_its_label_whatever_the_shell_sets(
+    tmp_path, monkeypatch, partition
+):
+    """One partition is hidden, and requeues its jobs after a grace time. The other cancels them."""
+    (tmp_path / "patient.py").write_text(PATIENT)
+    (store := Store(tmp_path / "run")).labels.mkdir(parents=True)
+    job = Job(store, "000-000", bulk("Cu"), Labeller("patient:make", {}, tmp_path, ("Cu",)), None)
+    options = Slurm(
+        partition=partition, options={"no-requeue": True} if partition == "cancelled" else {}
+    )
+    shell = {"SQUEUE_STATES": "RUNNING", "SQUEUE_NAMES": "x", "SBATCH_PARTITION": "urgent"}
+    for name, value in shell.items():
+        monkeypatch.setenv(name, value)
+    with ThreadPoolExecutor(1) as pool:
+        waited = pool.submit(label_on_slurm, [job], options, None)
+        while not (store.work(job.name) / "began").exists():
+            assert not waited.done()
+            time.sleep(0.1)
+        subprocess.run(["srun", "--partition=urgent", "--ntasks=8", "true"], check=True, timeout=90)
+        while not waited.done():
+            assert not store.failures()
+            time.sleep(0.1)
+        waited.result()
+    assert [path.name for path in store.labels.iterdir()] == ["000-000.extxyz"]
+    assert len(list(store.folder.glob("slurm/*log.out"))) == 1 + (partition == "cancelled")
 
 
 def test_a_refusal_is_passed_on(campaign):

@@ -28,12 +28,19 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 KillWait=1
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+JobRequeue=0
+AuthInfo=cred_expire=5
 StateSaveLocation=$SLURM_PLACE
 SlurmdSpoolDir=$SLURM_PLACE/spool
 SlurmctldPidFile=$SLURM_PLACE/slurmctld.pid
 SlurmdPidFile=$SLURM_PLACE/slurmd.pid
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=8
 PartitionName=short Nodes=localhost Default=YES MaxTime=180 State=UP
+PartitionName=scavenge Nodes=localhost Hidden=YES GraceTime=2 State=UP
+PartitionName=cancelled Nodes=localhost PreemptMode=CANCEL State=UP
+PartitionName=urgent Nodes=localhost PriorityTier=9 PreemptMode=OFF State=UP
 END
 /usr/sbin/slurmctld -D >"$SLURM_PLACE/slurmctld.log" 2>&1 &
 /usr/sbin/slurmd -D >"$SLURM_PLACE/slurmd.log" 2>&1 &

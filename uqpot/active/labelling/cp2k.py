@@ -16,7 +16,8 @@ from uqpot.structures.labels import Frame
 
 # At ASE's 400 Ry, the forces on transition metals and oxygen depend on their place on the grid.
 _DEFAULTS = {"xc": "PBE", "cutoff": 600 * units.Rydberg, "max_scf": 200}
-_KEYWORDS = {"MGRID": "REL_CUTOFF 60", "QS": "EPS_DEFAULT 1e-12", "SCF": "EPS_SCF 1e-6"}
+# With k-points, iron's energy still moves by some meV a step where the SCF's measure is 1e-6.
+_KEYWORDS = {"MGRID": "REL_CUTOFF 60", "QS": "EPS_DEFAULT 1e-12", "SCF": "EPS_SCF 1e-7"}
 _DFT = "FORCE_EVAL/DFT"
 _AT_GAMMA_ONLY = "SCF/OT", "LS_SCF", "XC/HF"
 _COARSEST_FOR_GAMMA = 2  # A cell whose mesh would be no finer is at least 12.6 Å wide by default.

@@ -5,6 +5,7 @@ left the queue, which is when its ticket is removed.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -24,7 +25,7 @@ _STRAGGLING = 0.25  # of a batch, at most
 _GRACE = 0.5  # of the time that the others took
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # seconds between looks at the queue
 _ANSWER = 300  # seconds that squeue may take
-_NOT_ITS_FAULT, _MOST_RESUBMISSIONS = "PREEMPTED,NODE_FAIL,BOOT_FAIL", 5
+_NOT_ITS_FAULT, _MOST_RESUBMISSIONS = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL"), 5
 # sbatch's variables override a script's flags. These would misplace the jobs or their logs.
 _OWN_FLAGS = "array", "clusters", "error", "job-name", "open-mode", "output", "signal", "wait"
 # Any other flag's variable is SBATCH_ and its name.
@@ -101,8 +102,15 @@ def _unlisted(tickets: dict[str, _Ticket]) -> set[str]:
 
 
 def _was_interrupted(ticket: _Ticket) -> bool:
-    """Some sites cancel a pre-empted job. squeue knows for some minutes how a job has ended."""
-    return ticket.job_id in (_queued(ticket.clusters, _NOT_ITS_FAULT) or ())
+    """Slurm knows for some minutes how a job has ended. One that ends within its grace time may be
+    called complete, and then only its time of pre-emption tells."""
+    fields = "--Format=JobArrayID:64,State:32,PreemptTime:64"
+    rows = (line.split(None, 2) for line in _squeue(ticket.clusters, "--states=all", fields) or ())
+    return any(
+        row[0] == ticket.job_id and (row[1] in _NOT_ITS_FAULT or re.search(r"\d", row[2]))
+        for row in rows
+        if len(row) == 3
+    )
 
 
 def _give_up(store: Store, name: str, job_id: str) -> None:
@@ -147,9 +155,15 @@ def _submit(jobs: Sequence[Job], options: Slurm) -> None:
 
 
 def _attempt(job: Job) -> None:
-    if not job.store.has_label(job.name):
-        job.store.retry([job.name])
-        job()
+    """Runs in the job. If pre-empted it requeues itself, as the campaign may not be watching."""
+    if job.store.has_label(job.name):
+        return
+    job.store.retry([job.name])
+    if isinstance(job(), str) and shutil.which("scontrol") and shutil.which("squeue"):
+        array, task = (os.environ.get(f"SLURM_ARRAY_{each}_ID") for each in ("JOB", "TASK"))
+        job_id = f"{array}_{task}" if array else os.environ.get("SLURM_JOB_ID", "")
+        if _was_interrupted(_Ticket(job_id)):
+            subprocess.run(["scontrol", "requeue", job_id])
 
 
 def _interfering(flags: Iterable[str]) -> set[str]:
@@ -171,12 +185,16 @@ def _hiding(names: set[str]) -> Iterator[None]:
         os.environ.update(hidden)
 
 
-def _queued(clusters: str = "", states: str = "") -> set[str] | None:
-    """The user's unfinished jobs, or those in ``states``. None if the controller does not answer.
-    sacct would need accounting, which not all have."""
-    words = ["squeue", "--array", "--all", "--noheader", "--format=%i", f"--user={os.getuid()}"]
+def _queued(clusters: str = "") -> set[str] | None:
+    """The user's unfinished jobs."""
+    lines = _squeue(clusters, "--format=%i")
+    return None if lines is None else {word for line in lines for word in line.split()}
+
+
+def _squeue(clusters: str, *flags: str) -> list[str] | None:
+    """None if the controller does not answer. sacct would need accounting, which not all have."""
+    words = ["squeue", "--array", "--all", "--noheader", f"--user={os.getuid()}", *flags]
     words += [f"--clusters={clusters}" if clusters else "--federation"]
-    words += [f"--states={states}"] * bool(states)
     unfiltered = {
         name: value
         for name, value in os.environ.items()
@@ -192,4 +210,4 @@ def _queued(clusters: str = "", states: str = "") -> set[str] | None:
         message = f"squeue failed, and will be asked again: {done.stderr.strip()}"
         warnings.warn(message, UqpotWarning, stacklevel=2)
         return None
-    return set(done.stdout.split())
+    return done.stdout.splitlines()
