@@ -88,7 +88,17 @@ lint: install
 # The lowest release of each dependency that pyproject.toml allows. conda-forge has old builds of
 # torch for CPUs. The tests are those that call each library.
 OLDEST := build/oldest/bin
-OLDEST_TESTS := tests/structures
+OLDEST_TESTS := tests/structures tests/spectra/data tests/spectra/test_estimator.py tests/cli/test_spectra.py \
+	tests/test_datasets.py tests/test_files.py tests/engines/test_calculator.py tests/active/test_codes.py \
+	$(addprefix tests/active/test_labelling.py::test_a_,labeller_that_exits_crashes_or_hangs_fails_alone \
+		local_ray_stays_on_this_machine) \
+	$(addprefix tests/product/test_stored_files.py::test_,checkpoints_resume_without_repeating_a_step \
+		a_campaign_goes_on_with_its_labels) \
+	tests/properties/test_routines.py::test_phonons_are_ases \
+	tests/properties/test_command.py::test_a_trusted_result_says_when_it_is_too_wide_to_use \
+	tests/tuning/test_search.py::test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions
+# These take a recent ASE's readers and sample files as their oracle, or judge the quality of a fit.
+NOT_OLDEST := in_ase or real_castep or a_fit_and_its_errors
 
 build/oldest/created: pyproject.toml
 	rm -rf build/oldest
@@ -106,7 +116,7 @@ build/oldest/installed: build/oldest/created dist/built
 	touch $@
 
 test-oldest: build/oldest/installed
-	OMP_NUM_THREADS=1 PYTHONSAFEPATH=1 $(OLDEST)/pytest $(PYTEST_FLAGS) $(OLDEST_TESTS)
+	OMP_NUM_THREADS=1 PYTHONSAFEPATH=1 $(OLDEST)/pytest $(PYTEST_FLAGS) -k "not ($(NOT_OLDEST))" $(OLDEST_TESTS)
 
 # For a GPU node with no network: see docs/gpu.md. The check draws nothing, and the node has the rest.
 NODE_PYTHON ?= 3.12
@@ -130,10 +140,11 @@ build/node/bin/python:
 	$(CONDA) --prefix "$$PWD/build/node" python=$(NODE_PYTHON) pip numpy scipy 'pytorch=2.10=cpu_generic*'
 
 # Every stage on the emulator, with a Python that has only what the check says it needs. The wheels
-# must stay small enough to carry. The compiler's flags are .venv's, so that ccache knows its work.
+# must stay small enough to carry. With .venv's flags and locale, ccache knows the engine.
 test-gpu-check: build/node/bin/python gpu-wheels
 	test $$(du --summarize --block-size=M .whl | tr -dc 0-9) -le 52
-	env --ignore-environment HOME="$$HOME" $(CACHING) PYTHON="$$PWD/$<" CXX=g++ \
+	env --ignore-environment HOME="$$HOME" $$(env | grep -E '^(LANG|LC_[A-Z]+)=') $(CACHING) \
+		PYTHON="$$PWD/$<" CXX=g++ \
 		CXXFLAGS="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_config_var("CFLAGS"))')" \
 		tests/gpu_check.sh --emulated $(STAGES)
 

@@ -49,7 +49,7 @@ with_lammps=
 # It is made again when its sources, the wheels, Python or the kind of GPU have changed.
 build() {
     local sources=(csrc uqpot setup.py pyproject.toml MANIFEST.in README.md LICENSE) made_from
-    local install=("$python" -m pip install --quiet --no-index --no-deps --target "$work/site")
+    local install=("$python" -m pip install --quiet --no-index --no-deps --no-compile --target "$work/site")
     local archive=(tar --create --sort=name --mtime=@0 --exclude=__pycache__ --exclude='*.so' --exclude=lib)
     made_from="$("$python" -VV) ${UQPOT_CUDA_ARCHS:-} $("${archive[@]}" "${sources[@]}" .whl | sha256sum)"
     if [ "$made_from" != "$(cat "$work/made-from" 2>/dev/null)" ]; then
