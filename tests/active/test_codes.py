@@ -150,6 +150,17 @@ def test_no_code_is_told_to_fix_atoms_and_vacuum_gets_one_k_point():
     assert "MONKHORST-PACK 12 12 1" in cp2k_input(slab)[0]["KPOINTS"]
 
 
+def test_a_campaign_on_a_metal_gets_a_finer_mesh():
+    for elements, options, mesh in (
+        (("Fe",), {}, 15),
+        (("Fe", "O"), {}, 9),
+        (("Fe",), {"KSPACING": 1}, 3),
+    ):
+        assert f"automatic\n{mesh} " in espresso_input(plain_iron(), elements, **options)[1]
+        vasp_input(plain_iron(), elements, **options)
+        assert f"Gamma\n{mesh} " in Path("in/KPOINTS").read_text()
+
+
 def test_cp2k_samples_a_small_cell_and_keeps_what_its_template_sets():
     sections = cp2k_input(bulk("Si", cubic=True))[0]
     assert "MONKHORST-PACK 5 5 5" in sections["KPOINTS"] and "FERMI_DIRAC" in sections["SCF"]
@@ -203,8 +214,10 @@ def test_a_hand_off_writes_inputs_and_reads_what_ran_in_their_folder():
     options |= {"data": None, "cell_width": 0, "budget": 6}
     outcome = campaign.learn(**options)
     assert (outcome.status, outcome.model) == ("waiting for labels", None)
+    options["labeller_options"] = {"encut": 450}
+    campaign.learn(**options)
     for name, loops in ("000-000", {0: AT_THE_LIMIT}), ("000-001", {0: STUCK}):
-        assert "ENCUT = 400" in Path(f"run/to-label/{name}/INCAR").read_text()
+        assert "ENCUT = 450" in Path(f"run/to-label/{name}/INCAR").read_text()
         atoms = read(f"run/to-label/{name}/POSCAR")
         atoms.info, atoms.arrays["forces"] = STEPS[0].info, np.ones((3, 3))
         Path(f"run/to-label/{name}/OUTCAR").write_text(outputs.outcar([atoms], loops))

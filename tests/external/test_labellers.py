@@ -83,7 +83,7 @@ def test_cp2k_labels_and_says_when_its_scf_is_stuck(label):
     options = {"command": "cp2k_shell", "basis_set": "SZV-MOLOPT-SR-GTH", "cutoff": 1500}
     found = assert_forces_are_the_slope(label, "cp2k", atoms, kspacing=0.6, **options)
     plane_waves = label("espresso", atoms, **QUICK | {"kspacing": 0.35})
-    # The minimal basis is a quarter off. At Γ alone, the force is several times too large.
+    # The minimal basis is a quarter off. At Γ alone, the force is nearly three times too large.
     assert found.forces[1, 2] == pytest.approx(plane_waves.forces[1, 2], rel=0.3)
     assert found.stress is not None
     with pytest.raises(uqpot.InputError, match="SCF did not converge"):

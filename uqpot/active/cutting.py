@@ -104,7 +104,7 @@ def _units(vectors: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     radii = np.where(np.isin(numbers, NONMETALS), _BOND * covalent_radii[numbers], -np.inf)
     pairs, distances = _pairs(vectors, max(2 * radii.max(), 0))
     bonds = pairs[distances < radii[pairs].sum(axis=1)]
-    graph = coo_array((np.ones(len(bonds)), bonds.T), (len(vectors),) * 2)
+    graph = coo_array((np.ones(len(bonds)), bonds.T.astype(np.int32)), (len(vectors),) * 2)
     groups = connected_components(graph, directed=False)[1]
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     leaders = np.where(sizes[groups] > _LARGEST_MOLECULE, np.arange(len(groups)), firsts[groups])

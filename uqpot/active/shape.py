@@ -1,5 +1,7 @@
 """What kind of matter a structure is: a solid or something beside vacuum, and ionic or not."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from ase import Atoms
 
@@ -14,6 +16,10 @@ def bonded_axes(atoms: Atoms) -> np.ndarray:
     levels = np.sort(cell.scaled_positions(atoms.positions) % 1, axis=0)
     gaps = np.diff(levels, axis=0, append=levels[:1] + 1).max(axis=0) / cell.reciprocal().lengths()
     return atoms.pbc & (gaps < _GAP)
+
+
+def is_metal(elements: Sequence[str]) -> bool:
+    return bool(elements) and not np.isin(Atoms(elements).numbers, NONMETALS).any()
 
 
 def is_ionic(atoms: Atoms) -> bool:

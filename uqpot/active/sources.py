@@ -1,6 +1,7 @@
 """What a campaign starts from: its labelled data, and its structures."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Sources(NamedTuple):
 def read_sources(config: Config, store: Store) -> Sources:
     settings = config.settings
     frames = settings.read(config.data) if config.data else []
-    given = frames
+    given = [frame for frame in frames if _can_move(frame)] or frames
     if config.structures:
         found = read_structures(
             config.structures, settings.units, settings.type_map, disordered=True
@@ -72,6 +73,12 @@ def read_sources(config: Config, store: Store) -> Sources:
     fingerprints = {"data": fingerprint_of(frames), "structures": _fingerprint_of_starts(given)}
     swaps = config.swaps if began_bare else bool(config.swaps)
     return Sources(frames, starts, walkers, swaps, elements_of([*labelled, *moving]), fingerprints)
+
+
+def _can_move(frame: Frame) -> bool:
+    with suppress(InputError):
+        return not fixed_in(frame.atoms).all()
+    return False
 
 
 def _check(frame: Frame, config: Config) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from pathlib import Path
 
 from ase import Atoms
 from ase.calculators.calculator import CalculatorError
@@ -35,20 +36,28 @@ def hand_off(
             continue
         if not (outbox / f"{name}.extxyz").exists():
             write_frames(outbox / f"{name}.extxyz", [freed(atoms)])
-        if code and not inputs.exists():
+        is_outdated = store.inputs_maker(inputs) not in (None, maker) and not _outputs_in(inputs)
+        if code and (is_outdated or not inputs.exists()):
             try:
                 code.write_inputs(atoms, draft := outbox / f".{name}")
             except (CalculatorError, RuntimeError, KeyError, TypeError, ValueError) as error:
                 raise InputError(f"Cannot write the inputs of {code.name}: {error}") from None
             store.note_inputs_maker(draft, maker)
-            draft.rename(inputs)
+            if is_outdated:  # The user's own files there stay.
+                shutil.copytree(draft, inputs, dirs_exist_ok=True)
+                shutil.rmtree(draft)
+            else:
+                draft.rename(inputs)
+
+
+def _outputs_in(inputs: Path) -> list[Path]:
+    return [path for pattern in _OUTPUTS for path in sorted(inputs.glob(pattern))]
 
 
 def _result(store: Store, name: str, asked: Atoms, keys: LabelKeys) -> Frame | str | None:
     """A good result in any file counts before a failure in another, which it may have followed."""
-    in_place = store.folder / "to-label" / name
     paths = sorted((store.folder / "labelled").glob(f"{name}[._-]*"))
-    paths += [path for pattern in _OUTPUTS for path in sorted(in_place.glob(pattern))]
+    paths += _outputs_in(store.folder / "to-label" / name)
     failure, faults = None, []
     for path in paths:
         if path.suffix == ".failed":

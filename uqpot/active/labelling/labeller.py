@@ -13,12 +13,16 @@ from ase import Atoms
 
 from uqpot.active.labelling import calculators, identity
 from uqpot.active.labelling.electrons import usual_moments
+from uqpot.active.shape import is_metal
 from uqpot.errors import InputError, require
 from uqpot.files import fingerprint
 from uqpot.structures.labels import Frame
 
 HAND_OFF = "folder"
-BUILT_IN = ("espresso", "vasp", "cp2k", "xtb", "sevennet")
+_CODES = ("espresso", "vasp", "cp2k")
+BUILT_IN = (*_CODES, "xtb", "sevennet")
+# In Å⁻¹. At the usual 0.25, a force in aluminium is 3.5% off, which is most of a campaign's target.
+_METALS_KSPACING = 0.15
 _DEFAULTS_REVISION = 1  # Raise it with any default that alters labels.
 _EXPONENT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eEdD][+-]?\d+")
 
@@ -66,7 +70,7 @@ class Labeller(NamedTuple):
     @property
     def has_new_defaults(self) -> bool:
         """Whether it may label otherwise than in a folder that records no fingerprints."""
-        return self.name in BUILT_IN[:3] or bool(usual_moments(set(self.elements)))
+        return self.name in _CODES or bool(usual_moments(set(self.elements)))
 
     def check(self, runs_here: bool) -> None:
         self.function()
@@ -90,6 +94,8 @@ class Labeller(NamedTuple):
     @property
     def _completed(self) -> dict[str, Any]:
         options = _with_numbers(self.options)
+        if self.name in _CODES and is_metal(self.elements):
+            options = {"kspacing": _METALS_KSPACING} | options
         if self.name == "espresso":
             from uqpot.active.labelling.espresso import completed
 
