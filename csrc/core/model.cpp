@@ -17,9 +17,10 @@ std::vector<ElementModel> read_symbols(const TensorFile& file) {
   if (file.metadata("format") != "uqpot-potential") {
     throw std::invalid_argument("it is not a uqpot potential");
   }
-  if (file.metadata("format_version") != "1" && file.metadata("format_version") != "2") {
-    throw std::invalid_argument("it has format version " + file.metadata("format_version") +
-                                ", and this uqpot reads up to version 2; upgrade uqpot");
+  const std::string version = file.metadata("format_version");
+  if (version != "1" && version != "2" && version != "3") {
+    throw std::invalid_argument("it has format version " + version +
+                                ", and this uqpot reads up to version 3; upgrade uqpot");
   }
   std::vector<ElementModel> elements;
   std::istringstream symbols(file.metadata("elements"));

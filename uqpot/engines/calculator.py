@@ -35,6 +35,7 @@ class Calculator(ase_calculator.Calculator):
     ``skin`` Å. ``set`` changes any of these. Threads that share a calculator take turns.
     """
 
+    name = "uqpot"  # ASE's traj and db files keep it, and so mark these results as predictions.
     atoms: Atoms | None
     results: dict[str, Any]
     default_parameters: ClassVar[dict[str, Any]] = {
@@ -70,9 +71,6 @@ class Calculator(ase_calculator.Calculator):
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"atoms": self.atoms, "results": self.results, "_steps": self._steps}
         return type(self), (self.model, *map(self.parameters.get, self.default_parameters)), state
-
-    def _get_name(self) -> str:
-        return "uqpot"
 
     def set(self, **options: Any) -> dict[str, Any]:
         """Change ``precision``, ``threads``, ``device`` or ``skin``. Gives those that differ."""

@@ -14,7 +14,7 @@ from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SIGNATURE_WIDTH = 18  # see structures/signatures.py
 VARIANCE_OUTPUTS = 4  # per component, when there are any: the energy's, then force x, y and z
 

@@ -24,7 +24,7 @@ from uqpot.spectra.parameters import (
 from uqpot.spectra.prediction import predict
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
-FORMAT, FORMAT_VERSION = tensor_files.SPECTRAL_FORMAT, 2
+FORMAT, FORMAT_VERSION = tensor_files.SPECTRAL_FORMAT, 3
 _PLAIN = ("wavelengths", "centres", "units", "scales")
 _DAMAGE = (KeyError, ValueError, TypeError, IndexError, RuntimeError, OverflowError)
 

@@ -27,8 +27,10 @@ def predictions_in(fields: Fields) -> dict[str, Any]:
     """A model's energy, forces and stress, as far as a frame's fields show them to be that."""
     named = dict(reversed(fields))
     found = {name: named[MARK + name] for name in TOLERANCES if MARK + name in named}
-    if not found and _is_centre_of_members(named):
+    if not found and _is_centre_of_members(named, "energy"):
         return {name: named[name] for name in TOLERANCES if name in named}
+    if not found and _is_centre_of_members(named, "free_energy"):  # A code replaced the others.
+        return {"energy": named["free_energy"]}
     return found
 
 
@@ -62,11 +64,11 @@ def _equal(value: Any, quantity: str, prediction: Any) -> bool:
     return bool(np.all(abs(given - copy) <= tolerance))
 
 
-def _is_centre_of_members(named: Mapping[str, Any]) -> bool:
+def _is_centre_of_members(named: Mapping[str, Any], key: str) -> bool:
     """A file with σ and no copies, as ASE's own writers make. The epistemic σ is the members' RMS
     distance from the predicted energy, which no other energy reproduces."""
     try:
-        departures = np.asarray(named["member_energies"], float) - float(named["energy"])
+        departures = np.asarray(named["member_energies"], float) - float(named[key])
         sigma = float(named["energy_sigma_epistemic"])
     except (KeyError, TypeError, ValueError):
         return False
