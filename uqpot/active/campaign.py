@@ -141,7 +141,7 @@ class _Campaign:
             start = starts[index]
             seed = (config.seed * 1_000_003 + number * 10_007 + len(tasks) * 101) % 800_000_000
             atoms = arranged(start, turn, self._sources.swaps, np.random.default_rng(seed))
-            held = None if start.keeps_cell else pressure
+            held = None if pressure is None or start.keeps_cell else pressure
             tasks.append(partial(walk, model, atoms, held, seed, config))
         walks: list[Walk] = []
         for _, result in sorted(self._run(tasks), key=lambda each: each[0]):
@@ -188,7 +188,8 @@ class _Campaign:
                 store.retry(store.picks(number))
         if not self._agreement().trusts_labeller:
             self._say("The labeller has changed. It will be tested on frames that have a label.")
-        starts = self._sources.starts if self._config.pressures != [None] else []
+        is_pressed = self._config.structures and self._config.pressures != [None]
+        starts = self._sources.starts if is_pressed else []
         if kept := sum(start.keeps_cell for start in starts):
             self._say(f"{kept} structure(s) with vacuum or fixed atoms keep their cell.")
 

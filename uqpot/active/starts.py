@@ -19,6 +19,7 @@ from uqpot.active.store import CENTRE, MAKER, REPEATS
 from uqpot.errors import InputError
 from uqpot.properties.crystal import Crystal, distinct_directions
 from uqpot.properties.surfaces import cleaved, weakest_cut
+from uqpot.properties.vacuum import dimensions
 from uqpot.structures.labels import settings_of, stored_fields, without_labels
 from uqpot.structures.occupancy import RECORD, is_disordered, random_supercell
 
@@ -34,7 +35,7 @@ class Start(NamedTuple):
     @property
     def keeps_cell(self) -> bool:
         """A barostat would close a vacuum, and move fixed atoms."""
-        return bool(self.atoms.constraints) or not bonded_axes(self.atoms).all()
+        return bool(self.atoms.constraints) or dimensions(self.atoms) < 3
 
     def drawn(self, rng: np.random.Generator) -> Atoms:
         return self.draw(rng) if self.draw else self.atoms.copy()
