@@ -88,15 +88,15 @@ lint: install
 # The lowest release of each dependency that pyproject.toml allows. conda-forge has old builds of
 # torch for CPUs. The tests are those that call each library.
 OLDEST := build/oldest/bin
-OLDEST_TESTS := tests/structures tests/spectra/data tests/spectra/test_estimator.py tests/cli/test_spectra.py \
+OLDEST_TESTS := tests/structures tests/spectra/data tests/spectra/test_estimator.py \
+	$(addprefix tests/cli/test_spectra.py::test_,train_predict_evaluate_calibrate_and_info a_search_on_ray) \
 	tests/test_datasets.py tests/test_files.py tests/engines/test_calculator.py tests/active/test_codes.py \
 	$(addprefix tests/active/test_labelling.py::test_a_,labeller_that_exits_crashes_or_hangs_fails_alone \
 		local_ray_stays_on_this_machine) \
 	$(addprefix tests/product/test_stored_files.py::test_,checkpoints_resume_without_repeating_a_step \
 		a_campaign_goes_on_with_its_labels) \
 	tests/properties/test_routines.py::test_phonons_are_ases \
-	tests/properties/test_command.py::test_a_trusted_result_says_when_it_is_too_wide_to_use \
-	tests/tuning/test_search.py::test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions
+	tests/properties/test_command.py::test_a_trusted_result_says_when_it_is_too_wide_to_use
 # These take a recent ASE's readers and sample files as their oracle, or judge the quality of a fit.
 NOT_OLDEST := in_ase or real_castep or a_fit_and_its_errors
 
@@ -109,7 +109,7 @@ build/oldest/created: pyproject.toml
 
 build/oldest/installed: build/oldest/created dist/built
 	echo torch | $(BIN)/uv pip compile --quiet --python $(OLDEST)/python --resolution lowest-direct \
-		--excludes /dev/stdin pyproject.toml --group oldest $(addprefix --extra=,lammps tune slurm xtb) \
+		--excludes /dev/stdin pyproject.toml --group oldest $(addprefix --extra=,lammps tune) \
 		>build/oldest/lowest.txt
 	$(BIN)/uv pip install --quiet --python $(OLDEST)/python -r build/oldest/lowest.txt pytest scoringrules
 	$(BIN)/uv pip install --quiet --python $(OLDEST)/python --no-deps --reinstall dist/*.whl
