@@ -51,7 +51,7 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 test-native: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_FLAGS) tests/native
+	$(BIN)/pytest $(PYTEST_FLAGS) tests/native
 
 .venv/external: | .venv/installed
 	$(BIN)/pip install --quiet submitit tblite sevenn
@@ -72,7 +72,7 @@ test-lammps: install $(LAMMPS_WHEELS)
 	OMP_NUM_THREADS=1 UQPOT_LAMMPS_WHEELS=build/lammps $(BIN)/pytest $(PYTEST_FLAGS) tests/slow_lammps
 
 test-kliff: .venv-kliff/installed
-	OMP_NUM_THREADS=1 .venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \
+	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \
 		tests/engines/test_calculator.py tests/engines/test_guard.py
 
 test-install: dist/built

@@ -1,14 +1,16 @@
 """Downloads, from a server on this machine."""
 
 import functools
+import gzip
 import hashlib
+import re
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from ase.io import iread, read, write
+from ase.io import read, write
 from numpy.testing import assert_allclose
 from support.structures import alloy_frames
 
@@ -152,11 +154,11 @@ def test_the_benchmarks_sets_are_gathered_from_their_authors_formats(data, tmp_p
     assert_allclose(*(np.concatenate([a.get_forces() for a in own]) for own in (found, sample)))
     groups = {atoms.info["config_type"] for atoms in read(out / "nbmotaw/test.extxyz.gz", ":")}
     assert len(groups) == 11 and "Multinary_Test" in groups
-    trained_on, measured_on = (
-        {atoms.info["config_type"] for atoms in iread(folder / "nbmotaw/train.extxyz.gz")}
-        for folder in (out, data)
+    groups, measured_on = (
+        set(re.findall(rb"config_type=(\w+)", gzip.decompress(path.read_bytes())))
+        for path in (folder / "nbmotaw/train.extxyz.gz" for folder in (out, data))
     )
-    assert trained_on == measured_on
+    assert len(groups) == 18 and groups == measured_on
     assert_allclose(
         read(out / "compounds/water/test.extxyz.gz").get_forces(), water[-1].get_forces(), atol=1e-7
     )
