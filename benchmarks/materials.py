@@ -14,7 +14,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.md.verlet import VelocityVerlet
 
 from uqpot.properties.crystal import Crystal, distinct_directions
-from uqpot.properties.surfaces import cleaved, weakest_cut
+from uqpot.properties.imperfections.surfaces import cleaved, weakest_cut
 
 
 class Material(NamedTuple):

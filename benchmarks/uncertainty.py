@@ -17,9 +17,9 @@ from common import CRYSTALS, WORK, data, table
 
 import uqpot
 from uqpot.optimisers.course import Course
-from uqpot.potentials.evaluation import Rows, collect_errors, measure
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import prepare
+from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.trust.evaluation import Rows, collect_errors, measure
 from uqpot.structures.readers import read_frames
 from uqpot.uq.methods import METHODS
 from uqpot.uq.metrics import auroc

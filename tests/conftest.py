@@ -16,7 +16,7 @@ import uqpot
 from uqpot import _native
 from uqpot.optimisers.course import Course
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import prepare
+from uqpot.potentials.train.trainer import prepare
 
 # Before Ray is first imported: no usage reports, and no address but the loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from uqpot.active.campaign import learn
-    from uqpot.active.selection import select
+    from uqpot.active.choosing.selection import select
     from uqpot.engines.calculator import Calculator
     from uqpot.engines.guard import Guard, UncertaintyStop
     from uqpot.engines.lammps_driver import run_lammps
     from uqpot.errors import InputError, TrainingInterrupted, UqpotWarning
     from uqpot.interop.n2p2 import import_n2p2
-    from uqpot.potentials.evaluation import evaluate
-    from uqpot.potentials.model import Model, load, pretrained
-    from uqpot.potentials.recalibration import calibrate
-    from uqpot.potentials.trainer import train
-    from uqpot.properties.propagate import propagate
+    from uqpot.potentials.model.potential import Model, load, pretrained
+    from uqpot.potentials.train.recalibration import calibrate
+    from uqpot.potentials.train.trainer import train
+    from uqpot.potentials.trust.evaluation import evaluate
+    from uqpot.properties.propagation.propagate import propagate
 
 __all__ = [
     "Calculator",
@@ -44,20 +44,20 @@ _HOMES = {
     "Calculator": "engines.calculator",
     "Guard": "engines.guard",
     "InputError": "errors",
-    "Model": "potentials.model",
+    "Model": "potentials.model.potential",
     "UncertaintyStop": "engines.guard",
     "TrainingInterrupted": "errors",
     "UqpotWarning": "errors",
-    "calibrate": "potentials.recalibration",
+    "calibrate": "potentials.train.recalibration",
     "import_n2p2": "interop.n2p2",
-    "evaluate": "potentials.evaluation",
-    "load": "potentials.model",
-    "pretrained": "potentials.model",
-    "propagate": "properties.propagate",
-    "select": "active.selection",
+    "evaluate": "potentials.trust.evaluation",
+    "load": "potentials.model.potential",
+    "pretrained": "potentials.model.potential",
+    "propagate": "properties.propagation.propagate",
+    "select": "active.choosing.selection",
     "learn": "active.campaign",
     "run_lammps": "engines.lammps_driver",
-    "train": "potentials.trainer",
+    "train": "potentials.train.trainer",
 }
 
 

@@ -21,8 +21,8 @@ from uqpot.engines.lammps import pair_lines
 from uqpot.engines.plugin import build_plugin
 from uqpot.errors import InputError
 from uqpot.files import replacing
-from uqpot.potentials.model import Model
-from uqpot.potentials.trainer import train
+from uqpot.potentials.model.potential import Model
+from uqpot.potentials.train.trainer import train
 from uqpot.properties.survey import survey
 from uqpot.report.properties import print_properties, write_properties_report
 from uqpot.report.tables import print_validation

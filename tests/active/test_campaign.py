@@ -19,11 +19,11 @@ from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED
 
 import uqpot
+from uqpot.active.choosing.picking import pick_batch
 from uqpot.active.config import Config
 from uqpot.active.convergence import trial_of
-from uqpot.active.exploration import BiasedCalculator, walk
-from uqpot.active.picking import pick_batch
 from uqpot.active.store import CENTRE, Store
+from uqpot.active.walkers.exploration import BiasedCalculator, walk
 
 COLD = {"save": 1, "stop": 20, "structures": None, "temperatures": 100, "steps": 30, "budget": 30}
 

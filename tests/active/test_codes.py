@@ -17,7 +17,7 @@ from support.campaigns import Campaign
 from support.outputs import AT_THE_LIMIT, STEPS, STUCK
 
 import uqpot
-from uqpot.active.labelling import cp2k
+from uqpot.active.labelling.codes import cp2k
 from uqpot.active.labelling.labeller import Labeller
 
 FILES = "Fe.pbe-spn.UPF", "f_pbe_v1.4.uspp.F.UPF", "O.pbe.UPF", "Os_pbe.UPF", "H.upf", "li_pbe.UPF"

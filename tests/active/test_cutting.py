@@ -6,7 +6,7 @@ from ase.neighborlist import neighbor_list
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from uqpot.active.cutting import cut_cell
+from uqpot.active.choosing.cutting import cut_cell
 
 
 def surroundings(atoms, centre, radius):

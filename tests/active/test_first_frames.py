@@ -7,8 +7,8 @@ from ase.neighborlist import neighbor_list
 from numpy.testing import assert_allclose
 from support.structures import alloy
 
-from uqpot.active.first_frames import first_frames
-from uqpot.active.starts import Start, bare, starts_from, widened
+from uqpot.active.walkers.first_frames import first_frames
+from uqpot.active.walkers.starts import Start, bare, starts_from, widened
 
 CRYSTALS = {
     "Si": (bulk("Si"), 16),

@@ -15,8 +15,8 @@ from support.campaigns import Campaign
 from support.structures import alloy, labelled
 
 import uqpot
-from uqpot.active.labelling.calculators import by_calculator
-from uqpot.active.labelling.codes import boxed
+from uqpot.active.labelling.codes.calculators import by_calculator
+from uqpot.active.labelling.codes.programs import boxed
 from uqpot.active.labelling.matching import result_in
 from uqpot.active.store import Store
 from uqpot.structures.labels import LabelKeys

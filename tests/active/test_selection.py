@@ -10,7 +10,7 @@ from support.lammps import lmp, setup
 from support.structures import alloy, alloy_frames, labelled
 
 import uqpot
-from uqpot.active.design import most_informative
+from uqpot.active.choosing.design import most_informative
 
 
 @pytest.fixture(autouse=True)

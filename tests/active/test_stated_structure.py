@@ -16,14 +16,14 @@ from support.structures import alloy
 from support.training import LEARNED
 
 import uqpot
-from uqpot.active import exploration
+from uqpot.active.choosing.cutting import cut_cell
 from uqpot.active.config import Config
-from uqpot.active.cutting import cut_cell
-from uqpot.active.first_frames import first_frames
 from uqpot.active.fixed_atoms import fixed_in
 from uqpot.active.sources import read_sources
-from uqpot.active.starts import starts_from
 from uqpot.active.store import Store
+from uqpot.active.walkers import exploration
+from uqpot.active.walkers.first_frames import first_frames
+from uqpot.active.walkers.starts import starts_from
 
 FREE = {"save": 0.001, "stop": 1e9, "temperatures": [300, 400], "steps": 30}
 BY_HAND = {"data": None, "labeller": "folder", "labeller_options": {}, "budget": 24}

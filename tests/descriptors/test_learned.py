@@ -14,7 +14,7 @@ from uqpot.descriptors.learned import Learned
 from uqpot.descriptors.native_expansion import NativeExpansion
 from uqpot.descriptors.plain_expansion import PlainExpansion
 from uqpot.descriptors.shape import Pairs, Shape
-from uqpot.potentials.model_file import ElementParameters, Parameters
+from uqpot.potentials.model.model_file import ElementParameters, Parameters
 from uqpot.uq.frozen import FrozenNetwork
 
 SIZES = [(0, 2, 2, 2), (2, 4, 2, 3), (10, 6, 4, 4), (12, 6, 2, 5), (4, 2, 6, 6)]

@@ -17,7 +17,7 @@ from support.structures import alloy
 
 import uqpot
 from uqpot.files import write_whole
-from uqpot.structures.lammps_dumps import GrowingDump
+from uqpot.structures.formats.crystals.lammps_dumps import GrowingDump
 from uqpot.structures.writers import write_frames
 
 PATH = Path("saved.extxyz")

@@ -109,7 +109,7 @@ def test_a_checkpoint_with_a_gpus_generator_goes_on_if_its_weights_mean_the_same
     steps.clear()
     with monkeypatch.context() as patch:
         if not same_start:
-            patch.setattr("uqpot.uq.draws._placed", lambda drawn: drawn.flip(0, -1))
+            patch.setattr("uqpot.uq.networks.draws._placed", lambda drawn: drawn.flip(0, -1))
         cut_short(functools.partial(train, checkpoint=(path := tmp_path / "c")), steps, 2)
     with safetensors.safe_open(path, "pt") as file:
         metadata, stored = file.metadata(), safetensors.torch.load(path.read_bytes())

@@ -17,10 +17,10 @@ from support.training import (
 )
 
 import uqpot
-from uqpot.potentials.fit.learned.fitter import LearnedFitter
-from uqpot.potentials.limits import shortfall
+from uqpot.potentials.kinds.learned.fitter import LearnedFitter
+from uqpot.potentials.model.limits import shortfall
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import prepare
+from uqpot.potentials.train.trainer import prepare
 
 
 def test_few_frames_are_cross_validated_and_too_few_are_flagged(quick_train):

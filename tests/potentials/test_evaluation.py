@@ -8,7 +8,7 @@ from ase.io import write
 from support.structures import alloy_frames
 
 import uqpot
-from uqpot.potentials.evaluation import collect_errors
+from uqpot.potentials.trust.evaluation import collect_errors
 from uqpot.report import plots
 from uqpot.structures.readers import read_frames
 

@@ -8,7 +8,7 @@ from support.structures import alloy_frames
 from support.training import TRAIN, VALID, force_error, train
 
 import uqpot
-from uqpot.potentials.limits import tolerances
+from uqpot.potentials.model.limits import tolerances
 
 
 def test_the_limits_follow_the_forces_and_not_the_fit(learned):

@@ -15,9 +15,9 @@ from support.lammps import dump, dumped, lmp, setup, show, shown
 from support.structures import alloy, alloy_frames
 
 import uqpot
-from uqpot.potentials.members import member_models
+from uqpot.potentials.trust.members import member_models
 from uqpot.uq.methods import METHODS
-from uqpot.uq.network import Network
+from uqpot.uq.networks.network import Network
 
 RECIPES = {name: {"method": name} for name in METHODS} | {
     "diagonal laplace": {"posterior": "laplace-diagonal", "head": "noise"},

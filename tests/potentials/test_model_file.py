@@ -6,7 +6,7 @@ import safetensors.numpy
 from support.structures import alloy
 
 import uqpot
-from uqpot.potentials import model_file
+from uqpot.potentials.model import model_file
 
 
 def test_a_saved_model_is_plain_safetensors_and_round_trips(model, model_path):

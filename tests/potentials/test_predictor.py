@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from support.structures import alloy, awkward_cells
 
 import uqpot
-from uqpot.potentials import predictor
+from uqpot.potentials.model import predictor
 
 FRAMES = [*awkward_cells().values(), Atoms(), alloy(1, (3, 3, 2)), alloy(2)]
 

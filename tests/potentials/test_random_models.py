@@ -11,7 +11,7 @@ from support import reference
 import uqpot
 from uqpot.descriptors import ACSF, Function
 from uqpot.descriptors.functions import CUTOFF_SHAPES
-from uqpot.potentials.model_file import ElementParameters, Parameters
+from uqpot.potentials.model.model_file import ElementParameters, Parameters
 from uqpot.uq.frozen import FrozenNetwork
 
 

@@ -116,5 +116,5 @@ def test_a_trusted_result_says_when_it_is_too_wide_to_use(cli, monkeypatch, tmp_
     bulk("Si").write(crystal := tmp_path / "si.cif")
     words = "properties", MODEL, crystal, "--only", "elastic"
     assert "too wide" not in cli(*words)[1]
-    monkeypatch.setattr(import_module("uqpot.properties.propagate"), "WIDENING", 30)
+    monkeypatch.setattr(import_module("uqpot.properties.propagation.propagate"), "WIDENING", 30)
     assert re.search(r"C11 .* yes +too wide to use(?s:.*)sheared cells", cli(*words)[1])

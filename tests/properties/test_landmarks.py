@@ -5,7 +5,7 @@ import pytest
 from ase.build import bulk
 from support.structures import labelled
 
-from uqpot.potentials.landmarks import REACH, Landmarks, agitation_of, landmark_arrays
+from uqpot.potentials.trust.landmarks import REACH, Landmarks, agitation_of, landmark_arrays
 from uqpot.structures.readers import read_frames
 
 

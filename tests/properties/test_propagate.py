@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from support.structures import alloy
 
 import uqpot
-from uqpot.properties.frames import frames_around
-from uqpot.properties.propagate import WIDENING
+from uqpot.properties.propagation.frames import frames_around
+from uqpot.properties.propagation.propagate import WIDENING
 
 SILICON = uqpot.pretrained("Si")
 A, B = alloy(200), alloy(201)

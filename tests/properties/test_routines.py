@@ -13,10 +13,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 import uqpot
-from uqpot.properties import defects, surfaces
 from uqpot.properties.crystal import Crystal
+from uqpot.properties.imperfections import defects, surfaces
+from uqpot.properties.imperfections.voids import voids
 from uqpot.properties.survey import GROUPS
-from uqpot.properties.voids import voids
 
 COPPER = Crystal.relaxed_from(bulk("Cu"), EMT())
 A = COPPER.atoms.cell[0, 0]

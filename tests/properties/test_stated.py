@@ -17,8 +17,8 @@ from ase.spacegroup import crystal as from_group
 import uqpot
 from uqpot.properties import crystal as crystals
 from uqpot.properties.crystal import Crystal
+from uqpot.properties.geometry.vacuum import dimensions
 from uqpot.properties.survey import GROUPS
-from uqpot.properties.vacuum import dimensions
 
 SILICON = uqpot.pretrained("Si")
 N_PER_M = units.J / units.m**2

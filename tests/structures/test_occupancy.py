@@ -10,7 +10,11 @@ from ase.neighborlist import neighbor_list
 from ase.spacegroup import crystal
 
 from uqpot import InputError
-from uqpot.structures.occupancy import is_disordered, random_supercell, refuse_disorder
+from uqpot.structures.formats.crystals.occupancy import (
+    is_disordered,
+    random_supercell,
+    refuse_disorder,
+)
 
 ORIGIN, EDGE = (0, 0, 0), (0.5, 0, 0)
 

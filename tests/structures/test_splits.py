@@ -3,8 +3,8 @@
 import numpy as np
 from support.structures import alloy, labelled
 
+from uqpot.structures.checks.splits import folds
 from uqpot.structures.readers import read_frames
-from uqpot.structures.splits import folds
 
 
 def test_a_trajectory_stays_in_one_fold_and_groups_are_spread():

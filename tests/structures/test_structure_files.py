@@ -12,7 +12,7 @@ from ase.neighborlist import neighbor_list
 from ase.spacegroup import Spacegroup, crystal
 
 from uqpot import InputError, UqpotWarning
-from uqpot.structures.occupancy import is_disordered, random_supercell
+from uqpot.structures.formats.crystals.occupancy import is_disordered, random_supercell
 from uqpot.structures.readers import read_structures
 
 pytestmark = pytest.mark.filterwarnings("error::uqpot.UqpotWarning")

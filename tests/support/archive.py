@@ -22,7 +22,7 @@ from support.spectra import cells, simulated, text
 from support.structures import alloy_frames
 from uqpot import spectra
 from uqpot.descriptors import ACSF, Function
-from uqpot.potentials.model_file import ElementParameters, Parameters
+from uqpot.potentials.model.model_file import ElementParameters, Parameters
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.methods import METHODS
 

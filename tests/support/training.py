@@ -5,7 +5,7 @@ import numpy as np
 import uqpot
 from support.structures import alloy, alloy_frames, labelled
 from uqpot.potentials.data.functions import choose_descriptor
-from uqpot.potentials.fit.fixed.batches import FixedSet
+from uqpot.potentials.kinds.fixed.batches import FixedSet
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
 

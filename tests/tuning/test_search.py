@@ -16,8 +16,8 @@ from support.training import LEARNED, SMALL
 
 import uqpot
 from uqpot.cluster import private_node, without_api_server
-from uqpot.potentials.members import ensemble_of
 from uqpot.potentials.settings import Settings
+from uqpot.potentials.trust.members import ensemble_of
 from uqpot.structures.readers import read_frames
 from uqpot.tuning.importance import importance
 from uqpot.tuning.record import Trial

@@ -9,10 +9,11 @@ from scipy import integrate, spatial, stats
 from sklearn.metrics import mean_absolute_error, roc_auc_score, root_mean_squared_error
 from torch import distributions
 
-from uqpot.uq import calibration, last_layer, losses, members, metrics, whitening
+from uqpot.uq import calibration, members, metrics, whitening
 from uqpot.uq.frozen import LOG_VARIANCE_BOUND
-from uqpot.uq.layers import Dense, Noise, with_bias
-from uqpot.uq.network import bounded_variance
+from uqpot.uq.networks import last_layer, losses
+from uqpot.uq.networks.layers import Dense, Noise, with_bias
+from uqpot.uq.networks.network import bounded_variance
 
 RNG = np.random.default_rng(0)
 SIGMAS = RNG.uniform(0.2, 2, 4000)

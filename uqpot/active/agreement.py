@@ -11,10 +11,10 @@ import numpy as np
 from ase import Atoms, units
 
 from uqpot.active.convergence import SAME_ENERGY, usual_target
-from uqpot.active.starts import bare
 from uqpot.active.store import MAKER, REPEATS, Store
+from uqpot.active.walkers.starts import bare
 from uqpot.errors import InputError
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.uq.metrics import rms
 

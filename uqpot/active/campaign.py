@@ -11,21 +11,21 @@ from ase import Atoms
 
 from uqpot import cluster
 from uqpot.active.agreement import Agreement
+from uqpot.active.choosing.picking import pick_batch
 from uqpot.active.config import Config
 from uqpot.active.convergence import Trial, trial_of
-from uqpot.active.exploration import Walk, walk
-from uqpot.active.first_frames import arranged, first_frames
 from uqpot.active.fitting import Fit, fit_round
 from uqpot.active.labelling.dispatch import Dispatcher
 from uqpot.active.outcome import Outcome, Status
-from uqpot.active.picking import pick_batch
 from uqpot.active.record import write_record
 from uqpot.active.sources import Sources, read_sources
 from uqpot.active.store import MAKER, Store
+from uqpot.active.walkers.exploration import Walk, walk
+from uqpot.active.walkers.first_frames import arranged, first_frames
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.optimisers.progress import Progress
-from uqpot.potentials.model import Model, load
+from uqpot.potentials.model.potential import Model, load
 
 _FIRST_FRAMES, _FEWEST_FIRST, _FIRST_PER_START = 12, 6, 3
 _OF_THE_LABELLER = "labeller", "labeller_options", MAKER

@@ -8,7 +8,7 @@ import numpy as np
 from ase.geometry import find_mic
 
 from uqpot.active.store import CENTRE, REPEATS, Store
-from uqpot.potentials.model import Model, load
+from uqpot.potentials.model.potential import Model, load
 from uqpot.structures.labels import Frame
 from uqpot.uq.metrics import rms
 

@@ -9,8 +9,8 @@ from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
 from uqpot.files import fingerprint, write_whole
 from uqpot.optimisers.course import Course
-from uqpot.potentials.model import Model, load
-from uqpot.potentials.trainer import prepare
+from uqpot.potentials.model.potential import Model, load
+from uqpot.potentials.train.trainer import prepare
 from uqpot.structures.labels import Frame, fingerprint_of
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from uqpot.active.convergence import Trial
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
 
 Status = Literal["converged", "budget spent", "waiting for labels", "stuck"]
 

@@ -9,7 +9,7 @@ import numpy as np
 from uqpot.active.convergence import trial_of
 from uqpot.active.store import Store
 from uqpot.files import replacing
-from uqpot.potentials.model import load
+from uqpot.potentials.model.potential import load
 from uqpot.report.learning import write_learning_report
 
 

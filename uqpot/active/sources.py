@@ -11,13 +11,13 @@ from ase.geometry import minkowski_reduce
 from uqpot.active.config import Config
 from uqpot.active.fixed_atoms import fixed_in
 from uqpot.active.shape import is_ionic
-from uqpot.active.starts import Start, starts_from
 from uqpot.active.store import Store
+from uqpot.active.walkers.starts import Start, starts_from
 from uqpot.errors import InputError
 from uqpot.files import fingerprint
 from uqpot.potentials.data.survey import elements_of
+from uqpot.structures.formats.crystals.occupancy import is_disordered, sublattices
 from uqpot.structures.labels import Frame, fingerprint_of
-from uqpot.structures.occupancy import is_disordered, sublattices
 from uqpot.structures.readers import blaming, read_structures
 
 # In Å. Narrow cells hide the forces of far ions: MgO's error is then three times what is reported.

@@ -7,7 +7,7 @@ from typer import Option
 from uqpot.cli import options, spectra
 from uqpot.cli.groups import Labels, Reading, with_groups
 from uqpot.files import check_output
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def run(
     options.refuse("potentials", **vars(spectral))
     data, valid = expand(data), expand(valid or [])
     check_output(output, [model_file, *data, *valid])
-    from uqpot.potentials.recalibration import calibrate
+    from uqpot.potentials.train.recalibration import calibrate
     from uqpot.report.tables import print_validation
 
     model = calibrate(model_file, data, valid=valid or None, **labels.given)

@@ -5,7 +5,7 @@ from typer import Option
 
 from uqpot.cli import options
 from uqpot.cli.groups import Labels, with_groups
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 @with_groups

@@ -6,7 +6,7 @@ from typer import Option
 from uqpot.cli import options
 from uqpot.cli.groups import Labels, Scoring, with_groups
 from uqpot.files import check_output
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 @with_groups
@@ -27,8 +27,8 @@ def run(
     data = expand(data)
     if scoring.report:
         check_output(scoring.report, [model_file, *data])
-    from uqpot.potentials.evaluation import assess
-    from uqpot.potentials.model import load
+    from uqpot.potentials.model.potential import load
+    from uqpot.potentials.trust.evaluation import assess
     from uqpot.report.tables import print_summary, print_worst
     from uqpot.structures.gaps import check_group_key
     from uqpot.structures.labels import LabelKeys

@@ -14,7 +14,7 @@ def run(model_file: options.ModelFile) -> None:
 
         describe(spectra.load(model_file))
     else:
-        from uqpot.potentials.model import load
+        from uqpot.potentials.model.potential import load
         from uqpot.report.description import print_description
 
         print_description(load(model_file), model_file)

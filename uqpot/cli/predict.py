@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from uqpot.cli import options
 from uqpot.files import check_output
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 def run(
@@ -24,7 +24,7 @@ def run(
     """
     frames = expand(frames)
     check_output(output, [model_file, *frames])
-    from uqpot.potentials.model import load
+    from uqpot.potentials.model.potential import load
     from uqpot.structures.readers import read_structures
     from uqpot.structures.writers import annotated, check_xyz_name, write_frames
 

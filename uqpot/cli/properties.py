@@ -35,7 +35,7 @@ def run(
         raise InputError("--report and --to-label name the same file.")
     from itertools import islice
 
-    from uqpot.potentials.model import load
+    from uqpot.potentials.model.potential import load
     from uqpot.properties.survey import survey
     from uqpot.report.properties import print_properties, write_properties_report
     from uqpot.structures.readers import read_structures

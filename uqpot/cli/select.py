@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from uqpot.cli import options
 from uqpot.files import check_output
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 def run(
@@ -32,7 +32,7 @@ def run(
     """
     pool = expand(pool)
     check_output(output, [model_file, *pool])
-    from uqpot.active.selection import select
+    from uqpot.active.choosing.selection import select
     from uqpot.structures.writers import check_xyz_name, write_frames
 
     check_xyz_name(output)

@@ -7,7 +7,7 @@ from uqpot.cli import options
 from uqpot.cluster import connected, keep_private
 from uqpot.errors import require
 from uqpot.files import check_output
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 def run(

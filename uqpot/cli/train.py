@@ -8,7 +8,7 @@ from uqpot.cli import options
 from uqpot.cli.groups import Labels, Run, with_groups
 from uqpot.cli.saving import train_and_save
 from uqpot.files import check_output
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 @with_groups
@@ -40,7 +40,7 @@ def run(
     """
     data, valid = expand(data), expand(valid or [])
     check_output(output, [*data, *valid, *filter(None, (training.config, start))])
-    from uqpot.potentials.trainer import train
+    from uqpot.potentials.train.trainer import train
     from uqpot.report.tables import print_validation
 
     job = partial(

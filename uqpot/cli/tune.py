@@ -8,7 +8,7 @@ from uqpot.cli.groups import Labels, Reading, with_groups
 from uqpot.cluster import connected, keep_private
 from uqpot.errors import require
 from uqpot.files import check_output
-from uqpot.structures.paths import expand
+from uqpot.structures.formats.paths import expand
 
 
 @with_groups

@@ -14,8 +14,8 @@ from ase.outputs import Properties
 from uqpot.engines.time_steps import TimeSteps
 from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.files import PathLike
-from uqpot.potentials.model import Model, as_model
-from uqpot.potentials.predictor import NEED_CELL, RESULTS, SIGNALS
+from uqpot.potentials.model.potential import Model, as_model
+from uqpot.potentials.model.predictor import NEED_CELL, RESULTS, SIGNALS
 from uqpot.uq.frozen import KINKED_ACTIVATIONS
 
 _OWN = SIGNALS | {"stress_sigma"}  # the results that ASE does not know

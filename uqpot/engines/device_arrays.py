@@ -8,8 +8,8 @@ from ase import Atoms
 
 from uqpot.devices import gpu_index, stream_of
 from uqpot.errors import InputError
-from uqpot.potentials.predictor import Predictor, needs_of
-from uqpot.potentials.runners import DeviceRunner
+from uqpot.potentials.model.predictor import Predictor, needs_of
+from uqpot.potentials.model.runners import DeviceRunner
 
 _ON_HOST_ONLY = {"force_sigma_raw", "stress_sigma"}
 GPU_KIND = "cuda"

@@ -10,7 +10,7 @@ from ase import Atoms
 from uqpot.engines.calculator import Calculator
 from uqpot.errors import InputError
 from uqpot.files import PathLike, check_output
-from uqpot.potentials.model import Model, Thresholds
+from uqpot.potentials.model.potential import Model, Thresholds
 from uqpot.structures.writers import annotated, check_xyz_name, write_frames
 
 _MEANINGS = {

@@ -13,8 +13,8 @@ from uqpot.engines.lammps_process import execute
 from uqpot.engines.lammps_script import WatchedScript
 from uqpot.errors import InputError
 from uqpot.files import PathLike, check_output
-from uqpot.potentials.model import Model, load
-from uqpot.structures.lammps_dumps import GrowingDump
+from uqpot.potentials.model.potential import Model, load
+from uqpot.structures.formats.crystals.lammps_dumps import GrowingDump
 from uqpot.structures.writers import check_xyz_name, write_frames
 from uqpot.temporaries import temporary_in
 

@@ -7,7 +7,7 @@ from ase import Atoms
 
 from uqpot.descriptors import ACSF, Function
 from uqpot.errors import InputError
-from uqpot.structures.kliff_data import atoms_of_configuration
+from uqpot.structures.formats.sets.kliff import atoms_of_configuration
 
 try:
     from kliff.legacy.descriptors import SymmetryFunction as _KliffSymmetryFunction

@@ -11,9 +11,9 @@ from uqpot.errors import InputError
 from uqpot.files import PathLike
 from uqpot.interop.n2p2_functions import read_descriptor
 from uqpot.interop.n2p2_input import InputFile, read_numbers
-from uqpot.potentials.model import Model
-from uqpot.potentials.model_file import ElementParameters, Parameters
-from uqpot.structures.n2p2_data import units_named
+from uqpot.potentials.model.model_file import ElementParameters, Parameters
+from uqpot.potentials.model.potential import Model
+from uqpot.structures.formats.sets.n2p2 import units_named
 from uqpot.uq.frozen import FrozenNetwork
 
 _ACTIVATIONS = {

@@ -5,7 +5,7 @@ from ase.data import atomic_numbers
 from uqpot.descriptors.acsf import ACSF
 from uqpot.descriptors.functions import BY_NUMBER, CUTOFF_SHAPES, RADIAL_KINDS, Function
 from uqpot.interop.n2p2_input import InputFile
-from uqpot.structures.n2p2_data import Line
+from uqpot.structures.formats.sets.n2p2 import Line
 
 _RADIAL_WINDOW, _BOTH_WINDOWS = ("shift", "cutoff"), ("shift", "cutoff", "left", "right")
 _ANGULAR = ("eta", "lambda_", "zeta", "cutoff", "shift")

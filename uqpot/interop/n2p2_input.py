@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from uqpot.errors import InputError
-from uqpot.structures.n2p2_data import Line, read_lines
+from uqpot.structures.formats.sets.n2p2 import Line, read_lines
 
 
 class InputFile:

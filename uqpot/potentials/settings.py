@@ -15,9 +15,9 @@ from pydantic import (
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
+from uqpot.structures.formats.type_names import symbols_in
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
-from uqpot.structures.type_names import symbols_in
 from uqpot.uq.methods import Method
 from uqpot.uq.settings import (
     HardwareOptions,

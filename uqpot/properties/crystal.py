@@ -12,11 +12,16 @@ from ase.calculators.calculator import Calculator
 from ase.cell import Cell
 from ase.neighborlist import neighbor_list
 
-from uqpot.properties.cells import SYMMETRY_TOLERANCE, average_structure, conventional, symmetry_of
-from uqpot.properties.constraints import freedom
+from uqpot.properties.geometry.cells import (
+    SYMMETRY_TOLERANCE,
+    average_structure,
+    conventional,
+    symmetry_of,
+)
+from uqpot.properties.geometry.constraints import freedom
+from uqpot.properties.geometry.vacuum import as_sheet, dimensions
 from uqpot.properties.relaxation import Relaxation
-from uqpot.properties.vacuum import as_sheet, dimensions
-from uqpot.structures.occupancy import is_disordered, random_supercell
+from uqpot.structures.formats.crystals.occupancy import is_disordered, random_supercell
 
 # Sites of a random supercell. docs/properties.md has the scatter between such cells.
 _RANDOM_SITES = 200

@@ -7,8 +7,8 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator
 from ase.cell import Cell
 
-from uqpot.properties.cells import SYMMETRY_TOLERANCE
 from uqpot.properties.crystal import Crystal
+from uqpot.properties.geometry.cells import SYMMETRY_TOLERANCE
 from uqpot.properties.task import Axes, Quantity, Task
 
 _WIDTH = 14.0  # Å, of the supercell

@@ -8,11 +8,11 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator
 
 from uqpot.errors import InputError
-from uqpot.potentials.model import Model
-from uqpot.properties.constraints import held_atoms
+from uqpot.potentials.model.potential import Model
 from uqpot.properties.crystal import Crystal
-from uqpot.properties.vacuum import dimensions
-from uqpot.structures.occupancy import refuse_lost_sites, sublattices
+from uqpot.properties.geometry.constraints import held_atoms
+from uqpot.properties.geometry.vacuum import dimensions
+from uqpot.structures.formats.crystals.occupancy import refuse_lost_sites, sublattices
 
 _UNSTABLE = 5e-4  # eV/atom; well above what a relaxation leaves
 _FAR = 0.3  # change of volume, or of a sheet's area; functionals differ by a tenth

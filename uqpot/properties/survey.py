@@ -11,11 +11,12 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator
 
 from uqpot.errors import InputError, UqpotWarning, unknown_name
-from uqpot.potentials.model import Model
-from uqpot.properties import defects, elastic, equation_of_state, lattice, phonons, surfaces
+from uqpot.potentials.model.potential import Model
+from uqpot.properties import elastic, equation_of_state, lattice, phonons
 from uqpot.properties.crystal import Crystal
-from uqpot.properties.frames import frames_around, worth_labelling
-from uqpot.properties.propagate import Propagated, Propagator
+from uqpot.properties.imperfections import defects, surfaces
+from uqpot.properties.propagation.frames import frames_around, worth_labelling
+from uqpot.properties.propagation.propagate import Propagated, Propagator
 from uqpot.properties.relaxation import NotRelaxed
 from uqpot.properties.scope import Remark, checked, left_out, remarks_on
 from uqpot.properties.task import Axes, Task

@@ -7,10 +7,10 @@ from typing import Any
 
 from uqpot.files import check_output, write_whole
 from uqpot.optimisers.course import Course
-from uqpot.potentials.evaluation import assess
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import prepare
+from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.trust.evaluation import assess
 from uqpot.report.html import Entry, write_report
 from uqpot.report.tables import print_table
 from uqpot.structures.gaps import check_group_key

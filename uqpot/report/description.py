@@ -4,9 +4,9 @@ from pathlib import Path
 from textwrap import fill
 
 from uqpot.engines.lammps import pair_lines
-from uqpot.potentials.limits import shortfall
-from uqpot.potentials.model import Model
-from uqpot.potentials.predictor import count_members
+from uqpot.potentials.model.limits import shortfall
+from uqpot.potentials.model.potential import Model
+from uqpot.potentials.model.predictor import count_members
 from uqpot.report.tables import print_facts, print_validation
 
 _SIZES = (100, 1_000, 100_000, 10_000_000)

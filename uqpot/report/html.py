@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from uqpot.files import PathLike
-from uqpot.potentials.evaluation import Errors, collect_errors
-from uqpot.potentials.members import member_models
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
+from uqpot.potentials.trust.evaluation import Errors, collect_errors
+from uqpot.potentials.trust.members import member_models
 from uqpot.report import plots
 from uqpot.report.pages import Picture, picture, write_page
 from uqpot.report.tables import COLUMNS, Column, shown_columns, summary_rows, worst_tables

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from uqpot.potentials.evaluation import Errors, Rows
+from uqpot.potentials.trust.evaluation import Errors, Rows
 from uqpot.report.tables import GIGAPASCAL
 from uqpot.uq import metrics
 from uqpot.uq.calibration import Z95

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from uqpot.potentials.evaluation import NO_GROUP
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
+from uqpot.potentials.trust.evaluation import NO_GROUP
 
 
 class Column(NamedTuple):

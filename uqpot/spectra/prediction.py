@@ -10,8 +10,8 @@ import torch
 from uqpot.errors import InputError
 from uqpot.spectra.fit.network import SpectralNetwork
 from uqpot.spectra.parameters import Fit, Parameters, error_terms
-from uqpot.uq.losses import mixture_variance
-from uqpot.uq.network import Outputs
+from uqpot.uq.networks.losses import mixture_variance
+from uqpot.uq.networks.network import Outputs
 
 
 @dataclass(frozen=True)

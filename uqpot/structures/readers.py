@@ -13,15 +13,15 @@ from ase.data import atomic_numbers
 
 from uqpot.errors import InputError
 from uqpot.files import PathLike
-from uqpot.structures.dft.steps import overflow
-from uqpot.structures.findings import Remark, Step, Tally
+from uqpot.structures.formats.crystals.occupancy import refuse_disorder
+from uqpot.structures.formats.dft.steps import overflow
+from uqpot.structures.formats.findings import Remark, Step, Tally
+from uqpot.structures.formats.paths import expand
+from uqpot.structures.formats.repeats import Repeats
+from uqpot.structures.formats.sets.kliff import atoms_of_configuration, is_kliff
+from uqpot.structures.formats.units.stated_units import in_own_units
 from uqpot.structures.gaps import labelled
-from uqpot.structures.kliff_data import atoms_of_configuration, is_kliff
 from uqpot.structures.labels import Frame, LabelKeys, label
-from uqpot.structures.occupancy import refuse_disorder
-from uqpot.structures.paths import expand
-from uqpot.structures.repeats import Repeats
-from uqpot.structures.stated_units import in_own_units
 
 Data: TypeAlias = PathLike | Atoms | Iterable[PathLike | Atoms]
 
@@ -125,7 +125,7 @@ def _read_file(
     path: Path, units: str | None, types: Sequence[str] | None, tally: Tally, repeats: Repeats
 ) -> Iterator[tuple[str, Atoms]]:
     """Steps that are left out keep their numbers, so that an origin can be looked up."""
-    from uqpot.structures.formats import explained, read_file
+    from uqpot.structures.formats.dispatch import explained, read_file
 
     count, remarked, folder = 0, False, path.resolve().parent
     try:

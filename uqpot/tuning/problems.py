@@ -7,13 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from uqpot.optimisers.course import Course
-from uqpot.potentials.evaluation import collect_errors
 from uqpot.potentials.fit.least_squares import Weights
-from uqpot.potentials.fit.validation import on_held_out
-from uqpot.potentials.members import ensemble_of
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import prepare
+from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.train.validation import on_held_out
+from uqpot.potentials.trust.evaluation import collect_errors
+from uqpot.potentials.trust.members import ensemble_of
 from uqpot.spectra import model_file, trainer
 from uqpot.spectra.data.dataset import screen, split
 from uqpot.spectra.data.table import Table

@@ -11,10 +11,10 @@ import pandas as pd
 from uqpot.errors import InputError
 from uqpot.files import write_table
 from uqpot.optimisers.progress import Progress
-from uqpot.potentials.calibration import uncalibrated
 from uqpot.potentials.data.survey import elements_of
-from uqpot.potentials.model import Model, load
+from uqpot.potentials.model.potential import Model, load
 from uqpot.potentials.settings import Settings
+from uqpot.potentials.trust.calibration import uncalibrated
 from uqpot.report.comparison import side_by_side
 from uqpot.report.html import Entry
 from uqpot.structures.labels import Frame

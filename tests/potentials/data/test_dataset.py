@@ -9,7 +9,7 @@ from support.training import LEARNED, SMALL
 import uqpot
 from uqpot import _native
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.trainer import prepare
+from uqpot.potentials.train.trainer import prepare
 
 
 def test_small_groups_are_trained_on():

@@ -10,10 +10,10 @@ from ase.calculators.emt import EMT
 from support.structures import alloy_frames, labelled
 
 from uqpot import InputError, UqpotWarning
-from uqpot.potentials import trainer
 from uqpot.potentials.settings import Settings
+from uqpot.potentials.train import trainer
+from uqpot.structures.checks.splits import folds
 from uqpot.structures.readers import read_frames
-from uqpot.structures.splits import folds
 
 
 def prepare(frames, valid=None, **options):

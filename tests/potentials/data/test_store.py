@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from support.structures import alloy_frames
 from support.training import TRAIN, VALID, training_set
 
-from uqpot.potentials.fit.fixed.batches import Featuriser
 from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.uq.network import Network
+from uqpot.potentials.kinds.fixed.batches import Featuriser
+from uqpot.uq.networks.network import Network
 
 
 def test_the_engines_products_equal_stored_derivatives():

@@ -5,7 +5,7 @@ from ase.build import molecule
 from ase.calculators.singlepoint import SinglePointCalculator
 from support.training import force_error, train
 
-from uqpot.potentials.fit.learned.bonds import stretched
+from uqpot.potentials.kinds.learned.bonds import stretched
 from uqpot.structures.readers import read_frames
 
 

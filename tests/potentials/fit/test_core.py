@@ -15,8 +15,8 @@ from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED, SMALL
 
 import uqpot
-from uqpot.potentials.fit import core as cores
 from uqpot.potentials.settings import Settings
+from uqpot.potentials.terms import core as cores
 
 TRAIN, VALID = alloy_frames(60), alloy_frames(24, 100)
 

@@ -17,12 +17,12 @@ from support.training import (
 import uqpot
 from uqpot.optimisers.course import Course
 from uqpot.potentials.fit import readouts
-from uqpot.potentials.fit.fixed import fitter as fixed_fitting
-from uqpot.potentials.fit.fixed.fitter import FixedFitter
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.potential import TrainablePotential
+from uqpot.potentials.kinds.fixed import fitter as fixed_fitting
+from uqpot.potentials.kinds.fixed.fitter import FixedFitter
 from uqpot.structures.readers import read_frames
-from uqpot.uq.network import Network
+from uqpot.uq.networks.network import Network
 
 
 @pytest.mark.parametrize(

@@ -20,13 +20,13 @@ from support.training import (
 import uqpot
 from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Descent, Schedule
-from uqpot.potentials.fit.learned import potential as learned_potential
-from uqpot.potentials.fit.learned.batches import PairSet
-from uqpot.potentials.fit.learned.fitter import LearnedFitter
-from uqpot.potentials.fit.learned.gradient import mean_gradient
-from uqpot.potentials.fit.learned.recipe import choose_recipe
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.objective import Objective
+from uqpot.potentials.kinds.learned import potential as learned_potential
+from uqpot.potentials.kinds.learned.batches import PairSet
+from uqpot.potentials.kinds.learned.fitter import LearnedFitter
+from uqpot.potentials.kinds.learned.gradient import mean_gradient
+from uqpot.potentials.kinds.learned.recipe import choose_recipe
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
 

@@ -11,7 +11,7 @@ from support.training import TRAIN, VALID, train
 
 import uqpot
 from uqpot.optimisers.checkpoints import Checkpoint
-from uqpot.potentials.members import member_models
+from uqpot.potentials.trust.members import member_models
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from torch import nn
 
 from uqpot.optimisers.placement import seeded
 from uqpot.spectra.fit.network import SpectralNetwork, random_trunk
-from uqpot.uq.network import Network
+from uqpot.uq.networks.network import Network
 
 
 def test_the_cnn_is_the_papers():

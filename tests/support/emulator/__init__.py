@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from support.emulator.tensors import MarkedTensors
 from uqpot.descriptors.native_expansion import NativeExpansion
-from uqpot.potentials.fit.learned.potential import EXPANSIONS
+from uqpot.potentials.kinds.learned.potential import EXPANSIONS
 
 HERE = Path(__file__).parent
 BUILD = HERE.parents[2] / "build/emulator"

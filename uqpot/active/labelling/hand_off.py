@@ -12,7 +12,7 @@ from uqpot.active.labelling.labeller import Labeller
 from uqpot.active.labelling.matching import result_in
 from uqpot.active.store import Store
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.structures.dft.steps import UNCONVERGED
+from uqpot.structures.formats.dft.steps import UNCONVERGED
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.writers import write_frames
 

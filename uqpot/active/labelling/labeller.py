@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from ase import Atoms
 
-from uqpot.active.labelling import calculators, identity
+from uqpot.active.labelling import identity
+from uqpot.active.labelling.codes import calculators
 from uqpot.active.labelling.electrons import usual_moments
 from uqpot.active.shape import is_metal
 from uqpot.errors import InputError, require
@@ -40,15 +41,15 @@ class Labeller(NamedTuple):
         if self.name not in BUILT_IN:
             return partial(calculators.by_factory, self._factory(), self.options)
         if self.name == "espresso":
-            from uqpot.active.labelling.espresso import by_espresso
+            from uqpot.active.labelling.codes.espresso import by_espresso
 
             return partial(by_espresso, self._completed)
         if self.name == "vasp":
-            from uqpot.active.labelling.vasp import by_vasp
+            from uqpot.active.labelling.codes.vasp import by_vasp
 
             return partial(by_vasp, self._completed, self.elements)
         if self.name == "cp2k":
-            from uqpot.active.labelling.cp2k import by_cp2k
+            from uqpot.active.labelling.codes.cp2k import by_cp2k
 
             return partial(by_cp2k, self._completed)
         require(self.name, {"xtb": "tblite", "sevennet": "sevenn"}[self.name])
@@ -83,11 +84,11 @@ class Labeller(NamedTuple):
 
     def write_inputs(self, atoms: Atoms, folder: Path) -> None:
         if self.name == "espresso":
-            from uqpot.active.labelling.espresso import write_espresso
+            from uqpot.active.labelling.codes.espresso import write_espresso
 
             write_espresso(self._completed, atoms, folder)
         else:
-            from uqpot.active.labelling.vasp import write_vasp
+            from uqpot.active.labelling.codes.vasp import write_vasp
 
             write_vasp(self._completed, self.elements, atoms, folder)
 
@@ -97,7 +98,7 @@ class Labeller(NamedTuple):
         if self.name in _CODES and is_metal(self.elements):
             options = {"kspacing": _METALS_KSPACING} | options
         if self.name == "espresso":
-            from uqpot.active.labelling.espresso import completed
+            from uqpot.active.labelling.codes.espresso import completed
 
             return completed(options, self.home, self.elements)
         if self.name == "sevennet" and (own := self.home / options.get("model", "")).is_file():

@@ -14,9 +14,9 @@ from uqpot.errors import UqpotWarning
 from uqpot.potentials.data.dataset import Dataset
 from uqpot.potentials.data.energy_zeros import other_zeros
 from uqpot.potentials.data.residuals import Residuals, misfit, residuals
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
+from uqpot.structures.checks.peers import Peers
 from uqpot.structures.labels import Frame
-from uqpot.structures.peers import Peers
 
 _FEWEST_FRAMES, _MOST_SHARE, _LISTED = 12, 0.2, 60
 # A residual must pass both a multiple of the usual one and a size that matters.

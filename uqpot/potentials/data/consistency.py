@@ -17,11 +17,11 @@ from uqpot.errors import InputError, UqpotWarning
 from uqpot.potentials.data.functions import choose_descriptor
 from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.settings import Architecture
-from uqpot.structures.distances import neighbour_distances
+from uqpot.structures.checks.distances import neighbour_distances
+from uqpot.structures.checks.peers import Peers
+from uqpot.structures.checks.screening import spacing
 from uqpot.structures.labels import STRESS_UNITS, Frame
-from uqpot.structures.peers import Peers
 from uqpot.structures.readers import blaming
-from uqpot.structures.screening import spacing
 from uqpot.uq.metrics import rms
 
 _ATOMS, _FRAMES, _FEWEST_FRAMES = 3000, 80, 3  # that the fit uses

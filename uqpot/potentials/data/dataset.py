@@ -15,13 +15,13 @@ from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.settings import Hardware, Labels, Optimisation, Settings
-from uqpot.structures import screening
-from uqpot.structures.charge_states import check_one_state
-from uqpot.structures.distances import neighbour_distances
+from uqpot.structures.checks import screening
+from uqpot.structures.checks.charge_states import check_one_state
+from uqpot.structures.checks.distances import neighbour_distances
+from uqpot.structures.checks.signatures import matches, signatures
+from uqpot.structures.checks.splits import folds, sparing
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
-from uqpot.structures.signatures import matches, signatures
-from uqpot.structures.splits import folds, sparing
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
 _CROSS_FOLDS, _ENOUGH_LEFT_OUT = 4, 10

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
-from uqpot.potentials.model import Model
+from uqpot.potentials.model.potential import Model
+from uqpot.structures.checks.screening import element_energies
 from uqpot.structures.labels import Frame
-from uqpot.structures.screening import element_energies
 from uqpot.uq.metrics import rms
 
 _WINDOW = 0.1  # of the frames: those with the most similar forces, or novelty, say what is usual

@@ -8,7 +8,7 @@ from ase.geometry import minkowski_reduce
 
 from uqpot.descriptors.base import Descriptor, Neighbourhood
 from uqpot.errors import InputError
-from uqpot.structures.distances import neighbour_distances
+from uqpot.structures.checks.distances import neighbour_distances
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 

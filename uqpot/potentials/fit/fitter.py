@@ -19,11 +19,12 @@ from uqpot.potentials.fit.freezing import recentred
 from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.objective import Objective, Watcher
 from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.potentials.model_file import Parameters
+from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
-from uqpot.uq import draws, members, posteriors
+from uqpot.uq import members
 from uqpot.uq.frozen import FrozenNetwork
+from uqpot.uq.networks import draws, posteriors
 
 TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
 _JOLT = 0.3  # of each weight

@@ -7,8 +7,8 @@ import numpy as np
 
 from uqpot.potentials.data import survey
 from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.potentials.model import Model
-from uqpot.potentials.model_file import VARIANCE_OUTPUTS, Parameters
+from uqpot.potentials.model.model_file import VARIANCE_OUTPUTS, Parameters
+from uqpot.potentials.model.potential import Model
 from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
 from uqpot.uq.methods import Method

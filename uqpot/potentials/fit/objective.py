@@ -10,7 +10,7 @@ from uqpot.potentials.data.batched import TrainingSet
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.potential import Prediction, TrainablePotential
-from uqpot.uq.losses import gaussian_nll, mixture_nll, mixture_variance
+from uqpot.uq.networks.losses import gaussian_nll, mixture_nll, mixture_variance
 
 _VARIANCE_FLOOR = 1e-3  # of the typical variance, where members' spread vanishes by symmetry
 

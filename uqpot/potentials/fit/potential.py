@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from uqpot.potentials.data.batches import Batch
-from uqpot.uq.layers import Noise
-from uqpot.uq.network import Network, Outputs
-from uqpot.uq.sensitivity import Sensitivity
+from uqpot.uq.networks.layers import Noise
+from uqpot.uq.networks.network import Network, Outputs
+from uqpot.uq.networks.sensitivity import Sensitivity
 
 
 class Prediction(NamedTuple):

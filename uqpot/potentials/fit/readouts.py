@@ -11,8 +11,8 @@ from uqpot.potentials.data.store import Batches
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.settings import Settings
-from uqpot.uq.last_layer import fit_variance_row, laplace_offsets
-from uqpot.uq.posteriors import add_offsets, add_variances
+from uqpot.uq.networks.last_layer import fit_variance_row, laplace_offsets
+from uqpot.uq.networks.posteriors import add_offsets, add_variances
 
 # The share of the training error that a Laplace posterior or an ensemble leaves to each head.
 _ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.05, "mean-variance": 0.2}

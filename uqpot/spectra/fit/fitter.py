@@ -20,10 +20,11 @@ from uqpot.spectra.fit.network import TRUNK_WIDTH, SpectralNetwork, random_trunk
 from uqpot.spectra.fit.preparation import Prepared
 from uqpot.spectra.parameters import Expansion, Fit, Member, Parameters, affine
 from uqpot.spectra.settings import SpectralSettings
-from uqpot.uq import members, posteriors
-from uqpot.uq.last_layer import VARIANCE_RIDGE, laplace_offsets
-from uqpot.uq.layers import Noise, with_bias
-from uqpot.uq.network import Network
+from uqpot.uq import members
+from uqpot.uq.networks import posteriors
+from uqpot.uq.networks.last_layer import VARIANCE_RIDGE, laplace_offsets
+from uqpot.uq.networks.layers import Noise, with_bias
+from uqpot.uq.networks.network import Network
 
 _STARTS = 10  # that a single network is given, to find one that does not collapse
 _JUDGED_ROWS = 2000

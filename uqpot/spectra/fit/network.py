@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from uqpot.errors import InputError
 from uqpot.spectra.parameters import Member
-from uqpot.uq import draws
 from uqpot.uq.frozen import Readout
-from uqpot.uq.layers import Dense, Noise
-from uqpot.uq.losses import mixture_nll
-from uqpot.uq.network import Network, Outputs
+from uqpot.uq.networks import draws
+from uqpot.uq.networks.layers import Dense, Noise
+from uqpot.uq.networks.losses import mixture_nll
+from uqpot.uq.networks.network import Network, Outputs
 
 _CONVOLUTIONS, _STRIDE = ((32, 11), (128, 5), (1, 1)), 3  # channels and kernel
 TRUNK_WIDTH = 20

@@ -1,0 +1,1 @@
+"""Chooses the frames that are most worth labelling."""

@@ -1,0 +1,212 @@
+"""``uqpot.select``: stream a pool of structures, and choose which to label."""
+
+import heapq
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from ase import Atoms
+from ase.data import atomic_numbers, covalent_radii
+
+from uqpot.active.choosing.cutting import cut_cell
+from uqpot.active.choosing.design import most_informative
+from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.files import PathLike
+from uqpot.potentials.model.potential import Model, as_model
+from uqpot.potentials.trust.information import Information
+from uqpot.structures.readers import Data, blaming, read_structures
+from uqpot.structures.writers import with_labels_alone
+from uqpot.uq.metrics import rms
+
+STRATEGIES = {
+    "diverse": "uncertain, and unlike the training data and the earlier picks",
+    "top": "among the largest force_sigma",
+    "window": "drawn from the frames whose largest force_sigma lies in the window",
+    "random": "drawn at random",
+}
+_SHORTLIST_FRAMES, _SHORTLIST_ATOMS = 500, 2_000_000  # of each of the diverse strategy's two lists
+_CUT_ATOMS, _SCALING_ATOMS, _NAMED_ATOMS = 100, 20_000, 5
+_EXPLODED = 0.5  # Å, and of the sum of covalent radii
+
+
+class Candidate(NamedTuple):
+    position: int
+    origin: str
+    atoms: Atoms
+    sigma: np.ndarray
+    novelty: np.ndarray
+
+
+class _Shortlist:
+    """The candidates with the largest keys: ``least`` always, and ``most`` if they fit."""
+
+    def __init__(self, least: int, most: int) -> None:
+        self._least, self._most, self._n_atoms = least, most, 0
+        self._heap: list[tuple[float, int, Candidate]] = []
+
+    def offer(self, key: float, candidate: Candidate) -> None:
+        heapq.heappush(self._heap, (key, -candidate.position, candidate))
+        self._n_atoms += len(candidate.atoms)
+        while len(self._heap) > (self._least if self._n_atoms > _SHORTLIST_ATOMS else self._most):
+            self._n_atoms -= len(heapq.heappop(self._heap)[2].atoms)
+
+    def best_first(self) -> list[Candidate]:
+        return [entry[2] for entry in sorted(self._heap, reverse=True)]
+
+
+def select(
+    model: Model | PathLike,
+    pool: Data,
+    count: int,
+    *,
+    strategy: str = "diverse",
+    lower: float = 0.0,
+    upper: float = math.inf,
+    max_atoms: int = 500,
+    seed: int = 0,
+    types: Sequence[str] | str | None = None,
+    units: str | None = None,
+    device: str = "cpu",
+    every: int = 1,
+) -> list[Atoms]:
+    """Up to ``count`` structures of ``pool``, best first, each with its reason in ``info``.
+
+    ``strategy`` is "diverse", "top", "window" or "random". Only frames whose largest
+    ``force_sigma`` lies between ``lower`` and ``upper`` (eV/Å) are eligible. From a frame of more
+    than ``max_atoms``, a small periodic cell is cut around the most uncertain atom. ``types``
+    names the element of each atom type in LAMMPS dumps. Of each file, one frame in ``every`` is
+    considered.
+    """
+    loaded = as_model(model)
+    if strategy not in STRATEGIES:
+        raise unknown_name("strategy", strategy, STRATEGIES)
+    if count < 1 or seed < 0 or not 0 <= lower < upper:
+        raise InputError(
+            "Selection needs a count of 1 or more, a seed of 0 or more, and 0 ≤ lower < upper."
+        )
+    suggested = strategy == "window" and (lower, upper) == (0, math.inf)
+    structures = read_structures(
+        pool, units or loaded._data_units, loaded._dump_types(types), every=every
+    )
+
+    most = max(_SHORTLIST_FRAMES, 5 * count) if strategy == "diverse" else count
+    ranked, drawn = _Shortlist(count, most), _Shortlist(count, most)
+    rng, diverse = np.random.default_rng(seed), strategy == "diverse"
+    for candidate in _scored(loaded, structures, device):
+        worst = float(candidate.sigma.max())
+        low, high = loaded.thresholds(len(candidate.atoms)) if suggested else (lower, upper)
+        if not low <= worst <= high:
+            continue
+        if diverse or strategy == "top":
+            ranked.offer(worst, candidate)
+        # For the diverse strategy a sample weighted by σ² joins the largest, which may be alike.
+        if strategy != "top":
+            drawn.offer(rng.gumbel() + 2 * diverse * math.log(worst + 1e-30), candidate)
+    picks = list(
+        {each.position: each for each in (*ranked.best_first(), *drawn.best_first())}.values()
+    )
+    if diverse and picks:
+        picks = _designed(loaded, picks, count, max_atoms, seed)
+    if len(picks) < count:
+        warnings.warn(
+            f"Only {len(picks)} frame(s) are eligible, not {count}.", UqpotWarning, stacklevel=2
+        )
+    found = [_prepared(loaded, each, k, strategy, max_atoms) for k, each in enumerate(picks, 1)]
+    if (largest := max(map(len, found), default=0)) > max_atoms:
+        warnings.warn(
+            f"The picks have up to {largest} atoms, since no smaller cell holds an atom's whole "
+            "surroundings. For smaller ones, run the dynamics in a cell that you can label.",
+            UqpotWarning,
+            stacklevel=2,
+        )
+    return found
+
+
+def _scored(
+    model: Model, structures: Iterator[tuple[str, Atoms]], device: str
+) -> Iterator[Candidate]:
+    predictor = model._predictor("mixed", device=device)
+    if "force_sigma" not in model.results:
+        raise predictor.lacks("force_sigma")
+    radii = covalent_radii[[atomic_numbers[symbol] for symbol in model.elements]]
+    too_close = _EXPLODED * np.maximum(radii + radii[:, None], 1.0)
+    n_exploded, first = 0, ""
+    predictions = predictor.predict_many(structures, ("force_sigma", "novelty"), closest=True)
+    for position, (origin, atoms, _, out, refusal) in enumerate(predictions):
+        with blaming(origin):
+            if not model.descriptor._element_indices(atoms.numbers).size:
+                raise InputError("it has no atoms.")
+        try:
+            if refusal is not None:
+                raise refusal
+            closest = out["closest"]
+            if (closest < too_close).any():
+                raise InputError(f"two atoms are {closest[closest < too_close].min():.2f} Å apart")
+            if not np.isfinite(out["force_sigma"].sum() + out["novelty"].sum()):
+                raise InputError("its σ is not finite")
+        except InputError as fault:
+            n_exploded, first = n_exploded + 1, first or f"{origin}: {fault}"
+            continue
+        yield Candidate(position, origin, atoms, out["force_sigma"], out["novelty"])
+    if n_exploded:
+        message = f"Passed over {n_exploded} exploded frame(s). The first is {first}."
+        warnings.warn(message, UqpotWarning, stacklevel=3)
+
+
+def _concern(candidate: Candidate) -> np.ndarray:
+    """Atoms, the most doubtful first. Novelty counts too, as σ can vanish by symmetry."""
+    return np.argsort(-candidate.sigma * np.maximum(candidate.novelty, 1), kind="stable")
+
+
+def _designed(
+    model: Model, shortlist: list[Candidate], count: int, max_atoms: int, seed: int
+) -> list[Candidate]:
+    """An atom weighs by its σ, and not by the length of its rows, which close contacts inflate.
+    An imported or older model keeps no information, and then σ alone says what is known."""
+    if stored := model._parameters.information:
+        information = Information.stored(model.descriptor, stored)
+    else:
+        stride = 1 + sum(len(each.atoms) for each in shortlist) // _SCALING_ATOMS
+        information = Information.blank(model.descriptor, [e.atoms for e in shortlist[::stride]])
+    typical = float(np.median([rms(each.sigma) for each in shortlist])) or 1.0
+    candidates, lengths = [], []
+    for each in shortlist:
+        atoms, chosen = each.atoms, np.arange(len(each.atoms))
+        if len(atoms) > max_atoms:  # Only one atom's surroundings will be labelled.
+            chosen = atoms.get_distances(_concern(each)[0], chosen, mic=True).argsort()[:_CUT_ATOMS]
+        rows = information.rows(atoms, np.random.default_rng(seed), chosen)
+        lengths.append(np.linalg.norm(rows, axis=1).clip(1e-12))
+        rows *= (np.resize(each.sigma[chosen] / typical, len(rows)) ** 0.5 / lengths[-1])[:, None]
+        candidates.append(np.asarray(np.linalg.qr(rows, "r")) if len(rows) > len(rows.T) else rows)
+    known = information.gram / rms(np.concatenate(lengths)) ** 2
+    return [shortlist[k] for k in most_informative(candidates, known, count)]
+
+
+def _prepared(
+    model: Model, candidate: Candidate, rank: int, strategy: str, max_atoms: int
+) -> Atoms:
+    atoms, kept, order = candidate.atoms, np.arange(len(candidate.atoms)), _concern(candidate)
+    reason = STRATEGIES[strategy]
+    if len(atoms) > max_atoms:
+        cell, indices = cut_cell(atoms, int(order[0]), model.cutoff)
+        if len(cell) < len(atoms):
+            reason += f"; cut around atom {order[0]} of {len(atoms)}"
+            atoms, kept = cell, indices
+            atoms.arrays["source_index"] = kept
+    atoms = with_labels_alone(atoms, model.predict(atoms, ["energy", "forces"]))
+    atoms.arrays["force_sigma"], atoms.arrays["novelty"] = (
+        candidate.sigma[kept],
+        candidate.novelty[kept],
+    )
+    named = np.argsort(np.argsort(order)[kept], kind="stable")[:_NAMED_ATOMS]
+    atoms.info |= {
+        "selection_rank": rank,
+        "selection_reason": reason,
+        "selection_source": candidate.origin,
+        "selection_atoms": named,
+        "max_force_sigma": float(candidate.sigma.max()),
+        "max_novelty": float(candidate.novelty.max()),
+    }
+    return atoms

@@ -1,0 +1,1 @@
+"""The kinds of descriptor, each with its options and its fit."""

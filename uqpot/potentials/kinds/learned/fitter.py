@@ -1,0 +1,174 @@
+"""Fits the learned descriptor and its network together, for every method."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from uqpot.optimisers.course import Course
+from uqpot.optimisers.descent import Gradients, Schedule
+from uqpot.optimisers.placement import on_one_thread, seeded
+from uqpot.potentials.fit import readouts
+from uqpot.potentials.fit.fitter import TWIN, Fitter, Start
+from uqpot.potentials.fit.objective import Objective
+from uqpot.potentials.kinds.learned import freezing
+from uqpot.potentials.kinds.learned.batches import PairSet
+from uqpot.potentials.kinds.learned.gradient import mean_gradient
+from uqpot.potentials.kinds.learned.lone_atoms import with_lone_energies
+from uqpot.potentials.kinds.learned.potential import LearnedPotential
+from uqpot.potentials.kinds.learned.radials import Radials
+from uqpot.potentials.model.model_file import Parameters
+from uqpot.potentials.settings import Settings
+from uqpot.structures.labels import Frame
+from uqpot.uq.frozen import FrozenNetwork
+from uqpot.uq.networks.network import Network
+
+# The L2 penalty is the mean square of a force's error times a prior precision. That grows with the
+# error as a share of the forces, up to a limit: what the model cannot describe is much alike
+# between atoms, so such data says less than its size suggests.
+_MOST_PRECISION, _LARGE_ERROR = 240.0, 0.075
+_FIRST_ENERGY_SHARE = 0.25  # of its weight: an energy's gradient is noisy until the rate falls
+_TUNING = 0.5  # of the recipe's steps and rate
+_FINISHING = 0.5  # of those again
+_TWIN_LENGTH = 1 / 3  # A longer second fit is more like the first, and tells no more of its errors.
+_STEPS_PER_BOUND, _BOUND_WEIGHT = 4, 0.25  # see bonds.py
+_REFINING_RATE = 0.001
+_LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
+
+
+class LearnedFitter(Fitter[PairSet, LearnedPotential]):
+    """``finishing`` goes on briefly from an ``earlier`` fit to most of the same frames."""
+
+    def __init__(
+        self,
+        data: PairSet,
+        course: Course,
+        earlier: Parameters | None = None,
+        lone: Sequence[Frame] = (),
+        finishing: bool = False,
+    ) -> None:
+        super().__init__(data, course, earlier, lone)
+        self._finishing = finishing
+
+    def fit(self, settings: Settings) -> Parameters:
+        self._has_spare_core = settings.device == "cpu" and torch.get_num_threads() > 1
+        with on_one_thread():
+            fitted = super().fit(settings)
+        if self._lone and fitted.elements[0].networks[0].layers:
+            return with_lone_energies(fitted, self._lone, self._data.wide_sample)
+        return fitted
+
+    def _pin(self, potential: LearnedPotential, settings: Settings) -> None:
+        """A network with hidden layers gets a switch instead, once it is frozen."""
+        if not potential.networks[0].activations:
+            super()._pin(potential, settings)
+
+    def _start(self, index: int, settings: Settings) -> Start[LearnedPotential]:
+        if index not in self._mean_fits:
+            generator = seeded(settings.seed + 7919 * index)
+            if (earlier := self._goes_on(index)) is None:
+                potential = self._random(settings, generator)
+            else:
+                potential = freezing.thawed(earlier, index, self._data)
+                self._set_apart(potential, index, generator)
+            if not (self._finishing and index == TWIN):
+                self._fit_mean(potential, settings, generator, index)
+            potential.recentre(self._data.batches)
+            units = readouts.residuals(potential, self._data.sample_batches).units
+            ridge = (
+                self._given_ridge(settings)
+                if settings.l2 is not None
+                else units[1] * float(self._prior_precision(torch.tensor(units[1])))
+            )
+            self._mean_fits[index] = Start(potential, True, units, ridge)
+        return self._mean_fits[index]
+
+    def _random(self, settings: Settings, generator: torch.Generator) -> LearnedPotential:
+        shape, width = self._data.recipe.shape, self._data.recipe.hidden
+        hidden = (width, width) if settings.hidden is None else settings.hidden
+        sizes = [shape.width + len(shape.elements), *hidden]
+        network = Network.random(sizes, settings.activation, settings.skip, generator)
+        with torch.no_grad():
+            for dense in network.dense[:-1]:
+                dense.weight.mul_(3**-0.5)
+        radials = Radials.random(self._data.recipe, generator)
+        potential = LearnedPotential(shape, radials, network, self._energy_unit)
+        potential.standardise(self._data.sample_batches)
+        potential.recentre(self._data.sample_batches)
+        return potential
+
+    def _fit_mean(
+        self,
+        potential: LearnedPotential,
+        settings: Settings,
+        generator: torch.Generator,
+        index: int,
+    ) -> None:
+        data, size = self._data, self._data.force_rms**2
+        weights = self._weights(settings)
+        first_share = 1.0 if self._finishing else _FIRST_ENERGY_SHARE
+        penalised = [each for each in potential.penalised() if each.requires_grad]
+        # Without the bounds, a twin disagrees wherever they alone hold the first fit up.
+        bounds = () if index == TWIN else data.bounds
+        of_bounds = replace(weights, energy=_BOUND_WEIGHT, size_exponent=0)
+
+        @torch.no_grad()
+        def gradients(batch: int, done: float) -> Gradients:
+            now = replace(weights, energy=weights.energy * first_share ** (1 - done))
+            found, squares = mean_gradient(potential, data.batches[batch], now)
+            mean_square = squares / data.batches[batch].forces.known.count_nonzero().clamp(min=1)
+            ridge = (
+                squares * self._prior_precision(mean_square) / data.n_forces
+                if settings.l2 is None
+                else squares.new_full((), self._given_ridge(settings) / len(data.batches))
+            )
+            if bounds and batch % _STEPS_PER_BOUND == 0:
+                drawn = bounds[round(1e6 * done) % len(bounds)]
+                for each, own in mean_gradient(potential, drawn, of_bounds, True)[0].items():
+                    found[each] += own
+            for each in penalised:
+                found[each].addcmul_(each, ridge)
+            return found
+
+        share = 1 if self._goes_on(index) is None else _TUNING
+        title = self._title(index, settings)
+        epochs = settings.epochs or self._usual_epochs(share)
+        rate = settings.learning_rate or share * data.recipe.rate
+        if index == TWIN:
+            epochs = math.ceil(epochs * _TWIN_LENGTH)
+        if self._finishing:
+            epochs, rate = math.ceil(epochs * _FINISHING), rate * _FINISHING
+            title += " with all frames"
+        schedule = self._schedule(settings, epochs, rate, size * settings.batch_atoms / 2)
+        self._run(
+            Objective(potential, weights, size, (1, 1)), gradients, schedule, generator, title
+        )
+
+    def _prior_precision(self, mean_square: torch.Tensor) -> torch.Tensor:
+        share = mean_square.sqrt() / (_LARGE_ERROR * self._data.force_rms)
+        return _MOST_PRECISION * share.clamp(max=1) ** 1.5
+
+    def _usual_epochs(self, share: float) -> int:
+        n_atoms, n_batches = self._data.n_forces / 3, len(self._data.batches)
+        steps = self._data.recipe.steps * math.sqrt(min(n_atoms, _LARGE_BATCH * n_batches))
+        return math.ceil(share * steps / n_batches)
+
+    def _own_schedule(self, settings: Settings, fitted: bool) -> Schedule:
+        epochs = settings.epochs or self._usual_epochs(1 / 6)
+        rate = min(settings.learning_rate or _REFINING_RATE, 3 * _REFINING_RATE)
+        return self._schedule(settings, epochs, rate, 100.0)
+
+    def _schedule(self, settings: Settings, epochs: int, rate: float, clip: float) -> Schedule:
+        rule = "adam" if settings.optimiser == "adam" else "soap"
+        return Schedule(epochs, rate, settings.schedule, settings.patience, rule, clip)
+
+    def _deploy(
+        self,
+        fits: Sequence[LearnedPotential],
+        members: Sequence[Sequence[Sequence[FrozenNetwork]]],
+        units: tuple[float, float],
+        settings: Settings,
+    ) -> Parameters:
+        shared = [own[0] for own in members]
+        return freezing.deploy(self._data, fits, shared, units, settings.combination)

@@ -1,0 +1,107 @@
+"""Between learned potentials in torch and the frozen arrays of a model file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from uqpot.descriptors.learned import Learned
+from uqpot.errors import InputError
+from uqpot.potentials.data import survey
+from uqpot.potentials.fit.freezing import stored_layout, stored_network
+from uqpot.potentials.kinds.learned.batches import PairSet
+from uqpot.potentials.kinds.learned.potential import LearnedPotential
+from uqpot.potentials.kinds.learned.radials import Radials, likest
+from uqpot.potentials.model.model_file import ElementParameters, Parameters
+from uqpot.uq.frozen import FrozenNetwork
+from uqpot.uq.methods import Method
+from uqpot.uq.networks.network import Network
+from uqpot.uq.whitening import novelty_map
+
+_RADIAL_FACTORS = ("inner", "edges", "priors", "shared", "specific", "embedding", "mix")
+
+
+@torch.no_grad()
+def deploy(
+    data: PairSet,
+    fits: Sequence[LearnedPotential],
+    networks: Sequence[Sequence[FrozenNetwork]],
+    units: tuple[float, float],
+    method: Method,
+) -> Parameters:
+    """``networks`` holds each fit's members. Each element gets its own copy of them."""
+    tables, mixes = zip(*((fit.radials.table(), fit.radials.mix) for fit in fits), strict=True)
+    descriptor = Learned(fits[0].shape, _array(torch.stack(tables)), _array(torch.stack(mixes)))
+    layout, elements = stored_layout(fits[0], method), []
+    references = data.featuriser.reference_energies + _array(fits[0].offsets)
+    for index, samples in enumerate(survey.descriptor_samples(descriptor, data.wide_sample)):
+        shift, members = samples.mean(0), []
+        for fit, own in zip(fits, networks, strict=True):
+            scale, one_hot = _array(fit.scale), np.eye(len(references))[index]
+            linear = np.vstack([np.diag(scale), np.zeros((len(one_hot), len(scale)))])
+            offset = np.append((shift - _array(fit.shift)) * scale, one_hot)
+            for network in own:
+                members.append(stored_network(network, fit, layout).after(linear, offset))
+                members[-1].readout[: layout.components, -1] += float(
+                    fit.offsets[index] - fits[0].offsets[index]
+                )
+        novelty = novelty_map(samples - shift)
+        elements.append(ElementParameters(references[index], shift, tuple(members), novelty))
+    count = len(elements[0].networks)
+    return Parameters(
+        descriptor,
+        tuple(elements),
+        (1 / count,) * count,
+        layout,
+        units,
+        novelty_widens=method.posterior == "laplace",
+        networks_per_fit=tuple(map(len, networks)),
+        factors=tuple(_factors(fit, data) for fit in fits),
+    )
+
+
+def thawed(parameters: Parameters, member: int, data: PairSet) -> LearnedPotential:
+    """One fit's mean output, for the elements of ``data``. A new one starts as the likest."""
+    fit = member % len(parameters.factors)
+    shape, known = data.recipe.shape, parameters.descriptor.elements
+    first_network = sum(parameters.networks_per_fit[:fit])
+    activations = parameters.elements[0].networks[first_network].activations
+    stored = parameters.factors[fit]
+    sources = [likest(element, known) for element in shape.elements]
+    try:
+        own = {name: torch.tensor(values, dtype=torch.float32) for name, values in stored.items()}
+        radials = Radials(replace(shape, elements=known), *(own[name] for name in _RADIAL_FACTORS))
+        radials = radials.extended(data.recipe, sources)
+        weights, skip = [own[f"layer{k}"] for k in range(len(activations) + 1)], bool(own["skip"])
+        for index in {0, len(activations) * skip}:
+            start = weights[index].shape[1] - 1 - len(known)
+            columns = [*range(start), *(start + source for source in sources), -1]
+            weights[index] = weights[index][:, columns]
+        network = Network(weights[:-1], activations, weights[-1], skip)
+        potential = LearnedPotential(shape, radials, network, float(own["energy_unit"]))
+        potential.shift, potential.scale = own["shift"], own["scale"]
+        offsets = stored["references"][sources] - data.featuriser.reference_energies
+        potential.offsets = potential.shift.new_tensor(offsets * np.isin(shape.elements, known))
+        potential.recentre(data.sample_batches)
+    except (KeyError, IndexError, ValueError, RuntimeError) as error:
+        raise InputError(f"The starting model's trainable factors are damaged ({error}).") from None
+    return potential
+
+
+def _factors(fit: LearnedPotential, data: PairSet) -> dict[str, np.ndarray]:
+    network = fit.networks[0]
+    weights: list[torch.Tensor] = [dense.weight for dense in network.dense]
+    weights[-1] = weights[-1][: network.layout.components].mean(0, keepdim=True)
+    tensors = {name: getattr(fit.radials, name) for name in _RADIAL_FACTORS}
+    tensors |= {f"layer{k}": each for k, each in enumerate(weights)}
+    tensors |= {"shift": fit.shift, "scale": fit.scale}
+    return {name: _array(each) for name, each in tensors.items()} | {
+        "references": data.featuriser.reference_energies + _array(fit.offsets),
+        "energy_unit": np.array([fit.energy_unit]),
+        "skip": np.array([network.skip], float),
+    }
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.numpy(force=True).astype(float)

@@ -1,0 +1,142 @@
+"""The potential in torch: learned radial functions, and one network that all elements share."""
+
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+from uqpot.descriptors.learned import Shape
+from uqpot.descriptors.native_expansion import NativeExpansion
+from uqpot.descriptors.plain_expansion import PlainExpansion
+from uqpot.devices import CUDA_LIBRARY
+from uqpot.potentials.data.batches import Batch
+from uqpot.potentials.fit.potential import Prediction, TrainablePotential, energy_sets
+from uqpot.potentials.kinds.learned.radials import Radials
+from uqpot.uq.networks.layers import Noise, with_bias
+from uqpot.uq.networks.network import Network
+
+Expansion = NativeExpansion | PlainExpansion
+# By device. A uqpot that was built without CUDA trains on a GPU in plain torch.
+EXPANSIONS: dict[str, type[Expansion]] = {"cpu": NativeExpansion}
+if CUDA_LIBRARY.exists():
+    EXPANSIONS["cuda"] = NativeExpansion
+
+
+class LearnedPotential(TrainablePotential):
+    """The network reads the values' z-scores, and then the atom's element as a one-hot row."""
+
+    shift: Tensor
+    scale: Tensor
+    offsets: Tensor  # added to the energy of an atom of each element
+
+    def __init__(
+        self, shape: Shape, radials: Radials, network: Network, energy_unit: float
+    ) -> None:
+        super().__init__([network], energy_unit)
+        self.shape, self.radials = shape, radials
+        self.register_buffer("shift", torch.zeros(shape.width))
+        self.register_buffer("scale", torch.ones(shape.width))
+        self.register_buffer("offsets", torch.zeros(len(shape.elements)))
+
+    @torch.no_grad()
+    def standardise(self, batches: Iterable[Batch]) -> None:
+        values = torch.cat([self.expand(batch).values.detach() for batch in batches])
+        spread = values.std(0, correction=0)
+        floor = 1e-3 * (spread.median() + values.abs().mean(0)) + 1e-12
+        self.shift, self.scale = values.mean(0), 1 / (spread + floor)
+
+    @torch.no_grad()
+    def recentre(self, batches: Iterable[Batch]) -> None:
+        """Move the offsets as little as will take the mean errors out of the energies."""
+        rows = []
+        for batch in batches:
+            assert batch.geometry is not None
+            errors = batch.energy.values - self(batch).energies[:, 0]
+            both = torch.column_stack([by_frame(batch, batch.geometry.elements), errors])
+            rows.append(both * (batch.energy.known / batch.n_atoms.sqrt())[:, None])
+        table = torch.cat(rows).double().nan_to_num(0, 0, 0)
+        self.offsets += torch.linalg.pinv(table[:, :-1], rtol=1e-4) @ table[:, -1]
+
+    def penalised(self) -> list[Tensor]:
+        return [*super().penalised(), self.radials.shared, self.radials.specific, self.radials.mix]
+
+    def expand(self, batch: Batch) -> Expansion:
+        return expansion_of(self.shape, batch, self.radials.table(), self.radials.mix)
+
+    def forward(self, batch: Batch, generator: torch.Generator | None = None) -> Prediction:
+        training, expansion = torch.is_grad_enabled(), self.expand(batch)
+        noise = generator and Noise(generator, batch.frame_of_atom, len(batch.n_atoms))
+        with torch.enable_grad():
+            values = expansion.values if training else expansion.values.detach().requires_grad_()
+            out = self.networks[0](self.inputs(batch, values), noise)
+            energies = energy_sets(out) * self.energy_unit
+            seeds = [
+                torch.autograd.grad(total, values, None, True, training)[0]
+                for total in energies.sum(0)
+            ]
+        assert batch.geometry is not None
+        n_whole = energies.shape[1] - out.offsets.shape[1]  # The others are departures.
+        offsets = self.offsets[:, None] * (torch.arange(energies.shape[1]) < n_whole)
+        energies = energies.addmm(batch.geometry.elements, offsets)
+        return Prediction(out, by_frame(batch, energies), *self._pulled(batch, expansion, seeds))
+
+    def readout_features(self, batch: Batch) -> Iterator[tuple[int, Tensor, Tensor]]:
+        inputs = self.inputs(batch, self.expand(batch).values)
+        yield 0, torch.arange(len(inputs)), self.networks[0].features(inputs)
+
+    @torch.no_grad()
+    def jacobian(self, batch: Batch, readout_only: bool) -> Tensor:
+        assert readout_only, "Gauss-Newton needs fixed functions"
+        expansion = self.expand(batch)
+        with torch.enable_grad():
+            values = expansion.values.detach().requires_grad_()
+            features = self.networks[0].features(self.inputs(batch, values))
+        network, width = self.networks[0], self.shape.width
+        skip = network.skip or not network.activations
+        n_hidden = features.shape[1] - skip * (width + len(self.offsets))
+        with torch.enable_grad():
+            totals = features[:, :n_hidden].sum(0)
+
+        def seeds() -> Iterator[Tensor]:
+            for row in torch.eye(n_hidden):
+                yield torch.autograd.grad(totals, values, row, retain_graph=True)[0]
+            yield from (
+                row.expand_as(values).contiguous() for row in self.scale.diag()[: skip * width]
+            )
+
+        slopes = torch.cat([each.flatten(0, 1) for each in self._pulled(batch, expansion, seeds())])
+        constant = features.shape[1] + 1 - slopes.shape[1]
+        rows = [
+            by_frame(batch, with_bias(features)),
+            torch.nn.functional.pad(slopes, (0, constant)),
+        ]
+        return torch.cat(rows)
+
+    def inputs(self, batch: Batch, values: Tensor) -> Tensor:
+        assert batch.geometry is not None
+        return torch.cat([(values - self.shift) * self.scale, batch.geometry.elements], dim=1)
+
+    def _pulled(
+        self, batch: Batch, expansion: Expansion, seeds: Iterable[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Forces (atoms, 3, sets) and stress (frames, 6, sets), which is zero if unlabelled."""
+        assert batch.geometry is not None
+        forces, virials = zip(
+            *(expansion.pull(each, batch.geometry.stressed) for each in seeds), strict=True
+        )
+        if batch.geometry.stressed:
+            stress = by_frame(batch, torch.stack(virials, 2)) / batch.volumes[:, None, None]
+        else:
+            stress = batch.volumes.new_zeros(len(batch.volumes), 6, len(forces))
+        return torch.stack(forces, 2), stress
+
+
+def expansion_of(shape: Shape, batch: Batch, table: Tensor, mix: Tensor) -> Expansion:
+    assert batch.geometry is not None
+    kind = EXPANSIONS.get(table.device.type, PlainExpansion)
+    return kind(shape, batch.geometry.pairs, table, mix)
+
+
+def by_frame(batch: Batch, rows: Tensor) -> Tensor:
+    totals = rows.new_zeros(len(batch.n_atoms), *rows.shape[1:])
+    return totals.index_add(0, batch.frame_of_atom, rows)

@@ -1,0 +1,150 @@
+"""The trainable radial functions: a smooth basis, and weights that pairs of elements share."""
+
+import math
+
+import numpy as np
+import torch
+from ase.data import atomic_numbers, covalent_radii
+from torch import Tensor, nn
+
+from uqpot.descriptors.learned import Shape
+from uqpot.potentials.kinds.learned.recipe import Recipe
+from uqpot.uq.networks import draws
+
+_BASIS_SIZE, _EMBEDDING_SIZE = 12, 4
+_STEEPNESS, _DEEPEST = 3.0, 1.5  # the power of 1/r inside an edge, and where that levels off
+_INNER = 0.8  # of the innermost edge
+_SPECIFIC = 0.3  # the scale of what depends on the elements, beside what all pairs share
+
+
+class Radials(nn.Module):
+    """The weights of elements a and b are ``shared`` plus ``specific``, contracted with the outer
+    product of their embeddings, each with a 1 in front, times ``priors``. So two elements that
+    never met still get what is known of each, and the size stops growing with the elements.
+    """
+
+    inner: Tensor  # (1,), the first Gaussian's centre
+    edges: Tensor  # (elements, elements): see Recipe
+    priors: Tensor  # (products,)
+    basis: Tensor  # (elements, elements, knots, basis)
+
+    def __init__(
+        self,
+        shape: Shape,
+        inner: Tensor,
+        edges: Tensor,
+        priors: Tensor,
+        shared: Tensor,
+        specific: Tensor,
+        embedding: Tensor,
+        mix: Tensor,
+    ) -> None:
+        super().__init__()
+        self.elements = shape.elements
+        basis = shared.new_tensor(_basis(shape, float(inner), len(shared), edges.numpy(force=True)))
+        for name, each in {
+            "inner": inner,
+            "edges": edges,
+            "priors": priors,
+            "basis": basis,
+        }.items():
+            self.register_buffer(name, each)
+        self._varies = len(embedding) > 1 or bool(specific.any())
+        self.shared = nn.Parameter(shared)  # (basis, channels)
+        self.specific = nn.Parameter(specific, self._varies)  # (products, basis, channels)
+        self.embedding = nn.Parameter(embedding.contiguous(), self._varies)  # (elements, rank)
+        self.mix = nn.Parameter(mix)  # (degrees, cubic, angular)
+
+    @classmethod
+    def random(cls, recipe: Recipe, generator: torch.Generator) -> "Radials":
+        """Each channel starts as a broad shell."""
+
+        def shells(count: int) -> Tensor:
+            offsets = torch.arange(_BASIS_SIZE)[:, None] - torch.linspace(1, _BASIS_SIZE - 2, count)
+            return torch.exp(-2 * (offsets * count / _BASIS_SIZE) ** 2)
+
+        def normal(*sizes: int) -> Tensor:
+            return draws.normal(sizes, generator)
+
+        shape, edges = recipe.shape, torch.tensor(recipe.edges, dtype=torch.float32)
+        count, rank = len(edges), min(len(edges), _EMBEDDING_SIZE)
+        shared = torch.cat([shells(shape.angular), shells(shape.radial)], 1)
+        priors = _priors(rank, recipe.joint)
+        specific = normal(len(priors), *shared.shape) * priors[:, None, None] * (count > 1)
+        return cls(
+            shape,
+            _INNER * edges.min()[None],
+            edges,
+            priors,
+            shared,
+            specific / _BASIS_SIZE**0.5,
+            torch.linalg.qr(normal(count, rank))[0] * (count / rank) ** 0.5,
+            normal(shape.cubic_degree, shape.cubic, shape.angular) / shape.angular**0.5,
+        )
+
+    def table(self) -> Tensor:
+        """(centre, neighbour, knots, channels)"""
+        if not self._varies:
+            return self.basis @ self.shared
+        codes = nn.functional.pad(self.embedding, (1, 0), value=1.0)
+        products = (codes[:, None, :, None] * codes[:, None]).flatten(2)[..., 1:] * self.priors
+        specific = (products @ self.specific.flatten(1)).unflatten(2, self.shared.shape)
+        return self.basis @ (self.shared + specific)
+
+    @torch.no_grad()
+    def extended(self, recipe: Recipe, sources: list[int]) -> "Radials":
+        """The same functions, with each element of ``recipe`` as the one that ``sources`` names.
+
+        New elements get numbers of their own in the embedding, while there is room, and the basis
+        gains Gaussians if the bonds are now shorter. All new weights are zero.
+        """
+        shape, rank = recipe.shape, self.embedding.shape[1]
+        is_new = [element not in self.elements for element in shape.elements]
+        own = torch.eye(len(sources))[:, is_new][:, : max(_EMBEDDING_SIZE - rank, 0)]
+        step = math.log(shape.cutoff / float(self.inner)) / (len(self.shared) - 1)
+        added = max(round(math.log(float(self.inner) / (_INNER * recipe.edges.min())) / step), 0)
+        grid = torch.cat([self.specific[:1], self.specific]).unflatten(0, (rank + 1, rank + 1))
+        grid = nn.functional.pad(grid, (0, 0, added, 0, 0, own.shape[1], 0, own.shape[1]))
+        return Radials(
+            shape,
+            self.inner * math.exp(-added * step),
+            self.edges[sources][:, sources].minimum(self.edges.new_tensor(recipe.edges)),
+            _priors(len(grid) - 1, recipe.joint or bool(self.priors[-1])),
+            nn.functional.pad(self.shared, (0, 0, added, 0)),
+            grid.flatten(0, 1)[1:],
+            torch.cat([self.embedding[sources], own], dim=1),
+            self.mix.clone(),
+        )
+
+
+def _priors(rank: int, joint: bool) -> Tensor:
+    grid = nn.functional.pad(torch.full((rank, rank), float(joint)), (1, 0, 1, 0), value=1.0)
+    return _SPECIFIC * grid.flatten()[1:]
+
+
+def likest(element: str, known: tuple[str, ...]) -> int:
+    """The position in ``known`` of the element itself, or else of the nearest in size."""
+    radii = covalent_radii[[atomic_numbers[symbol] for symbol in (element, *known)]]
+    return known.index(element) if element in known else int(np.abs(radii[1:] - radii[0]).argmin())
+
+
+def _basis(shape: Shape, inner: float, size: int, edges: np.ndarray) -> np.ndarray:
+    """(centre, neighbour, knots, size): Gaussians in log r under an envelope, as splines' knots.
+
+    Inside its pair's edge, each goes on with its slope there and steepens as a repulsion does. Left
+    as Gaussians, they would turn back where the data ends. The last three knots are zero, which
+    takes every function and two derivatives to zero at the cutoff.
+    """
+    centres, step = np.linspace(np.log(inner), np.log(shape.cutoff), size, retstep=True)
+
+    def gaussians(r: np.ndarray) -> np.ndarray:
+        envelope = (1 - (r / shape.cutoff) ** 2) ** 2
+        return np.exp(-0.5 * ((np.log(r) - centres) / step) ** 2) * envelope
+
+    r = ((np.arange(shape.intervals + 3) - 1).clip(0.5) * shape.cutoff / shape.intervals)[:, None]
+    edge = edges[..., None, None].astype(float)
+    slopes = (gaussians(edge * 1.0001) - gaussians(edge * 0.9999)) / 0.0002  # in log r
+    depth = _DEEPEST * np.tanh(((edge / r) ** _STEEPNESS - 1) / (_STEEPNESS * _DEEPEST))
+    knots = np.where(r < edge, gaussians(edge) - slopes * depth, gaussians(r))
+    knots[..., -3:, :] = 0
+    return np.where(abs(knots) > 1e-12, knots, 0)

@@ -1,0 +1,1 @@
+"""A trained potential: its parts, its file and its predictions."""

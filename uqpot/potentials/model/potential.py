@@ -1,0 +1,156 @@
+"""A trained potential, as users hold it."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from uqpot.descriptors.base import Descriptor
+from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.files import PathLike, read_model, write_whole
+from uqpot.potentials.model import model_file, record
+from uqpot.potentials.model.limits import Thresholds, thresholds
+from uqpot.potentials.model.predictor import Predictor, available_results
+from uqpot.structures.formats.type_names import symbols_in
+from uqpot.tensor_files import is_spectral
+from uqpot.uq.calibration import conformal_factor
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+
+class Model:
+    """A potential with its uncertainty. Get one from ``uqpot.train`` or ``uqpot.load``."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._parameters = model_file.from_bytes(content)
+
+    @classmethod
+    def _of(cls, parameters: model_file.Parameters) -> Model:
+        return cls(model_file.to_bytes(parameters))
+
+    def __reduce__(self) -> tuple[type[Model], tuple[bytes]]:
+        return Model, (self._content,)
+
+    def __repr__(self) -> str:
+        return f"<uqpot.Model of {', '.join(self.elements)}, method {self.method}>"
+
+    @property
+    def descriptor(self) -> Descriptor:
+        return self._parameters.descriptor
+
+    @property
+    def elements(self) -> tuple[str, ...]:
+        return self.descriptor.elements
+
+    @property
+    def cutoff(self) -> float:
+        return self.descriptor.cutoff
+
+    @property
+    def method(self) -> str | None:
+        """The uncertainty method, or None for a model that has no σ."""
+        return self._parameters.record.get("method")
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """Settings, provenance, validation errors and calibration, as plain data."""
+        return copy.deepcopy(self._parameters.record)
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        """The names of everything that this model can predict."""
+        return available_results(self._parameters)
+
+    def save(self, path: PathLike) -> None:
+        write_whole(path, self._content)
+
+    def predict(self, atoms: Atoms, results: Iterable[str] | None = None) -> dict[str, Any]:
+        """The named results for one structure in double precision; by default, all there are."""
+        return self._predictor("double").predict(atoms, results)
+
+    def predict_many(
+        self, frames: Iterable[Atoms], results: Iterable[str] | None = None, *, device: str = "cpu"
+    ) -> list[dict[str, Any]]:
+        """What ``predict`` gives for each frame. Many frames share each call of the engine."""
+        named = ((f"Frame {index}", atoms) for index, atoms in enumerate(frames))
+        predictor = self._predictor("double", device=device)
+        return [each.checked() for each in predictor.predict_many(named, results)]
+
+    def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
+        """Default limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""
+        tails = self._calibration()["tails"]
+        if signal not in tails or n_atoms < 1:
+            raise InputError(f"Thresholds are for {' or '.join(tails)}, and one atom or more.")
+        return thresholds(self._parameters, n_atoms, signal)
+
+    def conformal_factors(self, level: float = 0.95) -> dict[str, float]:
+        """Multiples of σ whose intervals covered ``level`` of the held-out errors.
+
+        There is one for each element's force components, and one for "energy". A factor is
+        infinite when too few frames were held out to support the level.
+        """
+        if not 0 < level < 1:
+            raise InputError(f"The level must lie between 0 and 1, and is {level}.")
+        scores = self._calibration()["scores"]
+        return {name: conformal_factor(values, level) for name, values in scores.items()}
+
+    @property
+    def _data_units(self) -> str | None:
+        """Those that n2p2 data files had when this model was imported or trained."""
+        stored = self._parameters.record
+        return stored.get("imported", stored.get("settings", {})).get("units")
+
+    def _dump_types(self, given: Sequence[str] | str | None) -> Sequence[str] | None:
+        """With one element, every atom type of a LAMMPS dump can only be that."""
+        return symbols_in(given) or (self.elements * 100 if len(self.elements) == 1 else None)
+
+    def _predictor(
+        self, precision: str, threads: int | None = None, skin: float = 0.0, device: str = "cpu"
+    ) -> Predictor:
+        return Predictor(self._parameters, self._content, precision, threads, skin, device)
+
+    def _unfinished(self) -> Model:
+        return self._of(replace(self._parameters, record=self.info | {"unfinished": True}))
+
+    def _calibration(self) -> dict[str, Any]:
+        if "calibration" not in self._parameters.record:
+            raise InputError("This model has no uncertainty. Add it with `uqpot calibrate`.")
+        return self._parameters.record["calibration"]
+
+
+def load(path: PathLike) -> Model:
+    """Read a model file. It holds only numbers and text, so reading it runs no code."""
+    if is_spectral(path):
+        raise InputError(
+            f"{path} is a model of spectra. Use `uqpot spectra` or uqpot.spectra.load."
+        )
+
+    def checked(content: bytes) -> Model:
+        model = Model(content)
+        record.check(model._parameters.record, model.elements)
+        return model
+
+    model = read_model(path, checked)
+    if model._parameters.record.get("unfinished"):
+        message = f"The training of {path} was interrupted. Finish it with --resume."
+        warnings.warn(message, UqpotWarning, stacklevel=2)
+    return model
+
+
+def pretrained(name: str) -> Model:
+    """A model that ships with uqpot. "Si" is trained on the MLEARN data of Zuo et al. (2020)."""
+    shipped = {path.stem: path for path in (Path(__file__).parents[2] / "models").glob("*.uqpot")}
+    if name not in shipped:
+        raise unknown_name("pretrained model", name, shipped)
+    return load(shipped[name])
+
+
+def as_model(model: Model | PathLike) -> Model:
+    return model if isinstance(model, Model) else load(model)

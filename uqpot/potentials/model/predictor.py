@@ -1,0 +1,276 @@
+"""Calls the native engine, and names its results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from uqpot import _native
+from uqpot.descriptors.base import VOIGT
+from uqpot.devices import CUDA_LIBRARY, gpu_index
+from uqpot.errors import InputError, unknown_name
+from uqpot.potentials.model.model_file import VARIANCE_OUTPUTS, Parameters
+from uqpot.potentials.model.runners import BY_FRAME, DeviceRunner, HostRunner, Needs
+from uqpot.uq.methods import METHODS
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+PRECISIONS = ("auto", "mixed", "double")
+_PARTS = ("epistemic", "aleatoric")
+_PLAIN = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
+_SIGMAS = {
+    "total": (
+        "force_sigma",
+        "force_sigma_xyz",
+        "force_sigma_raw",
+        "energy_sigma",
+        "energy_sigma_raw",
+    ),
+    "epistemic": (
+        "force_sigma_epistemic",
+        "energy_sigma_epistemic",
+        "member_energies",
+        "stress_sigma",
+    ),
+    "aleatoric": ("force_sigma_aleatoric", "energy_sigma_aleatoric"),
+}
+RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty")
+NEED_CELL = frozenset(("stress", "stresses", "stress_sigma"))
+_FROM_SPREADS = frozenset(RESULTS).difference(_PLAIN, ("stress_sigma", "novelty"))
+SIGNALS = _FROM_SPREADS | {"novelty"}  # what can come from the same pass as the forces
+
+
+class Predicted(NamedTuple):
+    """One structure of many, with its results or the reason why it has none."""
+
+    origin: str
+    atoms: Atoms
+    prepared: Any  # for the runner
+    results: dict[str, Any]
+    fault: InputError | None = None
+
+    def checked(self) -> dict[str, Any]:
+        if self.fault is not None:
+            raise InputError(f"{self.origin}: {self.fault}")
+        return self.results
+
+
+def count_members(parameters: Parameters) -> int:
+    n_networks = len(parameters.network_weights)
+    return n_networks * (parameters.readout.offsets + (n_networks > 1))
+
+
+def available_results(parameters: Parameters) -> tuple[str, ...]:
+    has = {
+        "epistemic": count_members(parameters) > 0,
+        "aleatoric": parameters.readout.variances > 0,
+    }
+    has["total"] = any(has.values())
+    sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
+    return (*_PLAIN, *sigmas, *(() if parameters.elements[0].novelty is None else ["novelty"]))
+
+
+def needs_of(wanted: set[str]) -> Needs:
+    return Needs(
+        energies="energies" in wanted,
+        forces=not wanted.isdisjoint(("forces", "stress")),
+        virials="stresses" in wanted,
+        sigma=not wanted.isdisjoint(_FROM_SPREADS),
+        novelty="novelty" in wanted,
+    )
+
+
+class Predictor:
+    """An engine with a neighbour list, which it keeps while the atoms stay within ``skin``.
+
+    The precision "auto" starts as double."""
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        content: bytes,
+        precision: str,
+        threads: int | None,
+        skin: float,
+        device: str,
+    ) -> None:
+        if precision not in PRECISIONS:
+            raise unknown_name("precision", precision, PRECISIONS)
+        if threads is not None and not 1 <= threads <= 4096:
+            raise InputError(f"threads must be from 1 to 4096, or None for all, and is {threads}.")
+        if not 0 <= skin <= 10:
+            raise InputError(f"skin must be from 0 to 10 Å, and is {skin}.")
+        self._parameters = parameters
+        self._available = available_results(parameters)
+        self._force_scales = np.array([element.force_scale for element in parameters.elements])
+        self.engine = _native.Engine(content, precision != "mixed", threads or 0)
+        self.runner: HostRunner | DeviceRunner
+        if (index := gpu_index(device)) is None:
+            self.runner = HostRunner(self.engine, parameters.descriptor, skin)
+        else:
+            gpu = self.engine.on_gpu(str(CUDA_LIBRARY), index)
+            self.runner = DeviceRunner(gpu, parameters.descriptor, skin)
+
+    def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
+        """The named results, and any that come with them at no cost."""
+        wanted = self.wanted(names)
+        return self._results([atoms], [self.prepared(atoms, wanted, True)], wanted)[0]
+
+    def predict_many(
+        self,
+        structures: Iterable[tuple[str, Atoms]],
+        names: Iterable[str] | None = None,
+        closest: bool = False,
+    ) -> Iterator[Predicted]:
+        """Each structure comes after a phrase that says where it is from. They are read and
+        evaluated a batch at a time, so there may be any number. ``closest`` adds a result of that
+        name: the shortest distance between each two elements."""
+        wanted, n_atoms = self.wanted(names), 0
+        batch: list[Predicted] = []
+        for origin, atoms in structures:
+            if n_atoms + len(atoms) > self.runner.batch_atoms:
+                yield from self._batch(batch, wanted, closest)
+                batch, n_atoms = [], 0
+            # A generator may go on to change the structure that it has just given.
+            own = _snapshot(atoms)
+            try:
+                batch.append(Predicted(origin, own, self.prepared(atoms, wanted, False), {}))
+            except InputError as fault:
+                batch.append(Predicted(origin, own, None, {}, fault))
+            n_atoms += len(atoms) + 1
+        yield from self._batch(batch, wanted, closest)
+
+    def _batch(
+        self, batch: list[Predicted], wanted: set[str] | None, closest: bool
+    ) -> list[Predicted]:
+        """A batch that is refused is halved, until the structure at fault is alone."""
+        if not (sound := [each for each in batch if each.fault is None]):
+            return batch
+        try:
+            parts = [each.prepared for each in sound]
+            found = self._results([each.atoms for each in sound], parts, wanted, closest)
+        except _native.DeviceError:
+            raise
+        except InputError as fault:
+            if len(batch) == 1:
+                return [batch[0]._replace(fault=fault)]
+            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            return [each for half in halves for each in self._batch(half, wanted, closest)]
+        for each, results in zip(sound, found, strict=True):
+            each.results.update(results)
+        return batch
+
+    def wanted(self, names: Iterable[str] | None) -> set[str] | None:
+        if names is None:
+            return None
+        wanted = {names} if isinstance(names, str) else set(names)
+        for name in wanted.difference(self._available):
+            raise self.lacks(name)
+        return wanted
+
+    def prepared(self, atoms: Atoms, wanted: set[str] | None, single: bool) -> Any:
+        found = self.runner.prepared(atoms, single)
+        if wanted and wanted & NEED_CELL and not _volume(atoms):
+            raise InputError("Stress needs a cell with three lattice vectors.")
+        return found
+
+    def _results(
+        self,
+        structures: list[Atoms],
+        parts: list[Any],
+        names: set[str] | None,
+        closest: bool = False,
+    ) -> list[dict[str, Any]]:
+        wanted = set(self._available) if names is None else names
+        raw = self.runner.evaluate(parts, needs_of(wanted)._replace(closest=closest))
+        if "stress_sigma" in wanted:
+            raw["member_virials"] = self._departures()[2]
+        named, end = [], 0
+        for frame, atoms in enumerate(structures):
+            rows = slice(end, end := end + len(atoms))
+            own = {name: each[frame if name in BY_FRAME else rows] for name, each in raw.items()}
+            named.append(self.named(atoms, own))
+        return named
+
+    def named(self, atoms: Atoms, raw: dict[str, Any]) -> dict[str, Any]:
+        """One structure's results. Those that go by atom may be torch's tensors."""
+        energy = float(raw["energy" if "energy" in raw else "energies"].sum())
+        results: dict[str, Any] = {"energy": energy, "free_energy": energy}
+        plain = "energies", "forces", "novelty", "closest"
+        results |= {name: raw[name] for name in plain if name in raw}
+        if "virial" in raw and (volume := _volume(atoms)):
+            for name, virial in (("stress", "virial"), ("stresses", "virials")):
+                if virial in raw:
+                    results[name] = raw[virial][..., *VOIGT] / -volume
+        if "member_virials" in raw and (volume := _volume(atoms)):
+            spread = np.linalg.norm(raw["member_virials"][:, *VOIGT], axis=0)
+            results["stress_sigma"] = spread * self._parameters.stress_scale / volume
+        if "summed_spreads" in raw:
+            results |= self._sigmas(atoms, energy, raw)
+        return results
+
+    def near_core(self) -> np.ndarray:
+        """(atoms,), for the structure last predicted: whether an atom has a neighbour inside the
+        repulsive core, or lies within the cutoff of one that has."""
+        return self.runner.core_marks() > 0
+
+    def spread_gradient(self) -> np.ndarray:
+        """(atoms, 3): of the raw epistemic energy σ, for the structure last predicted."""
+        energies, forces, _ = self._departures()
+        departures = energies.sum(axis=0)
+        return -np.einsum("k,ika->ia", departures / (np.linalg.norm(departures) or 1.0), forces)
+
+    def _departures(self) -> list[np.ndarray]:
+        """The members' raw departures in energies, forces and virials, along the second axis."""
+        spreads, *others = self.runner.departures()
+        count = count_members(self._parameters)
+        return [each[:, :count] for each in (spreads[:, VARIANCE_OUTPUTS:], *others)]
+
+    def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, Any]) -> dict[str, Any]:
+        parameters, forces, summed = self._parameters, raw["force_variances"], raw["summed_spreads"]
+        totals, n_members = forces[..., 0] + forces[..., 1], count_members(parameters)
+        departures = summed[VARIANCE_OUTPUTS:][:n_members]
+        energies = self.engine.energy_variances(summed)
+        results = {
+            "force_sigma_xyz": totals**0.5,
+            "force_sigma": totals.sum(1) ** 0.5,
+            "energy_sigma": math.sqrt(sum(energies)),
+            "member_energies": energy + departures * parameters.energy_scale * n_members**0.5,
+        }
+        if isinstance(forces, np.ndarray):
+            scales = self._force_scales[parameters.descriptor._element_indices(atoms.numbers)]
+            results["force_sigma_raw"] = results["force_sigma"] / scales
+        results["energy_sigma_raw"] = results["energy_sigma"] / parameters.energy_scale
+        for index, part in enumerate(_PARTS):
+            results[f"force_sigma_{part}"] = forces[..., index].sum(1) ** 0.5
+            results[f"energy_sigma_{part}"] = math.sqrt(energies[index])
+        return {name: value for name, value in results.items() if name in self._available}
+
+    def lacks(self, name: str) -> InputError:
+        if name not in RESULTS:
+            return unknown_name("result", name, self._available)
+        if "force_sigma" not in self._available:
+            return InputError(f"This model has no {name}. Add uncertainty with `uqpot calibrate`.")
+        part = next(part for part in _PARTS if name in _SIGMAS[part])
+        others = ", ".join(key for key, method in METHODS.items() if method.has(part))
+        return InputError(
+            f"This model's method, {self._parameters.record.get('method')}, has no {part} part, "
+            f"so it cannot give {name}. These methods have one: {others}."
+        )
+
+
+def _volume(atoms: Atoms) -> float:
+    """Zero if it is not finite. Plain floats take a tenth of NumPy's time, which a call notices."""
+    (a, b, c), (d, e, f), (g, h, i) = atoms.cell.array.tolist()
+    volume = abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+    return volume if math.isfinite(volume) else 0.0
+
+
+def _snapshot(atoms: Atoms) -> Atoms:
+    copy = atoms.copy()
+    copy.calc = atoms.calc
+    return copy

@@ -1,0 +1,1 @@
+"""How far to believe a potential: its errors, its members and its calibration."""

@@ -1,0 +1,155 @@
+"""Sets a potential's σ scales, conformal scores and signal tails from held-out errors."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uqpot.errors import InputError, UqpotWarning
+from uqpot.potentials.model.limits import tolerances
+from uqpot.potentials.model.model_file import Parameters
+from uqpot.potentials.trust.evaluation import NO_GROUP, Errors, Rows, summarise
+from uqpot.structures.labels import Frame
+from uqpot.uq.calibration import Tail, coverage_scale, thinned, variance_scale
+
+FEWEST_FRAMES = 10
+_STILL = 1e-4  # eV/Å: a smaller force, with a smaller error, is one that symmetry holds at zero
+
+
+class Measured(NamedTuple):
+    """An uncalibrated potential, and what its calibration rests on."""
+
+    parameters: Parameters
+    frames: Sequence[Frame]  # that it was trained on
+    errors: Errors  # on frames that it was not
+    healthy: Errors  # on frames like those of a sound run
+    source: str  # of the errors, in words
+    pessimistic: bool = False  # whether the potential has improved since, which is margin enough
+
+
+def calibrate_measured(measured: Measured, with_tolerances: bool = True) -> Parameters:
+    parameters, frames, errors, healthy, source, pessimistic = measured
+    counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
+    record = parameters.record | {"training_frames": counts}
+    if with_tolerances:
+        record = _noting(record, limits=tolerances(frame.known_forces for frame in frames))
+    parameters = replace(parameters, record=record)
+    return _with_tails(calibrated(parameters, errors, source, not pessimistic), healthy["forces"])
+
+
+def uncalibrated(parameters: Parameters) -> Parameters:
+    elements = tuple(replace(element, force_scale=1.0) for element in parameters.elements)
+    record = _noting(parameters.record, stress_scale=None)
+    return replace(parameters, elements=elements, energy_scale=1.0, record=record)
+
+
+def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = True) -> Parameters:
+    """``raw`` holds the uncalibrated model's errors on frames that it was not fitted to, and
+    ``source`` says what those were. ``wide`` is as in ``coverage_scale``."""
+    if "forces" not in raw or "energy" not in raw:
+        raise InputError(
+            "The held-out frames need both energies and forces. Give some with --valid."
+        )
+    forces, energy = raw["forces"], raw["energy"]
+    n_frames = min(len(energy), len(np.unique(forces.frame)))
+    if n_frames < FEWEST_FRAMES:
+        _warn(
+            f"σ is calibrated on only {n_frames} frame(s), so it is a rough guide. "
+            f"Give {FEWEST_FRAMES} or more."
+        )
+
+    scales, scores = {}, {}
+    for symbol in parameters.descriptor.elements:
+        own = _telling(forces[forces.element == symbol])
+        if len(own) == 0:
+            _warn(
+                f"No held-out frame has forces on {symbol}, so it takes the other elements' scale."
+            )
+            own = _telling(forces)
+        if len(own) == 0:
+            raise InputError(
+                "Every held-out force is zero, which says nothing of σ. Give frames with displaced "
+                "atoms with --valid."
+            )
+        found, frames = _scores(own)
+        scales[symbol] = coverage_scale(found, frames, wide=wide)
+        scores[symbol] = thinned(found / scales[symbol])
+    found, _ = _scores(energy)
+    energy_scale = variance_scale(found)
+    scores["energy"] = thinned(found / energy_scale)
+
+    force_scales = np.array([scales[symbol] for symbol in forces.element])
+    scaled = raw | {
+        "forces": _scaled(forces, force_scales),
+        "energy": _scaled(energy, np.array([energy_scale])),
+    }
+    stress_scale = None
+    if "stress" in raw and (raw["stress"].sigma > 0).any():
+        stress_scale = coverage_scale(*_scores(raw["stress"]))
+        scaled["stress"] = _scaled(raw["stress"], np.array([stress_scale]))
+    noted = {"source": source, "frames": n_frames, "scores": scores, "stress_scale": stress_scale}
+    record = _noting(parameters.record, **noted) | {"validation": summarise(scaled)}
+    elements = zip(parameters.elements, scales.values(), strict=True)
+    return replace(
+        parameters,
+        elements=tuple(replace(element, force_scale=scale) for element, scale in elements),
+        energy_scale=energy_scale,
+        record=record,
+    )
+
+
+def carried_over(held_out: Errors, first: Errors, second: Errors) -> Errors:
+    """One model's ``held_out`` errors, with σ on the raw scale of another that went on from it.
+    ``first`` and ``second`` are the two models' on frames that both were trained on."""
+    carried = dict(held_out)
+    for name in held_out.keys() & first.keys():
+        before, after = first[name].sigma_lengths, second[name].sigma_lengths
+        if (telling := before > 0.5 * np.median(before)).any():
+            ratio = np.median(after[telling] / before[telling])
+            carried[name] = _scaled(held_out[name], np.array([ratio]))
+    return carried
+
+
+def _with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
+    """``healthy`` holds the uncalibrated model's signals on atoms like those it was trained on."""
+    tails: dict[str, Any] = {"force_sigma": {}, "novelty": {}}
+    for symbol in parameters.descriptor.elements:
+        own = healthy[healthy.element == symbol] if symbol in healthy.element else healthy
+        tails["force_sigma"][symbol] = Tail.fit(own.sigma_lengths)
+        tails["novelty"][symbol] = Tail.fit(own.novelty)
+    return replace(parameters, record=_noting(parameters.record, tails=tails))
+
+
+def _noting(record: dict[str, Any], **entries: Any) -> dict[str, Any]:
+    return record | {"calibration": record.get("calibration", {}) | entries}
+
+
+def _telling(forces: Rows) -> Rows:
+    """Where most atoms sit in perfect crystals, their errors of zero would shrink σ to nothing."""
+    still = (np.maximum(abs(forces.target), abs(forces.error)) < _STILL).all(axis=1)
+    return forces[~still] if 2 * still.sum() > len(still) else forces
+
+
+def _scores(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """|error| / σ and its frame, less the components whose spread vanishes by symmetry."""
+    if not (np.isfinite(rows.sigma).all() and np.isfinite(rows.error).all()):
+        raise InputError("The model's predictions on the held-out frames are not finite.")
+    informative = rows.sigma > 1e-5 * np.sqrt(np.mean(rows.sigma**2))
+    if not informative.any():
+        raise InputError(
+            "σ is zero on every held-out frame. Use frames with displaced atoms, or for dropout, "
+            "more members or a higher rate."
+        )
+    frames = rows.frame[np.nonzero(informative)[0]]
+    return np.abs(rows.error[informative]) / rows.sigma[informative], frames
+
+
+def _scaled(rows: Rows, scales: np.ndarray) -> Rows:
+    return replace(rows, sigma=rows.sigma * scales[:, None], epistemic=rows.epistemic * scales)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UqpotWarning, stacklevel=4)

@@ -1,0 +1,1 @@
+"""A structure's cell, vacuum and fixed atoms."""

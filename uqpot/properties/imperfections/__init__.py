@@ -1,0 +1,1 @@
+"""Point defects and surfaces."""

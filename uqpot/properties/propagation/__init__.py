@@ -1,0 +1,1 @@
+"""σ and a verdict for any function of a calculator."""

@@ -1,0 +1,1 @@
+"""What is told by comparing frames with one another."""

@@ -1,0 +1,1 @@
+"""Readers of files of structures, and what they share."""

@@ -1,0 +1,1 @@
+"""CP2K's output."""

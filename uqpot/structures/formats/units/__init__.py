@@ -1,0 +1,1 @@
+"""Units that files state."""

@@ -1,0 +1,1 @@
+"""The trainable networks, in torch, with their heads, posteriors and losses."""
