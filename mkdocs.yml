@@ -36,7 +36,10 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             members_order: source
-            filters: ["!^_"]
+            filters:
+              - "!^_"
+              # What uqpot's own packages use of one another. tests/product/test_interface.py reads it.
+              - "!^(annotated|arrays|content|data_units|element_indices|from_arrays|from_parameters|marked_unfinished|neighbour_list|of_fit|predictor|reaches|summary|type_names|parameters)$"
 
 nav:
   - index.md

@@ -66,7 +66,7 @@ def scores(model: uqpot.Model, inside: list[Atoms], outside: list[Atoms]) -> lis
 
 def costs(model: uqpot.Model, frames: list[Atoms]) -> list[float]:
     """µs per atom on one core in a large cell, for forces and then with σ."""
-    atoms, predictor = max(frames, key=len).repeat(2), model._predictor("mixed", 1, skin=1.0)
+    atoms, predictor = max(frames, key=len).repeat(2), model.predictor("mixed", 1, skin=1.0)
     best = [np.inf, np.inf]
     for _ in range(30):
         for index, wanted in enumerate((["forces"], ["forces", "force_sigma"])):

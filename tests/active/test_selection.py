@@ -57,7 +57,7 @@ def test_a_model_knows_which_frames_it_was_trained_on(quick_train):
 
 
 def test_a_model_that_keeps_no_information_still_picks_by_sigma(model):
-    older = uqpot.Model._of(replace(model._parameters, information={}))
+    older = uqpot.Model.from_parameters(replace(model.parameters, information={}))
     pool = named([alloy(seed, rattle=0.25 if seed in (3, 11) else 0.04) for seed in range(20)])
     assert set(names(uqpot.select(older, pool, 2))) == {3, 11}
 

@@ -103,10 +103,10 @@ def test_a_reused_neighbour_list_misses_no_pair_under_motion_and_strain():
         atoms.positions += rng.normal(0, 0.03, (len(atoms), 3))
         strain = np.eye(3) * 0.997 + rng.normal(0, 0.004, (3, 3))
         atoms.set_cell(atoms.cell.array @ strain, scale_atoms=True)
-        kept = acsf._kernel().values(acsf._neighbours(atoms, reused))
+        kept = acsf._kernel().values(acsf.neighbour_list(atoms, reused))
         assert_allclose(kept, acsf.values(atoms), atol=1e-11)
     assert 1 < reused.searches < 15
-    assert acsf._neighbours(atoms).n_pairs == len(neighbor_list("i", atoms, acsf.cutoff))
+    assert acsf.neighbour_list(atoms).n_pairs == len(neighbor_list("i", atoms, acsf.cutoff))
 
 
 def test_thousands_of_neighbours_work_and_more_are_refused():

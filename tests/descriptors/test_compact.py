@@ -32,4 +32,4 @@ def test_atoms_in_line_give_the_limit_of_nearby_structures(instruction_set, ratt
 
 def test_the_stored_form_gives_the_same_set():
     acsf = compact_kinds()
-    assert ACSF._from_arrays(acsf.elements, acsf._arrays) == acsf
+    assert ACSF.from_arrays(acsf.elements, acsf.arrays) == acsf

@@ -36,7 +36,7 @@ def linear_model(descriptor, weights=(1.0,)):
         for own in rows
     )
     per_fit = (1,) * len(weights)
-    return uqpot.Model._of(
+    return uqpot.Model.from_parameters(
         Parameters(descriptor, elements, weights, networks_per_fit=per_fit)
     ), rows
 
@@ -58,7 +58,7 @@ def test_every_size_runs_alike_in_every_engine(size, instruction_set, gpu):
         linear_model(descriptor),
         reference.learned_descriptor(descriptor, atoms),
     )
-    own = rows[descriptor._element_indices(atoms.numbers), 0, 0]
+    own = rows[descriptor.element_indices(atoms.numbers), 0, 0]
     out = model.predict(atoms)
     assert_allclose(out["energies"], (own[:, :-1] * values).sum(1) + own[:, -1], atol=1e-9)
     slopes = descriptor.jacobian(atoms).by_position()
@@ -82,8 +82,8 @@ def test_each_fit_has_its_own_radial_functions(weights, instruction_set):
     descriptor, atoms = random_descriptor(fits=3), alloy(4)
     (model, rows), energies = linear_model(descriptor, weights), []
     for fit in range(3):
-        own = rows[descriptor._element_indices(atoms.numbers), fit, 0]
-        values = reference.learned_descriptor(descriptor._fit(fit), atoms)
+        own = rows[descriptor.element_indices(atoms.numbers), fit, 0]
+        values = reference.learned_descriptor(descriptor.of_fit(fit), atoms)
         energies.append((own[:, :-1] * values).sum() + own[:, -1].sum())
     out = model.predict(atoms)
     assert out["energy"] == pytest.approx(np.dot(weights, energies))

@@ -90,7 +90,7 @@ def test_files_from_another_editor_give_the_same_model(tmp_path):
     for path in tmp_path.iterdir():
         text = path.read_text().replace(" ", "\t").replace("\n", "  # Å\r\n\r\n")
         path.write_text(text.replace("elements", "ELEMENTS"), encoding="utf-8-sig")
-    assert uqpot.import_n2p2(tmp_path, "angstrom-ev")._content == clean._content
+    assert uqpot.import_n2p2(tmp_path, "angstrom-ev").content == clean.content
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_resuming_from_any_step_gives_the_same_model(tmp_path, monkeypatch, kind
         with pytest.raises(MemoryError):
             quick_train(TRAIN, checkpoint=tmp_path / "c", **options)
     resumed = quick_train(TRAIN, checkpoint=tmp_path / "c", resume=True, **options)
-    assert resumed._content == quick_train(TRAIN, **options)._content
+    assert resumed.content == quick_train(TRAIN, **options).content
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_stopped_command_resumes(cli, tmp_path, monkeypatch, kind, how):
     else:
         assert not (tmp_path / "m").exists()
     assert cli(*words, "m", "--resume")[0] == cli(*words, "whole")[0] == 0
-    assert uqpot.load("m")._content == uqpot.load("whole")._content
+    assert uqpot.load("m").content == uqpot.load("whole").content
     assert not (tmp_path / "m.checkpoint").exists()
 
 

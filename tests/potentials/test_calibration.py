@@ -49,7 +49,7 @@ def test_calibrate_changes_the_scale_alone(request, kind):
     for figures in uqpot.evaluate(refitted, noisy)["elements"].values():
         assert 0.95 <= figures["forces"]["coverage"] < 0.975
     assert refitted.thresholds(100) == model.thresholds(100)
-    assert shortfall(model._parameters) is None
+    assert shortfall(model.parameters) is None
 
 
 def test_conformal_factors_cover_new_frames(model):

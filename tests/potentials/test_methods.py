@@ -43,13 +43,13 @@ def averaged(atoms, values, cutoff):
 
 def torch_prediction(model, atoms):
     """The trainable networks on the stored weights, with autograd for every force."""
-    parameters, acsf = model._parameters, model.descriptor
+    parameters, acsf = model.parameters, model.descriptor
     positions = torch.tensor(atoms.positions, requires_grad=True)
     cell, counts = torch.tensor(atoms.cell.array), parameters.networks_per_fit
     fits = [acsf._fit(k) for k, count in enumerate(counts) for _ in range(count)] or [acsf]
     described = [fit.torch(atoms.numbers, positions, cell, atoms.pbc) for fit in fits]
     values = described[0]
-    indices = acsf._element_indices(atoms.numbers)
+    indices = acsf.element_indices(atoms.numbers)
 
     def run(member):
         rows = []
@@ -175,12 +175,12 @@ def test_parts_add_up_or_say_which_methods_have_them(model):
 
 
 def test_members_give_the_epistemic_sigma(model):
-    atoms, scale = alloy(205), model._parameters.energy_scale
+    atoms, scale = alloy(205), model.parameters.energy_scale
     out = model.predict(atoms)
     energies = np.array([member.predict(atoms)["energy"] for member in member_models(model)])
     assert bool(len(energies)) == ("member_energies" in out)
     if len(energies):
-        whole_networks = len(model._parameters.network_weights) > 1
+        whole_networks = len(model.parameters.network_weights) > 1
         centre = energies.mean() if whole_networks else out["energy"]
         departures = out["member_energies"] - out["energy"]
         scale *= (len(departures) / len(energies)) ** 0.5  # A twin has last-layer members too.
@@ -189,7 +189,7 @@ def test_members_give_the_epistemic_sigma(model):
 
 
 def test_stress_sigma_is_the_spread_of_the_members_stresses(model):
-    atoms, parameters = alloy(208), model._parameters
+    atoms, parameters = alloy(208), model.parameters
     assert ("stress_sigma" in model.results) == ("member_energies" in model.results)
     if "stress_sigma" not in model.results:
         return

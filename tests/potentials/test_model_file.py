@@ -14,7 +14,7 @@ def test_a_saved_model_is_plain_safetensors_and_round_trips(model, model_path):
         assert file.metadata()["format_version"] == "2"
         assert json.loads(file.metadata()["record"])["method"] == "laplace"
     loaded = uqpot.load(model_path)
-    assert model_file.to_bytes(loaded._parameters) == model_path.read_bytes()
+    assert model_file.to_bytes(loaded.parameters) == model_path.read_bytes()
     for name, expected in model.predict(alloy(0)).items():
         assert np.array_equal(loaded.predict(alloy(0))[name], expected)
 

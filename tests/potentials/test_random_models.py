@@ -53,13 +53,13 @@ def test_a_random_potential_matches_the_reference_after_saving(seed, instruction
         layer, readout = (rng.normal(0, 0.3, k) for k in ((width, size + 1), (1, width + size + 1)))
         network = FrozenNetwork((layer,), ("tanh",), readout)
         elements.append(ElementParameters(rng.normal(), rng.normal(size=size), (network,)))
-    uqpot.Model._of(Parameters(acsf, tuple(elements))).save(tmp_path / "m")
+    uqpot.Model.from_parameters(Parameters(acsf, tuple(elements))).save(tmp_path / "m")
     model = uqpot.load(tmp_path / "m")
 
     positions = torch.tensor(atoms.positions, requires_grad=True)
     values = reference.descriptor(acsf, atoms, positions)
     energy, one = 0 * positions.sum(), torch.ones(1)
-    for row, index in zip(values, acsf._element_indices(atoms.numbers), strict=True):
+    for row, index in zip(values, acsf.element_indices(atoms.numbers), strict=True):
         own = elements[index]
         inputs = torch.cat([row[: len(own.shift)] - torch.tensor(own.shift), one])
         hidden = torch.tanh(torch.tensor(own.networks[0].layers[0]) @ inputs)

@@ -38,7 +38,7 @@ def test_calibrate_refuses_them_and_leaves_out_a_few(learned):
         uqpot.calibrate(learned(), seen)
     with pytest.warns(uqpot.UqpotWarning, match="5 of the 25 frames.*left out"):
         mixed = uqpot.calibrate(learned(), fresh + seen[:5])
-    assert mixed._content == uqpot.calibrate(learned(), fresh)._content
+    assert mixed.content == uqpot.calibrate(learned(), fresh).content
 
 
 def test_a_fine_tuned_model_knows_its_starts_too(learned):

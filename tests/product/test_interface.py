@@ -4,6 +4,7 @@
 """
 
 import inspect
+import re
 
 import pytest
 import typer
@@ -15,6 +16,9 @@ from uqpot.active.config import Config
 from uqpot.cli import app
 from uqpot.potentials.settings import Settings
 from uqpot.spectra.settings import SpectralSettings
+
+# The names that the manual leaves out.
+INTERNAL = re.search(r'"!\^\((.*)\)\$"', (ROOT / "mkdocs.yml").read_text())[1]
 
 
 def commands(command=None, words=("uqpot",)):
@@ -37,7 +41,7 @@ def interface():
             made_by_users = inspect.isfunction(thing) or {"__init__", "_fields"} & {*vars(thing)}
             yield title + (signature(thing) if made_by_users else "")
             for key, member in vars(thing).items():
-                if key[0] != "_" and not key.startswith("set_"):  # scikit-learn adds those.
+                if not re.fullmatch(f"_.*|set_.*|{INTERNAL}", key):  # scikit-learn adds set_*.
                     own = getattr(thing, key)
                     yield f"{title}.{key}" + (
                         signature(own) if inspect.isroutine(member) and callable(own) else ""

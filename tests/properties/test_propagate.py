@@ -29,7 +29,7 @@ def energy_of(atoms):
 
 
 def rebuilt(model, **changes):
-    return uqpot.Model._of(replace(model._parameters, **changes))
+    return uqpot.Model.from_parameters(replace(model.parameters, **changes))
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def rebuilt(model, **changes):
 )
 def test_a_linear_function_has_the_members_spread(trained, options):
     model = trained(**options)
-    parameters = model._parameters
+    parameters = model.parameters
     calibration = parameters.record["calibration"] | {"stress_scale": None}
     model = rebuilt(model, record=parameters.record | {"calibration": calibration})
 
@@ -149,7 +149,7 @@ def test_a_result_that_is_not_finite_is_not_trusted():
 
 def test_faults_are_named(trained):
     function, counts = energy_of(diamond()), iter(range(1, 99))
-    damaged = SILICON._parameters.landmarks | {"Si.points": np.ones((3, 2))}
+    damaged = SILICON.parameters.landmarks | {"Si.points": np.ones((3, 2))}
     for model, given, cause in (
         (trained(method="mve"), function, "mve, has no members.*twin"),
         (rebuilt(SILICON, landmarks=damaged), function, "landmarks for Si are damaged"),

@@ -65,7 +65,7 @@ def weighted_model():
     functions = [Function("g2", each, (), 4.0, 0.3, 2.0, weightings=(1,)) for each in ("Cu", "Au")]
     acsf = ACSF(("Cu", "Au"), tuple(functions), weights=((1.0, 1.0), (0.7, -0.7)))
     element = ElementParameters(-1.0, np.ones(1), (FrozenNetwork((), (), np.array([[0.5, 0.2]])),))
-    return uqpot.Model._of(Parameters(acsf, (element, element)))
+    return uqpot.Model.from_parameters(Parameters(acsf, (element, element)))
 
 
 def predictions(path):

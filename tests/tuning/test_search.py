@@ -139,7 +139,7 @@ def test_each_corner_of_a_space_is_a_valid_setting(name, method, descriptor):
 
 def test_an_ensemble_of_unequal_mixtures_is_their_mean(trained):
     models = [trained(method="mdn", components=2), trained(method="mdn"), trained(method="bnn")]
-    found = uqpot.Model._of(ensemble_of(models, False)).predict(alloy(0))
+    found = uqpot.Model.from_parameters(ensemble_of(models, False)).predict(alloy(0))
     for name in ("energy", "forces"):
         assert_allclose(found[name], np.mean([m.predict(alloy(0))[name] for m in models], 0))
 

@@ -36,7 +36,7 @@ def run(
 
     model = load(model_file)
     keys = LabelKeys(labels.energy_key, labels.forces_key, labels.stress_key, labels.stress_unit)
-    units, types = labels.units or model._data_units, model._dump_types(labels.type_map)
+    units, types = labels.units or model.data_units, model.type_names(labels.type_map)
     frames = read_frames(data, keys, units, types, every=labels.every or 1)
     key = check_group_key(frames, by)
     summary = assess(model, frames, key, scoring.draws)

@@ -30,9 +30,9 @@ def run(
 
     check_xyz_name(output)
     model = load(model_file)
-    predictor = model._predictor(precision, device=device or "cpu")
+    predictor = model.predictor(precision, device=device or "cpu")
     structures = read_structures(
-        frames, units or model._data_units, model._dump_types(types), every=every or 1
+        frames, units or model.data_units, model.type_names(types), every=every or 1
     )
     predictions = predictor.predict_many(structures)
     write_frames(

@@ -44,8 +44,8 @@ def run(
     if to_label:
         check_xyz_name(to_label)
     model = load(model_file)
-    names = model._dump_types(options.listed(types))
-    given = [*islice(read_structures(structure, model._data_units, names, disordered=True), 2)]
+    names = model.type_names(options.listed(types))
+    given = [*islice(read_structures(structure, model.data_units, names, disordered=True), 2)]
     if len(given) > 1:
         raise InputError(f"{structure} holds several structures. Give a file with one crystal.")
     found = survey(model, given[0][1], options.listed(only))

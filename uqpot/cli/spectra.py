@@ -91,7 +91,7 @@ def predict(
     from uqpot.spectra import load
 
     model, spectra = load(model_file), reading.chosen(table)
-    write_table(output, model._annotated(spectra, resample))
+    write_table(output, model.annotated(spectra, resample))
     print(f"Wrote {output}")
 
 

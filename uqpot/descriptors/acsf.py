@@ -75,7 +75,7 @@ class ACSF(Descriptor):
         return cls(tuple(elements), functions, weights=weights)
 
     @classmethod
-    def _from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> ACSF:
+    def from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> ACSF:
         """The inverse of ``arrays``."""
         stored = arrays.get("weights", ()) if arrays["element_blind"] else ()
         functions, weights = [], tuple(map(tuple, np.asarray(stored).tolist()))
@@ -92,7 +92,7 @@ class ACSF(Descriptor):
         return cls(tuple(elements), tuple(functions), CUTOFF_SHAPES[int(shape)], alpha, weights)
 
     @cached_property
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         """The set as a model file holds it."""
         arrays = {
             "functions": self._table,
@@ -120,7 +120,7 @@ class ACSF(Descriptor):
         return max(function.cutoff for function in self.functions)
 
     @cached_property
-    def _reaches(self) -> tuple[float, ...]:
+    def reaches(self) -> tuple[float, ...]:
         """The longest cutoff of each element."""
         return tuple(
             max(f.cutoff for f in self.functions if f.centre == each) for each in self.elements
@@ -136,7 +136,7 @@ class ACSF(Descriptor):
         return max(self.sizes)
 
     @property
-    def _summary(self) -> str:
+    def summary(self) -> str:
         kinds = Counter(f.kind for f in self.functions if f.centre == self.elements[0])
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
         if all(kind.startswith("compact") for kind in kinds):
@@ -153,11 +153,11 @@ class ACSF(Descriptor):
 
     def values(self, atoms: Atoms, *, threads: int = 0) -> np.ndarray:
         """(atoms, width), in double precision. ``threads`` 0 uses every core."""
-        return self._kernel(threads=threads).values(self._neighbours(atoms))
+        return self._kernel(threads=threads).values(self.neighbour_list(atoms))
 
     def jacobian(self, atoms: Atoms, *, threads: int = 0) -> PairJacobian:
         """Values and derivatives, in double precision. ``threads`` 0 uses every core."""
-        found = self._neighbours(atoms)
+        found = self.neighbour_list(atoms)
         values, centres, sites, derivatives = self._kernel(threads=threads).jacobian(found)
         owners = found.owners
         positions = atoms.positions[owners] + found.shifts @ atoms.cell.array

@@ -26,7 +26,7 @@ class FunctionSet(Protocol):
     @property
     def _definition(self) -> tuple[np.ndarray, int, bool, int, float, list[float]]: ...
 
-    def _element_indices(self, numbers: np.ndarray) -> np.ndarray: ...
+    def element_indices(self, numbers: np.ndarray) -> np.ndarray: ...
 
     def __hash__(self) -> int: ...
 
@@ -67,7 +67,7 @@ def describe(
     acsf: FunctionSet, numbers: np.ndarray, positions: Tensor, cell: Tensor, pbc: Sequence[bool]
 ) -> Tensor:
     neighbours = _native.Neighbours(acsf.cutoff, skin=0.0)
-    elements = acsf._element_indices(np.asarray(numbers))
+    elements = acsf.element_indices(np.asarray(numbers))
     periodic = [bool(flag) for flag in pbc]
     neighbours.update(positions.numpy(force=True), elements, cell.numpy(force=True), periodic)
     sites = positions[neighbours.owners] + cell.new_tensor(neighbours.shifts) @ cell

@@ -75,11 +75,11 @@ class Neighbourhood:
         def cutoff(self) -> float: ...
 
     @property
-    def _reaches(self) -> tuple[float, ...]:
+    def reaches(self) -> tuple[float, ...]:
         """The longest cutoff of each element."""
         return (self.cutoff,) * len(self.elements)
 
-    def _element_indices(self, numbers: np.ndarray) -> np.ndarray:
+    def element_indices(self, numbers: np.ndarray) -> np.ndarray:
         """The position in ``elements`` of each atomic number."""
         indices = self._index_of_number.take(numbers, mode="clip")
         if indices.min(initial=0) < 0:
@@ -91,7 +91,7 @@ class Neighbourhood:
             )
         return indices
 
-    def _neighbours(
+    def neighbour_list(
         self, atoms: Atoms, reused: _native.Neighbours | None = None
     ) -> _native.Neighbours:
         """``reused`` is a list to bring up to date. Without, one that ``atoms`` keeps will do."""
@@ -99,7 +99,7 @@ class Neighbourhood:
         if keeps and (kept := atoms.kept(key)) is not None:
             return kept
         found = reused or _native.Neighbours(self.cutoff, skin=0.0)
-        elements = self._element_indices(atoms.numbers)
+        elements = self.element_indices(atoms.numbers)
         found.update(atoms.positions, elements, atoms.cell.array, atoms.pbc.tolist())
         if keeps:
             atoms.keep(key, found)
@@ -141,10 +141,10 @@ class Descriptor(Neighbourhood, ABC):
 
     @property
     @abstractmethod
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         """The descriptor as a model file holds it."""
 
     @property
     @abstractmethod
-    def _summary(self) -> str:
+    def summary(self) -> str:
         """A line for ``uqpot info``."""

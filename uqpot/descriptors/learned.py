@@ -30,7 +30,7 @@ class Learned(Descriptor):
     mixes: np.ndarray  # (fits, degrees, cubic, angular)
 
     @classmethod
-    def _from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> Learned:
+    def from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> Learned:
         tables, mixes = arrays["tables"], arrays["mixes"]
         (knots, channels), (cubic, angular) = tables.shape[3:], mixes.shape[2:]
         sizes = knots - 3, channels - angular, angular, cubic, int(arrays["degree"].item())
@@ -48,7 +48,7 @@ class Learned(Descriptor):
         return hash(self.shape)
 
     def __repr__(self) -> str:
-        return f"<descriptor of {', '.join(self.elements)}: {self._summary}>"
+        return f"<descriptor of {', '.join(self.elements)}: {self.summary}>"
 
     @property
     def elements(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -94,17 +94,17 @@ class Learned(Descriptor):
 
         return describe(self.shape, self.tables[0], self.mixes[0], numbers, positions, cell, pbc)
 
-    def _fit(self, index: int) -> Learned:
+    def of_fit(self, index: int) -> Learned:
         return replace(self, tables=self.tables[[index]], mixes=self.mixes[[index]])
 
     @property
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         numbers = {"cutoff": self.cutoff, "degree": self.shape.degree}
         arrays = {name: np.array([value], float) for name, value in numbers.items()}
         return arrays | {"tables": self.tables, "mixes": self.mixes}
 
     @property
-    def _summary(self) -> str:
+    def summary(self) -> str:
         shape, fits = self.shape, f", in {len(self.tables)} fits" * (len(self.tables) > 1)
         return (
             f"learned, {self.width} values from {shape.radial} radial and {shape.angular} angular "

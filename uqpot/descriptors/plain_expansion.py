@@ -63,7 +63,7 @@ def describe(
     pbc: Sequence[bool],
 ) -> Tensor:
     found = _native.Neighbours(shape.cutoff, skin=0.0)
-    elements = shape._element_indices(np.asarray(numbers))
+    elements = shape.element_indices(np.asarray(numbers))
     points, lattice = (each.numpy(force=True).astype(float) for each in (positions, cell))
     found.update(points, elements, lattice, [bool(flag) for flag in pbc])
     counts, neighbours, vectors = found.pairs()

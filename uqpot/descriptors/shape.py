@@ -51,7 +51,7 @@ class Shape(Neighbourhood):
         return _native.LearnedShape(len(self.elements), *sizes, self.cutoff)
 
     def pairs(self, atoms: Atoms) -> Pairs[np.ndarray]:
-        counts, neighbours, vectors = self._neighbours(atoms).pairs()
-        elements = self._element_indices(atoms.numbers)
+        counts, neighbours, vectors = self.neighbour_list(atoms).pairs()
+        elements = self.element_indices(atoms.numbers)
         kinds = np.repeat(elements, counts) * len(self.elements) + elements[neighbours]
         return Pairs(counts, neighbours, kinds, vectors)

@@ -59,7 +59,7 @@ class Calculator(ase_calculator.Calculator):
         self._rhythm = _Rhythm()
         self._annotated: weakref.ref[Atoms] | None = None
         super().__init__(precision=precision, threads=threads, device=device, skin=skin)
-        networks = self.model._parameters.elements[0].networks
+        networks = self.model.parameters.elements[0].networks
         if kinked := set(networks[0].activations).intersection(KINKED_ACTIVATIONS):
             warnings.warn(
                 f"This model's {kinked.pop()} activation makes forces jump, so dynamics will not "
@@ -80,7 +80,7 @@ class Calculator(ase_calculator.Calculator):
             if any(self.parameters[name] != options[name] for name in options) or not hasattr(
                 self, "_predictor"
             ):
-                self._predictor = self.model._predictor(**self.parameters | options)
+                self._predictor = self.model.predictor(**self.parameters | options)
                 self._steps = TimeSteps()
                 self.reset()
             return super().set(**options)

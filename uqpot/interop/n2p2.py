@@ -61,7 +61,7 @@ def import_n2p2(folder: PathLike, units: str) -> Model:
         reference = (mean_energy + offsets.get(symbol, 0.0)) * scale.energy
         elements.append(ElementParameters(reference, shift, (network,)))
     record = {"imported": {"from": "n2p2", "units": units}}
-    return Model._of(Parameters(acsf, tuple(elements), record=record))
+    return Model.from_parameters(Parameters(acsf, tuple(elements), record=record))
 
 
 def _refuse_unsupported(settings: InputFile) -> None:

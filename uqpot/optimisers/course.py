@@ -142,5 +142,5 @@ def run_course(
     with course.catching_interrupt():
         model = trainer.model(settings, course)
     if course.interrupted:
-        raise TrainingInterrupted(model._unfinished())
+        raise TrainingInterrupted(model.marked_unfinished())
     return model

@@ -43,7 +43,7 @@ def checked(structure: Atoms, model: Model) -> tuple[Atoms, list[Remark]]:
                 f"A site with partial occupancies ({part}) holds {symbol}, an element that the "
                 f"model does not know. It knows {', '.join(model.elements)}."
             )
-    model.descriptor._element_indices(structure.numbers)
+    model.descriptor.element_indices(structure.numbers)
     if kind := _NO_CRYSTAL.get(dimensions(structure, model.cutoff)):
         raise InputError(
             f"Properties need a crystal or a sheet, and this is {kind} with vacuum around it. "

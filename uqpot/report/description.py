@@ -30,13 +30,13 @@ Novelty is 1 at the edge of the data. If most atoms of your run are far above th
 
 
 def print_description(model: Model, path: Path) -> None:
-    parameters = model._parameters
+    parameters = model.parameters
     first = parameters.elements[0].networks[0]
     layers = [f"{len(w)} {name}" for w, name in zip(first.layers, first.activations, strict=True)]
     facts = {
         "Elements": ", ".join(model.elements),
         "Cutoff": f"{model.cutoff:.4g} Å",
-        "Descriptor": model.descriptor._summary,
+        "Descriptor": model.descriptor.summary,
         "Hidden layers": ", ".join(layers) or "none",
         "Core": "none" if parameters.core is None else "ZBL",
         "Method": model.method or "none; add σ with `uqpot calibrate`",

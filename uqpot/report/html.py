@@ -100,7 +100,7 @@ def write_report(path: PathLike, entries: Sequence[Entry]) -> None:
 
 
 def _cost(model: Model, frames: Sequence[Frame]) -> float:
-    predictor, wanted = model._predictor("mixed", 1), {"forces", "force_sigma"} & {*model.results}
+    predictor, wanted = model.predictor("mixed", 1), {"forces", "force_sigma"} & {*model.results}
     seconds, sample = 0.0, frames[:: -(-len(frames) // _TIMED_FRAMES)]
     for frame in sample:
         times = []

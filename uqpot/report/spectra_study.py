@@ -53,7 +53,7 @@ def study(
         course.say(f"Method {method}")
         model = trainer.model(settings, course)
         model.save(folder / f"{method}.uqpot")
-        raw = replace(model._parameters, scales=np.ones(len(names)))
+        raw = replace(model.parameters, scales=np.ones(len(names)))
         errors[method] = Errors.of(raw, test)
         if elsewhere:
             away[method] = predict(raw, elsewhere.chunks(np.arange(len(elsewhere))))

@@ -32,7 +32,7 @@ def calibrate(
     Ten or so samples are enough.
     """
     loaded = as_model(model)
-    parameters = _with_trained_figures(loaded._parameters)
+    parameters = _with_trained_figures(loaded.parameters)
     labelled = _unseen(parameters, loaded._labelled(data, group, resample))
     if correct:
         source = "transfer samples, each left out in turn"

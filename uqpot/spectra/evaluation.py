@@ -86,14 +86,14 @@ def was_trained_on(parameters: Parameters, data: Labelled) -> np.ndarray:
 
 def errors_on(model: SpectralModel, data: Data, group: str | None, resample: bool) -> Errors:
     labelled = model._labelled(data, group, resample)
-    if count := was_trained_on(model._parameters, labelled).sum():
+    if count := was_trained_on(model.parameters, labelled).sum():
         message = (
             f"The model was trained on {count} of these {len(labelled)} spectra, so its errors "
             "on new ones will be larger."
         )
         warnings.warn(message, UqpotWarning, stacklevel=3)
-    errors = Errors.of(model._parameters, labelled)
-    check_instrument(model._parameters, errors.found)
+    errors = Errors.of(model.parameters, labelled)
+    check_instrument(model.parameters, errors.found)
     return errors
 
 

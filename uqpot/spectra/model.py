@@ -26,30 +26,30 @@ class SpectralModel:
     """Preprocessing, wavelengths, targets, networks and calibration."""
 
     def __init__(self, parameters: Parameters) -> None:
-        self._parameters = parameters
+        self.parameters = parameters
 
     def __repr__(self) -> str:
         return f"<uqpot.spectra.SpectralModel of {', '.join(self.targets)}, method {self.method}>"
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return self._parameters.targets
+        return self.parameters.targets
 
     @property
     def wavelengths(self) -> np.ndarray:
-        return self._parameters.wavelengths.copy()
+        return self.parameters.wavelengths.copy()
 
     @property
     def method(self) -> str:
-        return self._parameters.record["method"]
+        return self.parameters.record["method"]
 
     @property
     def info(self) -> dict[str, Any]:
         """Settings, the choices made for each target, and validation errors, as plain data."""
-        return copy.deepcopy(self._parameters.record)
+        return copy.deepcopy(self.parameters.record)
 
     def save(self, path: PathLike) -> None:
-        write_whole(path, model_file.to_bytes(self._parameters))
+        write_whole(path, model_file.to_bytes(self.parameters))
 
     def predict(self, data: Data, *, resample: bool = False) -> pd.DataFrame:
         """A row for each spectrum, in order: every target with its σ and 95% interval."""
@@ -67,10 +67,10 @@ class SpectralModel:
             }
         return pd.DataFrame(columns | {"novelty": found.novelty})
 
-    def _unfinished(self) -> "SpectralModel":
-        return SpectralModel(replace(self._parameters, record=self.info | {"unfinished": True}))
+    def marked_unfinished(self) -> "SpectralModel":
+        return SpectralModel(replace(self.parameters, record=self.info | {"unfinished": True}))
 
-    def _annotated(self, table: Table, resample: bool) -> pd.DataFrame:
+    def annotated(self, table: Table, resample: bool) -> pd.DataFrame:
         """The table's other columns, then the results. A label is kept as REF_ and its name."""
         found, kept = self.predict(table, resample=resample), table.columns.reset_index(drop=True)
         taken = {name.casefold() for name in found}
@@ -79,16 +79,16 @@ class SpectralModel:
 
     def _predict(self, table: Table, resample: bool = False) -> Prediction:
         chunks = self._spectra(table, resample).chunks(np.arange(len(table)))
-        found = predict(self._parameters, chunks)
-        check_instrument(self._parameters, found)
+        found = predict(self.parameters, chunks)
+        check_instrument(self.parameters, found)
         return found
 
     def _spectra(self, table: Table, resample: bool) -> Spectra:
-        return Spectra(table, self._parameters.wavelengths, self._parameters.chemcam, resample)
+        return Spectra(table, self.parameters.wavelengths, self.parameters.chemcam, resample)
 
     def _labelled(self, data: Data, group: str | None, resample: bool) -> Labelled:
         """The training's group column is used if this table has it. A target may be absent."""
-        table, usual = as_table(data), self._parameters.record.get("group")
+        table, usual = as_table(data), self.parameters.record.get("group")
         group = group or (usual if usual and table.has(usual) else None)
         if any(map(table.has, self.targets)):
             table = table.with_columns({name: "" for name in self.targets if not table.has(name)})
@@ -98,7 +98,7 @@ class SpectralModel:
 def load(path: PathLike) -> SpectralModel:
     """Read a model file. It holds only numbers and text, so reading it runs no code."""
     model = SpectralModel(read_model(path, model_file.from_bytes))
-    if model._parameters.record.get("unfinished"):
+    if model.parameters.record.get("unfinished"):
         message = f"The training of {path} was interrupted. Finish it with --resume."
         warnings.warn(message, UqpotWarning, stacklevel=2)
     return model

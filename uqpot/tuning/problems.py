@@ -63,14 +63,14 @@ class PotentialProblem:
         model = self._trainer.model(settings, course)
         forces = model.info["validation"]["all"]["forces"]
         scores = {name: forces[name] for name in CALIBRATION_SCORES}
-        return model._content, {"loss": self._loss(model), **scores}
+        return model.content, {"loss": self._loss(model), **scores}
 
     def ensemble(self, models: Sequence[bytes]) -> bytes:
         members = [Model(content) for content in models]
         parameters = ensemble_of(members, self.settings.prediction == "best")
         trainer = self._trainer
         calibrated = trainer.calibrate(on_held_out(parameters, trainer.dataset), self.settings)
-        return trainer.freeze(calibrated, self.settings)._content
+        return trainer.freeze(calibrated, self.settings).content
 
     def _loss(self, model: Model) -> float:
         """In eV/Å, with the search's own energy weight, whatever a trial was trained with."""
@@ -102,7 +102,7 @@ class SpectraProblem:
 
     def attempt(self, settings: SpectralSettings, course: Course) -> tuple[bytes, dict[str, float]]:
         """Each score is the mean over the targets, in units of their standard deviations."""
-        parameters = self._trainer.model(settings, course)._parameters
+        parameters = self._trainer.model(settings, course).parameters
         figures, units = parameters.record["validation"]["targets"].values(), parameters.units
         own = {name: np.array([f[name] for f in figures]) for name in ("rmse", *CALIBRATION_SCORES)}
         scaled = {name: values / units for name, values in own.items()}
@@ -111,4 +111,4 @@ class SpectraProblem:
 
     def ensemble(self, models: Sequence[bytes]) -> bytes:
         members = [model_file.from_bytes(content) for content in models]
-        return model_file.to_bytes(self._trainer.ensemble(members, self.settings)._parameters)
+        return model_file.to_bytes(self._trainer.ensemble(members, self.settings).parameters)

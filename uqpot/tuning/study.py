@@ -68,7 +68,7 @@ def study(
             problem.settings, place = settings.changed(method=method), folder / name / method
             Search("wimer", trials=trials).run(problem, place)
             model = load(place / ("ensemble.uqpot" if method == "ensemble" else "best.uqpot"))
-            models[method] = Model._of(uncalibrated(model._parameters))
+            models[method] = Model.from_parameters(uncalibrated(model.parameters))
         for entry in side_by_side(models, test, "config_type", folder / name):
             rows += [{"set": name, **row} for row in _findings(entry)]
     write_table(folder / "findings.csv", table := pd.DataFrame(rows))

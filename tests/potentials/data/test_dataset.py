@@ -56,5 +56,5 @@ def test_a_run_finds_each_frames_neighbours_once(options, monkeypatch):
 
     searches.clear()
     monkeypatch.setattr("uqpot.potentials.data.dataset._LISTS_SHARE", 0)
-    assert uqpot.train(frames, progress=False, **options)._content == kept._content
+    assert uqpot.train(frames, progress=False, **options).content == kept.content
     assert min(searches[atoms.positions.tobytes()] for atoms in frames) > 1

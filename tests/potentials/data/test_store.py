@@ -36,12 +36,12 @@ def test_a_cache_serves_only_the_same_data_and_settings(quick_train, tmp_path, m
     def run(frames=TRAIN, **options):
         computed.clear()
         model = quick_train(frames, valid=VALID, memory_gb=0, cache=tmp_path, **options)
-        return model._content, bool(computed)
+        return model.content, bool(computed)
 
-    expected = quick_train(TRAIN, valid=VALID)._content
+    expected = quick_train(TRAIN, valid=VALID).content
     assert run() == (expected, True)
     assert run() == (expected, False)
     changed = alloy_frames(30)
     changed[-1].calc.results["forces"][0, 0] += 1e-3
-    assert run(changed) == (quick_train(changed, valid=VALID)._content, True)
-    assert run(cutoff=4.4) == (quick_train(TRAIN, valid=VALID, cutoff=4.4)._content, True)
+    assert run(changed) == (quick_train(changed, valid=VALID).content, True)
+    assert run(cutoff=4.4) == (quick_train(TRAIN, valid=VALID, cutoff=4.4).content, True)

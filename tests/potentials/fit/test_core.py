@@ -76,7 +76,7 @@ def test_the_gpu_has_the_same_core(cored, gpu):
 
 def test_the_core_leaves_the_datas_contacts_to_the_network(cored, train):
     bare = train(zbl=False)
-    assert bare._parameters.core is None
+    assert bare.parameters.core is None
     for atoms in VALID:
         squeezed = atoms.copy()
         squeezed.set_cell(0.98 * atoms.cell, scale_atoms=True)
@@ -88,7 +88,7 @@ def test_contacts_just_shorter_than_the_datas_keep_their_force(learned, share):
     model, errors = learned(), []
     for seed in range(8):
         atoms = alloy(seed, (2, 2, 2), rattle=0.02)
-        a, b = model.descriptor._element_indices(atoms.numbers[:2])
+        a, b = model.descriptor.element_indices(atoms.numbers[:2])
         atoms.set_distance(0, 1, share * model.info["closest_contacts"][a][b])
         expected = labelled(atoms).get_forces()[0]
         error = model.predict(atoms, ["forces"])["forces"][0] - expected
@@ -97,7 +97,7 @@ def test_contacts_just_shorter_than_the_datas_keep_their_force(learned, share):
 
 
 def test_a_hole_that_the_core_cannot_close_is_named(learned):
-    parameters = learned()._parameters
+    parameters = learned().parameters
     closest, settings = np.array(parameters.record["closest_contacts"]), Settings()
 
     def with_energies_times(factor):
@@ -113,7 +113,7 @@ def test_a_hole_that_the_core_cannot_close_is_named(learned):
     upside_down = with_energies_times(-20)
     assert_allclose(upside_down.core, 0.95 * closest)
     with pytest.warns(uqpot.UqpotWarning, match="attracts despite the core: Cu-Cu at"):
-        cores.check_dimers(uqpot.Model._of(upside_down), closest)
+        cores.check_dimers(uqpot.Model.from_parameters(upside_down), closest)
 
 
 def test_a_fast_atom_does_not_pass_through_the_shipped_silicon():

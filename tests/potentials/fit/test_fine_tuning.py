@@ -44,8 +44,8 @@ def test_a_new_element_with_shorter_bonds_is_learned(learned):
     assert_allclose(
         kept.predict(VALID[0])["forces"], learned().predict(VALID[0])["forces"], atol=1e-4
     )
-    assert len(kept._parameters.factors[0]["shared"]) > len(
-        learned()._parameters.factors[0]["shared"]
+    assert len(kept.parameters.factors[0]["shared"]) > len(
+        learned().parameters.factors[0]["shared"]
     )
     tuned = train(frames[:28], frames[28:], start=learned(), epochs=250)
     assert force_error(tuned, frames[28:]) < 0.1 * np.std([a.get_forces() for a in frames[28:]])
@@ -105,7 +105,7 @@ def test_options_that_the_start_overrules_are_named_and_not_recorded(request, ki
     }
     with pytest.warns(uqpot.UqpotWarning, match="no effect: cutoff, hidden, activation.$"):
         tuned = uqpot.train(TRAIN, valid=VALID, start=start, progress=False, **options)
-    recorded, layers = tuned.info["settings"], start._parameters.elements[0].networks[0].layers
+    recorded, layers = tuned.info["settings"], start.parameters.elements[0].networks[0].layers
     assert (recorded["cutoff"], recorded["hidden"]) == (4.5, [*map(len, layers)])
     assert recorded["activation"] == start.info["settings"]["activation"]
 

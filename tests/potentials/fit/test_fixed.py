@@ -73,7 +73,7 @@ def test_laplace_members_carry_the_training_error_even_with_fewer_labels_than_we
 def test_the_trained_torch_model_and_the_engine_agree():
     data, settings = training_set()
     fitter = FixedFitter(data, Course(False))
-    model = uqpot.Model._of(fitter.fit(settings))
+    model = uqpot.Model.from_parameters(fitter.fit(settings))
     frame = read_frames(VALID[0])[0]
     batch = data.featuriser.batch([frame])
     with torch.no_grad():
@@ -91,7 +91,7 @@ def test_a_seed_gives_one_file_whatever_the_memory_budget(quick_train, method):
     state = torch.get_rng_state()
     options = [{}, {}, {"seed": 1}, {"memory_gb": 0}]
     models = [quick_train(TRAIN, valid=VALID, method=method, epochs=2, **each) for each in options]
-    assert models[0]._content == models[1]._content
+    assert models[0].content == models[1].content
     sigmas = [model.predict(VALID[0])["force_sigma"] for model in models]
     assert_allclose(sigmas[0], sigmas[3], rtol=1e-2)
     assert not np.allclose(sigmas[0], sigmas[2], rtol=1e-2)
@@ -135,7 +135,7 @@ def test_four_elements_take_weighted_functions_and_are_learned(quick_train):
         atoms.numbers[:] = rng.choice([28, 29, 47, 79], 8)
         frames.append(labelled(atoms))
     model = quick_train(frames[:40], valid=frames[40:], descriptor="fast", iterations=8)
-    assert len(uqpot.Model(model._content).descriptor.weights) == 4
+    assert len(uqpot.Model(model.content).descriptor.weights) == 4
     spread = np.std([frame.get_forces() for frame in frames[40:]])
     assert model.info["validation"]["all"]["forces"]["rmse"] < 0.15 * spread
 

@@ -112,7 +112,7 @@ def test_the_trained_torch_model_and_the_engine_agree():
     data = PairSet(choose_recipe(frames, settings), frames, [], settings)
     fitter, frame = LearnedFitter(data, Course(False)), read_frames(VALID[0])[0]
     out, batch = (
-        uqpot.Model._of(fitter.fit(settings)).predict(frame.atoms),
+        uqpot.Model.from_parameters(fitter.fit(settings)).predict(frame.atoms),
         data.featuriser.batch([frame]),
     )
     with torch.no_grad():
@@ -142,7 +142,7 @@ def test_the_recipe_follows_the_data():
 def test_a_seed_gives_one_file_whatever_the_memory_budget(method):
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     first, again, other = (
-        train(method=method, epochs=2, **each)._content
+        train(method=method, epochs=2, **each).content
         for each in ({}, {"memory_gb": 0}, {"seed": 1})
     )
     assert first == again != other

@@ -35,7 +35,7 @@ def test_other_networks_and_preprocessings_learn(options):
 def test_laplace_is_bayesian_linear_regression_on_the_last_layer(posterior):
     options = {"hidden": (), "l2": 3.0, "epochs": 30, "posterior": posterior, "valid": TEST}
     model = train(targets="A", **options)
-    (fit,), scale = model._parameters.fits, model._parameters.scales * model._parameters.units
+    (fit,), scale = model.parameters.fits, model.parameters.scales * model.parameters.units
     seen, new = (
         np.column_stack([fit.projections[0](t.values), np.ones(len(t))]) for t in (TRAIN, TEST)
     )
@@ -48,7 +48,7 @@ def test_laplace_is_bayesian_linear_regression_on_the_last_layer(posterior):
 def test_a_twin_predicts_as_its_first_fit_and_adds_the_seconds_doubt():
     twin, single = (fitted(method=method) for method in ("twin", "laplace"))
     assert_allclose(twin.predict(TEST)["B"], single.predict(TEST)["B"])
-    first, second = twin._parameters.fits
+    first, second = twin.parameters.fits
     assert not np.allclose(first.expansions[0].waves, second.expansions[0].waves)
     assert first.layout.offsets == second.layout.offsets > 0
 

@@ -88,7 +88,7 @@ def select(
         )
     suggested = strategy == "window" and (lower, upper) == (0, math.inf)
     structures = read_structures(
-        pool, units or loaded._data_units, loaded._dump_types(types), every=every
+        pool, units or loaded.data_units, loaded.type_names(types), every=every
     )
 
     most = max(_SHORTLIST_FRAMES, 5 * count) if strategy == "diverse" else count
@@ -127,7 +127,7 @@ def select(
 def _scored(
     model: Model, structures: Iterator[tuple[str, Atoms]], device: str
 ) -> Iterator[Candidate]:
-    predictor = model._predictor("mixed", device=device)
+    predictor = model.predictor("mixed", device=device)
     if "force_sigma" not in model.results:
         raise predictor.lacks("force_sigma")
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in model.elements]]
@@ -136,7 +136,7 @@ def _scored(
     predictions = predictor.predict_many(structures, ("force_sigma", "novelty"), closest=True)
     for position, (origin, atoms, _, out, refusal) in enumerate(predictions):
         with blaming(origin):
-            if not model.descriptor._element_indices(atoms.numbers).size:
+            if not model.descriptor.element_indices(atoms.numbers).size:
                 raise InputError("it has no atoms.")
         try:
             if refusal is not None:
@@ -165,7 +165,7 @@ def _designed(
 ) -> list[Candidate]:
     """An atom weighs by its σ, and not by the length of its rows, which close contacts inflate.
     An imported or older model keeps no information, and then σ alone says what is known."""
-    if stored := model._parameters.information:
+    if stored := model.parameters.information:
         information = Information.stored(model.descriptor, stored)
     else:
         stride = 1 + sum(len(each.atoms) for each in shortlist) // _SCALING_ATOMS

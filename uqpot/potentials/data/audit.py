@@ -119,7 +119,7 @@ def _wrong_elements(model: Model, frames: Sequence[Frame], found: Residuals) -> 
         np.where(np.isin(frame.atoms.numbers, common), own, np.inf)
         for frame, own in zip(frames, found.novelty, strict=True)
     ]
-    predictor = model._predictor("double")
+    predictor = model.predictor("double")
 
     def novelty(k: int, atoms: Atoms, atom: int, number: int) -> float:
         atoms.numbers[atom] = number

@@ -87,7 +87,7 @@ class Batcher(ABC):
 
     def labelled(self, frames: Sequence[Frame]) -> Batch:
         counts = np.array([len(frame.atoms) for frame in frames])
-        elements = [self.descriptor._element_indices(frame.atoms.numbers) for frame in frames]
+        elements = [self.descriptor.element_indices(frame.atoms.numbers) for frame in frames]
         energies = [
             None if frame.energy is None else [frame.energy - self.reference_energies[own].sum()]
             for frame, own in zip(frames, elements, strict=True)

@@ -104,7 +104,7 @@ def _linear(acsf: ACSF, frame: Frame) -> _Linear:
         for sign in 1, -1:
             moved.positions = frame.atoms.positions + sign * step
             bend += acsf.values(moved)
-    element = acsf._element_indices(frame.atoms.numbers) % n_kinds
+    element = acsf.element_indices(frame.atoms.numbers) % n_kinds
     rows = np.zeros((len(element), n_kinds, 3, acsf.width))
     np.add.at(rows, (pairs.centres, element[pairs.centres]), pairs.derivatives)
     np.subtract.at(rows, (pairs.neighbours, element[pairs.centres]), pairs.derivatives)

@@ -21,11 +21,11 @@ def shortest_contacts(
     closer than the closest of all.
     """
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in descriptor.elements]]
-    bonds = np.minimum(radii + radii[:, None], 0.9 * min(descriptor._reaches))
-    least, shortest = np.repeat(bonds[..., None], count, axis=2), 0.9 * min(descriptor._reaches)
+    bonds = np.minimum(radii + radii[:, None], 0.9 * min(descriptor.reaches))
+    least, shortest = np.repeat(bonds[..., None], count, axis=2), 0.9 * min(descriptor.reaches)
     for frame in frames:
         with blaming(frame.origin):
-            own = descriptor._neighbours(frame.atoms).closest(len(radii))
+            own = descriptor.neighbour_list(frame.atoms).closest(len(radii))
         shortest = min(shortest, own.min())
         if (closer := own < least[..., -1]).any():
             least[closer, -1] = own[closer]

@@ -28,7 +28,7 @@ class Residuals(NamedTuple):
 
 def residuals(model: Model, frames: Sequence[Frame]) -> Residuals:
     structures = ((frame.origin, frame.atoms) for frame in frames)
-    predictions = model._predictor("double").predict_many(structures, ("forces", "novelty"))
+    predictions = model.predictor("double").predict_many(structures, ("forces", "novelty"))
     rows, novelty = [], []
     for frame, each in zip(frames, predictions, strict=True):
         out = each.checked()

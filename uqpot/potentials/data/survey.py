@@ -38,7 +38,7 @@ def descriptor_samples(descriptor: Descriptor, frames: Sequence[Frame]) -> list[
         with blaming(frame.origin):
             values, elements = (
                 descriptor.values(frame.atoms),
-                descriptor._element_indices(frame.atoms.numbers),
+                descriptor.element_indices(frame.atoms.numbers),
             )
         for index, size in enumerate(descriptor.sizes):
             blocks[index].append(values[elements == index, :size])
@@ -52,7 +52,7 @@ def energies_per_element(
     rows = [
         np.append(
             np.bincount(
-                descriptor._element_indices(frame.atoms.numbers), minlength=len(descriptor.elements)
+                descriptor.element_indices(frame.atoms.numbers), minlength=len(descriptor.elements)
             ),
             energy,
         )

@@ -31,7 +31,9 @@ def stored_network(
 def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:
     """A few sampled members miss the mean energy by a constant per atom, which this removes."""
     structures = ((frame.origin, frame.atoms) for frame in frames)
-    predictions = Model._of(parameters)._predictor("double").predict_many(structures, "energy")
+    predictions = (
+        Model.from_parameters(parameters).predictor("double").predict_many(structures, "energy")
+    )
     errors = [
         None if frame.energy is None else each.checked()["energy"] - frame.energy
         for frame, each in zip(frames, predictions, strict=True)

@@ -90,7 +90,7 @@ def from_bytes(content: bytes) -> Parameters:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
     kind = Learned if "descriptor.tables" in arrays else ACSF
-    descriptor = kind._from_arrays(symbols, under("descriptor."))
+    descriptor = kind.from_arrays(symbols, under("descriptor."))
     per_fit = tuple(map(int, arrays["networks_per_fit"])) if kind is Learned else ()
     elements = tuple(
         ElementParameters(
@@ -137,7 +137,7 @@ def _are_signatures(table: np.ndarray) -> bool:
 def _arrays(parameters: Parameters) -> dict[str, Any]:
     descriptor = parameters.descriptor
     arrays: dict[str, Any] = {
-        **{f"descriptor.{name}": values for name, values in descriptor._arrays.items()},
+        **{f"descriptor.{name}": values for name, values in descriptor.arrays.items()},
         "network_weights": parameters.network_weights,
         "readout.components": parameters.readout.components,
         "readout.has_variance": parameters.readout.variances > 0,

@@ -28,22 +28,22 @@ class Model:
     """A potential with its uncertainty. Get one from ``uqpot.train`` or ``uqpot.load``."""
 
     def __init__(self, content: bytes) -> None:
-        self._content = content
-        self._parameters = model_file.from_bytes(content)
+        self.content = content
+        self.parameters = model_file.from_bytes(content)
 
     @classmethod
-    def _of(cls, parameters: model_file.Parameters) -> Model:
+    def from_parameters(cls, parameters: model_file.Parameters) -> Model:
         return cls(model_file.to_bytes(parameters))
 
     def __reduce__(self) -> tuple[type[Model], tuple[bytes]]:
-        return Model, (self._content,)
+        return Model, (self.content,)
 
     def __repr__(self) -> str:
         return f"<uqpot.Model of {', '.join(self.elements)}, method {self.method}>"
 
     @property
     def descriptor(self) -> Descriptor:
-        return self._parameters.descriptor
+        return self.parameters.descriptor
 
     @property
     def elements(self) -> tuple[str, ...]:
@@ -56,31 +56,31 @@ class Model:
     @property
     def method(self) -> str | None:
         """The uncertainty method, or None for a model that has no σ."""
-        return self._parameters.record.get("method")
+        return self.parameters.record.get("method")
 
     @property
     def info(self) -> dict[str, Any]:
         """Settings, provenance, validation errors and calibration, as plain data."""
-        return copy.deepcopy(self._parameters.record)
+        return copy.deepcopy(self.parameters.record)
 
     @cached_property
     def results(self) -> tuple[str, ...]:
         """The names of everything that this model can predict."""
-        return available_results(self._parameters)
+        return available_results(self.parameters)
 
     def save(self, path: PathLike) -> None:
-        write_whole(path, self._content)
+        write_whole(path, self.content)
 
     def predict(self, atoms: Atoms, results: Iterable[str] | None = None) -> dict[str, Any]:
         """The named results for one structure in double precision; by default, all there are."""
-        return self._predictor("double").predict(atoms, results)
+        return self.predictor("double").predict(atoms, results)
 
     def predict_many(
         self, frames: Iterable[Atoms], results: Iterable[str] | None = None, *, device: str = "cpu"
     ) -> list[dict[str, Any]]:
         """What ``predict`` gives for each frame. Many frames share each call of the engine."""
         named = ((f"Frame {index}", atoms) for index, atoms in enumerate(frames))
-        predictor = self._predictor("double", device=device)
+        predictor = self.predictor("double", device=device)
         return [each.checked() for each in predictor.predict_many(named, results)]
 
     def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
@@ -88,7 +88,7 @@ class Model:
         tails = self._calibration()["tails"]
         if signal not in tails or n_atoms < 1:
             raise InputError(f"Thresholds are for {' or '.join(tails)}, and one atom or more.")
-        return thresholds(self._parameters, n_atoms, signal)
+        return thresholds(self.parameters, n_atoms, signal)
 
     def conformal_factors(self, level: float = 0.95) -> dict[str, float]:
         """Multiples of σ whose intervals covered ``level`` of the held-out errors.
@@ -102,27 +102,29 @@ class Model:
         return {name: conformal_factor(values, level) for name, values in scores.items()}
 
     @property
-    def _data_units(self) -> str | None:
+    def data_units(self) -> str | None:
         """Those that n2p2 data files had when this model was imported or trained."""
-        stored = self._parameters.record
+        stored = self.parameters.record
         return stored.get("imported", stored.get("settings", {})).get("units")
 
-    def _dump_types(self, given: Sequence[str] | str | None) -> Sequence[str] | None:
+    def type_names(self, given: Sequence[str] | str | None) -> Sequence[str] | None:
         """With one element, every atom type of a LAMMPS dump can only be that."""
         return symbols_in(given) or (self.elements * 100 if len(self.elements) == 1 else None)
 
-    def _predictor(
+    def predictor(
         self, precision: str, threads: int | None = None, skin: float = 0.0, device: str = "cpu"
     ) -> Predictor:
-        return Predictor(self._parameters, self._content, precision, threads, skin, device)
+        return Predictor(self.parameters, self.content, precision, threads, skin, device)
 
-    def _unfinished(self) -> Model:
-        return self._of(replace(self._parameters, record=self.info | {"unfinished": True}))
+    def marked_unfinished(self) -> Model:
+        return self.from_parameters(
+            replace(self.parameters, record=self.info | {"unfinished": True})
+        )
 
     def _calibration(self) -> dict[str, Any]:
-        if "calibration" not in self._parameters.record:
+        if "calibration" not in self.parameters.record:
             raise InputError("This model has no uncertainty. Add it with `uqpot calibrate`.")
-        return self._parameters.record["calibration"]
+        return self.parameters.record["calibration"]
 
 
 def load(path: PathLike) -> Model:
@@ -134,11 +136,11 @@ def load(path: PathLike) -> Model:
 
     def checked(content: bytes) -> Model:
         model = Model(content)
-        record.check(model._parameters.record, model.elements)
+        record.check(model.parameters.record, model.elements)
         return model
 
     model = read_model(path, checked)
-    if model._parameters.record.get("unfinished"):
+    if model.parameters.record.get("unfinished"):
         message = f"The training of {path} was interrupted. Finish it with --resume."
         warnings.warn(message, UqpotWarning, stacklevel=2)
     return model

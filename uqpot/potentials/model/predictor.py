@@ -242,7 +242,7 @@ class Predictor:
             "member_energies": energy + departures * parameters.energy_scale * n_members**0.5,
         }
         if isinstance(forces, np.ndarray):
-            scales = self._force_scales[parameters.descriptor._element_indices(atoms.numbers)]
+            scales = self._force_scales[parameters.descriptor.element_indices(atoms.numbers)]
             results["force_sigma_raw"] = results["force_sigma"] / scales
         results["energy_sigma_raw"] = results["energy_sigma"] / parameters.energy_scale
         for index, part in enumerate(_PARTS):

@@ -53,7 +53,7 @@ class HostRunner:
         self._last = self.neighbours = _native.Neighbours(descriptor.cutoff, skin)
 
     def prepared(self, atoms: Atoms, single: bool) -> _native.Neighbours:
-        return self._descriptor._neighbours(atoms, self.neighbours if single else None)
+        return self._descriptor.neighbour_list(atoms, self.neighbours if single else None)
 
     def evaluate(self, parts: Sequence[_native.Neighbours], needs: Needs) -> Raw:
         if len(parts) == 1:
@@ -97,7 +97,7 @@ class DeviceRunner:
         """One of many is copied, as its owner may change it before the batch is full."""
         arrays = atoms.positions, atoms.cell.array, atoms.pbc
         positions, cell, pbc = arrays if single else map(np.copy, arrays)
-        return Structure(positions, self._descriptor._element_indices(atoms.numbers), cell, pbc)
+        return Structure(positions, self._descriptor.element_indices(atoms.numbers), cell, pbc)
 
     def evaluate(
         self,

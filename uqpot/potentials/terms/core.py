@@ -45,7 +45,7 @@ def with_core(parameters: Parameters, closest: np.ndarray | None, settings: Sett
     margins = _MARGINS[-1:] if settings.in_first_format else _MARGINS
     core = margins[0] * closest
     for margin in margins[1:]:
-        scans = _dimer_forces(Model._of(replace(parameters, core=core)), closest)
+        scans = _dimer_forces(Model.from_parameters(replace(parameters, core=core)), closest)
         attracting = [pair for pair, forces in scans.items() if forces.min() <= 0]
         if not attracting:
             break
@@ -74,7 +74,7 @@ def _dimer_forces(model: Model, closest: np.ndarray) -> dict[tuple[int, int], np
     """By pair of elements, along the scan. A repulsion is positive."""
     positions = np.zeros((len(_SCAN), 2, 3))  # The dimers lie far apart in one structure.
     positions[..., 0] = 2 * model.cutoff * np.arange(len(_SCAN))[:, None]
-    found, predictor = {}, model._predictor("double")
+    found, predictor = {}, model.predictor("double")
     for (a, first), (b, second) in combinations_with_replacement(enumerate(model.elements), 2):
         positions[:, 1, 2] = _SCAN * closest[a, b]
         dimers = Atoms([first, second] * len(_SCAN), positions.reshape(-1, 3))

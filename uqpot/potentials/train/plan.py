@@ -47,7 +47,7 @@ class Plan(NamedTuple):
         """A fault in frames that are needed later should not wait until the fit is done."""
         for frame in frames:
             with blaming(frame.origin):
-                self.descriptor._neighbours(frame.atoms).pairs()
+                self.descriptor.neighbour_list(frame.atoms).pairs()
 
     def batched(
         self, frames: Sequence[Frame], watched: Sequence[Frame], settings: Settings
@@ -63,7 +63,7 @@ class Plan(NamedTuple):
 
 
 def choose_plan(dataset: Dataset, settings: Settings, start: Model | None) -> Plan:
-    plan = Plan(_recipe(dataset.frames, settings, start), start._parameters if start else None)
+    plan = Plan(_recipe(dataset.frames, settings, start), start.parameters if start else None)
     plan.check_usable(dataset.held_out)
     if plan.start and isinstance(plan.recipe, ACSF) and not settings.in_first_format:
         plan = plan._replace(start=on_the_same_zero(plan.start, dataset.frames))

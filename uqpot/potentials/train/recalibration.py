@@ -57,9 +57,9 @@ def calibrate(
     ``units``, by default those of the imported potential.
     """
     loaded = as_model(model)
-    parameters, units = loaded._parameters, units or loaded._data_units
+    parameters, units = loaded.parameters, units or loaded.data_units
     keys = LabelKeys(energy_key, forces_key, stress_key, stress_unit)
-    types = loaded._dump_types(type_map)
+    types = loaded.type_names(type_map)
     frames = read_frames(data, keys, units, types, every=every)
     held_out = [] if valid is None else read_frames(valid, keys, units, types)
     check_one_state([*frames, *held_out])
@@ -71,12 +71,12 @@ def calibrate(
                 stacklevel=2,
             )
         raw = uncalibrated(parameters)
-        errors = collect_errors(Model._of(raw), _unseen(loaded, held_out or frames))
+        errors = collect_errors(Model.from_parameters(raw), _unseen(loaded, held_out or frames))
         rescaled = calibrated(raw, errors, "frames given to calibrate")
         _check_not_easy(parameters, rescaled)
-        return Model._of(rescaled)
+        return Model.from_parameters(rescaled)
 
-    loaded = Model._of(parameters := replace(parameters, signatures=signatures(frames)))
+    loaded = Model.from_parameters(parameters := replace(parameters, signatures=signatures(frames)))
     held_out = held_out and _unseen(loaded, held_out)
     before = collect_errors(loaded, [*frames, *held_out])["forces"]
     settings = Settings(descriptor="default")
@@ -88,9 +88,9 @@ def calibrate(
     if np.mean(before.error**2) > 0.8 * np.mean(before.target**2):
         raise InputError("The potential does not predict these forces at all. Check the units.")
     raw = _with_uncertainty(parameters, frames, settings)
-    healthy = collect_errors(Model._of(raw), frames)
+    healthy = collect_errors(Model.from_parameters(raw), frames)
     if held_out:
-        errors, source = collect_errors(Model._of(raw), held_out), "held-out frames"
+        errors, source = collect_errors(Model.from_parameters(raw), held_out), "held-out frames"
     else:
         warnings.warn(
             "Without --valid frames, σ is scaled on training frames left out of the posterior in "
@@ -99,13 +99,15 @@ def calibrate(
             stacklevel=2,
         )
         parts = [
-            collect_errors(Model._of(_with_uncertainty(parameters, kept, settings)), left_out)
+            collect_errors(
+                Model.from_parameters(_with_uncertainty(parameters, kept, settings)), left_out
+            )
             for kept, left_out in splits(frames, _LEAVE_OUT_FOLDS, seed=0, required=True)
         ]
         errors, source = join_errors(parts), "leave-out residuals of the training frames"
     raw = replace(raw, record=raw.record | {"method": settings.method_name})
     healthy = join_errors([healthy, errors])
-    return Model._of(calibrate_measured(Measured(raw, frames, errors, healthy, source)))
+    return Model.from_parameters(calibrate_measured(Measured(raw, frames, errors, healthy, source)))
 
 
 def _unseen(model: Model, frames: list[Frame]) -> list[Frame]:

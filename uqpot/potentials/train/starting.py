@@ -31,12 +31,12 @@ _SHAPING = (
 
 def decided_by(start: Model, settings: Settings) -> Settings:
     """``settings``, with the starting model's descriptor and network in place of their own."""
-    network, stored = start._parameters.elements[0].networks[0], start.info.get("settings", {})
+    network, stored = start.parameters.elements[0].networks[0], start.info.get("settings", {})
     actual: dict[str, Any] = {name: stored[name] for name in _SHAPING if name in stored}
     actual |= {"cutoff": start.cutoff, "hidden": tuple(map(len, network.layers))}
     if isinstance(start.descriptor, Learned):
         actual.pop("element_blind", None)
-        trained = start._parameters.factors[0]  # These layers hold no switch for lone atoms.
+        trained = start.parameters.factors[0]  # These layers hold no switch for lone atoms.
         actual["hidden"] = tuple(
             len(trained.get(f"layer{k}", ())) for k in range(len(network.layers))
         )

@@ -67,7 +67,7 @@ def train(
         settings = decided_by(earlier, settings)
     trainer = prepare(data, valid, settings, earlier)
     model = run_course(trainer, settings, checkpoint, resume, progress)
-    if message := shortfall(model._parameters):
+    if message := shortfall(model.parameters):
         warnings.warn(message, UqpotWarning, stacklevel=2)
     return model
 
@@ -84,7 +84,7 @@ def prepare(
     with ``briefly`` it takes no more folds than σ needs."""
     placed_on(settings.device)  # A missing GPU is named before the files are read.
     given = keeping_neighbours(read(data, valid, settings), settings)
-    sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start._content
+    sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start.content
     audits = 0 if settings.in_first_format else _AUDITS
     screened = screen(given, settings)
     return _planned(screened, settings, start, fingerprint(*sources), audits, briefly, hold_out)
@@ -147,7 +147,9 @@ class Trainer:
         left, self.audits = self.audits, 0
         if not left or course.interrupted:
             return None
-        sound = audit(Model._of(fitted), self.given, settings.keep_outliers or left == 1)
+        sound = audit(
+            Model.from_parameters(fitted), self.given, settings.keep_outliers or left == 1
+        )
         if sound is None:
             return None
         course.say("Training again, without the labels that were set aside.")
@@ -182,7 +184,7 @@ class Trainer:
         known = [signatures([*frames, *self.dataset.lone])]
         if self.plan.start is not None and self.plan.start.signatures is not None:
             known.append(self.plan.start.signatures)
-        model = Model._of(
+        model = Model.from_parameters(
             replace(
                 parameters,
                 record=parameters.record | made_with,

@@ -19,7 +19,7 @@ _MATCHING_ATOMS = 8000  # on which the σ of two stages is compared
 
 def on_held_out(fitted: Parameters, dataset: Dataset) -> Measured:
     """With no such frames, as when Ctrl-C ends a cross-validation, on the training frames."""
-    raw, frames = Model._of(fitted), dataset.frames
+    raw, frames = Model.from_parameters(fitted), dataset.frames
     if not dataset.held_out:
         errors = collect_errors(raw, frames)
         return Measured(fitted, frames, errors, errors, "training frames (so σ is too small)")
@@ -40,7 +40,7 @@ def cross_validated(
         with course.quietly():
             own = plan.fitter(plan.batched(kept, [], settings), course).fit(settings)
         if not course.interrupted:
-            model = Model._of(with_core(own, plan.closest, settings))
+            model = Model.from_parameters(with_core(own, plan.closest, settings))
             parts.append(collect_errors(model, left_out))
     if not parts:
         return None
@@ -52,15 +52,19 @@ def finished(
     first: Parameters, plan: Plan, dataset: Dataset, settings: Settings, course: Course
 ) -> Measured | None:
     """Trained on from ``first`` with the held-out frames too, once they have measured it."""
-    errors, frames = collect_errors(Model._of(first), dataset.held_out), dataset.all
+    errors, frames = collect_errors(Model.from_parameters(first), dataset.held_out), dataset.all
     data = plan.batched(frames, [], settings)
     assert isinstance(data, PairSet)
     last = LearnedFitter(data, course, first, plan.lone, finishing=True).fit(settings)
     if course.interrupted:
         return None
     last = with_core(last, plan.closest, settings)
-    own = collect_errors(Model._of(last), sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False)
+    own = collect_errors(
+        Model.from_parameters(last), sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False
+    )
     common = sample_of(dataset.frames, _MATCHING_ATOMS)
-    errors = carried_over(errors, *(collect_errors(Model._of(p), common) for p in (first, last)))
+    errors = carried_over(
+        errors, *(collect_errors(Model.from_parameters(p), common) for p in (first, last))
+    )
     source = "frames held out until the last stage"
     return Measured(last, frames, errors, join_errors([errors, own]), source, pessimistic=True)

@@ -69,7 +69,7 @@ def collect_errors(
         return (each.checked() for each in predictor.predict_many(structures, names))
 
     predictor, stress_sigma = (
-        model._predictor("double"),
+        model.predictor("double"),
         stress_sigma and "stress_sigma" in model.results,
     )
     stressed = predicted((f for f in frames if f.stress is not None), {"stress_sigma"})
@@ -189,7 +189,7 @@ def assess(model: Model, frames: Sequence[Frame], by: str, draws: int = 0) -> di
 
 def trained_on(model: Model, frames: Sequence[Frame]) -> list[Frame] | None:
     """Those whose structure the model was fitted to. None if its file does not tell."""
-    if (known := model._parameters.signatures) is None:
+    if (known := model.parameters.signatures) is None:
         return None
     return list(compress(frames, matches(signatures(frames), known) >= 0))
 
@@ -247,8 +247,8 @@ def evaluate(
     frames = read_frames(
         data,
         LabelKeys(energy_key, forces_key, stress_key, stress_unit),
-        units or loaded._data_units,
-        loaded._dump_types(type_map),
+        units or loaded.data_units,
+        loaded.type_names(type_map),
         every=every,
     )
     return assess(loaded, frames, by, bootstrap)

@@ -32,7 +32,7 @@ class Information:
     def blank(cls, descriptor: Descriptor, sample: Sequence[Atoms]) -> "Information":
         """Scaled to ``sample``, and knowing nothing."""
         values = np.concatenate([descriptor.values(atoms) for atoms in sample])
-        indices = descriptor._element_indices(np.concatenate([a.numbers for a in sample]))
+        indices = descriptor.element_indices(np.concatenate([a.numbers for a in sample]))
         own = [values[indices == k] for k in range(len(descriptor.elements))]
         own = [each if len(each) > 1 else values for each in own]
         centres = np.array([each.mean(axis=0) for each in own])
@@ -78,7 +78,7 @@ class Information:
 
     def _features(self, atoms: Atoms, chosen: np.ndarray | slice) -> np.ndarray:
         values = self.descriptor.values(atoms)[chosen]
-        indices = self.descriptor._element_indices(atoms.numbers[chosen])
+        indices = self.descriptor.element_indices(atoms.numbers[chosen])
         found = np.empty((len(values), len(self.gram)))
         for index in np.unique(indices):
             scores = (values[indices == index] - self.centres[index]) * self.scales[index]

@@ -53,7 +53,7 @@ def agitation_of(forces: np.ndarray) -> float:
 
 
 def by_element(descriptor: Descriptor, atoms: Atoms) -> list[np.ndarray]:
-    values, elements = descriptor.values(atoms), descriptor._element_indices(atoms.numbers)
+    values, elements = descriptor.values(atoms), descriptor.element_indices(atoms.numbers)
     return [values[elements == index, :size] for index, size in enumerate(descriptor.sizes)]
 
 

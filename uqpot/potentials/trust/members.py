@@ -13,7 +13,7 @@ from uqpot.uq.frozen import FrozenNetwork, Readout
 
 def member_models(model: Model) -> Iterator[Model]:
     """Without σ: each network or, of one network, the mean plus each uncalibrated offset."""
-    parameters = model._parameters
+    parameters = model.parameters
     layout, n_networks = parameters.readout, len(parameters.network_weights)
 
     def member(element: ElementParameters, index: int) -> ElementParameters:
@@ -35,14 +35,14 @@ def member_models(model: Model) -> Iterator[Model]:
         )
         if isinstance(own.descriptor, Learned):
             fits = np.repeat(range(len(parameters.networks_per_fit)), parameters.networks_per_fit)
-            descriptor = own.descriptor._fit(fits[index if n_networks > 1 else 0])
+            descriptor = own.descriptor.of_fit(fits[index if n_networks > 1 else 0])
             own = replace(own, descriptor=descriptor, networks_per_fit=(1,))
-        yield Model._of(own)
+        yield Model.from_parameters(own)
 
 
 def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
     """Uncalibrated, from the mean outputs of models of the same frames, the best first."""
-    parts = [_without_twin(model._parameters) for model in models]
+    parts = [_without_twin(model.parameters) for model in models]
     layout = Readout(max(part.readout.components for part in parts))
 
     def mean_rows(part: Parameters, index: int) -> Iterator[FrozenNetwork]:
@@ -65,7 +65,7 @@ def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
     weights = (s * w for s, part in zip(shares, parts, strict=True) for w in part.network_weights)
     descriptor = parts[0].descriptor
     if isinstance(descriptor, Learned):
-        arrays = [part.descriptor._arrays for part in parts]
+        arrays = [part.descriptor.arrays for part in parts]
         tables, mixes = (np.concatenate([own[k] for own in arrays]) for k in ("tables", "mixes"))
         descriptor = replace(descriptor, tables=tables, mixes=mixes)
     return Parameters(
@@ -87,7 +87,7 @@ def _without_twin(part: Parameters) -> Parameters:
     descriptor = part.descriptor
     return replace(
         part,
-        descriptor=descriptor._fit(0) if isinstance(descriptor, Learned) else descriptor,
+        descriptor=descriptor.of_fit(0) if isinstance(descriptor, Learned) else descriptor,
         elements=tuple(replace(each, networks=each.networks[:1]) for each in part.elements),
         network_weights=(1.0,),
         networks_per_fit=part.networks_per_fit[:1],

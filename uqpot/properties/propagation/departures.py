@@ -45,7 +45,7 @@ def departed_calculators(model: Model) -> list[Calculator]:
             f"derived quantity. Train with one of: {others}."
         )
     calculators: list[Calculator] = []
-    for parameters in _departures(model._parameters):
+    for parameters in _departures(model.parameters):
         calculators.append(Watched(model, "double"))
         calculators[-1]._predictor = _Departed(parameters, calculators[-1]._predictor)
     return calculators

@@ -12,8 +12,8 @@ class Remoteness:
     distance to the model's landmarks, if its file has them."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._predictor = model, model._predictor("double")
-        arrays, sizes = model._parameters.landmarks, model.descriptor.sizes
+        self._model, self._predictor = model, model.predictor("double")
+        arrays, sizes = model.parameters.landmarks, model.descriptor.sizes
         self._landmarks = [
             Landmarks.stored(arrays, *each)
             for each in zip(model.elements, sizes, strict=True)

@@ -42,7 +42,7 @@ class Featuriser(Batcher):
     def batch(self, frames: Sequence[Frame], slopes: bool = True) -> Batch:
         """Without ``slopes``, the engine forms each product with the derivatives when it is due."""
         acsf, structures = self.descriptor, [frame.atoms for frame in frames]
-        elements = np.concatenate([acsf._element_indices(atoms.numbers) for atoms in structures])
+        elements = np.concatenate([acsf.element_indices(atoms.numbers) for atoms in structures])
         frame_of_atom = np.repeat(np.arange(len(frames)), [len(atoms) for atoms in structures])
         stressed = self.use_stress and any(frame.stress is not None for frame in frames)
         batch, volumes = self.labelled(frames), volumes_of(frames) if stressed else None

@@ -49,7 +49,7 @@ class _Structure:
     def __init__(
         self, acsf: ACSF, atoms: Atoms, exact: _native.Descriptor, quick: _native.Descriptor
     ) -> None:
-        self._kernel, self._neighbours = quick, acsf._neighbours(atoms)
+        self._kernel, self._neighbours = quick, acsf.neighbour_list(atoms)
         self.values = exact.values(self._neighbours)
         self._owners = self._neighbours.owners
         self._sites = atoms.positions[self._owners] + self._neighbours.shifts @ atoms.cell.array

@@ -39,7 +39,7 @@ class PairFinder(Batcher):
         counts, neighbours, kinds = (torch.as_tensor(each, dtype=torch.int32) for each in indices)
         pairs = Pairs(counts, neighbours, kinds, torch.as_tensor(vectors, dtype=self.dtype))
         numbers = np.concatenate([frame.atoms.numbers for frame in frames])
-        one_hot = np.eye(len(self.descriptor.elements))[self.descriptor._element_indices(numbers)]
+        one_hot = np.eye(len(self.descriptor.elements))[self.descriptor.element_indices(numbers)]
         stressed = self.use_stress and any(frame.stress is not None for frame in frames)
         batch = self.labelled(frames)
         batch.geometry = Geometry(pairs, torch.as_tensor(one_hot, dtype=self.dtype), stressed)

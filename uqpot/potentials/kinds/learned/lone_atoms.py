@@ -33,7 +33,7 @@ def with_lone_energies(
     """``frames`` stand for the training atoms. Every network meets the labels by itself."""
     descriptor = parameters.descriptor
     assert isinstance(descriptor, Learned)
-    fits = [descriptor._fit(k) for k in range(len(parameters.networks_per_fit))]
+    fits = [descriptor.of_fit(k) for k in range(len(parameters.networks_per_fit))]
     samples = [survey.descriptor_samples(fit, frames) for fit in fits]
     fit_of_network = np.repeat(range(len(fits)), parameters.networks_per_fit)
     elements, components = [], parameters.readout.components
