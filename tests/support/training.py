@@ -9,7 +9,8 @@ from uqpot.potentials.kinds.fixed.batches import FixedSet
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
 
-SMALL = {"cutoff": 4.5, "hidden": [4], "iterations": 8, "epochs": 6, "batch_atoms": 64}
+SMALL = {"descriptor": "default", "cutoff": 4.5, "hidden": [4]}
+SMALL |= {"iterations": 8, "epochs": 6, "batch_atoms": 64}
 LEARNED = {"cutoff": 4.5, "size": 1200, "epochs": 40, "batch_atoms": 64}
 TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
 
