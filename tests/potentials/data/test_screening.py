@@ -5,11 +5,12 @@ import warnings
 
 import pytest
 from ase import units
-from ase.build import bulk
+from ase.build import bulk, molecule
 from ase.calculators.emt import EMT
 from support.structures import alloy_frames, labelled
 
 from uqpot import InputError, UqpotWarning
+from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.train import trainer
 from uqpot.structures.checks.splits import folds
@@ -87,6 +88,15 @@ def test_gradients_given_as_forces_are_refused(count, reversed_):
     assert int(re.search(r"from frame (\d+)", str(refusal.value))[1]) in range(count)[reversed_]
     with pytest.warns(UqpotWarning, match="sign of gradients"):
         prepare(frames, stress_weight=0, keep_outliers=True)
+
+
+def test_a_few_frames_of_a_small_molecule_are_not_taken_for_gradients():
+    for first in range(0, 120, 6):
+        frames = [rattled(molecule("CH3OH"), seed) for seed in range(first, first + 6)]
+        for atoms in frames:
+            atoms.calc = EMT()
+            atoms.get_forces()
+        check_consistency(read_frames(frames), use_stress=False)
 
 
 def test_clusters_among_crystals_draw_no_warning():

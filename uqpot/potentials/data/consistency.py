@@ -29,6 +29,7 @@ _SMALL_FRAME, _LARGEST_FRAME = 400, 5000  # atoms
 _MOST_ELEMENTS = 4  # The fit treats more as alike, or it would grow with their fourth power.
 _CONVINCING = 0.85  # correlation between predictions and labels
 _ALIKE = 0.6  # the same for one frame's forces, of which only the sign is in question
+_BEYOND_CHANCE = 3  # standard errors of that correlation, which matter for a small molecule
 _STEP, _SWEEPS = 0.03, 5  # Å along the forces; passes that settle the frames' signs
 _BONDED = 1.2  # times the usual bond length. Further apart, atoms do sit on hilltops.
 _REVERSED_SHARE = 0.15  # of the frames. The audit sets fewer aside one by one.
@@ -124,16 +125,20 @@ def _reversed_forces(
     """Bonded atoms sit in wells. Gradients put them on hilltops, whatever the energies say.
 
     Each frame first takes the sign at which it agrees with the others, so that a mixture of forces
-    and gradients still gives one potential. A frame is then judged by the others' potential."""
+    and gradients still gives one potential. The others' potential and the frame's own share
+    of the fit must then both show a hilltop."""
     signs = np.ones(len(frames))
     for k in [*range(len(frames))] * _SWEEPS:
         signs[k] = -1 if agreement[k] @ signs < agreement[k, k] * signs[k] else 1
     judged = list(map(_shows_wells, frames))
     reversed_, others = [], signs @ shares - signs[:, None] * shares
-    for frame, own, weights in compress(zip(frames, rows, others, strict=True), judged):
-        ratio = _ratio(own.forces @ weights, frame.known_forces.ravel(), _ALIKE)
-        if ratio and ratio * (own.curvature @ weights) < 0:
-            reversed_.append(frame)
+    for k in compress(range(len(frames)), judged):
+        own, labels = rows[k], frames[k].known_forces.ravel()
+        ratio = _ratio(
+            own.forces @ others[k], labels, max(_ALIKE, _BEYOND_CHANCE / labels.size**0.5)
+        )
+        if ratio and max(ratio * (own.curvature @ others[k]), own.curvature @ shares[k]) < 0:
+            reversed_.append(frames[k])
     if len(reversed_) < max(2, _REVERSED_SHARE * sum(judged)):
         return None
     return (

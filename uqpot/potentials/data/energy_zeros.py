@@ -12,8 +12,9 @@ from uqpot.structures.labels import Frame
 
 _RATIO, _LEAST = 5.0, 0.02  # of a part's offset: over the scatter in it, and in eV/atom
 _FEWEST = 3  # frames in a part
-# Of the frames, on each side of a gap that no name explains. Fewer are judged one by one.
-_UNNAMED_SHARE = 0.2
+# The share and the count of frames on each side of a gap that no name explains. A smaller share is
+# judged one by one, and a smaller count may lie together by chance.
+_UNNAMED_SHARE, _UNNAMED_FEWEST = 0.2, 8
 
 
 def other_zeros(frames: Sequence[Frame], residuals: np.ndarray) -> set[int]:
@@ -57,8 +58,8 @@ def _partitions(frames: Sequence[Frame], residuals: np.ndarray) -> Iterator[tupl
     yield "file", [frame.file for frame in frames]
     yield "group", [frame.group() or "" for frame in frames]
     ordered = np.sort(residuals[np.isfinite(residuals)])
-    fewest = max(round(_UNNAMED_SHARE * len(ordered)), _FEWEST)
-    inner = ordered[fewest - 1 : len(ordered) - fewest + 1]
+    fewest = max(round(_UNNAMED_SHARE * len(ordered)), _UNNAMED_FEWEST)
+    inner = ordered[fewest - 1 : max(len(ordered) - fewest + 1, 0)]
     if len(inner) > 1:
         middle = inner[np.diff(inner).argmax() :][:2].mean()
         sides = np.nan_to_num(np.sign(residuals - middle))
