@@ -37,6 +37,8 @@ class ACSF(Descriptor):
     Each row of ``weights`` holds a factor for each element, on the terms of such a neighbour.
     """
 
+    kind = "fixed"
+
     elements: tuple[str, ...]
     functions: tuple[Function, ...]
     cutoff_shape: str = "cosine"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
@@ -114,6 +114,16 @@ class Neighbourhood:
 
 class Descriptor(Neighbourhood, ABC):
     """Numbers for each atom that do not change when the structure is moved or turned."""
+
+    kind: ClassVar[str]  # "learned" or "fixed"
+
+    def of_fit(self, *indices: int) -> Self:
+        """What the networks of those fits read. Unless it is learned, all read the same."""
+        return self
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        """With the fits of ``others`` after its own."""
+        return self
 
     @property
     @abstractmethod

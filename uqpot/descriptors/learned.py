@@ -25,6 +25,8 @@ _CHUNK_ATOMS = 4096  # bounds the kernel's working memory
 class Learned(Descriptor):
     """One or more fits of a shape. Values and derivatives are those of the first."""
 
+    kind = "learned"
+
     shape: Shape
     tables: np.ndarray  # (fits, centre, neighbour, knots, channels), the angular channels first
     mixes: np.ndarray  # (fits, degrees, cubic, angular)
@@ -94,8 +96,12 @@ class Learned(Descriptor):
 
         return describe(self.shape, self.tables[0], self.mixes[0], numbers, positions, cell, pbc)
 
-    def of_fit(self, index: int) -> Learned:
-        return replace(self, tables=self.tables[[index]], mixes=self.mixes[[index]])
+    def of_fit(self, *indices: int) -> Learned:
+        return replace(self, tables=self.tables[[*indices]], mixes=self.mixes[[*indices]])
+
+    def joined(self, others: Sequence[Learned]) -> Learned:
+        tables, mixes = zip(*((each.tables, each.mixes) for each in (self, *others)), strict=True)
+        return replace(self, tables=np.concatenate(tables), mixes=np.concatenate(mixes))
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:

@@ -177,7 +177,7 @@ def check_limits(signal: str, save: float | None, stop: float | None) -> None:
 
 
 def check_core(model: Model) -> None:
-    if model.parameters.core is None:
+    if "core" not in model.info["terms"]:
         raise InputError("This model has no repulsive core to skip. Train it with --zbl.")
 
 

@@ -38,7 +38,7 @@ def print_description(model: Model, path: Path) -> None:
         "Cutoff": f"{model.cutoff:.4g} Å",
         "Descriptor": model.descriptor.summary,
         "Hidden layers": ", ".join(layers) or "none",
-        "Core": "none" if parameters.core is None else "ZBL",
+        "Terms": ", ".join(term.name for term in parameters.terms) or "none",
         "Method": model.method or "none; add σ with `uqpot calibrate`",
         "Members": count_members(parameters),
     }

@@ -15,8 +15,7 @@ from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED, SMALL
 
 import uqpot
-from uqpot.potentials.settings import Settings
-from uqpot.potentials.terms import core as cores
+from uqpot.potentials.fit.freezing import with_terms
 
 TRAIN, VALID = alloy_frames(60), alloy_frames(24, 100)
 
@@ -76,7 +75,7 @@ def test_the_gpu_has_the_same_core(cored, gpu):
 
 def test_the_core_leaves_the_datas_contacts_to_the_network(cored, train):
     bare = train(zbl=False)
-    assert bare.parameters.core is None
+    assert (bare.info["terms"], cored.info["terms"]) == ([], ["core"])
     for atoms in VALID:
         squeezed = atoms.copy()
         squeezed.set_cell(0.98 * atoms.cell, scale_atoms=True)
@@ -98,22 +97,22 @@ def test_contacts_just_shorter_than_the_datas_keep_their_force(learned, share):
 
 def test_a_hole_that_the_core_cannot_close_is_named(learned):
     parameters = learned().parameters
-    closest, settings = np.array(parameters.record["closest_contacts"]), Settings()
+    (core,) = parameters.terms
 
     def with_energies_times(factor):
         elements = [
             replace(each, networks=[replace(n, readout=factor * n.readout) for n in each.networks])
             for each in parameters.elements
         ]
-        return cores.with_core(replace(parameters, elements=elements), closest, settings)
+        return with_terms(replace(parameters, elements=elements, terms=()), [core])
 
-    assert_allclose(with_energies_times(1).core, 0.8 * closest)
+    assert_allclose(with_energies_times(1).terms[0].closest, 0.8 * core.contacts)
     with warnings.catch_warnings(action="error"):
-        cores.check_dimers(learned(), closest)
+        core.check(learned())
     upside_down = with_energies_times(-20)
-    assert_allclose(upside_down.core, 0.95 * closest)
+    assert_allclose(upside_down.terms[0].closest, 0.95 * core.contacts)
     with pytest.warns(uqpot.UqpotWarning, match="attracts despite the core: Cu-Cu at"):
-        cores.check_dimers(uqpot.Model.from_parameters(upside_down), closest)
+        core.check(uqpot.Model.from_parameters(upside_down))
 
 
 def test_a_fast_atom_does_not_pass_through_the_shipped_silicon():

@@ -9,6 +9,7 @@ from uqpot.potentials.data import survey
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model.model_file import VARIANCE_OUTPUTS, Parameters
 from uqpot.potentials.model.potential import Model
+from uqpot.potentials.terms.term import Term
 from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
 from uqpot.uq.methods import Method
@@ -26,6 +27,14 @@ def stored_network(
     trained = potential.networks[0].layout
     rows = _readout(network.readout, trained, layout, potential.energy_unit)
     return replace(network, readout=rows)
+
+
+def with_terms(fitted: Parameters, planned: Sequence[Term]) -> Parameters:
+    """Adds each term in turn, adapted to the potential so far."""
+    for term in planned:
+        adapted = term.adapted_to(Model.from_parameters(fitted))
+        fitted = replace(fitted, terms=(*fitted.terms, adapted))
+    return fitted
 
 
 def recentred(parameters: Parameters, frames: Sequence[Frame]) -> Parameters:

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from ase.data import atomic_numbers
 
 from uqpot import _native, tensor_files
 from uqpot.descriptors.acsf import ACSF
 from uqpot.descriptors.base import Descriptor
 from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
+from uqpot.potentials.model.migrations import MIGRATIONS, migrate
+from uqpot.potentials.terms.registry import TERMS
+from uqpot.potentials.terms.term import Term
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = len(MIGRATIONS) + 1
 SIGNATURE_WIDTH = 18  # see structures/signatures.py
 VARIANCE_OUTPUTS = 4  # per component, when there are any: the energy's, then force x, y and z
 
@@ -30,7 +32,7 @@ class ElementParameters:
 
 @dataclass(frozen=True)
 class Parameters:
-    """The energy is the sum over atoms of a reference energy and the networks' weighted outputs.
+    """The energy is the terms', plus each atom's reference energy and networks' weighted outputs.
 
     Several networks are the members of an ensemble. With a learned descriptor, each reads the
     values of one fit, and novelty those of the first.
@@ -43,7 +45,7 @@ class Parameters:
     variance_units: tuple[float, float] = (1.0, 1.0)  # of an atom's energy, and of a force
     energy_scale: float = 1.0
     record: dict[str, Any] = field(default_factory=dict)  # what the engine does not need
-    core: np.ndarray | None = None  # (elements, elements): distances that place a ZBL core
+    terms: tuple[Term, ...] = ()
     novelty_widens: bool = False  # whether a novelty above 1 multiplies the epistemic force σ
     networks_per_fit: tuple[int, ...] = ()  # of a learned descriptor; networks go fit by fit
     factors: tuple[dict[str, np.ndarray], ...] = ()  # what each fit was trained as, to go on from
@@ -51,6 +53,11 @@ class Parameters:
     landmarks: dict[str, np.ndarray] = field(default_factory=dict)  # of the training atoms
     information: dict[str, np.ndarray] = field(default_factory=dict)  # that they hold
     signatures: np.ndarray | None = None  # (frames, numbers) of every frame that it was fitted to
+
+    @property
+    def fit_of_network(self) -> np.ndarray:
+        counts = self.networks_per_fit or (len(self.network_weights),)
+        return np.repeat(range(len(counts)), counts)
 
     @property
     def stress_scale(self) -> float:
@@ -80,11 +87,20 @@ def from_bytes(content: bytes) -> Parameters:
         raise InputError(f"it is damaged: in its built-in test structure, {error}") from None
     arrays, metadata = tensor_files.from_bytes(content)
     record = tensor_files.read_record(metadata)
+    try:
+        migrate(arrays, record, int(metadata["format_version"]))
+        return _parameters(arrays, metadata["elements"].split(), record)
+    except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"it is damaged ({error})") from None
 
+
+def _parameters(
+    arrays: dict[str, np.ndarray], symbols: list[str], record: dict[str, Any]
+) -> Parameters:
     def number(name: str) -> float:
         return float(arrays[name][0])
 
-    symbols, weights = metadata["elements"].split(), tuple(arrays["network_weights"].tolist())
+    weights = tuple(arrays["network_weights"].tolist())
 
     def under(prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
@@ -110,7 +126,7 @@ def from_bytes(content: bytes) -> Parameters:
     units = number("energy_variance_unit"), number("force_variance_unit")
     signatures = arrays.get("signatures")
     if signatures is not None and not _are_signatures(signatures):
-        raise InputError("it is damaged (its record of the training frames is not a table)")
+        raise ValueError("its record of the training frames is not a table")
     return Parameters(
         descriptor,
         elements,
@@ -119,7 +135,7 @@ def from_bytes(content: bytes) -> Parameters:
         units,
         number("energy_scale"),
         record,
-        arrays.get("core.closest"),
+        tuple(term.from_arrays(own) for term in TERMS if (own := under(f"{term.name}."))),
         bool(number("novelty_widens")),
         per_fit,
         tuple(under(f"factors{fit}.") for fit in range(len(per_fit))),
@@ -154,9 +170,8 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         arrays |= {f"factors{fit}.{name}": values for name, values in factors.items()}
     for group in "landmarks", "information":
         arrays |= {f"{group}.{name}": each for name, each in getattr(parameters, group).items()}
-    if parameters.core is not None:
-        arrays["core.closest"] = parameters.core
-        arrays["core.atomic_numbers"] = [atomic_numbers[symbol] for symbol in descriptor.elements]
+    for term in parameters.terms:
+        arrays |= {f"{term.name}.{name}": values for name, values in term.arrays.items()}
     for symbol, element in zip(descriptor.elements, parameters.elements, strict=True):
         for name in ("reference_energy", "shift", "novelty", "force_scale"):
             arrays[f"{symbol}.{name}"] = getattr(element, name)

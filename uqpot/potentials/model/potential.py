@@ -16,6 +16,7 @@ from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials.model import model_file, record
 from uqpot.potentials.model.limits import Thresholds, thresholds
 from uqpot.potentials.model.predictor import Predictor, available_results
+from uqpot.potentials.terms.term import Term
 from uqpot.structures.formats.type_names import symbols_in
 from uqpot.tensor_files import is_spectral
 from uqpot.uq.calibration import conformal_factor
@@ -60,8 +61,11 @@ class Model:
 
     @property
     def info(self) -> dict[str, Any]:
-        """Settings, provenance, validation errors and calibration, as plain data."""
-        return copy.deepcopy(self.parameters.record)
+        """Terms, settings, provenance, validation errors and calibration, as plain data."""
+        info, terms = copy.deepcopy(self.parameters.record), self.parameters.terms
+        for term in terms:
+            info |= term.info
+        return info | {"terms": [term.name for term in terms]}
 
     @cached_property
     def results(self) -> tuple[str, ...]:
@@ -117,9 +121,11 @@ class Model:
         return Predictor(self.parameters, self.content, precision, threads, skin, device)
 
     def marked_unfinished(self) -> Model:
-        return self.from_parameters(
-            replace(self.parameters, record=self.info | {"unfinished": True})
-        )
+        marked = self.parameters.record | {"unfinished": True}
+        return self.from_parameters(replace(self.parameters, record=marked))
+
+    def with_term(self, term: Term) -> Model:
+        return self.from_parameters(replace(self.parameters, terms=(*self.parameters.terms, term)))
 
     def _calibration(self) -> dict[str, Any]:
         if "calibration" not in self.parameters.record:

@@ -20,7 +20,6 @@ class _Record(BaseModel):
     settings: _Source = _Source()
     imported: _Source = _Source()
     widest_cell: PositiveFloat | None = None
-    closest_contacts: list[list[PositiveFloat]] = []
 
 
 class _Tails(BaseModel):
@@ -52,9 +51,6 @@ class _WithUncertainty(_Record):
 def check(record: Mapping[str, Any], elements: Sequence[str]) -> None:
     has_sigma = "method" in record or "calibration" in record
     check_record(record, _WithUncertainty if has_sigma else _Record)
-    contacts = record.get("closest_contacts", [elements] * len(elements))
-    if {len(contacts), *map(len, contacts)} != {len(elements)}:
-        raise InputError("its header is damaged (its closest contacts are for other elements)")
     if has_sigma and any(
         record["calibration"]["tails"][k].keys() != set(elements) for k in _Tails.model_fields
     ):

@@ -1,82 +1,102 @@
 """The ZBL core: where it starts, and a check that it wins."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import combinations_with_replacement
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from ase import Atoms
+from ase.symbols import symbols2numbers
 
-from uqpot.descriptors.base import Neighbourhood
 from uqpot.errors import UqpotWarning
-from uqpot.potentials.data.contacts import shortest_contacts
-from uqpot.potentials.model.model_file import Parameters
-from uqpot.potentials.model.potential import Model
-from uqpot.potentials.settings import Settings
-from uqpot.structures.labels import Frame
+from uqpot.potentials.terms.term import Term
+
+if TYPE_CHECKING:
+    from uqpot.descriptors.base import Neighbourhood
+    from uqpot.potentials.model.potential import Model
+    from uqpot.potentials.settings import Settings
+    from uqpot.structures.labels import Frame
 
 # Shares of a pair's closest contact. The core's taper is steep, and σ knows nothing of it, so it
 # starts as far in as the network can be left alone. At any of these it is zero on all the data.
 _MARGINS = (0.8, 0.85, 0.9, 0.95)
+# The shares at which a dimer is tested: from just inside the data to where the core dominates.
 _SCAN = np.linspace(0.85, 0.35, 26)
 
 
-def closest_contacts(
-    descriptor: Neighbourhood, frames: Sequence[Frame], settings: Settings, start: Parameters | None
-) -> np.ndarray | None:
-    """(elements, elements), or None for no core. What a starting model has seen counts too."""
-    earlier, first_format = None if start is None else start.core, settings.in_first_format
-    if not (settings.zbl or (first_format and earlier is not None)):
-        return None
-    closest = shortest_contacts(descriptor, frames, 1, inferred=not first_format)[..., 0]
-    if start is not None and earlier is not None and not first_format:
-        seen = np.array(start.record.get("closest_contacts", earlier / _MARGINS[-1]))
-        names = descriptor.elements, start.descriptor.elements
-        new, old = (np.ix_(k, k) for k in np.intersect1d(*names, return_indices=True)[1:])
-        closest[new] = np.minimum(closest[new], seen[old])
-    return closest
+@dataclass(frozen=True, eq=False)
+class Core(Term):
+    name = "core"
 
+    atomic_numbers: np.ndarray  # (elements,)
+    contacts: np.ndarray  # (elements, elements), in Å: the shortest distances in the data
+    closest: np.ndarray  # the same shape: the core acts inside these
 
-def with_core(parameters: Parameters, closest: np.ndarray | None, settings: Settings) -> Parameters:
-    """Each pair's core starts at the least margin at which its dimer repels all the way in."""
-    if closest is None:
-        return parameters
-    margins = _MARGINS[-1:] if settings.in_first_format else _MARGINS
-    core = margins[0] * closest
-    for margin in margins[1:]:
-        scans = _dimer_forces(Model.from_parameters(replace(parameters, core=core)), closest)
-        attracting = [pair for pair, forces in scans.items() if forces.min() <= 0]
-        if not attracting:
-            break
-        for a, b in attracting:
-            core[a, b] = core[b, a] = margin * closest[a, b]
-    record = parameters.record | {"closest_contacts": closest.tolist()}
-    return replace(parameters, core=core, record=record)
+    def __post_init__(self) -> None:
+        if self.contacts.shape != self.closest.shape or not (self.contacts > 0).all():
+            raise ValueError("its closest contacts are not a distance for each pair of elements")
 
+    @property
+    def info(self) -> dict[str, Any]:
+        return {"closest_contacts": self.contacts.tolist()}
 
-def check_dimers(model: Model, closest: np.ndarray | None) -> None:
-    """Warns of holes: distances at which a dimer has less energy than where its scan began."""
-    if closest is None:
-        return
-    holes = []
-    for (a, b), forces in _dimer_forces(model, closest).items():
-        if (inside := forces.cumsum() <= 0).any():
-            distance = _SCAN[inside][0] * closest[a, b]
-            holes.append(f"{model.elements[a]}-{model.elements[b]} at {distance:.2f} Å")
-    if holes:
-        listed = ", ".join(holes[:5]) + ", and more" * (len(holes) > 5)
-        message = f"A lone pair attracts despite the core: {listed}. Add dimers to the data."
-        warnings.warn(message, UqpotWarning, stacklevel=2)
+    @classmethod
+    def planned(
+        cls,
+        descriptor: Neighbourhood,
+        frames: Sequence[Frame],
+        settings: Settings,
+        start: tuple[Sequence[str], Self] | None,
+    ) -> Self | None:
+        """The contacts that a starting model has seen count too."""
+        from uqpot.potentials.terms.contacts import shortest_contacts  # It imports the readers.
 
+        if not settings.zbl:
+            return None
+        contacts = shortest_contacts(descriptor, frames, 1)[..., 0]
+        if start is not None:
+            common = np.intersect1d(descriptor.elements, start[0], return_indices=True)[1:]
+            new, old = (np.ix_(indices, indices) for indices in common)
+            contacts[new] = np.minimum(contacts[new], start[1].contacts[old])
+        return cls(np.array(symbols2numbers(descriptor.elements)), contacts, _MARGINS[0] * contacts)
 
-def _dimer_forces(model: Model, closest: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
-    """By pair of elements, along the scan. A repulsion is positive."""
-    positions = np.zeros((len(_SCAN), 2, 3))  # The dimers lie far apart in one structure.
-    positions[..., 0] = 2 * model.cutoff * np.arange(len(_SCAN))[:, None]
-    found, predictor = {}, model.predictor("double")
-    for (a, first), (b, second) in combinations_with_replacement(enumerate(model.elements), 2):
-        positions[:, 1, 2] = _SCAN * closest[a, b]
-        dimers = Atoms([first, second] * len(_SCAN), positions.reshape(-1, 3))
-        found[a, b] = predictor.predict(dimers, ["forces"])["forces"][1::2, 2]
-    return found
+    def adapted_to(self, model: Model) -> Self:
+        """Each pair's core starts at the least margin at which its dimer repels all the way in."""
+        closest, pairs = _MARGINS[0] * self.contacts, self._pairs()
+        for margin in _MARGINS[1:]:
+            forces = self._dimer_forces(model.with_term(replace(self, closest=closest)), pairs)
+            if not len(pairs := pairs[forces.min(axis=1) <= 0]):
+                break
+            a, b = pairs.T
+            closest[a, b] = closest[b, a] = margin * self.contacts[a, b]
+        return replace(self, closest=closest)
+
+    def check(self, model: Model) -> None:
+        """A hole is a distance at which a dimer has less energy than where its scan began."""
+        pairs, symbols = self._pairs(), model.elements
+        inside = self._dimer_forces(model, pairs).cumsum(axis=1) <= 0
+        holes = [
+            f"{symbols[a]}-{symbols[b]} at {_SCAN[own][0] * self.contacts[a, b]:.2f} Å"
+            for (a, b), own in zip(pairs, inside, strict=True)
+            if own.any()
+        ]
+        if holes:
+            listed = ", ".join(holes[:5]) + ", and more" * (len(holes) > 5)
+            message = f"A lone pair attracts despite the core: {listed}. Add dimers to the data."
+            warnings.warn(message, UqpotWarning, stacklevel=2)
+
+    def _pairs(self) -> np.ndarray:
+        return np.column_stack(np.triu_indices(len(self.contacts)))
+
+    def _dimer_forces(self, model: Model, pairs: np.ndarray) -> np.ndarray:
+        """(pairs, scan): a repulsion is positive. The dimers lie far apart in one structure."""
+        lengths = np.outer(self.contacts[*pairs.T], _SCAN).ravel()
+        grid = np.indices((int(np.cbrt(len(lengths))) + 1,) * 3).reshape(3, -1).T
+        positions = np.repeat(2 * model.cutoff * grid[: len(lengths)], 2, axis=0).astype(float)
+        positions[1::2, 2] += lengths
+        numbers = self.atomic_numbers[np.repeat(pairs, len(_SCAN), axis=0).ravel()].astype(int)
+        forces = model.predict(Atoms(numbers=numbers, positions=positions), ["forces"])["forces"]
+        return forces[1::2, 2].reshape(len(pairs), -1)

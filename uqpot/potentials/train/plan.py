@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from uqpot.descriptors.acsf import ACSF
 from uqpot.descriptors.learned import Learned, Shape
 from uqpot.errors import InputError, UqpotWarning
@@ -23,7 +21,8 @@ from uqpot.potentials.kinds.learned.recipe import Recipe, choose_recipe
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.terms.core import closest_contacts
+from uqpot.potentials.terms.registry import planned_terms
+from uqpot.potentials.terms.term import Term
 from uqpot.potentials.train.starting import on_the_same_zero
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
@@ -36,7 +35,7 @@ class Plan(NamedTuple):
 
     recipe: Recipe | ACSF
     start: Parameters | None
-    closest: np.ndarray | None = None  # see closest_contacts
+    terms: Sequence[Term] = ()
     lone: Sequence[Frame] = ()
 
     @property
@@ -68,7 +67,7 @@ def choose_plan(dataset: Dataset, settings: Settings, start: Model | None) -> Pl
     if plan.start and isinstance(plan.recipe, ACSF) and not settings.in_first_format:
         plan = plan._replace(start=on_the_same_zero(plan.start, dataset.frames))
     return plan._replace(
-        closest=closest_contacts(plan.descriptor, dataset.all, settings, plan.start),
+        terms=planned_terms(plan.descriptor, dataset.all, settings, plan.start),
         lone=dataset.lone,
     )
 

@@ -18,11 +18,11 @@ from uqpot.potentials.data.batched import sample_of
 from uqpot.potentials.data.dataset import Dataset, keeping_neighbours, read, screen, split
 from uqpot.potentials.data.survey import widest_cell_within
 from uqpot.potentials.fit.fitter import Fitter
+from uqpot.potentials.fit.freezing import with_terms
 from uqpot.potentials.model.limits import shortfall
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.terms.core import check_dimers, with_core
 from uqpot.potentials.train.plan import Batched, Plan, choose_plan
 from uqpot.potentials.train.starting import decided_by
 from uqpot.potentials.train.validation import cross_validated, finished, on_held_out
@@ -140,7 +140,7 @@ class Trainer:
     def fit(self, settings: Settings, course: Course) -> Parameters:
         if self._fitter is None or self._fitter.course is not course:
             self._fitter = self.plan.fitter(self.batched, course)
-        return with_core(self._fitter.fit(settings), self.plan.closest, settings)
+        return with_terms(self._fitter.fit(settings), self.plan.terms)
 
     def audit(self, fitted: Parameters, settings: Settings, course: Course) -> "Trainer | None":
         """If the first fit finds wrong labels, a trainer that starts again without them."""
@@ -193,7 +193,8 @@ class Trainer:
                 signatures=np.unique(np.concatenate(known), axis=0),
             )
         )
-        check_dimers(model, self.plan.closest)
+        for term in parameters.terms:
+            term.check(model)
         return model
 
     @property

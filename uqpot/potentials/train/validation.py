@@ -3,12 +3,12 @@
 from uqpot.optimisers.course import Course
 from uqpot.potentials.data.batched import sample_of
 from uqpot.potentials.data.dataset import Dataset
+from uqpot.potentials.fit.freezing import with_terms
 from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.fitter import LearnedFitter
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.terms.core import with_core
 from uqpot.potentials.train.plan import Plan
 from uqpot.potentials.trust.calibration import Measured, carried_over
 from uqpot.potentials.trust.evaluation import collect_errors, join_errors
@@ -40,7 +40,7 @@ def cross_validated(
         with course.quietly():
             own = plan.fitter(plan.batched(kept, [], settings), course).fit(settings)
         if not course.interrupted:
-            model = Model.from_parameters(with_core(own, plan.closest, settings))
+            model = Model.from_parameters(with_terms(own, plan.terms))
             parts.append(collect_errors(model, left_out))
     if not parts:
         return None
@@ -58,7 +58,7 @@ def finished(
     last = LearnedFitter(data, course, first, plan.lone, finishing=True).fit(settings)
     if course.interrupted:
         return None
-    last = with_core(last, plan.closest, settings)
+    last = with_terms(last, plan.terms)
     own = collect_errors(
         Model.from_parameters(last), sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False
     )

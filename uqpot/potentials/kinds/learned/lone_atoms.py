@@ -13,7 +13,6 @@ import torch
 from ase import Atoms
 from scipy.optimize import nnls
 
-from uqpot.descriptors.learned import Learned
 from uqpot.potentials.data import survey
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.structures.labels import Frame
@@ -32,10 +31,8 @@ def with_lone_energies(
 ) -> Parameters:
     """``frames`` stand for the training atoms. Every network meets the labels by itself."""
     descriptor = parameters.descriptor
-    assert isinstance(descriptor, Learned)
     fits = [descriptor.of_fit(k) for k in range(len(parameters.networks_per_fit))]
     samples = [survey.descriptor_samples(fit, frames) for fit in fits]
-    fit_of_network = np.repeat(range(len(fits)), parameters.networks_per_fit)
     elements, components = [], parameters.readout.components
     for index, element in enumerate(parameters.elements):
         alone = Atoms([descriptor.elements[index]])
@@ -46,7 +43,7 @@ def with_lone_energies(
             for own, origin in zip(samples, origins, strict=True)
         ]
         networks = []
-        for network, fit in zip(element.networks, fit_of_network, strict=True):
+        for network, fit in zip(element.networks, parameters.fit_of_network, strict=True):
             inputs, rises = origins[fit] - element.shift, np.zeros(len(network.readout))
             if labels:
                 energy = np.mean(np.array(labels)) - element.reference_energy

@@ -10,15 +10,13 @@ from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 
 
-def shortest_contacts(
-    descriptor: Neighbourhood, frames: Sequence[Frame], count: int, inferred: bool = True
-) -> np.ndarray:
+def shortest_contacts(descriptor: Neighbourhood, frames: Sequence[Frame], count: int) -> np.ndarray:
     """(elements, elements, count): the frames' closest contacts, the ``count`` least in order.
 
     None is longer than a covalent bond, so a pair that the frames never show bonded gets a bond's
-    length. With ``inferred``, unlike atoms can come as close as the mean of the two like pairs, as
-    they will in a hot alloy whose data holds only hot metals and cold compounds; and no pair comes
-    closer than the closest of all.
+    length. Unlike atoms can come as close as the mean of the two like pairs, as they will in a hot
+    alloy whose data holds only hot metals and cold compounds; and no pair comes closer than the
+    closest of all.
     """
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in descriptor.elements]]
     bonds = np.minimum(radii + radii[:, None], 0.9 * min(descriptor.reaches))
@@ -30,7 +28,5 @@ def shortest_contacts(
         if (closer := own < least[..., -1]).any():
             least[closer, -1] = own[closer]
             least[closer] = np.sort(least[closer])
-    if not inferred:
-        return least
     like = least.diagonal().T
     return np.minimum(least, (like + like[:, None]) / 2).clip(shortest)
