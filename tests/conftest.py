@@ -84,8 +84,8 @@ def learned():
 
 
 @pytest.fixture(scope="session")
-def model(trained):
-    return trained()
+def model(learned):
+    return learned()
 
 
 @pytest.fixture(scope="session")
@@ -117,6 +117,11 @@ def one_worker(monkeypatch):
 
 @pytest.fixture
 def quick_train():
+    return functools.partial(uqpot.train, progress=False, **LEARNED | {"epochs": 3})
+
+
+@pytest.fixture
+def train_fixed():
     return functools.partial(uqpot.train, progress=False, **SMALL | {"iterations": 3})
 
 

@@ -155,7 +155,7 @@ def test_first_labels_that_lack_an_element_so_far_are_no_fault(campaign):
 
 
 def test_a_walker_that_explodes_has_stopped(campaign, model):
-    wild = {"temperatures": 1e7, "timestep": 50, "interval": 1000, "stop": 1e20, "save": 1e20}
+    wild = {"temperatures": 1e7, "timestep": 5000, "interval": 1000, "stop": 1e20, "save": 1e20}
     config = Config.read(campaign.configure(**wild, pressures=[1000], steps=2000))
     assert walk(model, read("start.extxyz"), 1000, 1, config).stop
 

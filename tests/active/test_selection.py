@@ -52,12 +52,12 @@ def test_a_model_knows_which_frames_it_was_trained_on(quick_train):
             labelled(atoms)
     pool = named(squeezed[18:] + stretched[18:])
     for frames, lacking in (squeezed, range(6, 12)), (stretched, range(6)):
-        model = quick_train(frames[:14], valid=frames[14:18])
+        model = quick_train(frames[:14], valid=frames[14:18], epochs=20)
         assert set(names(uqpot.select(model, pool, 2))) < set(lacking)
 
 
-def test_a_model_that_keeps_no_information_still_picks_by_sigma(model):
-    older = uqpot.Model.from_parameters(replace(model.parameters, information={}))
+def test_a_model_that_keeps_no_information_still_picks_by_sigma(trained):
+    older = uqpot.Model.from_parameters(replace(trained().parameters, information={}))
     pool = named([alloy(seed, rattle=0.25 if seed in (3, 11) else 0.04) for seed in range(20)])
     assert set(names(uqpot.select(older, pool, 2))) == {3, 11}
 

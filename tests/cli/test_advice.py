@@ -41,7 +41,7 @@ def test_errors_are_listed_by_file_or_folder(cli, model_path, tmp_path):
 
 
 def test_calibrating_on_frames_that_the_model_knows_draws_a_warning(model):
-    known = alloy_frames(12)
+    known = alloy_frames(12, 300)  # as a model with no record of its frames would meet its own
     for atoms in known:
         atoms.calc.results["forces"] += 0.8 * (model.predict(atoms)["forces"] - atoms.get_forces())
     with pytest.warns(uqpot.UqpotWarning, match="If the model was trained on them"):

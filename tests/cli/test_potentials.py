@@ -10,7 +10,7 @@ from ase.calculators.emt import EMT
 from ase.io import read, write
 from numpy.testing import assert_allclose
 from support.structures import alloy_frames
-from support.training import SMALL
+from support.training import LEARNED, SMALL
 
 import uqpot
 
@@ -26,10 +26,21 @@ def workplace(model, tmp_path, monkeypatch):
         frame.info["config_type"] = HOSTILE
     write("test.extxyz", frames)
     write("train.extxyz", alloy_frames(20))
-    Path("small.yaml").write_text(yaml.safe_dump(SMALL | {"iterations": 3, "epochs": 2}))
+    Path("small.yaml").write_text(yaml.safe_dump(LEARNED | {"epochs": 2}))
+
+
+def test_train_makes_the_default_model_and_ends_with_its_errors(cli):
+    words = "train train.extxyz --valid test.extxyz --config small.yaml -o new.uqpot"
+    status, out, err = cli(*words.split())
+    model = uqpot.load("new.uqpot")
+    assert (status, model.method, model.info["settings"]["descriptor"]) == (0, "twin", "learned")
+    assert "Fit, epoch 2/2" in err
+    rmse = 1e3 * uqpot.evaluate(model, "test.extxyz")["all"]["forces"]["rmse"]
+    assert re.search(rf"^all +12 .* {rmse:.1f} ", out, re.MULTILINE)
 
 
 def test_train_shows_progress_and_ends_with_a_table(cli):
+    Path("small.yaml").write_text(yaml.safe_dump(SMALL | {"iterations": 3}))
     options = "--config", "small.yaml", "--valid", "test.extxyz", "--descriptor", "set30"
     status, out, err = cli("train", "train.extxyz", "-o", "new/m.uqpot", "--cutoff", 4.2, *options)
     model = uqpot.load("new/m.uqpot")

@@ -50,11 +50,6 @@ RECORD = dump("type x y z fx fy fz c_s") + show("pe", "lx")
 MOVE = "velocity all create 2000 1 loop geom\ntimestep 0.004\nneighbor 0.3 bin\n"
 
 
-@pytest.fixture
-def model(learned):
-    return learned()
-
-
 @pytest.fixture(autouse=True)
 def workplace(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

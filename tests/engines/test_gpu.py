@@ -18,6 +18,12 @@ import uqpot
 from uqpot.devices import CUDA_LIBRARY
 
 
+@pytest.fixture
+def model(trained):
+    """Fixed functions have kernels of their own."""
+    return trained()
+
+
 @pytest.fixture(scope="module")
 def triplet_model(tmp_path_factory):
     return uqpot.import_n2p2(write_potential(tmp_path_factory.mktemp("n2p2"), {}), "angstrom-ev")

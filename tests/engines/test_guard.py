@@ -70,6 +70,21 @@ def test_novelty_stops_an_optimiser_where_forces_vanish_by_symmetry(trained):
     assert crystal.calc.results["force_sigma"].max() < 1e-3
 
 
+def test_novelty_saves_a_squeezed_crystal_and_stops_a_crushed_one(model, tmp_path):
+    def relax(volume):
+        crystal = bulk("Cu", a=3.8 * volume ** (1 / 3), cubic=True)
+        crystal.calc = Calculator(model)
+        assert model.predict(crystal)["force_sigma"].max() < model.thresholds(4).save / 10
+        optimiser = BFGS(crystal, logfile=None)
+        Guard(crystal, trajectory=tmp_path / "saved.extxyz").watch(optimiser)
+        optimiser.run()
+
+    relax(0.75)
+    assert read(tmp_path / "saved.extxyz").arrays["novelty"].max() > 5
+    with pytest.raises(UncertaintyStop, match="novelty"):
+        relax(0.55)
+
+
 def test_limits_that_come_from_tails_grow_with_the_system(model):
     first_format = uqpot.load(ROOT / "tests/archive/1/potentials/laplace.uqpot")
     for own, signal in ((first_format, "force_sigma"), (model, "novelty")):

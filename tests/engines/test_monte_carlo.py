@@ -8,7 +8,7 @@ from ase import Atoms, units
 from numpy.testing import assert_array_equal
 from support.lammps import PAIR, dump, dumped, lmp, show, shown, swapping
 
-KELVIN, SIDE, MASS = 6000, 3000, 63.546
+KELVIN, SIDE, MASS = 2000, 3000, 63.546
 
 
 @pytest.fixture(autouse=True)

@@ -29,11 +29,6 @@ STATIC = (
 )
 
 
-@pytest.fixture
-def model(learned):
-    return learned()
-
-
 @pytest.fixture(autouse=True)
 def workplace(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -155,7 +155,7 @@ def test_neb_finds_emts_vacancy_barrier(quick_train):
         return np.ptp([image.get_potential_energy() for image in images])
 
     frames = [labelled(hopped(k % 6 / 10, 0.07, k)) for k in range(42)]
-    model = quick_train(frames[:30], valid=frames[30:], iterations=8)
+    model = quick_train(frames[:30], valid=frames[30:], epochs=20)
     assert barrier(lambda: uqpot.Calculator(model)) == pytest.approx(barrier(EMT), abs=0.03)
 
 

@@ -12,9 +12,9 @@ FRAMES = [*awkward_cells().values(), Atoms(), alloy(1, (3, 3, 2)), alloy(2)]
 
 @pytest.mark.parametrize("batch_atoms", [8192, 20])
 @pytest.mark.parametrize("results", [None, ["forces"], "energy_sigma"])
-def test_each_frame_gets_what_predict_gives(model, learned, monkeypatch, batch_atoms, results):
+def test_each_frame_gets_what_predict_gives(trained, learned, monkeypatch, batch_atoms, results):
     monkeypatch.setattr(predictor.HostRunner, "batch_atoms", batch_atoms)
-    for each in model, learned(method="ensemble"):
+    for each in trained(), learned(), learned(method="ensemble"):
         for atoms, found in zip(FRAMES, each.predict_many(FRAMES, results), strict=True):
             expected = each.predict(atoms, results)
             assert found.keys() == expected.keys()

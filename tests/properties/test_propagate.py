@@ -35,11 +35,12 @@ def rebuilt(model, **changes):
 @pytest.mark.parametrize(
     "options",
     [{"method": name} for name in ("twin", "laplace", "ensemble", "dropout", "bnn")]
-    + [{"method": "ensemble", "prediction": "best"}, {"head": "mixture", "posterior": "ensemble"}],
-    ids=lambda options: " ".join(options.values()),
+    + [{"method": "ensemble", "prediction": "best"}]
+    + [{"head": "mixture", "posterior": "ensemble", "members": 2}],
+    ids=lambda options: " ".join(map(str, options.values())),
 )
-def test_a_linear_function_has_the_members_spread(trained, options):
-    model = trained(**options)
+def test_a_linear_function_has_the_members_spread(learned, options):
+    model = learned(**options)
     parameters = model.parameters
     calibration = parameters.record["calibration"] | {"stress_scale": None}
     model = rebuilt(model, record=parameters.record | {"calibration": calibration})
@@ -147,11 +148,11 @@ def test_a_result_that_is_not_finite_is_not_trusted():
     assert not uqpot.propagate(SILICON, lambda calculator: function(calculator) * np.nan).trusted
 
 
-def test_faults_are_named(trained):
+def test_faults_are_named(learned):
     function, counts = energy_of(diamond()), iter(range(1, 99))
     damaged = SILICON.parameters.landmarks | {"Si.points": np.ones((3, 2))}
     for model, given, cause in (
-        (trained(method="mve"), function, "mve, has no members.*twin"),
+        (learned(method="mve"), function, "mve, has no members.*twin"),
         (rebuilt(SILICON, landmarks=damaged), function, "landmarks for Si are damaged"),
         (SILICON, 3.0, "needs a function"),
         (SILICON, lambda _: 3.0, "never used the calculator"),

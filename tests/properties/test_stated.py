@@ -214,14 +214,14 @@ def test_a_random_supercell_has_the_average_crystals_symmetry(monkeypatch):
     assert found["C11"] == pytest.approx(np.mean(along) / units.GPa, rel=0.005)
 
 
-def test_an_alloy_is_never_its_commonest_element(run, trained, monkeypatch):
+def test_an_alloy_is_never_its_commonest_element(run, learned, monkeypatch):
     rows, said = run(alloy("Si", "Ge", 0.4), name="alloy.cif")
     assert rows is None and "Ge, an element that the model does not know" in said
     with pytest.raises(uqpot.InputError, match="partial occupancies"):
         uqpot.propagate(SILICON, lambda each: each.get_potential_energy(read("alloy.cif")))
 
     monkeypatch.setattr(crystals, "_RANDOM_SITES", 32)
-    trained().save("alloy.uqpot")
+    learned().save("alloy.uqpot")
     words = "--only", "lattice,phonons"
     rows, said = run(alloy("Cu", "Au", 0.375), *words, name="alloy.cif", model="alloy.uqpot")
     assert "Au12Cu20" in said and "Not computed: phonons" in said

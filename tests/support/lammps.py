@@ -1,11 +1,17 @@
 """Runs the real `lmp` of the lammps wheel on ASE structures."""
 
+import functools
+import os
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 from ase.data import atomic_masses, atomic_numbers
+
+from uqpot.engines.hosts import wheel_host
+from uqpot.engines.plugin import build_plugin
 
 BIN = Path(sys.executable).parent
 BAR = 1.602176634e6  # in one eV/Å³; LAMMPS's own value differs in the eighth digit
@@ -29,11 +35,22 @@ def setup(atoms, types, units="metal", seed=0):
     return f"units {units}\natom_modify map yes\nread_data atoms.data\n"
 
 
+@functools.cache
+def _wheel():
+    """Its executable, and what its launcher would set. That takes longer than most runs here."""
+    paths = {
+        "LAMMPS_PLUGIN_PATH": build_plugin(wheel_host()).parent,
+        "LD_LIBRARY_PATH": f"{os.environ.get('LD_LIBRARY_PATH', '')}:{BIN.parent}/lib".lstrip(":"),
+    }
+    return metadata.distribution("lammps").locate_file("lammps/lmp"), paths
+
+
 def lmp(script, ranks=1, check=True):
     Path("in.test").write_text(script)
     launcher = [BIN / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
-    command = [*launcher, BIN / "lmp", "-in", "in.test"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    program, paths = _wheel()
+    command, environment = [*launcher, program, "-in", "in.test"], {**os.environ, **paths}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment)
     if check:
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         assert ranks == 1 or f"on {ranks} procs" in done.stdout

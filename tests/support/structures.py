@@ -1,5 +1,8 @@
 """Structures that the tests share."""
 
+import copy
+import functools
+
 import numpy as np
 from ase import Atoms, units
 from ase.build import bulk
@@ -28,12 +31,16 @@ def labelled(atoms):
     return atoms
 
 
+@functools.cache
+def _alloy_frame(seed):
+    atoms = labelled(alloy(seed, rattle=(0.04, 0.1)[seed % 2]))
+    atoms.info["config_type"] = ("cool", "warm")[seed % 2]
+    return atoms
+
+
 def alloy_frames(count, first_seed=0):
-    frames = []
-    for seed in range(first_seed, first_seed + count):
-        frames.append(labelled(alloy(seed, rattle=(0.04, 0.1)[seed % 2])))
-        frames[-1].info["config_type"] = ("cool", "warm")[seed % 2]
-    return frames
+    """Copies, which a test may spoil."""
+    return [copy.deepcopy(_alloy_frame(seed)) for seed in range(first_seed, first_seed + count)]
 
 
 def awkward_cells():

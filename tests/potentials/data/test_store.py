@@ -27,7 +27,7 @@ def test_the_engines_products_equal_stored_derivatives():
         assert_allclose(streamed, stored, atol=1e-3 * stored.abs().max())
 
 
-def test_a_cache_serves_only_the_same_data_and_settings(quick_train, tmp_path, monkeypatch):
+def test_a_cache_serves_only_the_same_data_and_settings(train_fixed, tmp_path, monkeypatch):
     computed, original = [], Featuriser.batch
     monkeypatch.setattr(
         Featuriser, "batch", lambda *a, **k: computed.append(1) or original(*a, **k)
@@ -35,13 +35,13 @@ def test_a_cache_serves_only_the_same_data_and_settings(quick_train, tmp_path, m
 
     def run(frames=TRAIN, **options):
         computed.clear()
-        model = quick_train(frames, valid=VALID, memory_gb=0, cache=tmp_path, **options)
+        model = train_fixed(frames, valid=VALID, memory_gb=0, cache=tmp_path, **options)
         return model.content, bool(computed)
 
-    expected = quick_train(TRAIN, valid=VALID).content
+    expected = train_fixed(TRAIN, valid=VALID).content
     assert run() == (expected, True)
     assert run() == (expected, False)
     changed = alloy_frames(30)
     changed[-1].calc.results["forces"][0, 0] += 1e-3
-    assert run(changed) == (quick_train(changed, valid=VALID).content, True)
-    assert run(cutoff=4.4) == (quick_train(TRAIN, valid=VALID, cutoff=4.4).content, True)
+    assert run(changed) == (train_fixed(changed, valid=VALID).content, True)
+    assert run(cutoff=4.4) == (train_fixed(TRAIN, valid=VALID, cutoff=4.4).content, True)

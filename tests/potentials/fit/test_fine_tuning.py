@@ -51,43 +51,43 @@ def test_a_new_element_with_shorter_bonds_is_learned(learned):
     assert force_error(tuned, frames[28:]) < 0.1 * np.std([a.get_forces() for a in frames[28:]])
 
 
-def test_the_starting_model_decides_the_descriptor(learned, model):
+def test_the_starting_model_decides_the_descriptor(learned, trained):
     with pytest.warns(uqpot.UqpotWarning, match="no effect: iterations"):
         assert isinstance(train(start=learned(), iterations=2, epochs=1).descriptor, Learned)
-    assert train(start=model, optimiser="adam", epochs=1).descriptor == model.descriptor
+    assert train(start=trained(), optimiser="adam", epochs=1).descriptor == trained().descriptor
     with pytest.warns(uqpot.UqpotWarning, match="hold no Au"):
         copper = train(alloys_of(["Cu"], 12), alloys_of(["Cu"], 10, 50), start=learned(), epochs=1)
     assert copper.elements == ("Cu",)
 
 
-def test_fine_tuning_goes_on_from_the_model(quick_train, model):
+def test_fine_tuning_goes_on_from_the_model(train_fixed, trained):
     def error(**options):
-        tuned = quick_train(TRAIN, valid=VALID, iterations=1, **options)
+        tuned = train_fixed(TRAIN, valid=VALID, iterations=1, **options)
         return tuned.info["validation"]["all"]["forces"]["rmse"]
 
-    assert error(start=model) < error() / 2
+    assert error(start=trained()) < error() / 2
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "ensemble", "members": 2}])
-def test_training_goes_on_from_a_models_weights(trained, quick_train, options):
+def test_training_goes_on_from_a_models_weights(trained, train_fixed, options):
     start = trained(**options)
     still = {"optimiser": "adam", "epochs": 1, "learning_rate": 1e-12, "cutoff": None}
-    kept = quick_train(alloy_frames(20, 700), valid=VALID, start=start, **still | options)
+    kept = train_fixed(alloy_frames(20, 700), valid=VALID, start=start, **still | options)
     assert kept.descriptor == start.descriptor
     for name in ("energy", "forces"):
         assert_allclose(kept.predict(VALID[0])[name], start.predict(VALID[0])[name], atol=1e-4)
     silver = alloy_frames(1)[0]
     silver.numbers[0] = silver.calc.atoms.numbers[0] = 47
     with pytest.raises(uqpot.InputError, match="starting model's elements"):
-        quick_train([*TRAIN[:5], silver], start=start)
+        train_fixed([*TRAIN[:5], silver], start=start)
 
 
-def test_fixed_functions_take_another_zero_of_energy(quick_train, model):
+def test_fixed_functions_take_another_zero_of_energy(train_fixed, trained):
     def errors(shift):
         frames = alloy_frames(42, 700)
         for frame in frames:
             frame.calc.results["energy"] += shift * (len(frame) + (frame.numbers == 79).sum())
-        tuned = quick_train(frames[:30], valid=frames[30:], start=model, iterations=2)
+        tuned = train_fixed(frames[:30], valid=frames[30:], start=trained(), iterations=2)
         return [tuned.info["validation"]["all"][name]["rmse"] for name in ("energy", "forces")]
 
     assert errors(-102.0) == pytest.approx(errors(0.0), rel=0.3)
@@ -110,10 +110,10 @@ def test_options_that_the_start_overrules_are_named_and_not_recorded(request, ki
     assert recorded["activation"] == start.info["settings"]["activation"]
 
 
-def test_members_that_start_from_one_network_come_to_differ(quick_train, model):
-    tuned = quick_train(
-        TRAIN, valid=VALID, start=model, method="ensemble", members=3, iterations=10
+def test_members_that_start_from_one_network_come_to_differ(train_fixed, trained):
+    tuned = train_fixed(
+        TRAIN, valid=VALID, start=trained(), method="ensemble", members=3, iterations=10
     )
     raw = np.concatenate([tuned.predict(atoms)["force_sigma_raw"] for atoms in VALID])
     assert np.sqrt(np.mean(raw**2) / 3) > 0.1 * force_error(tuned, VALID)
-    assert force_error(tuned, VALID) < 1.5 * force_error(model, VALID)
+    assert force_error(tuned, VALID) < 1.5 * force_error(trained(), VALID)

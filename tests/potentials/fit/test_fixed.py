@@ -87,10 +87,10 @@ def test_the_trained_torch_model_and_the_engine_agree():
 
 
 @pytest.mark.parametrize("method", ["laplace", "bnn"])
-def test_a_seed_gives_one_file_whatever_the_memory_budget(quick_train, method):
+def test_a_seed_gives_one_file_whatever_the_memory_budget(train_fixed, method):
     state = torch.get_rng_state()
     options = [{}, {}, {"seed": 1}, {"memory_gb": 0}]
-    models = [quick_train(TRAIN, valid=VALID, method=method, epochs=2, **each) for each in options]
+    models = [train_fixed(TRAIN, valid=VALID, method=method, epochs=2, **each) for each in options]
     assert models[0].content == models[1].content
     sigmas = [model.predict(VALID[0])["force_sigma"] for model in models]
     assert_allclose(sigmas[0], sigmas[3], rtol=1e-2)
@@ -98,29 +98,29 @@ def test_a_seed_gives_one_file_whatever_the_memory_budget(quick_train, method):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_stress_labels_are_learned(quick_train):
+def test_stress_labels_are_learned(train_fixed):
     def error(weight):
-        model = quick_train(TRAIN[:6], valid=VALID, stress_weight=weight, iterations=8)
+        model = train_fixed(TRAIN[:6], valid=VALID, stress_weight=weight, iterations=8)
         return uqpot.evaluate(model, TRAIN[:6])["all"]["stress"]["rmse"]
 
     assert error(5) < error(0) / 2
 
 
-def test_a_weighted_group_is_fitted_more_closely(quick_train):
+def test_a_weighted_group_is_fitted_more_closely(train_fixed):
     def error(**options):
-        model = quick_train(TRAIN, valid=VALID, hidden=[], descriptor="fast", **options)
+        model = train_fixed(TRAIN, valid=VALID, hidden=[], descriptor="fast", **options)
         return uqpot.evaluate(model, TRAIN)["groups"]["cool"]["forces"]["rmse"]
 
     assert error(group_weights={"cool": 50}) < 0.9 * error()
 
 
-def test_the_robust_loss_shrugs_off_wrong_labels(quick_train):
+def test_the_robust_loss_shrugs_off_wrong_labels(train_fixed):
     frames = alloy_frames(30)
     for frame in frames[::5]:
         frame.calc.results["forces"][0] += 3
 
     def error(data, **options):
-        model = quick_train(data, valid=VALID, iterations=12, descriptor="fast", **options)
+        model = train_fixed(data, valid=VALID, iterations=12, descriptor="fast", **options)
         return model.info["validation"]["all"]["forces"]["rmse"]
 
     plain = error(frames, huber=1e6, keep_outliers=True)
@@ -128,46 +128,46 @@ def test_the_robust_loss_shrugs_off_wrong_labels(quick_train):
     assert error(frames) < 0.7 * plain
 
 
-def test_four_elements_take_weighted_functions_and_are_learned(quick_train):
+def test_four_elements_take_weighted_functions_and_are_learned(train_fixed):
     frames, rng = [], np.random.default_rng(0)
     for seed in range(52):
         atoms = alloy(seed)
         atoms.numbers[:] = rng.choice([28, 29, 47, 79], 8)
         frames.append(labelled(atoms))
-    model = quick_train(frames[:40], valid=frames[40:], descriptor="fast", iterations=8)
+    model = train_fixed(frames[:40], valid=frames[40:], descriptor="fast", iterations=8)
     assert len(uqpot.Model(model.content).descriptor.weights) == 4
     spread = np.std([frame.get_forces() for frame in frames[40:]])
     assert model.info["validation"]["all"]["forces"]["rmse"] < 0.15 * spread
 
 
-def test_missing_labels_are_masked_and_a_large_reference_energy_is_harmless(quick_train):
+def test_missing_labels_are_masked_and_a_large_reference_energy_is_harmless(train_fixed):
     frames = alloy_frames(42)
     for index, frame in enumerate(frames):
         frame.calc.results["energy"] -= 4e4 * (frame.numbers == 79).sum()
         if index < 30:
             frame.calc.results.pop(("energy", "forces", "stress")[index % 3])
     with pytest.warns(uqpot.UqpotWarning, match="10 frame.s. have no"):
-        model = quick_train(frames[:30], valid=frames[30:], iterations=8)
-    complete = quick_train(alloy_frames(30), valid=alloy_frames(12, 30), iterations=8)
+        model = train_fixed(frames[:30], valid=frames[30:], iterations=8)
+    complete = train_fixed(alloy_frames(30), valid=alloy_frames(12, 30), iterations=8)
     for name in ("energy", "forces"):
         found, best = (each.info["validation"]["all"][name]["mae"] for each in (model, complete))
         assert found < 2 * best
 
 
-def test_an_unseen_pairing_of_elements_is_novel_and_finite(quick_train):
+def test_an_unseen_pairing_of_elements_is_novel_and_finite(train_fixed):
     frames = []
     for seed in range(40):
         atoms = bulk(("Cu", "Au")[seed % 2], cubic=True).repeat((2, 1, 1))
         atoms.rattle(0.06, seed=seed)
         frames.append(labelled(atoms))
-    out = quick_train(frames[:28], valid=frames[28:]).predict(alloy(0))
+    out = train_fixed(frames[:28], valid=frames[28:]).predict(alloy(0))
     assert np.isfinite(out["forces"]).all()
     assert out["novelty"].min() > 5
 
 
-def test_the_accurate_preset_has_members_and_a_floor_under_sigma(quick_train):
+def test_the_accurate_preset_has_members_and_a_floor_under_sigma(train_fixed):
     options = {"preset": "accurate", "descriptor": "fast", "members": 2}
-    found = quick_train(TRAIN, valid=VALID, **options).predict(VALID[0])
+    found = train_fixed(TRAIN, valid=VALID, **options).predict(VALID[0])
     assert len(found["member_energies"]) == 2
     assert 0 < found["force_sigma_aleatoric"].mean() < found["force_sigma"].mean()
 
@@ -191,7 +191,7 @@ def test_the_first_papers_recipe_learns(method):
     assert model.info["validation"]["all"]["forces"]["rmse"] < 0.13 * spread
 
 
-def test_a_diverged_member_is_reported_and_left_out(quick_train, monkeypatch):
+def test_a_diverged_member_is_reported_and_left_out(train_fixed, monkeypatch):
     original, seen = FixedFitter._member, []
 
     def spoiled(self, *arguments):
@@ -202,17 +202,17 @@ def test_a_diverged_member_is_reported_and_left_out(quick_train, monkeypatch):
 
     monkeypatch.setattr(FixedFitter, "_member", spoiled)
     with pytest.warns(uqpot.UqpotWarning, match="member 2 diverged"):
-        model = quick_train(TRAIN, valid=VALID, method="ensemble", members=3)
+        model = train_fixed(TRAIN, valid=VALID, method="ensemble", members=3)
     assert len(model.predict(VALID[0])["member_energies"]) == 2
 
 
-def test_leaky_relu_warns_when_used_for_dynamics(quick_train):
-    model = quick_train(TRAIN, valid=VALID, activation="leaky-relu")
+def test_leaky_relu_warns_when_used_for_dynamics(train_fixed):
+    model = train_fixed(TRAIN, valid=VALID, activation="leaky-relu")
     with pytest.warns(uqpot.UqpotWarning, match="forces jump"):
         uqpot.Calculator(model)
 
 
-def test_hot_metals_and_cold_binaries_carry_over_to_a_hot_alloy(quick_train):
+def test_hot_metals_and_cold_binaries_carry_over_to_a_hot_alloy(train_fixed):
     metals, rng = ["Ag", "Au", "Pd", "Pt"], np.random.default_rng(0)
 
     def frame(elements, rattle):
@@ -223,14 +223,14 @@ def test_hot_metals_and_cold_binaries_carry_over_to_a_hot_alloy(quick_train):
 
     frames = [frame([metal], 0.1) for metal in metals * 14]
     frames += [frame(pair, 0) for pair in list(combinations(metals, 2)) * 10]
-    model = quick_train(frames, descriptor="fast", hidden=[], iterations=5)
+    model = train_fixed(frames, descriptor="fast", hidden=[], iterations=5)
     alloys = [frame(metals, 0.1) for _ in range(8)]
     size = np.sqrt(np.mean([atoms.get_forces() ** 2 for atoms in alloys]))
     assert uqpot.evaluate(model, alloys)["all"]["forces"]["rmse"] < 0.4 * size
 
 
-def test_much_work_switches_to_adam(quick_train, monkeypatch, capsys):
+def test_much_work_switches_to_adam(train_fixed, monkeypatch, capsys):
     monkeypatch.setattr(fixed_fitting, "_MOST_WORK", 1e6)
-    quick_train(TRAIN, valid=VALID, progress=True)
+    train_fixed(TRAIN, valid=VALID, progress=True)
     said = capsys.readouterr().err
     assert "epoch 6/6" in said and "Gauss-Newton" not in said
