@@ -9,7 +9,7 @@ import numpy as np
 from common import WORK, data, measured, table
 
 from uqpot import spectra
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.spectra.data.dataset import screen, split
 from uqpot.spectra.data.samples import folds
 from uqpot.spectra.evaluation import Errors, errors_on
@@ -80,10 +80,10 @@ def validated(name: str, common: dict[str, object], option: str, values: list[st
     base = SpectralSettings.resolve(None, common)
     screened = screen(*training_rows()[name], base.chemcam)
     trainer = Trainer(prepare(split(screened, None, base.seed, base.trains_hidden_layers), base))
-    shared, found = Course(False), []
+    shared, found = TrainingRun(False), []
     for value in values:
-        course = shared if option == "method" else Course(False)
-        model = trainer.model(base.changed(**{option: value}), course)
+        run = shared if option == "method" else TrainingRun(False)
+        model = trainer.model(base.changed(**{option: value}), run)
         found.append(model.info["validation"]["targets"])
     return found
 

@@ -6,15 +6,15 @@ from unittest import mock
 import torch
 from common import SETS, data, interleaved, table
 
-from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Descent, Schedule, by_autograd
 from uqpot.optimisers.placement import seeded
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.kinds.learned import potential as learned_potential
 from uqpot.potentials.kinds.learned.batches import PairSet
-from uqpot.potentials.kinds.learned.fitter import LearnedFitter
 from uqpot.potentials.kinds.learned.gradient import mean_gradient
+from uqpot.potentials.kinds.learned.joint_fit import LearnedFitter
 from uqpot.potentials.kinds.learned.recipe import choose_recipe
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
@@ -23,7 +23,7 @@ from uqpot.structures.readers import read_frames
 def row(name: str) -> list[object]:
     frames, settings = read_frames(data() / SETS[name].format("train")), Settings.resolve(None, {})
     prepared = PairSet(choose_recipe(frames, settings), frames, [], settings)
-    potential = LearnedFitter(prepared, Course(False))._random(settings, seeded(0))
+    potential = LearnedFitter(prepared, TrainingRun(False))._random(settings, seeded(0))
     batches, weights = list(prepared.batches)[:25], Weights.given(settings)
     objective = Objective(potential, weights, 1.0, (1.0, 1.0))
 

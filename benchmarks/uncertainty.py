@@ -16,9 +16,10 @@ from ase.io import read
 from common import CRYSTALS, WORK, data, table
 
 import uqpot
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.train.plan import prepare
+from uqpot.potentials.train.trainer import audited
 from uqpot.potentials.trust.evaluation import Rows, collect_errors, measure
 from uqpot.structures.readers import read_frames
 from uqpot.uq.methods import METHODS
@@ -83,7 +84,7 @@ def main() -> None:
     )
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--preset", default="default")
-    parser.add_argument("--descriptor", help="such as default, for fixed functions")
+    parser.add_argument("--descriptor", help="such as fixed, for fixed functions")
     arguments, rows = parser.parse_args(), []
     for name in arguments.sets:
         training, inside, outside = split(name)
@@ -91,9 +92,10 @@ def main() -> None:
         settings = Settings.resolve(
             None, {"preset": arguments.preset, "descriptor": arguments.descriptor}
         )
-        trainer, course = prepare(training, None, settings), Course()
+        first = settings.changed(method=arguments.methods[0])
+        trainer = audited(prepare(training, None, settings), first, TrainingRun())
         for method in arguments.methods:
-            model = trainer.model(settings.changed(method=method), course)
+            model = trainer.model(settings.changed(method=method))
             # Later methods reuse the first one's fit, and are charged for it.
             seconds = shared + time.perf_counter() - start
             shared = shared or seconds

@@ -14,9 +14,10 @@ from support.training import (
 
 import uqpot
 from uqpot import _native
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.train.plan import prepare
+from uqpot.potentials.train.trainer import Trainer
 
 # Before Ray is first imported: no usage reports, and no address but the loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
@@ -64,10 +65,10 @@ def gpu(request, monkeypatch):
 
 
 def _trainer_of(common):
-    trainer = prepare(alloy_frames(60), alloy_frames(24, 100), Settings.resolve(None, common))
-    course = Course(False)
+    plan = prepare(alloy_frames(60), alloy_frames(24, 100), Settings.resolve(None, common))
+    trainer = Trainer(plan, TrainingRun(False))
     return functools.cache(
-        lambda **options: trainer.model(Settings.resolve(None, common | options), course)
+        lambda **options: trainer.model(Settings.resolve(None, common | options))
     )
 
 

@@ -94,7 +94,7 @@ OPTIONS = [
     "## Training",
     "Give these in a YAML file with `--config`, or as keywords of `uqpot.train`. A default in "
     "brackets is that for [fixed functions](../training.md#fixed-functions).",
-    option_table(Settings, *(Settings.resolve(None, {"descriptor": d}) for d in (None, "default"))),
+    option_table(Settings, *(Settings.resolve(None, {"descriptor": d}) for d in (None, "fixed"))),
     "## Campaigns",
     "These are the keys of the YAML file that `uqpot learn` takes.",
     option_table(Config),

@@ -13,7 +13,7 @@ from support.training import LEARNED, TRAIN
 
 import uqpot
 from uqpot import spectra
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 
 KINDS = {
     "potential": (["train", "train.xyz"], LEARNED | {"epochs": 3}, uqpot.load),
@@ -37,16 +37,16 @@ def kind(request, tmp_path, monkeypatch):
 
 def interrupted(cli, words):
     """Sends the signal as the first stage begins."""
-    run, usual = Course.run, signal.signal(signal.SIGINT, signal.default_int_handler)
+    optimise, usual = TrainingRun.optimise, signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def after_ctrl_c(course, *rest):
-        if not course.interrupted:
+    def after_ctrl_c(run, *rest):
+        if not run.interrupted:
             signal.raise_signal(signal.SIGINT)
-        run(course, *rest)
+        optimise(run, *rest)
 
     try:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Course, "run", after_ctrl_c)
+            patch.setattr(TrainingRun, "optimise", after_ctrl_c)
             status, out, _ = cli(*words)
     finally:
         signal.signal(signal.SIGINT, usual)

@@ -17,10 +17,10 @@ from support.training import (
 )
 
 import uqpot
-from uqpot.potentials.kinds.learned.fitter import LearnedFitter
+from uqpot.potentials.kinds.learned.joint_fit import LearnedFitter
 from uqpot.potentials.model.limits import shortfall
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.train.plan import prepare
 
 
 def test_few_frames_are_cross_validated_and_too_few_are_flagged(quick_train):
@@ -63,16 +63,14 @@ def test_conformal_factors_cover_new_frames(model):
 
 def test_held_out_frames_calibrate_and_are_then_trained_on():
     frames = alloy_frames(100)
-    trainer = prepare(frames, None, Settings.resolve(None, LEARNED))
-    apart = train(trainer.dataset.frames, trainer.dataset.held_out, epochs=20)
+    plan = prepare(frames, None, Settings.resolve(None, LEARNED))
+    apart = train(plan.dataset.frames, plan.dataset.held_out, epochs=20)
     whole = train(frames, None, epochs=20)
     stated = whole.info["validation"]["all"]["forces"]
-    assert stated["frames"] == 10 and stated["rmse"] > force_error(whole, trainer.dataset.held_out)
+    assert stated["frames"] == 10 and stated["rmse"] > force_error(whole, plan.dataset.held_out)
     counts = [sum(each.info["training_frames"].values()) for each in (apart, whole)]
     assert counts == [90, 100]
-    assert force_error(whole, trainer.dataset.held_out) < force_error(
-        apart, trainer.dataset.held_out
-    )
+    assert force_error(whole, plan.dataset.held_out) < force_error(apart, plan.dataset.held_out)
     assert 0.9 < uqpot.evaluate(whole, alloy_frames(30, 300))["all"]["forces"]["coverage"] < 0.99
 
 

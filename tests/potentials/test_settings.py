@@ -3,7 +3,7 @@
 import pytest
 from ase.build import bulk
 from support.structures import labelled
-from support.training import TRAIN, train
+from support.training import train
 
 import uqpot
 from uqpot.potentials.settings import Settings
@@ -16,15 +16,11 @@ from uqpot.potentials.settings import Settings
         ({"preset": "fast"}, "learned"),
         ({"preset": "accurate", "optimiser": "adam", "size": 900, "neighbours": 30}, "learned"),
         ({"descriptor": "set30", "optimiser": "soap"}, "set30"),
-        ({"preset": "fast", "iterations": 3}, "fast"),
-        ({"preset": "accurate", "optimiser": "gauss-newton"}, "accurate"),
-        ({"element_blind": False}, "default"),
-        ({"scaling": "whiten"}, "default"),
-        ({"cache": "folder"}, "default"),
-        ({"preset": "wimer"}, "set51"),
+        ({"descriptor": "fixed", "preset": "accurate", "iterations": 3}, "fixed"),
+        ({"preset": "wimer", "scaling": "whiten"}, "set51"),
     ],
 )
-def test_the_options_choose_the_kind_of_descriptor(options, descriptor):
+def test_only_the_descriptor_or_a_papers_preset_chooses_the_kind(options, descriptor):
     settings = Settings.resolve(None, options)
     assert settings.descriptor == settings.changed(seed=1).descriptor == descriptor
     assert Settings.resolve(None, settings.identity).identity == settings.identity
@@ -32,12 +28,39 @@ def test_the_options_choose_the_kind_of_descriptor(options, descriptor):
     assert (settings.method == "ensemble") == (settings.preset == "accurate")
 
 
+@pytest.mark.parametrize("others", [{}, {"descriptor": "learned"}, {"preset": "fast"}])
 @pytest.mark.parametrize(
-    "option", [{"iterations": 3}, {"preset": "wimer"}, {"optimiser": "gauss-newton"}]
+    "option",
+    [
+        {"iterations": 3},
+        {"element_blind": False},
+        {"scaling": "whiten"},
+        {"cache": "folder"},
+        {"optimiser": "gauss-newton"},
+    ],
 )
-def test_an_option_of_fixed_functions_is_refused_with_the_learned_descriptor(option):
-    with pytest.raises(uqpot.InputError, match=f"{next(iter(option))}: .* is for fixed functions"):
-        train(descriptor="learned", **option)
+def test_an_option_of_fixed_functions_is_refused_with_a_remedy_that_works(option, others):
+    wanted = others.get("preset", "fixed")
+    remedy = f"{next(iter(option))}: .* is for fixed functions.* descriptor: {wanted}"
+    with pytest.raises(uqpot.InputError, match=remedy):
+        train(**option, **others)
+    assert Settings.resolve(None, option | others | {"descriptor": wanted}).descriptor == wanted
+
+
+@pytest.mark.parametrize("descriptor", ["learned", "fixed"])
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"energy_weight": 50},
+        {"stress_weight": 2},
+        {"energy_size_exponent": 0.25},
+        {"head": "mean"},
+        {"posterior": "ensemble"},
+    ],
+)
+def test_an_option_changes_no_other(descriptor, option):
+    usual, given = (Settings.resolve(None, {"descriptor": descriptor} | o) for o in ({}, option))
+    assert given.identity == usual.identity | option
 
 
 @pytest.mark.parametrize(
@@ -46,12 +69,15 @@ def test_an_option_of_fixed_functions_is_refused_with_the_learned_descriptor(opt
         ({"cutof": 4}, "Did you mean 'cutoff'"),
         ({"method": "ensembel"}, "Did you mean 'ensemble'"),
         ({"group_weights": {"cold": 2}}, "Choose from: cool, warm"),
+        ({"descriptor": "default"}, "now named 'fixed'"),
+        ({"descriptor": "learned", "preset": "wimer"}, "preset: wimer is for fixed functions"),
+        ({"head": "mean-variance"}, "such as method: laplace"),
         ({"cutoff": -1}, "cutoff is -1"),
         ({"cutoff": 1.2}, "No two atoms"),
         ({"head": "mean", "posterior": "point"}, "gives no σ"),
         ({"valid": [labelled(bulk("Ag"))]}, "frame 0: Atom 0 is Ag"),
     ],
 )
-def test_a_bad_option_is_named(quick_train, options, cause):
+def test_a_bad_option_is_named(options, cause):
     with pytest.raises(uqpot.InputError, match=cause):
-        quick_train(TRAIN, **options)
+        train(**{"valid": None} | options)

@@ -13,8 +13,7 @@ from support.outputs import STEPS, assert_same, read
 
 from uqpot import InputError
 from uqpot.potentials.data.batches import Batcher
-from uqpot.potentials.data.functions import choose_descriptor
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.data.functions import choose_functions
 from uqpot.structures.labels import LabelKeys, fingerprint_of
 from uqpot.structures.readers import read_structures
 
@@ -222,7 +221,7 @@ def test_each_label_is_fitted_with_its_own_weight():
     frames = [atoms.copy() for atoms in STEPS[:2]]
     frames[1].info |= {"weight": 4, "forces_weight": 9, "stress_weight": 0, "config_type": "a"}
     frames = read(*frames)[0]
-    descriptor = choose_descriptor(frames, Settings.resolve(None, {"descriptor": "default"}))
+    descriptor = choose_functions(frames, "default")
     batcher = Plain(descriptor=descriptor, reference_energies=np.zeros(2), group_weights={"a": 4})
     batch = batcher.batch(frames)
     assert batch.energy.known.tolist() == [1, 4]

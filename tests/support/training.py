@@ -4,12 +4,11 @@ import numpy as np
 
 import uqpot
 from support.structures import alloy, alloy_frames, labelled
-from uqpot.potentials.data.functions import choose_descriptor
 from uqpot.potentials.kinds.fixed.batches import FixedSet
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
 
-SMALL = {"descriptor": "default", "cutoff": 4.5, "hidden": [4]}
+SMALL = {"descriptor": "fixed", "cutoff": 4.5, "hidden": [4]}
 SMALL |= {"iterations": 8, "epochs": 6, "batch_atoms": 64}
 LEARNED = {"cutoff": 4.5, "size": 1200, "epochs": 40, "batch_atoms": 64}
 BRIEF = {"cutoff": 4.0, "size": 300, "epochs": 5, "batch_atoms": 48, "learning_rate": 0.04}
@@ -18,7 +17,7 @@ TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
 
 def training_set(atoms=TRAIN[:5]):
     frames, settings = read_frames(atoms), Settings.resolve(None, SMALL)
-    return FixedSet(choose_descriptor(frames, settings), frames, [], settings), settings
+    return FixedSet(settings.kind.recipe(frames, settings), frames, [], settings), settings
 
 
 def train(frames=TRAIN, valid=VALID, **options):

@@ -124,7 +124,7 @@ def test_the_papers_split_favours_test_in_a_tiny_group():
 
 @pytest.mark.parametrize("name", ["uqpot", "wimer"])
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("descriptor", ["default", "learned"])
+@pytest.mark.parametrize("descriptor", ["fixed", "learned"])
 def test_each_corner_of_a_space_is_a_valid_setting(name, method, descriptor):
     base, found = Settings.resolve(None, {"method": method, "descriptor": descriptor}), []
     own = [(16,), (64, 64)] if descriptor == "learned" else [(4,), (12, 12)]

@@ -210,4 +210,5 @@ class _Campaign:
         unused = [*store.set_aside, *agreement.unused]
         trials = (trial_of(store, k, self._config.target, unused) for k in tested)
         trial = next((each for each in trials if not math.isnan(each.error)), None)
-        return Outcome(status, model, store.spent, store.folder).measured(trial)
+        measured = (trial.error, trial.target, trial.stopped) if trial else ()
+        return Outcome(status, model, store.spent, store.folder, *measured)

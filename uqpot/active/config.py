@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import (
@@ -17,13 +17,12 @@ from pydantic import (
     ValidationError,
 )
 
-from uqpot.active.store import Store
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
-from uqpot.potentials.settings import Settings
 
-# With fixed functions each round goes on from the last one's weights, so it needs few iterations.
-_FIXED_TRAINING = {"zbl": True, "hidden": [8], "iterations": 8}
+if TYPE_CHECKING:
+    from uqpot.potentials.settings import Settings
+
 _ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 _Paths = Annotated[list[Path], _ONE_OR_MORE, Field(min_length=1)]
 _Kelvins = Annotated[list[PositiveFloat], _ONE_OR_MORE, Field(min_length=1)]
@@ -109,7 +108,7 @@ class Config(BaseModel):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Of the first frames, the walkers, the sample and the training."""
     train: dict[str, Any] = {}
-    """Training options. If they choose fixed functions, `hidden` is `[8]` and `iterations` is 8."""
+    """Training options."""
 
     engine: Literal["ase", "lammps"] = "ase"
     """What runs the walkers."""
@@ -191,13 +190,13 @@ class Config(BaseModel):
         return json.loads(json.dumps(self.model_dump(exclude=_UNRECORDED), default=str))
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
+        from uqpot.potentials.settings import (
+            Settings,  # It imports torch, which walkers do without.
+        )
+
         given = {name.replace("-", "_"): value for name, value in self.train.items()}
-        given, version = {"seed": self.seed} | given, Store(self.folder).version
-        settings = Settings.resolve(None, given, None, version)
-        if settings.is_learned:
-            return settings
-        return Settings.resolve(None, _FIXED_TRAINING | given, None, version)
+        return Settings.resolve(None, {"seed": self.seed} | given)
 
 
 def _place(location: tuple[int | str, ...]) -> str:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from uqpot.active.config import Config
 from uqpot.active.store import Store
-from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
 from uqpot.files import fingerprint, write_whole
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.model.potential import Model, load
-from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.settings import kind_of
+from uqpot.potentials.train.plan import prepare
+from uqpot.potentials.train.trainer import audited
 from uqpot.structures.labels import Frame, fingerprint_of
 
 
@@ -37,9 +38,10 @@ def fit_round(
         write_whole(path, last.read_bytes())
     else:
         start = _start(store, number, frames, config)
-        trainer = prepare(frames, None, settings, start, briefly=True)
-        trainer.model(settings, Course(False)).save(path)
-        kept = {frame.origin for frame in trainer.kept}
+        plan = prepare(frames, None, settings, start, validation="few folds")
+        trainer = audited(plan, settings, TrainingRun(False))
+        trainer.model(settings).save(path)
+        kept = {frame.origin for frame in trainer.plan.dataset.all}
         wrong = [name for name, frame in labels.items() if frame.origin not in kept]
         record = {"inputs": inputs, "set_aside": wrong}
     store.save_training(number, record)
@@ -47,12 +49,12 @@ def fit_round(
 
 
 def _start(store: Store, number: int, frames: Sequence[Frame], config: Config) -> Model | None:
-    """Fixed functions go on from the last round's weights. A learned fit starts afresh, so that
-    its cutoff, its size and its σ are those of the data as it is now."""
-    if config.settings.is_learned or not store.model_path(number - 1).exists():
+    """The last round's model, if this round's can go on from its weights."""
+    kind = config.settings.kind
+    if not (kind.continues_between_rounds and store.model_path(number - 1).exists()):
         return None
     last = load(store.model_path(number - 1))
     then = config.recorded | store.settings(number - 1)
-    alike = then["train"] == config.recorded["train"] and not isinstance(last.descriptor, Learned)
+    alike = then["train"] == config.recorded["train"] and kind_of(last.parameters) is kind
     elements = {symbol for frame in frames for symbol in frame.atoms.symbols}
     return last if alike and elements == set(last.elements) else None

@@ -1,22 +1,16 @@
 """How a campaign ended."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal
 
-from uqpot.active.convergence import Trial
 from uqpot.potentials.model.potential import Model
 
 Status = Literal["converged", "budget spent", "waiting for labels", "stuck"]
 
 
-class _Fields(NamedTuple):
-    status: Status
-    model: Model | None  # None until the first frames of a campaign without data are labelled
-    n_labels: int  # asked for so far, with any that failed or are awaited
-    folder: Path
-
-
-class Outcome(_Fields):
+@dataclass(frozen=True)
+class Outcome:
     """``stuck`` means that walkers stop, but leave no frame that is fit to label.
 
     ``error`` is the force RMSE in eV/Å on the latest random sample, of the model that had not seen
@@ -24,14 +18,13 @@ class Outcome(_Fields):
     They are None if no sample has been labelled.
     """
 
+    status: Status
+    model: Model | None  # None until the first frames of a campaign without data are labelled
+    n_labels: int  # asked for so far, with any that failed or are awaited
+    folder: Path
     error: float | None = None
     target: float | None = None
     stopped: int | None = None
-
-    def measured(self, trial: Trial | None) -> Self:
-        if trial is not None:
-            self.error, self.target, self.stopped = trial.error, trial.target, trial.stopped
-        return self
 
     @property
     def summary(self) -> dict[str, Any]:

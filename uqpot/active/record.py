@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from uqpot.active.convergence import trial_of
-from uqpot.active.store import Store
+from uqpot.active.store import FORMAT_VERSION, Store
 from uqpot.files import replacing
 from uqpot.potentials.model.potential import load
 from uqpot.report.learning import write_learning_report
@@ -16,7 +16,7 @@ from uqpot.report.learning import write_learning_report
 def write_record(store: Store, status: str, target: float | None) -> None:
     rounds, n_labels = [], 0
     with replacing(store.folder / "record.h5") as path, h5py.File(path, "w") as record:
-        record.attrs.update(format_version=store.version, status=status)
+        record.attrs.update(format_version=FORMAT_VERSION, status=status)
         for number in range(store.n_rounds + 1):
             if store.model_path(number).exists():
                 rounds.append(

@@ -19,7 +19,7 @@ from uqpot.structures.labels import Frame, without_labels
 from uqpot.structures.readers import read_frames
 from uqpot.structures.writers import write_frames
 
-FORMAT, FORMAT_VERSION = "uqpot-campaign", 2
+FORMAT, FORMAT_VERSION = "uqpot-campaign", 3
 MAKER = "labelled_by"  # in a label's info and a round's settings: the labeller's fingerprint
 REPEATS = "repeats"  # in the info of a frame that is labelled a second time: which one it repeats
 CENTRE = "cut_centre"  # in the info of a cut cell: the place whose surroundings are true
@@ -33,14 +33,6 @@ class Store:
     def labels(self) -> Path:
         return self.folder / "labels"
 
-    @property
-    def version(self) -> int:
-        """The format version that the campaign began in, whose defaults it keeps."""
-        marker = self.folder / "campaign.json"
-        if not marker.exists():
-            return FORMAT_VERSION
-        return check_format(str(marker), _read_json(marker), FORMAT, FORMAT_VERSION)
-
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Holds the folder against other campaigns. The system frees it if this one is killed."""
@@ -48,12 +40,33 @@ class Store:
         if not marker.exists() and any(each.name[0] != "." for each in self.folder.glob("*")):
             raise InputError(f"{self.folder} holds other files. Name a new or empty folder.")
         with locked(self.folder):
-            if not marker.exists():
-                write_whole(
-                    marker, json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION})
-                )
+            today = {"format": FORMAT, "format_version": FORMAT_VERSION}
+            stored = _read_json(marker) if marker.exists() else today
+            version = check_format(str(marker), stored, FORMAT, FORMAT_VERSION)
+            for migration in (self._from_version_1, self._from_version_2)[version - 1 :]:
+                migration()
+            write_whole(marker, json.dumps(today))
             self.labels.mkdir(exist_ok=True)
             yield
+
+    def _from_version_1(self) -> None:
+        """A round recorded no settings."""
+        for number in range(self.n_rounds):
+            self.add_settings(number, {})
+
+    def _from_version_2(self) -> None:
+        """A round's options name its descriptor as the campaign's file now must, so that the
+        next round sees no change and goes on from its weights."""
+        for number in range(self.n_rounds):
+            train = self.settings(number).get("train", {})
+            named = {"fast": "fast", "accurate": "accurate"}.get(train.get("preset"), "fixed")
+            implied = train.keys() & {"iterations", "element_blind", "scaling", "cache"}
+            if train.get("descriptor") == "default":
+                self.add_settings(number, {"train": train | {"descriptor": "fixed"}})
+            elif (implied or train.get("optimiser") == "gauss-newton") and train.get(
+                "preset"
+            ) != "wimer":
+                self.add_settings(number, {"train": {"descriptor": named} | train})
 
     @property
     def n_rounds(self) -> int:
@@ -92,7 +105,7 @@ class Store:
         return _read_json(path) if path.exists() else None
 
     def settings(self, number: int) -> dict[str, Any]:
-        """Those that a round ran with. A first-format round recorded none."""
+        """Those that a round ran with."""
         return dict((self.exploration(number) or {}).get("settings", {}))
 
     def add_settings(self, number: int, more: dict[str, Any]) -> None:

@@ -27,16 +27,12 @@ def run(
     require("tune", "ray", "optuna", "pyarrow")
     keep_private(address)
     from uqpot.potentials.settings import Settings
-    from uqpot.tuning.record import version_of
     from uqpot.tuning.study import read_sets, study
 
     data = expand(data)
     check_output(output / "findings.csv", data)
-    version = min(
-        (version_of(folder) for folder in output.glob("*/*/")), default=version_of(output)
-    )
     given = {"preset": "wimer", "epochs": epochs, "seed": seed}
-    settings = Settings.resolve(config, given, version=version)
+    settings = Settings.resolve(config, given)
     sets = read_sets(data, settings)
     with connected(address):
         table = study(sets, output, settings, trials, atoms)

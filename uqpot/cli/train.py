@@ -19,9 +19,7 @@ def run(
     preset: options.Preset = None,
     descriptor: Annotated[
         str | None,
-        Option(
-            help="learned; or fixed functions: default, fast, accurate, weighted, set51, set30."
-        ),
+        Option(help="learned; or fixed functions: fixed, fast, accurate, weighted, set51, set30."),
     ] = None,
     cutoff: Annotated[float | None, Option(help="In Å; chosen from the data by default.")] = None,
     valid: options.Valid = None,

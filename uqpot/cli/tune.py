@@ -45,7 +45,7 @@ def run(
     from uqpot.potentials.settings import Settings
     from uqpot.spectra.settings import SpectralSettings
     from uqpot.tuning.problems import PotentialProblem, Problem, SpectraProblem
-    from uqpot.tuning.record import version_of
+    from uqpot.tuning.record import stored_header
     from uqpot.tuning.search import OUTPUTS, Search
 
     def check_outputs(inputs: list[Path]) -> None:
@@ -54,11 +54,12 @@ def run(
 
     search = Search(space, objective, trials, top, cpus_per_trial)
     given: dict[str, Any] = {"method": method, "preset": preset, "seed": seed, "device": device}
+    begun_with = stored_header(output).begun_with
     problem: Problem
     if targets:
         options.refuse("spectra", keep_outliers=keep_outliers, **vars(labels))
         check_outputs(spectra.inputs(*data, *valid or []))
-        search.check(spectral := SpectralSettings.resolve(config, given, version_of(output)))
+        search.check(spectral := SpectralSettings.resolve(config, given, begun_with))
         held_out = reading.whole(spectra.only(valid)) if valid else None
         table, names = reading.chosen(spectra.only(data)), options.column_names(targets)
         problem = SpectraProblem(table, names, group, held_out, spectral)
@@ -69,7 +70,7 @@ def run(
         if space == "wimer" and not preset:
             given["preset"] = "wimer"
         given |= vars(labels) | {"keep_outliers": keep_outliers}
-        search.check(settings := Settings.resolve(config, given, version=version_of(output)))
+        search.check(settings := Settings.resolve(config, given, begun_with))
         problem = PotentialProblem(data, valid or None, settings)
     with connected(address):
         best = search.run(problem, output).ranked(objective)[0]

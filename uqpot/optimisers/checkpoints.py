@@ -4,7 +4,8 @@ import json
 import threading
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ import safetensors.torch
 from torch import Tensor
 
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.files import PathLike, check_format, check_output, write_whole
+from uqpot.files import PathLike, check_output, write_whole
+from uqpot.optimisers.migrations import FORMAT_VERSION, Header
 
-FORMAT, FORMAT_VERSION = "uqpot-checkpoint", 2
+FORMAT = "uqpot-checkpoint"
 _SECONDS_BETWEEN_WRITES = 2.0
 _KEEPING = threading.Lock()  # Two stages may run at once.
 State = dict[str, Tensor]
@@ -28,10 +30,8 @@ class Checkpoint:
     """
 
     def __init__(self, path: Path | None = None, identity: Mapping[str, Any] | None = None) -> None:
-        self._path, self._identity = path, dict(identity or {})
+        self._path, self._header = path, Header(dict(identity or {}), {})
         self._stages: dict[str, State] = {}
-        # A run keeps the version, and so the defaults, that it began with.
-        self._version = FORMAT_VERSION
         self._written = -_SECONDS_BETWEEN_WRITES
 
     @classmethod
@@ -69,38 +69,44 @@ class Checkpoint:
             for stage, own in self._stages.items()
             for name, each in own.items()
         }
-        metadata = {"format": FORMAT, "format_version": str(self._version)}
-        metadata["identity"] = json.dumps(self._identity)
+        metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION)}
+        metadata |= {name: json.dumps(part) for name, part in self._header._asdict().items()}
         write_whole(path, safetensors.torch.save(tensors, metadata))
         self._written = time.monotonic()
 
     def _read(self, path: Path) -> None:
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                metadata = file.metadata() or {}
-                self._version = check_format(str(path), metadata, FORMAT, FORMAT_VERSION)
-                stored = dict(json.loads(metadata["identity"]))
-                for key in file.offset_keys():
-                    stage, _, name = key.partition(".")
-                    self._stages.setdefault(stage, {})[name] = file.get_tensor(key).clone()
-        except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
-            raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it.") from None
-        check_same(stored, self._identity, f"The checkpoint {path}", "leave out --resume")
+        with _opened(path) as (file, stored):
+            for key in file.offset_keys():
+                stage, _, name = key.partition(".")
+                self._stages.setdefault(stage, {})[name] = file.get_tensor(key).clone()
+        now = self._header.identity
+        check_same(stored.identity, now, f"The checkpoint {path}", "leave out --resume")
+        self._header = Header(now, stored.begun_with)
 
 
-def version_of(file: PathLike | None) -> int:
-    """The format version of a run that goes on from ``file``."""
+def begun_with(file: PathLike | None) -> dict[str, Any]:
+    """The options that a run from ``file`` keeps, unless they are given."""
+    if file is None or not Path(file).is_file():
+        return {}
+    with _opened(Path(file)) as (_, header):
+        return header.begun_with
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Header]]:
     try:
-        with safetensors.safe_open(file or "", "pt") as opened:
-            return check_format(str(file), opened.metadata() or {}, FORMAT, FORMAT_VERSION)
-    except (OSError, safetensors.SafetensorError):
-        return FORMAT_VERSION  # Opening it names any fault.
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            parts = {k: json.loads(v) for k, v in metadata.items() if k in Header._fields}
+            yield file, Header.read(str(path), metadata | parts, FORMAT)
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it.") from None
 
 
 def check_same(stored: Mapping[str, Any], now: Mapping[str, Any], what: str, remedy: str) -> None:
-    """Only stored names count, so that options added since do not spoil a resume."""
+    """Only names on both sides count, so that options added since do not spoil a resume."""
     now = json.loads(json.dumps(now))
-    if changed := [name for name, value in stored.items() if now.get(name) != value]:
+    if changed := [name for name, value in stored.items() if now.get(name, value) != value]:
         named = (n if n == "data" else f"{n} ({stored[n]!r}, now {now.get(n)!r})" for n in changed)
         raise InputError(
             f"{what} was made with other {', '.join(named)}. Restore them, or {remedy}."

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from uqpot.files import check_output, write_whole
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.train.plan import prepare
+from uqpot.potentials.train.trainer import audited
 from uqpot.potentials.trust.evaluation import assess
 from uqpot.report.html import Entry, write_report
 from uqpot.report.tables import print_table
@@ -35,16 +36,17 @@ def compare(
     }
     for name in ("report.html", "metrics.json", *(f"{method}.uqpot" for method in chosen)):
         check_output(folder / name, [*data, *test, *(valid or []), *([config] if config else [])])
-    shared, course = next(iter(chosen.values())), Course()
+    shared, run = next(iter(chosen.values())), TrainingRun()
     frames = shared.read(test, whole=True)
     key = check_group_key(frames, by)
-    trainer = prepare(data, valid, shared)
-    course.say(trainer.summary)
-    trainer.plan.check_usable(frames)
+    plan = prepare(data, valid, shared)
+    run.say(plan.summary)
+    plan.check_usable(frames)
+    trainer = audited(plan, shared, run)
     models = {}
     for name, settings in chosen.items():
-        course.say(f"Method {name}")
-        models[name] = trainer.model(settings, course)
+        run.say(f"Method {name}")
+        models[name] = trainer.model(settings)
         models[name].save(folder / f"{name}.uqpot")
     side_by_side(models, frames, key, folder)
 

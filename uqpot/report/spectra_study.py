@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uqpot.files import write_table
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.report import spectra_plots
 from uqpot.report.pages import Picture, picture, write_page
 from uqpot.report.tables import Column, NamedRows, print_table
@@ -41,17 +41,17 @@ def study(
     methods: Mapping[str, SpectralSettings],
     folder: Path,
 ) -> None:
-    shared, course = next(iter(methods.values())), Course()
+    shared, run = next(iter(methods.values())), TrainingRun()
     whole = screen(table, targets, group, shared.chemcam)
     names, (kept, test) = whole.targets, next(whole.train.splits(_FOLDS, shared.seed))
     elsewhere = Spectra(shifted, whole.wavelengths, whole.chemcam) if shifted else None
     seen = screen(table.take(kept.rows), names, whole.group, whole.chemcam)
     trainer = Trainer(prepare(split(seen, None, shared.seed, shared.trains_hidden_layers), shared))
-    course.say(trainer.summary)
+    run.say(trainer.summary)
     errors, away = {}, {}
     for method, settings in methods.items():
-        course.say(f"Method {method}")
-        model = trainer.model(settings, course)
+        run.say(f"Method {method}")
+        model = trainer.model(settings, run)
         model.save(folder / f"{method}.uqpot")
         raw = replace(model.parameters, scales=np.ones(len(names)))
         errors[method] = Errors.of(raw, test)

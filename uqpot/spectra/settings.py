@@ -1,10 +1,9 @@
 """Every option of spectral regression, and the ChemCam preset."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from uqpot.files import PathLike
 from uqpot.uq.methods import METHODS, Method
 from uqpot.uq.settings import MethodSettings
 
@@ -17,6 +16,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "linear_share": 0.0,
         "l2": 1.0,
         "noise_prior": (-0.5, 0.1),
+        "optimiser": "adam",
         "epochs": 200,
         "learning_rate": 3e-4,
         "schedule": "constant",
@@ -48,7 +48,7 @@ class SpectralSettings(MethodSettings):
     """The weight of PLS in the prediction."""
 
     optimiser: Literal["adam", "soap"] | None = None
-    """Of hidden layers. The CNN takes `soap`, unless `epochs` or `learning_rate` is set."""
+    """Of hidden layers. The CNN takes `soap`, and other networks `adam`."""
     noise_prior: tuple[float, PositiveFloat] = (-2.0, 1.0)
     """The mean and variance of the logarithm of the noise variance, for trained hidden layers."""
     batch_size: PositiveInt = 64
@@ -58,17 +58,10 @@ class SpectralSettings(MethodSettings):
     refine_rate: PositiveFloat = 1e-3
     """The learning rate of those passes."""
 
-    @classmethod
-    def resolve(cls, config: PathLike | None, options: dict[str, Any], version: int = 2) -> Self:
-        """``version`` 1 gives the defaults of work that was begun in that format."""
-        given = cls._given(config, options)
-        return cls._of({"optimiser": "adam"} | given if version == 1 else given)
-
     @property
     def rule(self) -> str:
-        """Of descent. SOAP measures better for the CNN alone, and only in a run of full length."""
-        usual = self.epochs is None and self.learning_rate is None
-        return self.optimiser or ("soap" if usual and self.network_kind == "chemcam" else "adam")
+        """Of descent. SOAP measures better for the CNN alone."""
+        return self.optimiser or ("soap" if self.network_kind == "chemcam" else "adam")
 
     @property
     def network_kind(self) -> str:

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from uqpot.errors import TrainingInterrupted
 from uqpot.files import PathLike
-from uqpot.optimisers.checkpoints import version_of
-from uqpot.optimisers.course import Course, run_course
+from uqpot.optimisers.checkpoints import Checkpoint, begun_with
+from uqpot.optimisers.run import TrainingRun
 from uqpot.spectra.calibration import CROSS_VALIDATION, HELD_OUT, calibrated, with_unit_novelty
 from uqpot.spectra.data.dataset import Dataset, screen, split
 from uqpot.spectra.data.samples import Labelled, spread_rows
 from uqpot.spectra.evaluation import Errors
-from uqpot.spectra.fit.fitter import Fitter, weighted
 from uqpot.spectra.fit.inputs import network_inputs
 from uqpot.spectra.fit.preparation import Prepared, prepare
+from uqpot.spectra.fit.regression import Fitter, weighted
 from uqpot.spectra.model import Data, SpectralModel, as_table
 from uqpot.spectra.parameters import Parameters
 from uqpot.spectra.settings import SpectralSettings
@@ -44,17 +45,24 @@ def train(
     as ``method``, ``preset`` and ``seed`` are listed in docs/spectra.md. The other arguments are
     those of ``uqpot.train``.
     """
-    settings = SpectralSettings.resolve(config, options, version_of(checkpoint if resume else None))
+    settings = SpectralSettings.resolve(config, options, begun_with(checkpoint if resume else None))
     table, held_out = as_table(data), None if valid is None else as_table(valid)
     screened = screen(table, targets, group, settings.chemcam)
     dataset = split(screened, held_out, settings.seed, settings.trains_hidden_layers)
     trainer = Trainer(prepare(dataset, settings))
-    return run_course(trainer, settings, checkpoint, resume, progress)
+    identity = {"data": trainer.fingerprint, **settings.identity}
+    run = TrainingRun(progress, Checkpoint.open(checkpoint, identity, resume))
+    run.say(trainer.summary)
+    with run.catching_interrupt():
+        model = trainer.model(settings, run)
+    if run.interrupted:
+        raise TrainingInterrupted(model.marked_unfinished())
+    return model
 
 
 @dataclass
 class Trainer:
-    """Makes models of one dataset. Methods trained in turn on one course share their mean fits."""
+    """Makes models of one dataset. Methods trained in turn in one run share their mean fits."""
 
     prepared: Prepared
     _fitters: dict[int, Fitter] = field(default_factory=dict)  # by fold; 0 has all the data
@@ -71,12 +79,12 @@ class Trainer:
     def summary(self) -> str:
         return self.data.summary
 
-    def model(self, settings: SpectralSettings, course: Course) -> SpectralModel:
-        parameters = self._fitter(0, self.data, settings, course).fit(settings)
+    def model(self, settings: SpectralSettings, run: TrainingRun) -> SpectralModel:
+        parameters = self._fitter(0, self.data, settings, run).fit(settings)
         if self.data.held_out:
             errors = Errors.of(parameters, self.data.held_out)
         else:
-            errors = Errors.join([*self._cross_validate(parameters, settings, course)])
+            errors = Errors.join([*self._cross_validate(parameters, settings, run)])
         return _freeze(_calibrate(parameters, errors, self.data), self.data, settings)
 
     def ensemble(self, models: Sequence[Parameters], settings: SpectralSettings) -> SpectralModel:
@@ -88,12 +96,12 @@ class Trainer:
         return _freeze(_calibrate(parameters, errors, self.data), self.data, settings)
 
     def _cross_validate(
-        self, final: Parameters, settings: SpectralSettings, course: Course
+        self, final: Parameters, settings: SpectralSettings, run: TrainingRun
     ) -> Iterator[Errors]:
         for number, (kept, left_out) in enumerate(self.data.folds(_FOLDS, settings.seed), 1):
-            course.say(f"Cross-validating: fold {number} of {_FOLDS}")
-            with course.quietly():
-                fitted = self._fitter(number, kept, settings, course).fit(settings)
+            run.say(f"Cross-validating: fold {number} of {_FOLDS}")
+            with run.quietly():
+                fitted = self._fitter(number, kept, settings, run).fit(settings)
             if not settings.combination.has("aleatoric"):
                 # Members' spread differs by chance between fits, and no noise anchors it.
                 ratios = _usual_sigma(final, kept.train) / _usual_sigma(fitted, kept.train)
@@ -101,12 +109,12 @@ class Trainer:
             yield Errors.of(fitted, left_out)
 
     def _fitter(
-        self, fold: int, data: Dataset, settings: SpectralSettings, course: Course
+        self, fold: int, data: Dataset, settings: SpectralSettings, run: TrainingRun
     ) -> Fitter:
-        if fold not in self._fitters or self._fitters[fold].course is not course:
+        if fold not in self._fitters or self._fitters[fold].run is not run:
             prepared = prepare(data, settings) if fold else self.prepared
             inputs = network_inputs(prepared, settings)
-            self._fitters[fold] = Fitter(prepared, inputs, settings, course)
+            self._fitters[fold] = Fitter(prepared, inputs, settings, run)
         return self._fitters[fold]
 
 

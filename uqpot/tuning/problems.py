@@ -1,17 +1,18 @@
 """What a search needs to know of the kind of model that it tunes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.trainer import prepare
-from uqpot.potentials.train.validation import on_held_out
+from uqpot.potentials.train.plan import prepare
+from uqpot.potentials.train.trainer import Trainer, audited, freeze
+from uqpot.potentials.train.validation import measure
+from uqpot.potentials.trust.calibration import calibrate_measured
 from uqpot.potentials.trust.evaluation import collect_errors
 from uqpot.potentials.trust.members import ensemble_of
 from uqpot.spectra import model_file, trainer
@@ -33,7 +34,7 @@ class Problem(Protocol):
     fingerprint: str
     summary: str
 
-    def attempt(self, settings: Any, course: Course) -> tuple[bytes, dict[str, float]]:
+    def attempt(self, settings: Any, run: TrainingRun) -> tuple[bytes, dict[str, float]]:
         """A model's file, and each of its ``SCORES`` on the validation data."""
 
     def ensemble(self, models: Sequence[bytes]) -> bytes: ...
@@ -45,22 +46,21 @@ class PotentialProblem:
         data: Data | list[Frame],
         valid: Data | list[Frame] | None,
         settings: Settings,
-        audited: bool = True,
+        audit: bool = True,
     ) -> None:
         """One fit checks the labels for all the trials, which must be judged on the same ones."""
-        prepared = prepare(data, valid, settings, hold_out=True)
-        single = settings.changed(head="noise", posterior="laplace")
-        self.settings = settings
-        self._trainer = (
-            prepared.audited(single, Course()) if audited else replace(prepared, audits=0)
-        )
-        self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
+        plan = prepare(data, valid, settings, validation="hold out")
+        if audit:
+            single = settings.changed(head="noise", posterior="laplace")
+            plan = audited(plan, single, TrainingRun()).plan
+        self.settings, self._plan = settings, plan
+        self.fingerprint, self.summary = plan.request.fingerprint, plan.summary
         if settings.device == "cpu":
-            self._trainer.batched.batches.fill()
-            self._trainer.batched.watched.fill()
+            plan.batched.batches.fill()
+            plan.batched.watched.fill()
 
-    def attempt(self, settings: Settings, course: Course) -> tuple[bytes, dict[str, float]]:
-        model = self._trainer.model(settings, course)
+    def attempt(self, settings: Settings, run: TrainingRun) -> tuple[bytes, dict[str, float]]:
+        model = Trainer(self._plan, run).model(settings)
         forces = model.info["validation"]["all"]["forces"]
         scores = {name: forces[name] for name in CALIBRATION_SCORES}
         return model.content, {"loss": self._loss(model), **scores}
@@ -68,13 +68,13 @@ class PotentialProblem:
     def ensemble(self, models: Sequence[bytes]) -> bytes:
         members = [Model(content) for content in models]
         parameters = ensemble_of(members, self.settings.prediction == "best")
-        trainer = self._trainer
-        calibrated = trainer.calibrate(on_held_out(parameters, trainer.dataset), self.settings)
-        return trainer.freeze(calibrated, self.settings).content
+        measured = measure(self._plan.dataset, parameters)
+        calibrated = calibrate_measured(measured)
+        return freeze(calibrated, measured.frames, self._plan, self.settings).content
 
     def _loss(self, model: Model) -> float:
         """In eV/Å, with the search's own energy weight, whatever a trial was trained with."""
-        frames, weights = self._trainer.dataset.held_out, Weights.given(self.settings)
+        frames, weights = self._plan.dataset.held_out, Weights.given(self.settings)
         errors = collect_errors(model, frames)
         sizes = np.array([len(frames[index].atoms) for index in errors["energy"].frame])
         energy = (
@@ -100,9 +100,11 @@ class SpectraProblem:
         self._trainer = trainer.Trainer(preparation.prepare(data, settings))
         self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
 
-    def attempt(self, settings: SpectralSettings, course: Course) -> tuple[bytes, dict[str, float]]:
+    def attempt(
+        self, settings: SpectralSettings, run: TrainingRun
+    ) -> tuple[bytes, dict[str, float]]:
         """Each score is the mean over the targets, in units of their standard deviations."""
-        parameters = self._trainer.model(settings, course).parameters
+        parameters = self._trainer.model(settings, run).parameters
         figures, units = parameters.record["validation"]["targets"].values(), parameters.units
         own = {name: np.array([f[name] for f in figures]) for name in ("rmse", *CALIBRATION_SCORES)}
         scaled = {name: values / units for name, values in own.items()}

@@ -1,17 +1,20 @@
 """A search's folder: what it was asked, and a file for each trial that has ended."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from uqpot.errors import InputError
-from uqpot.files import check_format, write_whole
+from uqpot.files import write_whole
 from uqpot.optimisers.checkpoints import check_same
+from uqpot.optimisers.migrations import FORMAT_VERSION, Header
 from uqpot.tuning.spaces import Point
 
-FORMAT, FORMAT_VERSION = "uqpot-search", 2
+FORMAT = "uqpot-search"
 
 
 class Trial(BaseModel):
@@ -28,32 +31,33 @@ class Trial(BaseModel):
         return "finished" if self.rungs[-1]["share"] == 1 else "stopped early"
 
 
-def version_of(folder: Path) -> int:
-    """The format version of the search in ``folder``, whose defaults it keeps."""
+def stored_header(folder: Path) -> Header:
+    """It is empty for a new search."""
+    if not (path := folder / "search.json").is_file():
+        return Header({}, {})
+    with _blaming_damage(path):
+        return Header.read(str(path), dict(json.loads(path.read_bytes())), FORMAT)
+
+
+@contextmanager
+def _blaming_damage(path: Path) -> Iterator[None]:
     try:
-        stored = dict(json.loads((path := folder / "search.json").read_bytes()))
-    except (OSError, json.JSONDecodeError, TypeError):
-        return FORMAT_VERSION  # Opening it names any fault.
-    return check_format(str(path), stored, FORMAT, FORMAT_VERSION)
+        yield
+    except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Delete it, and run this again.") from None
 
 
 class Record:
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
-        self.folder, path = folder, folder / "search.json"
-        try:
-            if path.exists():
-                stored = dict(json.loads(path.read_bytes()))
-                check_format(str(path), stored, FORMAT, FORMAT_VERSION)
-                what = f"The search in {folder}"
-                check_same(stored["identity"], identity, what, "name another folder")
-            else:
-                header = {"format": FORMAT, "format_version": FORMAT_VERSION, "identity": identity}
-                write_whole(path, json.dumps(header, indent=2))
-            self.trials = []
-            for path in sorted(folder.glob("trials/[0-9]*.json")):
+        self.folder, stored = folder, stored_header(folder)
+        check_same(stored.identity, identity, f"The search in {folder}", "name another folder")
+        header = {"format": FORMAT, "format_version": FORMAT_VERSION}
+        header |= Header(identity, stored.begun_with)._asdict()
+        write_whole(folder / "search.json", json.dumps(header, indent=2))
+        self.trials = []
+        for path in sorted(folder.glob("trials/[0-9]*.json")):
+            with _blaming_damage(path):
                 self.trials.append(Trial.model_validate_json(path.read_bytes()))
-        except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
-            raise InputError(f"{path} is damaged. Delete it, and run this again.") from None
 
     def add(
         self, point: Point, rungs: list, seconds: float, model: bytes | None, error: str | None

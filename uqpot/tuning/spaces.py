@@ -88,33 +88,16 @@ def _wimer(settings: MethodSettings) -> Space:
 
 
 def _own(settings: MethodSettings) -> Space:
-    if isinstance(settings, PotentialSettings) and settings.is_learned:
-        space = _for_learned(settings.energy_weight)
+    if isinstance(settings, SpectralSettings):
+        space, rate = _for_spectra(settings), "refine_rate"
     else:
-        space = _for_spectra(settings) if isinstance(settings, SpectralSettings) else _for_fixed()
+        assert isinstance(settings, PotentialSettings)
+        space, rate = settings.kind.search_space(settings), "learning_rate"
     if settings.combination.has_own_loss:
-        rate = "refine_rate" if isinstance(settings, SpectralSettings) else "learning_rate"
         space.setdefault(rate, _logarithmic(2e-4, 5e-3))
     if settings.combination.posterior in ("flipout", "mean-field"):
         space["kl_weight"] = _logarithmic(1e-3, 1)
     return space | _of_method(settings, _logarithmic(0.01, 0.3))
-
-
-def _for_learned(energy_weight: float) -> Space:
-    return {
-        "hidden": [[16], [32], [16, 16], [32, 32], [64, 32], [64, 64]],
-        "activation": ["softplus", "tanh", "gelu", "swish"],
-        "energy_weight": _logarithmic(energy_weight / 3, energy_weight * 3),
-        "learning_rate": _logarithmic(3e-3, 3e-2),
-    }
-
-
-def _for_fixed() -> Space:
-    return {
-        "hidden": [[4], [8], [12], [16], [24], [8, 8], [12, 12]],
-        "activation": ["softplus", "tanh", "gelu", "swish"],
-        "energy_weight": _logarithmic(4, 36),
-    }
 
 
 def _for_spectra(settings: SpectralSettings) -> Space:

@@ -62,7 +62,7 @@ def study(
     rows = []
     for name, frames in sets.items():
         train, valid, test = split(frames, settings.seed, atoms)
-        problem, models = PotentialProblem(train, valid, settings, audited=False), {}
+        problem, models = PotentialProblem(train, valid, settings, audit=False), {}
         for method in METHODS:
             Progress().say(f"{name}, {method}")
             problem.settings, place = settings.changed(method=method), folder / name / method

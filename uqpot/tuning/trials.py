@@ -19,7 +19,7 @@ from ray.tune.search.optuna import OptunaSearch
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.optimisers.checkpoints import Checkpoint
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.tuning.problems import SCORES, Problem
 from uqpot.tuning.record import Record, Trial
 from uqpot.tuning.spaces import Point, Space, distributions, settings_at
@@ -105,7 +105,7 @@ def _rungs(
         settings = settings.changed(head=head, posterior="laplace" if head == "noise" else "point")
     for rung in range(math.ceil(-math.log(first_share, _REDUCTION) - 1e-9) + 1):
         share = min(first_share * _REDUCTION**rung, 1.0)
-        model, scores = problem.attempt(settings, Course(False, kept, share))
+        model, scores = problem.attempt(settings, TrainingRun(False, kept, share))
         if not all(value is not None and math.isfinite(value) for value in scores.values()):
             raise InputError("Its validation scores are not finite.")
         yield model, scores | {"share": share}

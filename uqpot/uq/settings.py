@@ -1,5 +1,6 @@
 """The training options that every kind of model has."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -91,9 +92,16 @@ class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
     HARDWARE: ClassVar[type[HardwareOptions]] = HardwareOptions
 
     @classmethod
-    def resolve(cls, config: PathLike | None, options: dict[str, Any]) -> Self:
-        """Options win over the config file, and both over the preset. None means unset."""
-        return cls._of(cls._given(config, options))
+    def resolve(
+        cls,
+        config: PathLike | None,
+        options: dict[str, Any],
+        begun_with: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Options win over the config file, both over those that stored work was ``begun_with``,
+        and all over the preset. None means unset."""
+        given = {**(begun_with or {}), **cls._given(config, options)}
+        return cls._of(given, cls.PRESETS[given.get("preset", "default")])
 
     @classmethod
     def _given(cls, config: PathLike | None, options: dict[str, Any]) -> dict[str, Any]:
@@ -108,10 +116,9 @@ class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
         return given
 
     @classmethod
-    def _of(cls, given: dict[str, Any], defaults: dict[str, Any] | None = None) -> Self:
-        preset = cls.PRESETS[given.get("preset", "default")] if defaults is None else defaults
+    def _of(cls, given: dict[str, Any], defaults: Mapping[str, Any]) -> Self:
         try:
-            settings = cls(**preset | given)
+            settings = cls(**{**defaults, **given})
         except ValidationError as error:
             faults = (f"{e['loc'][0]} is {e['input']!r}. {e['msg']}." for e in error.errors())
             raise InputError("Option " + " Option ".join(faults)) from None
@@ -120,7 +127,10 @@ class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
         if settings.combination.posterior == "dropout" and settings.hidden == ():
             raise InputError("Dropout needs at least one hidden layer.")
         if settings.combination.posterior == "twin" and settings.combination.learns_variance:
-            raise InputError("A twin takes the head 'noise' or 'mean'.")
+            raise InputError(
+                "A twin takes the head 'noise' or 'mean'. For another head, also give a method "
+                "or a posterior, such as method: laplace."
+            )
         if settings.combination.head == "mixture" and settings.combination.needs_mean_fit:
             raise InputError(
                 "A mixture has no single last layer for a Laplace or shallow posterior."
@@ -143,9 +153,14 @@ class MethodSettings(ModelOptions, OptimiserOptions, HardwareOptions):
         return self.members or usual.get(self.combination.posterior, 6)
 
     @property
+    def unused(self) -> set[str]:
+        """The options that mean nothing for this model."""
+        return set()
+
+    @property
     def identity(self) -> dict[str, Any]:
         """The options that shape the model, as plain data, without those that place the work."""
-        return self.model_dump(mode="json", exclude=set(self.HARDWARE.model_fields))
+        return self.model_dump(mode="json", exclude={*self.HARDWARE.model_fields, *self.unused})
 
     def changed(self, **options: Any) -> Self:
-        return self.resolve(None, self.model_dump() | options)
+        return self.resolve(None, self.model_dump(exclude=self.unused) | options)

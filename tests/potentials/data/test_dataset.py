@@ -9,7 +9,7 @@ from support.training import LEARNED, SMALL
 import uqpot
 from uqpot import _native
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.trainer import prepare
+from uqpot.potentials.train.plan import prepare
 
 
 def test_small_groups_are_trained_on():
@@ -21,9 +21,9 @@ def test_small_groups_are_trained_on():
             atoms.info["config_type"] = f"run {group}"
             frames.append(labelled(atoms))
     for seed in range(3):
-        trainer = prepare(frames, None, Settings.resolve(None, LEARNED | {"seed": seed}))
-        assert {frame.group() for frame in trainer.dataset.held_out} == {"cool", "warm"}
-        assert len(trainer.dataset.frames) + len(trainer.dataset.held_out) == len(frames)
+        plan = prepare(frames, None, Settings.resolve(None, LEARNED | {"seed": seed}))
+        assert {frame.group() for frame in plan.dataset.held_out} == {"cool", "warm"}
+        assert len(plan.dataset.frames) + len(plan.dataset.held_out) == len(frames)
 
 
 def test_frames_that_each_have_their_own_group_are_still_split():

@@ -12,13 +12,13 @@ from support.structures import alloy_frames, labelled
 from uqpot import InputError, UqpotWarning
 from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train import trainer
+from uqpot.potentials.train import plan
 from uqpot.structures.checks.splits import folds
 from uqpot.structures.readers import read_frames
 
 
 def prepare(frames, valid=None, **options):
-    return trainer.prepare(frames, valid, Settings(descriptor="fast", **options)).dataset
+    return plan.prepare(frames, valid, Settings(descriptor="fast", **options)).dataset
 
 
 def rattled(atoms, seed):

@@ -15,12 +15,12 @@ from support.training import (
 )
 
 import uqpot
-from uqpot.optimisers.course import Course
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.potentials.kinds.fixed import fitter as fixed_fitting
-from uqpot.potentials.kinds.fixed.fitter import FixedFitter
+from uqpot.potentials.kinds.fixed import network_fit as fixed_fitting
+from uqpot.potentials.kinds.fixed.network_fit import FixedFitter
 from uqpot.structures.readers import read_frames
 from uqpot.uq.networks.network import Network
 
@@ -72,7 +72,7 @@ def test_laplace_members_carry_the_training_error_even_with_fewer_labels_than_we
 
 def test_the_trained_torch_model_and_the_engine_agree():
     data, settings = training_set()
-    fitter = FixedFitter(data, Course(False))
+    fitter = FixedFitter(data, TrainingRun(False))
     model = uqpot.Model.from_parameters(fitter.fit(settings))
     frame = read_frames(VALID[0])[0]
     batch = data.featuriser.batch([frame])

@@ -18,14 +18,14 @@ from support.training import (
 )
 
 import uqpot
-from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Descent, Schedule
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.objective import Objective
 from uqpot.potentials.kinds.learned import potential as learned_potential
 from uqpot.potentials.kinds.learned.batches import PairSet
-from uqpot.potentials.kinds.learned.fitter import LearnedFitter
 from uqpot.potentials.kinds.learned.gradient import mean_gradient
+from uqpot.potentials.kinds.learned.joint_fit import LearnedFitter
 from uqpot.potentials.kinds.learned.recipe import choose_recipe
 from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
@@ -38,7 +38,7 @@ def untrained(dtype=torch.float64, **options):
     for index, name in enumerate(("energy", "forces", "stress")):
         frames[index] = dataclasses.replace(frames[index], **{name: None})
     data = PairSet(choose_recipe(frames, settings), frames, [], settings)
-    potential = LearnedFitter(data, Course(False))._random(
+    potential = LearnedFitter(data, TrainingRun(False))._random(
         settings, torch.Generator().manual_seed(0)
     )
     return potential.to(dtype), dataclasses.replace(data.featuriser, dtype=dtype).batch(frames)
@@ -110,7 +110,7 @@ def test_training_on_the_gpus_kernels(request):
 def test_the_trained_torch_model_and_the_engine_agree():
     frames, settings = read_frames(TRAIN), Settings.resolve(None, LEARNED | {"epochs": 3})
     data = PairSet(choose_recipe(frames, settings), frames, [], settings)
-    fitter, frame = LearnedFitter(data, Course(False)), read_frames(VALID[0])[0]
+    fitter, frame = LearnedFitter(data, TrainingRun(False)), read_frames(VALID[0])[0]
     out, batch = (
         uqpot.Model.from_parameters(fitter.fit(settings)).predict(frame.atoms),
         data.featuriser.batch([frame]),

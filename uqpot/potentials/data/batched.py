@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from uqpot.potentials.data import survey
 from uqpot.potentials.data.batches import Batcher
 from uqpot.potentials.data.store import Batches
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.options import TrainingOptions
 from uqpot.structures.labels import Frame
 
 _WATCHED_ATOMS = 30_000
@@ -27,8 +28,9 @@ class TrainingSet(Generic[Kind]):
         frames: Sequence[Frame],
         watched: Sequence[Frame],
         sample: Sequence[Frame],
-        settings: Settings,
+        settings: TrainingOptions,
         stand_ins: Sequence[Frame] | None = None,
+        cache: Path | None = None,
     ) -> None:
         self.featuriser, self.frames, self.sample = featuriser, frames, sample
         spare = settings.memory_gb * 1e9 - _other_bytes([*frames, *watched])
@@ -37,7 +39,7 @@ class TrainingSet(Generic[Kind]):
             order = np.random.default_rng(settings.seed).permutation(len(part))
             budget = held * spare * len(part) / (len(frames) + len(watched))
             shuffled = [part[k] for k in order]
-            return Batches(self.featuriser, shuffled, settings.batch_atoms, budget, settings.cache)
+            return Batches(self.featuriser, shuffled, settings.batch_atoms, budget, cache)
 
         self.batches, self.validates = batched(frames), bool(watched)
         self.watched = batched(sample_of(watched, _WATCHED_ATOMS)) if watched else self.batches

@@ -14,9 +14,8 @@ import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.potentials.data.functions import choose_descriptor
+from uqpot.potentials.data.functions import choose_functions
 from uqpot.potentials.data.survey import elements_of
-from uqpot.potentials.settings import Architecture
 from uqpot.structures.checks.distances import neighbour_distances
 from uqpot.structures.checks.peers import Peers
 from uqpot.structures.checks.screening import spacing
@@ -53,10 +52,7 @@ class _Linear(NamedTuple):
 
 def check_consistency(frames: Sequence[Frame], use_stress: bool, lenient: bool = False) -> None:
     """With ``lenient``, forces and energies that contradict each other only draw a warning."""
-    acsf = choose_descriptor(
-        frames,
-        Architecture(descriptor="fast", element_blind=len(elements_of(frames)) > _MOST_ELEMENTS),
-    )
+    acsf = choose_functions(frames, "fast", element_blind=len(elements_of(frames)) > _MOST_ELEMENTS)
     stresses = [np.abs(f.stress).max() for f in frames if f.stress is not None and use_stress]
     if sample := _sample(frames):
         rows = [_linear(acsf, frame) for frame in sample]

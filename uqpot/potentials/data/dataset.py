@@ -3,9 +3,8 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import compress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -14,7 +13,7 @@ from uqpot.descriptors.searched import Allowance, Searched
 from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.data.survey import elements_of
-from uqpot.potentials.settings import Hardware, Labels, Optimisation, Settings
+from uqpot.potentials.options import Hardware, Labels, Optimisation, TrainingOptions
 from uqpot.structures.checks import screening
 from uqpot.structures.checks.charge_states import check_one_state
 from uqpot.structures.checks.distances import neighbour_distances
@@ -28,6 +27,9 @@ _CROSS_FOLDS, _ENOUGH_LEFT_OUT = 4, 10
 _LONE = 6.0  # Å from any image
 _LISTS_SHARE = 0.03  # of memory_gb, for neighbour lists
 Fold = tuple[list[Frame], list[Frame]]  # the frames kept, and those left out
+# How errors are measured on few frames: on all of them, fold by fold; on only as many folds as σ
+# needs, as in a campaign; or on frames that are held out for good, as in a search.
+Validation = Literal["all folds", "few folds", "hold out"]
 
 
 class Dataset(NamedTuple):
@@ -36,7 +38,7 @@ class Dataset(NamedTuple):
     frames: list[Frame]
     held_out: list[Frame]
     folds: Sequence[Fold] = ()
-    lent: bool = False  # whether the held-out frames may be trained on once they have served
+    may_train_on_all: bool = False  # once the held-out frames have measured the errors
     lone: Sequence[Frame] = ()  # isolated atoms, whose energies a fit is pinned to afterwards
 
     @property
@@ -58,16 +60,15 @@ def keeping_neighbours(dataset: Dataset, hardware: Hardware) -> Dataset:
     return dataset._replace(frames=frames, held_out=held_out)
 
 
-def screen(dataset: Dataset, settings: Settings) -> Dataset:
+def screen(dataset: Dataset, settings: TrainingOptions) -> Dataset:
     """Refuses labels that cannot be fitted, warns of those that look wrong, and drops absurd
     energies."""
-    if not settings.in_first_format:
-        dataset = _apart_from_lone_atoms(dataset)
+    dataset = _apart_from_lone_atoms(dataset)
     check_one_state(dataset.all)
     dataset = unshared(dataset)
     check_labels(dataset.frames, settings)
     absurd = set(map(id, screening.screen(dataset.all)))
-    if not (settings.keep_outliers or settings.in_first_format):
+    if not settings.keep_outliers:
         frames, held_out = (
             [replace(frame, energy=None) if id(frame) in absurd else frame for frame in part]
             for part in dataset[:2]
@@ -101,22 +102,17 @@ def unshared(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def split(
-    dataset: Dataset, settings: Settings, hold_out: bool = False, briefly: bool = False
-) -> Dataset:
-    """With ``hold_out``, as in a search, some of even a few frames are held out for good. With
-    ``briefly``, as in a campaign, cross-validation ends once it has left out enough frames."""
+def split(dataset: Dataset, seed: int, validation: Validation) -> Dataset:
     frames, few = dataset.frames, len(dataset.frames) < _FEWEST_TO_HOLD_OUT
     if dataset.held_out:
         return dataset
-    folded = partial(splits, frames, seed=settings.seed)
-    if hold_out or not few:
-        by_group, lent = not settings.in_first_format, settings.is_learned and not hold_out
-        for kept, left_out in folded(5 if few else 10, required=few, by_group=by_group):
-            return dataset._replace(frames=kept, held_out=left_out, lent=lent)
+    for_good = validation == "hold out"
+    if for_good or not few:
+        for kept, left_out in splits(frames, 5 if few else 10, seed, required=few, by_group=True):
+            return dataset._replace(frames=kept, held_out=left_out, may_train_on_all=not for_good)
     found: list[Fold] = []
-    for fold in folded(_CROSS_FOLDS, required=True):
-        if not briefly or sum(len(left_out) for _, left_out in found) < _ENOUGH_LEFT_OUT:
+    for fold in splits(frames, _CROSS_FOLDS, seed, required=True):
+        if validation != "few folds" or sum(len(out) for _, out in found) < _ENOUGH_LEFT_OUT:
             found.append(fold)
     return dataset._replace(folds=found)
 

@@ -10,9 +10,9 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Descent, Gradients, Schedule, by_autograd
 from uqpot.optimisers.placement import placed_on, seeded
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.data.batched import TrainingSet
 from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.freezing import recentred
@@ -20,19 +20,17 @@ from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.objective import Objective, Watcher
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.model.model_file import Parameters
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.options import TrainingOptions
 from uqpot.structures.labels import Frame
 from uqpot.uq import members
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.networks import draws, posteriors
 
 TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
-_JOLT = 0.3  # of each weight
-# Of the RMS force: where a residual stops counting by its square. Gauss-Newton's few steps need a
-# loss that is quadratic for all but wild labels.
-_ROBUST, _ROBUST_FIXED = 0.5, 4.0
+_PERTURBATION = 0.3  # of each weight, for members that start from one network
 Data = TypeVar("Data", bound=TrainingSet)
 Potential = TypeVar("Potential", bound=TrainablePotential)
+Options = TypeVar("Options", bound=TrainingOptions)
 
 
 class Start(NamedTuple, Generic[Potential]):
@@ -45,34 +43,40 @@ class Start(NamedTuple, Generic[Potential]):
     weight_std: float = 1e-3  # where a posterior over the weights starts
 
 
-class Fitter(ABC, Generic[Data, Potential]):
+class Fitter(ABC, Generic[Data, Potential, Options]):
     """Keeps the least-squares fits, so that several methods can start from the same ones."""
 
     def __init__(
         self,
         data: Data,
-        course: Course,
+        run: TrainingRun,
         earlier: Parameters | None = None,
         lone: Sequence[Frame] = (),
+        finishing: bool = False,
     ) -> None:
-        self._data, self.course, self._earlier, self._lone = data, course, earlier, lone
+        self._finishing = finishing  # whether ``earlier`` is a fit to most of the same frames
+        self._data, self.run, self._earlier, self._lone = data, run, earlier, lone
         self._mean_fits: dict[int, Start[Potential]] = {}
         # An output of 1 then changes an atom's energy as a typical force does over 0.2 Å.
         self._energy_unit = 0.2 * data.force_rms
         self._has_spare_core = False
 
-    def fit(self, settings: Settings) -> Parameters:
+    def fit(self, settings: Options) -> Parameters:
         """Between calls, ``settings`` may differ only in what concerns the method."""
         with placed_on(settings.device):
             return self._fit(settings)
 
     @abstractmethod
-    def _start(self, index: int, settings: Settings) -> Start[Potential]:
+    def _start(self, index: int, settings: Options) -> Start[Potential]:
         """What member ``index`` is built on."""
 
     @abstractmethod
-    def _own_schedule(self, settings: Settings, fitted: bool) -> Schedule:
+    def _own_schedule(self, settings: Options, fitted: bool) -> Schedule:
         """Of ``_descend``."""
+
+    @abstractmethod
+    def _usual_huber(self, settings: Options) -> float | None:
+        """Where a residual stops counting by its square, if the options do not say."""
 
     @abstractmethod
     def _deploy(
@@ -80,19 +84,17 @@ class Fitter(ABC, Generic[Data, Potential]):
         fits: Sequence[Potential],
         members: Sequence[Sequence[Sequence[FrozenNetwork]]],
         units: tuple[float, float],
-        settings: Settings,
+        settings: Options,
     ) -> Parameters:
         """``members`` goes by fit, and then by that fit's networks."""
 
-    def _fit(self, settings: Settings) -> Parameters:
-        posterior, count = settings.combination.posterior, settings.n_members
-        generator, starts = seeded(settings.seed), self._starts(settings)
-        first = next(starts)
-        fits, units = [self._member(first, settings, generator)], first.units
-        fits += (self._member(each._replace(units=units), settings, generator) for each in starts)
-        if posterior in ("ensemble", "twin") and len(fits) == 1:
-            self.course.say(f"One fit is no {posterior}, so this model takes a Laplace posterior.")
-            return self._fit(settings.changed(head="noise", posterior="laplace"))
+    def _fit(self, settings: Options) -> Parameters:
+        fits, units, generator = self._members(settings)
+        posterior = settings.combination.posterior
+        if posterior in ("ensemble", "twin") and len(fits) == 1:  # Ctrl-C came before the second.
+            self.run.say(f"One fit is no {posterior}, so this model takes a Laplace posterior.")
+            settings, posterior = settings.changed(head="noise", posterior="laplace"), "laplace"
+            fits, units, generator = self._members(settings)
         if posterior == "twin":  # The second fit is meant to be the worse.
             fits = [self._sound([fit])[0][0] for fit in fits]
         else:
@@ -101,7 +103,7 @@ class Fitter(ABC, Generic[Data, Potential]):
         sampled = posterior in posteriors.SAMPLED
         frozen = [
             [
-                posteriors.draw_members(network, count, generator)
+                posteriors.draw_members(network, settings.n_members, generator)
                 if sampled
                 else [network.freeze()]
                 for network in fit.networks
@@ -117,24 +119,34 @@ class Fitter(ABC, Generic[Data, Potential]):
             return replace(parameters, network_weights=tuple(map(float, best)))
         return recentred(parameters, self._data.sample) if sampled else parameters
 
-    def _starts(self, settings: Settings) -> Iterator[Start[Potential]]:
+    def _members(
+        self, settings: Options
+    ) -> tuple[list[Potential], tuple[float, float], torch.Generator]:
+        """The method's fits, the first one's units of variance, and the source of later draws."""
+        generator, starts = seeded(settings.seed), self._starts(settings)
+        first = next(starts)
+        fits, units = [self._member(first, settings, generator)], first.units
+        fits += (self._member(each._replace(units=units), settings, generator) for each in starts)
+        return fits, units, generator
+
+    def _starts(self, settings: Options) -> Iterator[Start[Potential]]:
         """One for each fit of the method, until Ctrl-C."""
         posterior = settings.combination.posterior
         if posterior == "twin":
-            first, second = self.course.beside(
+            first, second = self.run.beside(
                 partial(self._start, 0, settings),
                 partial(self._second_start, settings),
                 at_once=self._has_spare_core,
             )
-            yield from [first] if self.course.interrupted else [first, second]
+            yield from [first] if self.run.interrupted else [first, second]
             return
         for index in range(settings.n_members if posterior == "ensemble" else 1):
-            if not (index and self.course.interrupted):
+            if not (index and self.run.interrupted):
                 yield self._start(index, settings)
 
-    def _second_start(self, settings: Settings, course: Course) -> Start[Potential]:
+    def _second_start(self, settings: Options, run: TrainingRun) -> Start[Potential]:
         own = copy.copy(self)
-        own.course = course
+        own.run = run
         return own._start(TWIN, settings)
 
     def _goes_on(self, index: int) -> Parameters | None:
@@ -152,32 +164,23 @@ class Fitter(ABC, Generic[Data, Potential]):
         """Members that start from one network would take the same steps, and have no spread."""
         if index >= self._n_earlier:
             for dense in (each for network in potential.networks for each in network.dense):
-                dense.weight.mul_(1 + _JOLT * draws.normal(dense.weight.shape, generator))
+                dense.weight.mul_(1 + _PERTURBATION * draws.normal(dense.weight.shape, generator))
 
-    def _title(self, index: int, settings: Settings) -> str:
+    def _title(self, index: int, settings: Options) -> str:
         if index == TWIN:
             return "Twin"
         several = settings.combination.posterior == "ensemble"
         return f"Member {index + 1} of {settings.n_members}" if several else "Fit"
 
-    def _weights(self, settings: Settings) -> Weights:
+    def _weights(self, settings: Options) -> Weights:
         """An error as large as the forces themselves comes from a dimer or a wrong label."""
-        weights = Weights.given(settings)
-        if settings.in_first_format or settings.preset == "wimer":
-            return weights
-        if settings.huber or settings.is_learned:
-            return replace(weights, huber=settings.huber or _ROBUST * self._data.force_rms)
-        # A quartile of the frames, which the wild labels themselves cannot raise.
-        sizes = [np.mean(f.known_forces**2) for f in self._data.frames if f.forces is not None]
-        usual = max(float(np.quantile(sizes, 0.75)) ** 0.5, 0.1 * self._data.force_rms)
-        heaviest = max([1.0, *settings.group_weights.values()])
-        return replace(weights, huber=_ROBUST_FIXED * usual * heaviest)
+        return replace(Weights.given(settings), huber=settings.huber or self._usual_huber(settings))
 
-    def _given_ridge(self, settings: Settings) -> float:
+    def _given_ridge(self, settings: Options) -> float:
         return (settings.l2 or 0.0) * len(self._data.frames)
 
     def _member(
-        self, start: Start[Potential], settings: Settings, generator: torch.Generator
+        self, start: Start[Potential], settings: Options, generator: torch.Generator
     ) -> Potential:
         start = start._replace(potential=copy.deepcopy(start.potential))
         force_unit = start.units[1] if start.fitted else None
@@ -193,13 +196,13 @@ class Fitter(ABC, Generic[Data, Potential]):
             self._pin(start.potential, settings)
         return start.potential
 
-    def _pin(self, potential: Potential, settings: Settings) -> None:
+    def _pin(self, potential: Potential, settings: Options) -> None:
         """Gives lone atoms their energies."""
         lone = self._data.featuriser.batch(self._lone)
         readouts.pin(potential, lone, self._data.sample_batches, settings)
 
     def _descend(
-        self, start: Start[Potential], settings: Settings, generator: torch.Generator, title: str
+        self, start: Start[Potential], settings: Options, generator: torch.Generator, title: str
     ) -> None:
         """On the loss of whatever outputs and randomness the potential has."""
         data, noise = self._data, start.units[1] if start.fitted else 1.0
@@ -216,9 +219,9 @@ class Fitter(ABC, Generic[Data, Potential]):
             ) / settings.batch_atoms
 
         schedule = self._own_schedule(settings, start.fitted)
-        self._run(objective, by_autograd(start.potential, loss), schedule, generator, title)
+        self._optimise(objective, by_autograd(start.potential, loss), schedule, generator, title)
 
-    def _run(
+    def _optimise(
         self,
         objective: Objective,
         gradients: Callable[[int, float], Gradients],
@@ -230,7 +233,7 @@ class Fitter(ABC, Generic[Data, Potential]):
         descent = Descent(
             objective.potential, gradients, indices, watcher.loss, schedule, generator
         )
-        self.course.run(f"{title}, epoch", descent, watcher.latest)
+        self.run.optimise(f"{title}, epoch", descent, watcher.latest)
 
     @torch.no_grad()
     def _sound(self, fits: list[Potential]) -> tuple[list[Potential], list[float]]:

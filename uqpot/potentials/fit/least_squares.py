@@ -8,7 +8,7 @@ from torch import Tensor
 
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.potential import Prediction, TrainablePotential
-from uqpot.potentials.settings import Optimisation
+from uqpot.potentials.options import Optimisation
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.data.store import Batches
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.potential import TrainablePotential
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.options import TrainingOptions
 from uqpot.uq.networks.last_layer import fit_variance_row, laplace_offsets
 from uqpot.uq.networks.posteriors import add_offsets, add_variances
 
@@ -51,7 +51,7 @@ def residuals(potential: TrainablePotential, batches: Batches) -> Residuals:
 def add_uncertainty(
     potential: TrainablePotential,
     batches: Batches,
-    settings: Settings,
+    settings: TrainingOptions,
     force_unit: float | None,
     generator: torch.Generator,
 ) -> None:
@@ -75,7 +75,7 @@ def add_uncertainty(
             add_variances(network, row, 2 if settings.isotropic else 4, components, generator)
 
 
-def variance_units(settings: Settings, units: tuple[float, float]) -> tuple[float, float]:
+def variance_units(settings: TrainingOptions, units: tuple[float, float]) -> tuple[float, float]:
     """What a variance output of 1 stands for, given the training errors' mean squares."""
     head, posterior = settings.combination
     if posterior == "twin":
@@ -86,7 +86,9 @@ def variance_units(settings: Settings, units: tuple[float, float]) -> tuple[floa
 
 
 @torch.no_grad()
-def pin(potential: TrainablePotential, exact: Batch, batches: Batches, settings: Settings) -> None:
+def pin(
+    potential: TrainablePotential, exact: Batch, batches: Batches, settings: TrainingOptions
+) -> None:
     """Meet the labels of ``exact``, by the change of the last layer that moves the rest least."""
     gram = _last_layer(potential, batches, settings).gram
     gram.diagonal().add_(_PIN_PRECISION * gram.diagonal().mean())
@@ -99,7 +101,7 @@ def pin(potential: TrainablePotential, exact: Batch, batches: Batches, settings:
 
 
 def _last_layer(
-    potential: TrainablePotential, batches: Batches, settings: Settings
+    potential: TrainablePotential, batches: Batches, settings: TrainingOptions
 ) -> NormalEquations:
     chunks = MeanFit(potential, batches, Weights.given(settings)).linearised(readout_only=True)
     # What matters is where the curvature is least, which single precision rounds below 0.
@@ -109,7 +111,7 @@ def _last_layer(
 def _laplace_rows(
     potential: TrainablePotential,
     batches: Batches,
-    settings: Settings,
+    settings: TrainingOptions,
     generator: torch.Generator,
 ) -> list[Tensor]:
     """For each network, offsets from a Laplace posterior over all the networks' last layers.

@@ -19,6 +19,8 @@ def _from_1(arrays: Arrays, record: dict[str, Any]) -> None:
 
 def _from_2(arrays: Arrays, record: dict[str, Any]) -> None:
     """The core keeps its contacts. An ensemble from a search had none, and counts as version 1."""
+    if record.get("settings", {}).get("descriptor") == "default":
+        record["settings"]["descriptor"] = "fixed"
     if "closest_contacts" not in record:
         _from_1(arrays, record)
     if "core.closest" in arrays:

@@ -17,7 +17,7 @@ from uqpot.potentials.terms.term import Term
 if TYPE_CHECKING:
     from uqpot.descriptors.base import Neighbourhood
     from uqpot.potentials.model.potential import Model
-    from uqpot.potentials.settings import Settings
+    from uqpot.potentials.options import TrainingOptions
     from uqpot.structures.labels import Frame
 
 # Shares of a pair's closest contact. The core's taper is steep, and σ knows nothing of it, so it
@@ -48,7 +48,7 @@ class Core(Term):
         cls,
         descriptor: Neighbourhood,
         frames: Sequence[Frame],
-        settings: Settings,
+        settings: TrainingOptions,
         start: tuple[Sequence[str], Self] | None,
     ) -> Self | None:
         """The contacts that a starting model has seen count too."""

@@ -11,7 +11,7 @@ import numpy as np
 if TYPE_CHECKING:
     from uqpot.descriptors.base import Neighbourhood
     from uqpot.potentials.model.potential import Model
-    from uqpot.potentials.settings import Settings
+    from uqpot.potentials.options import TrainingOptions
     from uqpot.structures.labels import Frame
 
 
@@ -40,7 +40,7 @@ class Term(ABC):
         cls,
         descriptor: Neighbourhood,
         frames: Sequence[Frame],
-        settings: Settings,
+        settings: TrainingOptions,
         start: tuple[Sequence[str], Self] | None,
     ) -> Self | None:
         """Before any fit: the term, if the settings ask for it. ``start`` holds the elements and

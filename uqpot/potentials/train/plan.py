@@ -1,94 +1,87 @@
-"""What is settled before any fit: the descriptor, the starting model, and where the core begins."""
+"""What is settled before any fit: the frames, their split, the recipe and the starting model."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from uqpot.descriptors.acsf import ACSF
-from uqpot.descriptors.learned import Learned, Shape
-from uqpot.errors import InputError, UqpotWarning
-from uqpot.optimisers.course import Course
-from uqpot.potentials.data.dataset import Dataset
-from uqpot.potentials.data.functions import choose_descriptor
-from uqpot.potentials.data.survey import elements_of
-from uqpot.potentials.fit.fitter import Fitter
-from uqpot.potentials.kinds.fixed.batches import FixedSet
-from uqpot.potentials.kinds.fixed.fitter import FixedFitter
-from uqpot.potentials.kinds.learned.batches import PairSet
-from uqpot.potentials.kinds.learned.fitter import LearnedFitter
-from uqpot.potentials.kinds.learned.recipe import Recipe, choose_recipe
+from uqpot.files import fingerprint
+from uqpot.optimisers.placement import placed_on
+from uqpot.potentials.data.batched import TrainingSet
+from uqpot.potentials.data.dataset import (
+    Dataset,
+    Validation,
+    keeping_neighbours,
+    read,
+    screen,
+    split,
+)
+from uqpot.potentials.kinds.base import Kind
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.terms.registry import planned_terms
 from uqpot.potentials.terms.term import Term
-from uqpot.potentials.train.starting import on_the_same_zero
-from uqpot.structures.labels import Frame
-from uqpot.structures.readers import blaming
+from uqpot.structures.labels import Frame, fingerprint_of
+from uqpot.structures.readers import Data, blaming
 
-Batched = PairSet | FixedSet
+
+class Request(NamedTuple):
+    """What a plan is made from, beside the options."""
+
+    screened: Dataset  # not yet split
+    start: Model | None
+    validation: Validation
+    fingerprint: str  # of the frames as they were read, and of the starting model
 
 
 class Plan(NamedTuple):
-    """The one place that tells the kinds of descriptor apart."""
+    """It serves every method and every trial of a search."""
 
-    recipe: Recipe | ACSF
+    request: Request
+    dataset: Dataset
+    kind: Kind
+    recipe: Any  # only the kind reads it
+    batched: TrainingSet
     start: Parameters | None
-    terms: Sequence[Term] = ()
-    lone: Sequence[Frame] = ()
-
-    @property
-    def descriptor(self) -> Shape | ACSF:
-        return self.recipe.shape if isinstance(self.recipe, Recipe) else self.recipe
+    terms: Sequence[Term]
+    summary: str
 
     def check_usable(self, frames: Sequence[Frame]) -> None:
         """A fault in frames that are needed later should not wait until the fit is done."""
         for frame in frames:
             with blaming(frame.origin):
-                self.descriptor.neighbour_list(frame.atoms).pairs()
-
-    def batched(
-        self, frames: Sequence[Frame], watched: Sequence[Frame], settings: Settings
-    ) -> Batched:
-        if isinstance(self.recipe, Recipe):
-            return PairSet(self.recipe, frames, watched, settings)
-        return FixedSet(self.recipe, frames, watched, settings)
-
-    def fitter(self, data: Batched, course: Course) -> Fitter:
-        if isinstance(data, PairSet):
-            return LearnedFitter(data, course, self.start, self.lone)
-        return FixedFitter(data, course, self.start, self.lone)
+                self.batched.featuriser.descriptor.neighbour_list(frame.atoms).pairs()
 
 
-def choose_plan(dataset: Dataset, settings: Settings, start: Model | None) -> Plan:
-    plan = Plan(_recipe(dataset.frames, settings, start), start.parameters if start else None)
-    plan.check_usable(dataset.held_out)
-    if plan.start and isinstance(plan.recipe, ACSF) and not settings.in_first_format:
-        plan = plan._replace(start=on_the_same_zero(plan.start, dataset.frames))
-    return plan._replace(
-        terms=planned_terms(plan.descriptor, dataset.all, settings, plan.start),
-        lone=dataset.lone,
+def prepare(
+    data: Data | list[Frame],
+    valid: Data | list[Frame] | None,
+    settings: Settings,
+    start: Model | None = None,
+    validation: Validation = "all folds",
+) -> Plan:
+    """Read, screen and plan."""
+    placed_on(settings.device)  # A missing GPU is named before the files are read.
+    given = keeping_neighbours(read(data, valid, settings), settings)
+    sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start.content
+    screened = screen(given, settings)
+    return make_plan(Request(screened, start, validation, fingerprint(*sources)), settings)
+
+
+def make_plan(request: Request, settings: Settings) -> Plan:
+    kind, screened = settings.kind, request.screened
+    start = request.start.parameters if request.start else None
+    recipe = kind.recipe(screened.frames, settings, start)
+    start = start and kind.adapted(start, screened.frames)
+    dataset = split(screened, settings.seed, request.validation)
+    batched = kind.batches(recipe, dataset.frames, dataset.held_out, settings)
+    seen = batched.featuriser.descriptor
+    terms = planned_terms(seen, screened.all, settings, start)
+    tested = f"{len(dataset.held_out)} held out" if dataset.held_out else "cross-validated"
+    summary = (
+        f"{', '.join(seen.elements)}: {len(dataset.frames)} training frames "
+        f"({sum(len(frame.atoms) for frame in dataset.frames)} atoms), {tested}. "
+        f"Cutoff {seen.cutoff:g} Å, {seen.width} {kind.adjective} functions per atom."
     )
-
-
-def _recipe(frames: Sequence[Frame], settings: Settings, start: Model | None) -> ACSF | Recipe:
-    """The fixed functions, or the recipe of a learned descriptor."""
-    if start is None:
-        choose = choose_recipe if settings.is_learned else choose_descriptor
-        return choose(frames, settings)
-    descriptor, elements = start.descriptor, elements_of(frames)
-    if isinstance(descriptor, Learned):
-        if lost := [element for element in start.elements if element not in elements]:
-            message = f"The frames hold no {', '.join(lost)}, so the new model will not either."
-            warnings.warn(message, UqpotWarning, stacklevel=5)
-        recipe = choose_recipe(frames, settings, descriptor.cutoff)
-        return recipe._replace(shape=replace(descriptor.shape, elements=elements))
-    if unknown := set(elements) ^ set(start.elements):
-        raise InputError(
-            f"The frames must hold the starting model's elements and no others: "
-            f"{', '.join(start.elements)}. They differ in {', '.join(sorted(unknown))}. "
-            "Only a learned model can take new elements."
-        )
-    assert isinstance(descriptor, ACSF)
-    return descriptor
+    plan = Plan(request, dataset, kind, recipe, batched, start, terms, summary)
+    plan.check_usable(screened.held_out)
+    return plan

@@ -6,18 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from uqpot.descriptors.acsf import ACSF
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
-from uqpot.optimisers.placement import seeded
 from uqpot.potentials.data import survey
 from uqpot.potentials.data.dataset import check_labels, splits
-from uqpot.potentials.fit import readouts
-from uqpot.potentials.kinds.fixed.batches import FixedSet
-from uqpot.potentials.kinds.fixed.freezing import deploy, thawed
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model, as_model
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.settings import Settings, kind_of
 from uqpot.potentials.trust.calibration import (
     Measured,
     calibrate_measured,
@@ -29,7 +24,6 @@ from uqpot.structures.checks.charge_states import check_one_state
 from uqpot.structures.checks.signatures import signatures
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
-from uqpot.uq.frozen import FrozenNetwork
 
 _LEAVE_OUT_FOLDS = 5
 _EASY, _OWN = 0.6, 1e-3  # of the validation error
@@ -79,7 +73,7 @@ def calibrate(
     loaded = Model.from_parameters(parameters := replace(parameters, signatures=signatures(frames)))
     held_out = held_out and _unseen(loaded, held_out)
     before = collect_errors(loaded, [*frames, *held_out])["forces"]
-    settings = Settings(descriptor="default")
+    kind, settings = kind_of(parameters), Settings(method="laplace")
     check_labels(frames, settings)
     if lacking := set(parameters.descriptor.elements).difference(survey.elements_of(frames)):
         raise InputError(
@@ -87,7 +81,7 @@ def calibrate(
         )
     if np.mean(before.error**2) > 0.8 * np.mean(before.target**2):
         raise InputError("The potential does not predict these forces at all. Check the units.")
-    raw = _with_uncertainty(parameters, frames, settings)
+    raw = kind.with_uncertainty(parameters, frames, settings)
     healthy = collect_errors(Model.from_parameters(raw), frames)
     if held_out:
         errors, source = collect_errors(Model.from_parameters(raw), held_out), "held-out frames"
@@ -100,7 +94,7 @@ def calibrate(
         )
         parts = [
             collect_errors(
-                Model.from_parameters(_with_uncertainty(parameters, kept, settings)), left_out
+                Model.from_parameters(kind.with_uncertainty(parameters, kept, settings)), left_out
             )
             for kept, left_out in splits(frames, _LEAVE_OUT_FOLDS, seed=0, required=True)
         ]
@@ -137,33 +131,3 @@ def _check_not_easy(before: Parameters, after: Parameters) -> None:
     if new < _EASY * old:
         message = f"{found} σ will be too small for frames that are harder than these."
         warnings.warn(message, UqpotWarning, stacklevel=3)
-
-
-def _with_uncertainty(
-    parameters: Parameters, frames: Sequence[Frame], settings: Settings
-) -> Parameters:
-    """New readout rows are fitted on whitened inputs, and appended to the untouched network."""
-    if not isinstance(parameters.descriptor, ACSF):
-        raise InputError("A learned model gets its σ in training. Train on with --start.")
-    data = FixedSet(parameters.descriptor, frames, [], settings, parameters)
-    potential = thawed(parameters, 0, data, energy_unit=1.0)
-    units = readouts.residuals(potential, data.sample_batches).units
-    generator = seeded(settings.seed)
-    readouts.add_uncertainty(potential, data.sample_batches, settings, units[1], generator)
-    frozen, units = (
-        [[each.freeze()] for each in potential.networks],
-        readouts.variance_units(settings, units),
-    )
-    fitted = deploy(data, potential, frozen, units, settings.combination)
-
-    elements = []
-    for old, new in zip(parameters.elements, fitted.elements, strict=True):
-        assert new.novelty is not None
-        moved = np.eye(len(old.shift)), old.shift - new.shift
-        added = new.networks[0].after(*moved).readout[1:]
-        network = replace(old.networks[0], readout=np.vstack([old.networks[0].readout, added]))
-        novelty = FrozenNetwork((), (), new.novelty).after(*moved).readout
-        elements.append(replace(old, networks=(network,), novelty=novelty))
-    return replace(
-        fitted, elements=tuple(elements), record=parameters.record, signatures=parameters.signatures
-    )

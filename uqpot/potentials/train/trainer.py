@@ -1,36 +1,34 @@
-"""``uqpot.train``, as stages: read, screen, plan, split, fit, audit, calibrate and freeze."""
+"""``uqpot.train``, and the stages that lead from a plan to a model."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
-from uqpot.descriptors.learned import Learned
-from uqpot.errors import UqpotWarning
-from uqpot.files import PathLike, fingerprint
-from uqpot.optimisers.checkpoints import version_of
-from uqpot.optimisers.course import Course, run_course
-from uqpot.optimisers.placement import placed_on
+from uqpot.errors import TrainingInterrupted, UqpotWarning
+from uqpot.files import PathLike
+from uqpot.optimisers.checkpoints import Checkpoint, begun_with
+from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.data.audit import audit
 from uqpot.potentials.data.batched import sample_of
-from uqpot.potentials.data.dataset import Dataset, keeping_neighbours, read, screen, split
 from uqpot.potentials.data.survey import widest_cell_within
-from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.fit.freezing import with_terms
 from uqpot.potentials.model.limits import shortfall
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.plan import Batched, Plan, choose_plan
-from uqpot.potentials.train.starting import decided_by
-from uqpot.potentials.train.validation import cross_validated, finished, on_held_out
-from uqpot.potentials.trust.calibration import Measured, calibrate_measured
+from uqpot.potentials.train.plan import Plan, make_plan, prepare
+from uqpot.potentials.train.starting import SHAPING, decided_by
+from uqpot.potentials.train.validation import measure
+from uqpot.potentials.trust.calibration import calibrate_measured
+from uqpot.potentials.trust.evaluation import Errors, collect_errors, join_errors
 from uqpot.potentials.trust.information import Information
 from uqpot.potentials.trust.landmarks import landmark_arrays
 from uqpot.structures.checks.signatures import signatures
-from uqpot.structures.labels import Frame, fingerprint_of
+from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
 
 _AUDITS = 3  # The last only warns.
@@ -60,155 +58,121 @@ def train(
     raises ``uqpot.TrainingInterrupted``, which holds the best model so far.
     """
     earlier = None if start is None else as_model(start)
-    learned = None if earlier is None else isinstance(earlier.descriptor, Learned)
-    version = version_of(checkpoint if resume else None)
-    settings = Settings.resolve(config, options, learned, version)
-    if earlier is not None and not settings.in_first_format:
+    stored = begun_with(checkpoint if resume else None)
+    settings = Settings.resolve(config, options, stored, earlier.parameters if earlier else None)
+    if earlier is not None:
         settings = decided_by(earlier, settings)
-    trainer = prepare(data, valid, settings, earlier)
-    model = run_course(trainer, settings, checkpoint, resume, progress)
+    plan = prepare(data, valid, settings, earlier)
+    # The fingerprint holds the starting model, and so whatever that decides.
+    free = {k: v for k, v in settings.identity.items() if earlier is None or k not in SHAPING}
+    identity = {"data": plan.request.fingerprint, **free}
+    run = TrainingRun(progress, Checkpoint.open(checkpoint, identity, resume))
+    run.say(plan.summary)
+    with run.catching_interrupt():
+        model = audited(plan, settings, run).model(settings)
+    if run.interrupted:
+        raise TrainingInterrupted(model.marked_unfinished())
     if message := shortfall(model.parameters):
         warnings.warn(message, UqpotWarning, stacklevel=2)
     return model
 
 
-def prepare(
-    data: Data | list[Frame],
-    valid: Data | list[Frame] | None,
-    settings: Settings,
-    start: Model | None = None,
-    hold_out: bool = False,
-    briefly: bool = False,
-) -> "Trainer":
-    """The stages that every method and trial shares. With ``hold_out``, none cross-validates, and
-    with ``briefly`` it takes no more folds than σ needs."""
-    placed_on(settings.device)  # A missing GPU is named before the files are read.
-    given = keeping_neighbours(read(data, valid, settings), settings)
-    sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start.content
-    audits = 0 if settings.in_first_format else _AUDITS
-    screened = screen(given, settings)
-    return _planned(screened, settings, start, fingerprint(*sources), audits, briefly, hold_out)
+def audited(plan: Plan, settings: Settings, run: TrainingRun) -> "Trainer":
+    """Fits, and plans anew without the labels that the fit shows to be wrong, until none are."""
+    for number in range(1, _AUDITS + 1):
+        trainer = Trainer(plan, run)
+        fitted, keep = trainer.fit(settings), settings.keep_outliers or number == _AUDITS
+        if run.interrupted:
+            break
+        if (sound := audit(Model.from_parameters(fitted), plan.request.screened, keep)) is None:
+            break
+        run.say("Training again, without the labels that were set aside.")
+        plan.batched.batches.release()
+        plan = make_plan(plan.request._replace(screened=sound), settings)
+    return trainer
 
 
-def _planned(
-    given: Dataset,
-    settings: Settings,
-    start: Model | None,
-    fingerprint: str,
-    audits: int,
-    briefly: bool,
-    hold_out: bool,
-) -> "Trainer":
-    plan = choose_plan(given, settings, start)
-    dataset = split(given, settings, hold_out, briefly)
-    batched = plan.batched(dataset.frames, dataset.held_out, settings)
-    return Trainer(given, start, plan, dataset, batched, fingerprint, audits, briefly, hold_out)
-
-
-@dataclass
 class Trainer:
-    """The stages that make one model. Methods trained in turn on one course share their fits."""
+    """Makes models of one plan. Methods that are trained in turn share their least-squares fits."""
 
-    given: Dataset  # before the split
-    start: Model | None
-    plan: Plan
-    dataset: Dataset
-    batched: Batched
-    fingerprint: str  # of the frames and the starting model
-    audits: int  # how many more fits may still find wrong labels
-    briefly: bool
-    hold_out: bool
-    _fitter: Fitter | None = field(default=None, init=False)
-    _successor: "Trainer | None" = field(default=None, init=False)
+    def __init__(self, plan: Plan, run: TrainingRun) -> None:
+        self.plan, self._run = plan, run
+        self._fitter = plan.kind.fitter(plan.batched, run, plan.start, plan.dataset.lone)
+        self._fits: dict[str, Parameters] = {}
 
-    def model(self, settings: Settings, course: Course) -> Model:
-        if self._successor is None:
-            fitted = self.fit(settings, course)
-            self._successor = self.audit(fitted, settings, course)
-        if self._successor is not None:
-            return self._successor.model(settings, course)
-        measured = self.measure(fitted, settings, course)
-        return self.freeze(self.calibrate(measured, settings), settings)
+    def model(self, settings: Settings) -> Model:
+        """A stage that Ctrl-C cuts short gives None, and the model does without it."""
+        fitted = self.fit(settings)
+        folds = self.cross_validate(settings)
+        finished = self.finish(fitted, settings)
+        measured = measure(self.plan.dataset, fitted, folds, finished)
+        calibrated = calibrate_measured(measured)
+        return freeze(calibrated, measured.frames, self.plan, settings)
 
-    def audited(self, settings: Settings, course: Course) -> "Trainer":
-        """A trainer whose labels a fit has checked, and that has made no fit yet."""
-        trainer = self
-        while trainer.audits:
-            trainer = trainer.audit(trainer.fit(settings, course), settings, course) or trainer
-        return replace(trainer)
+    def fit(self, settings: Settings) -> Parameters:
+        if (key := settings.model_dump_json()) not in self._fits:
+            self._fits = {key: with_terms(self._fitter.fit(settings), self.plan.terms)}
+        return self._fits[key]
 
-    def fit(self, settings: Settings, course: Course) -> Parameters:
-        if self._fitter is None or self._fitter.course is not course:
-            self._fitter = self.plan.fitter(self.batched, course)
-        return with_terms(self._fitter.fit(settings), self.plan.terms)
+    def cross_validate(self, settings: Settings) -> Errors | None:
+        """The errors of each fold's own fit, on the frames that it left out."""
+        run, folds, parts = self._run, self.plan.dataset.folds, []
+        for number, (kept, left_out) in enumerate(folds, 1):
+            if run.interrupted:
+                break
+            run.say(f"Cross-validating σ: fold {number} of {len(folds)}")
+            with run.quietly():
+                fitted = self._fit_to(kept, self.plan.start, settings)
+            if fitted is not None:
+                parts.append(collect_errors(Model.from_parameters(fitted), left_out))
+        return join_errors(parts) if parts else None
 
-    def audit(self, fitted: Parameters, settings: Settings, course: Course) -> "Trainer | None":
-        """If the first fit finds wrong labels, a trainer that starts again without them."""
-        left, self.audits = self.audits, 0
-        if not left or course.interrupted:
+    def finish(self, fitted: Parameters, settings: Settings) -> Parameters | None:
+        """Trained on for a short while, with the held-out frames too."""
+        plan = self.plan
+        wanted = plan.dataset.may_train_on_all and plan.kind.finishes_on_all_frames
+        if self._run.interrupted or not wanted:
             return None
-        sound = audit(
-            Model.from_parameters(fitted), self.given, settings.keep_outliers or left == 1
+        plan.batched.batches.release()
+        return self._fit_to(plan.dataset.all, fitted, settings, finishing=True)
+
+    def _fit_to(
+        self,
+        frames: list[Frame],
+        start: Parameters | None,
+        settings: Settings,
+        finishing: bool = False,
+    ) -> Parameters | None:
+        plan, run = self.plan, self._run
+        batched = plan.kind.batches(plan.recipe, frames, [], settings)
+        fitted = plan.kind.fitter(batched, run, start, plan.dataset.lone, finishing).fit(settings)
+        return None if run.interrupted else with_terms(fitted, plan.terms)
+
+
+def freeze(
+    parameters: Parameters, frames: Sequence[Frame], plan: Plan, settings: Settings
+) -> Model:
+    """With a record of how it was made, and what it must remember of its training ``frames``."""
+    made_with: dict[str, Any] = {
+        "settings": settings.identity,
+        "uqpot_version": metadata.version("uqpot"),
+    }
+    sample = sample_of(frames, _CLUSTERED_ATOMS)
+    if width := widest_cell_within(frames, parameters.descriptor.cutoff):
+        made_with["widest_cell"] = width
+    descriptor, n_atoms = parameters.descriptor, sum(len(frame.atoms) for frame in frames)
+    known = [signatures([*frames, *plan.dataset.lone])]
+    if plan.start is not None and plan.start.signatures is not None:
+        known.append(plan.start.signatures)
+    model = Model.from_parameters(
+        replace(
+            parameters,
+            record=parameters.record | made_with,
+            landmarks=landmark_arrays(descriptor, sample, frames),
+            information=Information.of(descriptor, [f.atoms for f in sample], n_atoms).arrays,
+            signatures=np.unique(np.concatenate(known), axis=0),
         )
-        if sound is None:
-            return None
-        course.say("Training again, without the labels that were set aside.")
-        self.batched.batches.release()
-        return _planned(
-            sound, settings, self.start, self.fingerprint, left - 1, self.briefly, self.hold_out
-        )
-
-    def measure(self, fitted: Parameters, settings: Settings, course: Course) -> Measured:
-        """A stage that Ctrl-C cuts short gives None, and leaves the fit as it was."""
-        found = None
-        if self.dataset.folds:
-            found = cross_validated(fitted, self.plan, self.dataset, settings, course)
-        elif self.dataset.lent and not course.interrupted:
-            self.batched.batches.release()
-            found = finished(fitted, self.plan, self.dataset, settings, course)
-        return found or on_held_out(fitted, self.dataset)
-
-    def calibrate(self, measured: Measured, settings: Settings) -> Parameters:
-        return calibrate_measured(measured, with_tolerances=not settings.in_first_format)
-
-    def freeze(self, parameters: Parameters, settings: Settings) -> Model:
-        made_with: dict[str, Any] = {
-            "settings": settings.identity,
-            "uqpot_version": metadata.version("uqpot"),
-        }
-        frames = self.dataset.all if self.dataset.lent else self.dataset.frames
-        sample = sample_of(frames, _CLUSTERED_ATOMS)
-        if width := widest_cell_within(frames, parameters.descriptor.cutoff):
-            made_with["widest_cell"] = width
-        descriptor, n_atoms = parameters.descriptor, sum(len(frame.atoms) for frame in frames)
-        known = [signatures([*frames, *self.dataset.lone])]
-        if self.plan.start is not None and self.plan.start.signatures is not None:
-            known.append(self.plan.start.signatures)
-        model = Model.from_parameters(
-            replace(
-                parameters,
-                record=parameters.record | made_with,
-                landmarks=landmark_arrays(descriptor, sample, frames),
-                information=Information.of(descriptor, [f.atoms for f in sample], n_atoms).arrays,
-                signatures=np.unique(np.concatenate(known), axis=0),
-            )
-        )
-        for term in parameters.terms:
-            term.check(model)
-        return model
-
-    @property
-    def kept(self) -> list[Frame]:
-        """The frames that no audit has set aside."""
-        return self.given.all if self._successor is None else self._successor.kept
-
-    @property
-    def summary(self) -> str:
-        seen, (frames, held_out, *_) = self.plan.descriptor, self.dataset
-        tested = f"{len(held_out)} held out" if held_out else "cross-validated"
-        kind = "learned " * (seen is not self.plan.recipe)
-        return (
-            f"{', '.join(seen.elements)}: {len(frames)} training frames "
-            f"({sum(len(frame.atoms) for frame in frames)} atoms), {tested}. "
-            f"Cutoff {seen.cutoff:g} Å, {seen.width} {kind}functions per atom."
-        )
+    )
+    for term in parameters.terms:
+        term.check(model)
+    return model

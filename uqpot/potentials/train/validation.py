@@ -1,70 +1,40 @@
 """Measures a fit's errors and signals on frames that it has not seen, for calibration."""
 
-from uqpot.optimisers.course import Course
 from uqpot.potentials.data.batched import sample_of
 from uqpot.potentials.data.dataset import Dataset
-from uqpot.potentials.fit.freezing import with_terms
-from uqpot.potentials.kinds.learned.batches import PairSet
-from uqpot.potentials.kinds.learned.fitter import LearnedFitter
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model
-from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.plan import Plan
 from uqpot.potentials.trust.calibration import Measured, carried_over
-from uqpot.potentials.trust.evaluation import collect_errors, join_errors
+from uqpot.potentials.trust.evaluation import Errors, collect_errors, join_errors
+from uqpot.structures.labels import Frame
 
 _HEALTHY_ATOMS = 120_000  # on which the tails of σ and novelty are measured
 _MATCHING_ATOMS = 8000  # on which the σ of two stages is compared
 
 
-def on_held_out(fitted: Parameters, dataset: Dataset) -> Measured:
-    """With no such frames, as when Ctrl-C ends a cross-validation, on the training frames."""
+def measure(
+    dataset: Dataset,
+    fitted: Parameters,
+    folds: Errors | None = None,
+    finished: Parameters | None = None,
+) -> Measured:
+    """The errors of the ``folds`` stand for those of ``fitted``, and its errors on the held-out
+    frames for those of a model that was ``finished`` on them."""
     raw, frames = Model.from_parameters(fitted), dataset.frames
-    if not dataset.held_out:
+    if folds is not None:
+        return Measured(fitted, frames, folds, folds, "cross-validation")
+    if not dataset.held_out:  # Ctrl-C has ended a cross-validation.
         errors = collect_errors(raw, frames)
         return Measured(fitted, frames, errors, errors, "training frames (so σ is too small)")
     errors = collect_errors(raw, dataset.held_out)
-    own = collect_errors(raw, sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False)
-    return Measured(fitted, frames, errors, join_errors([errors, own]), "held-out frames")
+    if finished is None:
+        return Measured(fitted, frames, errors, _healthy(raw, frames, errors), "held-out frames")
+    last, common = Model.from_parameters(finished), sample_of(frames, _MATCHING_ATOMS)
+    errors = carried_over(errors, collect_errors(raw, common), collect_errors(last, common))
+    healthy, source = _healthy(last, dataset.all, errors), "frames held out until the last stage"
+    return Measured(finished, dataset.all, errors, healthy, source, pessimistic=True)
 
 
-def cross_validated(
-    fitted: Parameters, plan: Plan, dataset: Dataset, settings: Settings, course: Course
-) -> Measured | None:
-    """The errors of each fold that was fitted to the end stand for those of ``fitted``."""
-    parts = []
-    for number, (kept, left_out) in enumerate(dataset.folds, 1):
-        if course.interrupted:
-            break
-        course.say(f"Cross-validating σ: fold {number} of {len(dataset.folds)}")
-        with course.quietly():
-            own = plan.fitter(plan.batched(kept, [], settings), course).fit(settings)
-        if not course.interrupted:
-            model = Model.from_parameters(with_terms(own, plan.terms))
-            parts.append(collect_errors(model, left_out))
-    if not parts:
-        return None
-    errors = join_errors(parts)
-    return Measured(fitted, dataset.frames, errors, errors, "cross-validation")
-
-
-def finished(
-    first: Parameters, plan: Plan, dataset: Dataset, settings: Settings, course: Course
-) -> Measured | None:
-    """Trained on from ``first`` with the held-out frames too, once they have measured it."""
-    errors, frames = collect_errors(Model.from_parameters(first), dataset.held_out), dataset.all
-    data = plan.batched(frames, [], settings)
-    assert isinstance(data, PairSet)
-    last = LearnedFitter(data, course, first, plan.lone, finishing=True).fit(settings)
-    if course.interrupted:
-        return None
-    last = with_terms(last, plan.terms)
-    own = collect_errors(
-        Model.from_parameters(last), sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False
-    )
-    common = sample_of(dataset.frames, _MATCHING_ATOMS)
-    errors = carried_over(
-        errors, *(collect_errors(Model.from_parameters(p), common) for p in (first, last))
-    )
-    source = "frames held out until the last stage"
-    return Measured(last, frames, errors, join_errors([errors, own]), source, pessimistic=True)
+def _healthy(model: Model, frames: list[Frame], held_out: Errors) -> Errors:
+    own = collect_errors(model, sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False)
+    return join_errors([held_out, own])

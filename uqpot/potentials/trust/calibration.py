@@ -30,12 +30,11 @@ class Measured(NamedTuple):
     pessimistic: bool = False  # whether the potential has improved since, which is margin enough
 
 
-def calibrate_measured(measured: Measured, with_tolerances: bool = True) -> Parameters:
+def calibrate_measured(measured: Measured) -> Parameters:
     parameters, frames, errors, healthy, source, pessimistic = measured
     counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
     record = parameters.record | {"training_frames": counts}
-    if with_tolerances:
-        record = _noting(record, limits=tolerances(frame.known_forces for frame in frames))
+    record = _noting(record, limits=tolerances(frame.known_forces for frame in frames))
     parameters = replace(parameters, record=record)
     return _with_tails(calibrated(parameters, errors, source, not pessimistic), healthy["forces"])
 

@@ -14,9 +14,9 @@ from uqpot.files import fingerprint
 from uqpot.potentials.data import survey
 from uqpot.potentials.data.batched import TrainingSet, sample_of
 from uqpot.potentials.data.batches import Batch, Batcher, Part, Slopes, volumes_of
+from uqpot.potentials.kinds.fixed.options import FixedOptions
 from uqpot.potentials.kinds.fixed.products import Products
 from uqpot.potentials.model.model_file import Parameters
-from uqpot.potentials.settings import Settings
 from uqpot.structures.labels import Frame
 from uqpot.uq.whitening import novelty_map, whitening, z_scores
 
@@ -114,14 +114,14 @@ class Featuriser(Batcher):
 
 
 class FixedSet(TrainingSet[Featuriser]):
-    """An ``existing`` model lends its reference energies and its functions' scales."""
+    """An ``existing`` model supplies its reference energies and its functions' scales."""
 
     def __init__(
         self,
         acsf: ACSF,
         frames: Sequence[Frame],
         watched: Sequence[Frame],
-        settings: Settings,
+        settings: FixedOptions,
         existing: Parameters | None = None,
     ) -> None:
         sample = sample_of(frames, _SAMPLED_ATOMS)
@@ -147,7 +147,7 @@ class FixedSet(TrainingSet[Featuriser]):
             use_stress=settings.stress_weight > 0,
             group_weights=settings.group_weights,
         )
-        super().__init__(featuriser, frames, watched, sample, settings)
+        super().__init__(featuriser, frames, watched, sample, settings, cache=settings.cache)
 
 
 def _priors(acsf: ACSF, centre: str) -> np.ndarray:

@@ -14,7 +14,7 @@ from uqpot.potentials.data.batches import Batch, Batcher, Geometry
 from uqpot.potentials.data.store import Batches
 from uqpot.potentials.kinds.learned.bonds import stretched
 from uqpot.potentials.kinds.learned.recipe import Recipe
-from uqpot.potentials.settings import Settings
+from uqpot.potentials.options import TrainingOptions
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 
@@ -50,7 +50,11 @@ class PairSet(TrainingSet[PairFinder]):
     """Novelty is measured from ``wide_sample``. The energies of ``bounds`` are lower bounds."""
 
     def __init__(
-        self, recipe: Recipe, frames: Sequence[Frame], watched: Sequence[Frame], settings: Settings
+        self,
+        recipe: Recipe,
+        frames: Sequence[Frame],
+        watched: Sequence[Frame],
+        settings: TrainingOptions,
     ) -> None:
         self.recipe, self.wide_sample = recipe, sample_of(frames, _NOVELTY_ATOMS)
         energies = [frame.energy for frame in frames]

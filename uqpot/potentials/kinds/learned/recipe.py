@@ -8,7 +8,7 @@ import numpy as np
 
 from uqpot.descriptors.learned import Shape
 from uqpot.potentials.data import survey
-from uqpot.potentials.settings import Architecture
+from uqpot.potentials.options import Architecture
 from uqpot.potentials.terms.contacts import shortest_contacts
 from uqpot.structures.labels import Frame
 

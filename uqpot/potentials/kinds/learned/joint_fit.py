@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import torch
 
-from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Gradients, Schedule
 from uqpot.optimisers.placement import on_one_thread, seeded
 from uqpot.potentials.fit import readouts
@@ -19,8 +18,7 @@ from uqpot.potentials.kinds.learned.lone_atoms import with_lone_energies
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
 from uqpot.potentials.kinds.learned.radials import Radials
 from uqpot.potentials.model.model_file import Parameters
-from uqpot.potentials.settings import Settings
-from uqpot.structures.labels import Frame
+from uqpot.potentials.options import TrainingOptions
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.networks.network import Network
 
@@ -33,25 +31,13 @@ _TUNING = 0.5  # of the recipe's steps and rate
 _FINISHING = 0.5  # of those again
 _TWIN_LENGTH = 1 / 3  # A longer second fit is more like the first, and tells no more of its errors.
 _STEPS_PER_BOUND, _BOUND_WEIGHT = 4, 0.25  # see bonds.py
+_ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 _REFINING_RATE = 0.001
 _LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
 
 
-class LearnedFitter(Fitter[PairSet, LearnedPotential]):
-    """``finishing`` goes on briefly from an ``earlier`` fit to most of the same frames."""
-
-    def __init__(
-        self,
-        data: PairSet,
-        course: Course,
-        earlier: Parameters | None = None,
-        lone: Sequence[Frame] = (),
-        finishing: bool = False,
-    ) -> None:
-        super().__init__(data, course, earlier, lone)
-        self._finishing = finishing
-
-    def fit(self, settings: Settings) -> Parameters:
+class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
+    def fit(self, settings: TrainingOptions) -> Parameters:
         self._has_spare_core = settings.device == "cpu" and torch.get_num_threads() > 1
         with on_one_thread():
             fitted = super().fit(settings)
@@ -59,12 +45,12 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
             return with_lone_energies(fitted, self._lone, self._data.wide_sample)
         return fitted
 
-    def _pin(self, potential: LearnedPotential, settings: Settings) -> None:
+    def _pin(self, potential: LearnedPotential, settings: TrainingOptions) -> None:
         """A network with hidden layers gets a switch instead, once it is frozen."""
         if not potential.networks[0].activations:
             super()._pin(potential, settings)
 
-    def _start(self, index: int, settings: Settings) -> Start[LearnedPotential]:
+    def _start(self, index: int, settings: TrainingOptions) -> Start[LearnedPotential]:
         if index not in self._mean_fits:
             generator = seeded(settings.seed + 7919 * index)
             if (earlier := self._goes_on(index)) is None:
@@ -84,7 +70,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
             self._mean_fits[index] = Start(potential, True, units, ridge)
         return self._mean_fits[index]
 
-    def _random(self, settings: Settings, generator: torch.Generator) -> LearnedPotential:
+    def _random(self, settings: TrainingOptions, generator: torch.Generator) -> LearnedPotential:
         shape, width = self._data.recipe.shape, self._data.recipe.hidden
         hidden = (width, width) if settings.hidden is None else settings.hidden
         sizes = [shape.width + len(shape.elements), *hidden]
@@ -101,7 +87,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
     def _fit_mean(
         self,
         potential: LearnedPotential,
-        settings: Settings,
+        settings: TrainingOptions,
         generator: torch.Generator,
         index: int,
     ) -> None:
@@ -141,9 +127,12 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
             epochs, rate = math.ceil(epochs * _FINISHING), rate * _FINISHING
             title += " with all frames"
         schedule = self._schedule(settings, epochs, rate, size * settings.batch_atoms / 2)
-        self._run(
+        self._optimise(
             Objective(potential, weights, size, (1, 1)), gradients, schedule, generator, title
         )
+
+    def _usual_huber(self, settings: TrainingOptions) -> float:
+        return _ROBUST * self._data.force_rms
 
     def _prior_precision(self, mean_square: torch.Tensor) -> torch.Tensor:
         share = mean_square.sqrt() / (_LARGE_ERROR * self._data.force_rms)
@@ -154,12 +143,14 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         steps = self._data.recipe.steps * math.sqrt(min(n_atoms, _LARGE_BATCH * n_batches))
         return math.ceil(share * steps / n_batches)
 
-    def _own_schedule(self, settings: Settings, fitted: bool) -> Schedule:
+    def _own_schedule(self, settings: TrainingOptions, fitted: bool) -> Schedule:
         epochs = settings.epochs or self._usual_epochs(1 / 6)
         rate = min(settings.learning_rate or _REFINING_RATE, 3 * _REFINING_RATE)
         return self._schedule(settings, epochs, rate, 100.0)
 
-    def _schedule(self, settings: Settings, epochs: int, rate: float, clip: float) -> Schedule:
+    def _schedule(
+        self, settings: TrainingOptions, epochs: int, rate: float, clip: float
+    ) -> Schedule:
         rule = "adam" if settings.optimiser == "adam" else "soap"
         return Schedule(epochs, rate, settings.schedule, settings.patience, rule, clip)
 
@@ -168,7 +159,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential]):
         fits: Sequence[LearnedPotential],
         members: Sequence[Sequence[Sequence[FrozenNetwork]]],
         units: tuple[float, float],
-        settings: Settings,
+        settings: TrainingOptions,
     ) -> Parameters:
         shared = [own[0] for own in members]
         return freezing.deploy(self._data, fits, shared, units, settings.combination)

@@ -11,8 +11,6 @@ from typing import Any, Protocol, TypeVar
 
 import torch
 
-from uqpot.errors import TrainingInterrupted
-from uqpot.files import PathLike
 from uqpot.optimisers.checkpoints import Checkpoint, State
 from uqpot.optimisers.progress import Progress
 
@@ -36,7 +34,7 @@ class Optimiser(Protocol):
         """Leave the best weights in place."""
 
 
-class Course:
+class TrainingRun:
     """A run is the same series of stages every time, so resuming is running it again: each stage
     picks up its state, and a finished one has no step left. Each stops at ``share`` of its steps.
     """
@@ -86,9 +84,9 @@ class Course:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def beside(
-        self, main: Callable[[], First], side: Callable[["Course"], Second], at_once: bool
+        self, main: Callable[[], First], side: Callable[["TrainingRun"], Second], at_once: bool
     ) -> tuple[First, Second]:
-        """``side`` has at most one stage, and runs on a course of its own: quietly on a thread
+        """``side`` has at most one stage, and reports by itself: quietly on a thread
         with ``at_once``, and otherwise afterwards. Results and checkpoints are the same."""
         own, steps_before = copy.copy(self), self._steps
         self._stages += 1
@@ -106,7 +104,7 @@ class Course:
         self._steps += own._steps - steps_before
         return found
 
-    def run(
+    def optimise(
         self, title: str, optimiser: Optimiser, remark: Callable[[], str] | None = None
     ) -> None:
         """``remark`` describes each step in place of the optimiser."""
@@ -130,17 +128,3 @@ class Course:
         self._progress.follow(title, steps(), last, done)
         optimiser.finish()
         self._stages, self._steps = number + 1, self._steps + done
-
-
-def run_course(
-    trainer: Any, settings: Any, checkpoint: PathLike | None, resume: bool, shown: bool
-) -> Any:
-    """The model of a trainer of either kind, with checkpoints and an orderly Ctrl-C."""
-    identity = {"data": trainer.fingerprint, **settings.identity}
-    course = Course(shown, Checkpoint.open(checkpoint, identity, resume))
-    course.say(trainer.summary)
-    with course.catching_interrupt():
-        model = trainer.model(settings, course)
-    if course.interrupted:
-        raise TrainingInterrupted(model.marked_unfinished())
-    return model

@@ -53,14 +53,13 @@ def test_a_twin_predicts_as_its_first_fit_and_adds_the_seconds_doubt():
     assert first.layout.offsets == second.layout.offsets > 0
 
 
-def test_soap_trains_a_network_and_is_the_default_only_for_a_new_cnn():
+def test_soap_trains_a_network_and_is_the_default_only_for_the_cnn():
     options = {"hidden": (16,), "epochs": 60}
     adam, soap = (
         spectra.evaluate(fitted(**options | own), TEST)["targets"]["A"]["rmse"]
         for own in ({}, {"optimiser": "soap"})
     )
     assert adam != soap and soap < 0.1
-    cases = [({"network": "chemcam"}, 2), ({"network": "chemcam"}, 1), ({"preset": "chemcam"}, 2)]
-    cases.append(({"network": "chemcam", "epochs": 4}, 2))
-    rules = [SpectralSettings.resolve(None, *case).rule for case in cases]
-    assert rules == ["soap", "adam", "adam", "adam"]
+    cases = [{"network": "chemcam"}, {"network": "chemcam", "epochs": 4}, {"preset": "chemcam"}, {}]
+    rules = [SpectralSettings.resolve(None, case).rule for case in cases]
+    assert rules == ["soap", "soap", "adam", "adam"]

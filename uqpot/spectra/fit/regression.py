@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqpot.optimisers.course import Course
 from uqpot.optimisers.descent import Descent, Schedule, by_autograd
 from uqpot.optimisers.gauss_newton import normal_equations
 from uqpot.optimisers.placement import placed_on, seeded
+from uqpot.optimisers.run import TrainingRun
 from uqpot.spectra.data.grids import in_chunks
 from uqpot.spectra.data.samples import spread_rows
 from uqpot.spectra.fit import features
@@ -47,9 +47,9 @@ class Fitter:
     """Keeps the mean fits, so that several methods can start from the same ones."""
 
     def __init__(
-        self, prepared: Prepared, inputs: Inputs, settings: SpectralSettings, course: Course
+        self, prepared: Prepared, inputs: Inputs, settings: SpectralSettings, run: TrainingRun
     ) -> None:
-        self._prepared, self._settings, self.course = prepared, settings, course
+        self._prepared, self._settings, self.run = prepared, settings, run
         self._maps, self._projections, self._designs = (
             inputs.maps,
             inputs.projections,
@@ -84,7 +84,7 @@ class Fitter:
             enough = members.faults(predictions, targets).count(None) >= needed
             if self._designs and not several and len(starts) == needed:
                 return starts  # A ridge that finds nothing to predict has not failed.
-            if enough and (not several or self.course.interrupted):
+            if enough and (not several or self.run.interrupted):
                 break
         sound = members.sound(predictions, targets, needed)
         if several:
@@ -262,7 +262,7 @@ class Fitter:
             schedule,
             generator,
         )
-        self.course.run(f"{title}, epoch", descent)
+        self.run.optimise(f"{title}, epoch", descent)
 
     @torch.no_grad()
     def _means(self, start: _Start, inputs: Rows, rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,72 @@
+"""What training asks of a kind of descriptor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from uqpot.optimisers.run import TrainingRun
+from uqpot.potentials.data.batched import TrainingSet
+from uqpot.potentials.fit.fitter import Fitter
+from uqpot.potentials.model.model_file import Parameters
+from uqpot.potentials.options import TrainingOptions
+from uqpot.structures.labels import Frame
+
+Options = TypeVar("Options", bound=TrainingOptions)
+Recipe = TypeVar("Recipe")
+Data = TypeVar("Data", bound=TrainingSet)
+
+
+class Kind(ABC, Generic[Options, Recipe, Data]):
+    """Its options and defaults, and the way from frames through a recipe and batches to a fit."""
+
+    name: str  # in messages
+    adjective: str  # of its functions
+    trained: type  # the class of the descriptor in a finished model
+    presets: Mapping[str, Mapping[str, Any]]  # the defaults under each
+    own_options: Sequence[str] = ()  # which no other kind has
+    own_values: Mapping[str, Sequence[str]]  # of shared options, "descriptor" among them
+    finishes_on_all_frames: bool  # whether a last stage also trains on the held-out frames
+    continues_between_rounds: bool  # whether a campaign's fit starts from the last round's
+
+    def claims(self, name: str, value: Any) -> bool:
+        return name in self.own_options or value in self.own_values.get(name, ())
+
+    @abstractmethod
+    def recipe(
+        self, frames: Sequence[Frame], options: Options, start: Parameters | None = None
+    ) -> Recipe:
+        """What is chosen from the data once, and then serves every fit and fold."""
+
+    @abstractmethod
+    def batches(
+        self, recipe: Recipe, frames: Sequence[Frame], watched: Sequence[Frame], options: Options
+    ) -> Data: ...
+
+    @abstractmethod
+    def fitter(
+        self,
+        data: Data,
+        run: TrainingRun,
+        start: Parameters | None,
+        lone: Sequence[Frame],
+        finishing: bool = False,
+    ) -> Fitter:
+        """``finishing`` says that ``start`` is a fit to most of the same frames."""
+
+    @abstractmethod
+    def adapted(self, start: Parameters, frames: Sequence[Frame]) -> Parameters:
+        """A starting model, made ready for a fit to these frames."""
+
+    @abstractmethod
+    def hidden_layers(self, model: Parameters) -> tuple[int, ...]:
+        """The widths that it was trained with."""
+
+    @abstractmethod
+    def with_uncertainty(
+        self, model: Parameters, frames: Sequence[Frame], options: Options
+    ) -> Parameters:
+        """A model without σ, with an uncalibrated σ from its training frames."""
+
+    @abstractmethod
+    def search_space(self, options: Options) -> dict[str, Any]:
+        """What ``uqpot tune`` varies by default."""
