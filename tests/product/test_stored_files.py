@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from support import ROOT
 from support.archive import (
     CAMPAIGN,
+    TINY_LEARNED,
     keys,
     predictions,
     train_learned,
@@ -25,6 +26,7 @@ from uqpot import spectra
 from uqpot.descriptors import ACSF
 from uqpot.optimisers.descent import Descent
 from uqpot.optimisers.gauss_newton import LevenbergMarquardt
+from uqpot.tuning.problems import PotentialProblem
 
 VERSIONS = sorted((ROOT / "tests/archive").glob("[0-9]*"), key=lambda p: int(p.name))
 pytestmark = pytest.mark.filterwarnings("ignore::uqpot.UqpotWarning")
@@ -34,6 +36,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::uqpot.UqpotWarning")
 def expected(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "archive"))
     return json.loads(Path("expected.json").read_text())
+
+
+def contents(folder, pattern="*"):
+    return {path: path.read_bytes() for path in Path(folder).rglob(pattern) if path.is_file()}
 
 
 def assert_predicts(path, stored):
@@ -106,40 +112,93 @@ def test_learned_work_goes_on(expected, monkeypatch):
     assert_allclose(predictions("m")["forces"], stored, atol=1e-3)
 
 
+def rewrite_identity(path, **changes):
+    with safetensors.safe_open(path, "np") as file:
+        metadata = file.metadata()
+    metadata["identity"] = json.dumps(json.loads(metadata["identity"]) | changes)
+    safetensors.numpy.save_file(safetensors.numpy.load(Path(path).read_bytes()), path, metadata)
+
+
+@pytest.mark.parametrize("expected", VERSIONS[1:2], indirect=True, ids=["2"])
+class TestOptionsThatOthersOnceImplied:
+    def test_a_checkpoint_keeps_them_unless_they_are_given(self, expected):
+        implied = {"energy_size_exponent": 0.5, "stress_weight": 1.0}
+        rewrite_identity("learned.checkpoint", energy_weight=50.0, **implied)
+        options = {"checkpoint": "learned.checkpoint", "resume": True, "energy_weight": 50}
+        with pytest.raises(uqpot.InputError, match=r"other stress_weight \(1.0, now 8.0"):
+            train_learned(**options, stress_weight=8)
+        assert train_learned(**options).info["settings"].items() >= implied.items()
+
+    @pytest.mark.parametrize("stored", [{}, {"descriptor": "default"}])
+    def test_a_campaign_gets_the_remedy_and_loses_nothing(self, expected, stored, capsys):
+        train = {k: v for k, v in CAMPAIGN["train"].items() if k != "descriptor"} | stored
+        summary = json.loads((path := Path("campaign/rounds/000/exploration.json")).read_text())
+        summary["settings"]["train"] = train
+        path.write_text(json.dumps(summary))
+        before = contents("campaign")
+        Path("campaign.yaml").write_text(yaml.safe_dump(CAMPAIGN | {"train": train}))
+        with pytest.raises(uqpot.InputError, match=r"descriptor: fixed|named 'fixed'"):
+            uqpot.learn("campaign.yaml")
+        assert contents("campaign") == before
+
+        train |= {"descriptor": "fixed"}
+        Path("campaign.yaml").write_text(yaml.safe_dump(CAMPAIGN | {"train": train}))
+        model = uqpot.learn("campaign.yaml").model
+        assert "Changed since round 0: train" not in "".join(capsys.readouterr())
+        assert model.descriptor == uqpot.load("campaign/rounds/000/model.uqpot").descriptor
+        assert contents("campaign/labels").items() <= before.items()
+
+
 @pytest.mark.parametrize("expected", VERSIONS[:1], indirect=True, ids=["1"])
-class TestTheFirstVersionsDefaults:
+class TestWorkOfTheFirstVersion:
     """Its `defaults` folder was made with options that would now choose the learned descriptor."""
 
-    def test_a_checkpoint_keeps_them_through_two_resumes(self, expected):
+    def test_a_checkpoint_keeps_its_weights_through_two_resumes(self, expected, monkeypatch):
         """It has more atoms than functions, or each processor would whiten them differently."""
+        path, step, began_at = "defaults/half-way.checkpoint", Descent.step, []
+        stored = safetensors.numpy.load_file(path)
+
+        def noting(descent):
+            began_at.append(descent.state()["weights"].detach().numpy())
+            return step(descent)
+
+        monkeypatch.setattr(Descent, "step", noting)
         options = yaml.safe_load(Path("defaults/options.yaml").read_text())
-        options |= {"preset": "fast", "cutoff": 4.2}
-        stored = json.loads(Path("defaults/forces.json").read_text())
+        options |= {"preset": "fast", "cutoff": 4.2, "valid": "valid.extxyz", "progress": False}
+        forces = json.loads(Path("defaults/forces.json").read_text())
         for _ in range(2):
-            model = uqpot.train(
-                "defaults/frames.extxyz",
-                valid="valid.extxyz",
-                checkpoint="defaults/half-way.checkpoint",
-                resume=True,
-                progress=False,
-                **options,
-            )
-            assert isinstance(model.descriptor, ACSF) and not model.info["settings"]["zbl"]
-            assert model.method == "laplace" and model.thresholds(10) < model.thresholds(10**6)
+            model = uqpot.train("defaults/frames.extxyz", checkpoint=path, resume=True, **options)
+            assert isinstance(model.descriptor, ACSF) and model.method == "laplace"
+            assert model.info["settings"]["zbl"]  # today's default
             model.save("m")
-            assert_allclose(predictions("m")["forces"], stored, atol=5e-3)
+            assert_allclose(predictions("m")["forces"], forces, atol=5e-3)
+        assert len(began_at) == options["epochs"] - stored["0.steps"]
+        assert_allclose(began_at[0], stored["0.weights"], rtol=0)
+        with safetensors.safe_open(path, "np") as file:
+            assert file.metadata()["format_version"] == "3"
 
-    def test_a_search_keeps_them(self, expected, cli):
-        words = "train.extxyz --valid valid.extxyz --config defaults/options.yaml --trials 1"
-        assert cli("tune", *words.split(), "-o", "defaults/search")[0] == 0
-        assert isinstance(uqpot.load("defaults/search/best.uqpot").descriptor, ACSF)
+    def test_a_search_keeps_its_trials(self, expected, cli, one_worker):
+        first = {"number": 1, "seconds": 1.0}
+        first["point"] = {"hidden": "[4]", "activation": '"tanh"', "energy_weight": 9.0}
+        first["rungs"] = [{"share": 1.0, "loss": 9.0, "crps": 1.0, "nll": 1.0, "rmsce": 1.0}]
+        (trials := Path("defaults/search/trials")).mkdir()
+        (trials / "0001.json").write_text(json.dumps(first))
+        shutil.copy("potentials/laplace.uqpot", trials / "0001.uqpot")
+        before = contents(trials)
+        words = "train.extxyz --valid valid.extxyz --config defaults/options.yaml --trials 2"
+        with pytest.MonkeyPatch.context() as patch:  # The stand-in has another descriptor.
+            patch.setattr(PotentialProblem, "ensemble", lambda _, models: models[0])
+            for _ in range(2):
+                assert cli("tune", *words.split(), "-o", "defaults/search")[0] == 0
+        assert contents(trials).items() > before.items() and len(contents(trials)) == 4
+        assert uqpot.load("defaults/search/best.uqpot").info["settings"]["descriptor"] == "fixed"
+        assert json.loads(Path("defaults/search/search.json").read_text())["format_version"] == 3
 
-    def test_a_campaign_keeps_them(self, expected):
-        shutil.rmtree("campaign/rounds")
-        Path("campaign.yaml").write_text(
-            yaml.safe_dump(CAMPAIGN | {"train": {"optimiser": "adam", "epochs": 1}, "stop": 1e3})
-        )
-        settings = uqpot.learn("campaign.yaml", progress=False).model.info["settings"]
-        kept = {"descriptor": "default", "hidden": [8], "iterations": 8, "zbl": True}
-        assert {name: settings[name] for name in kept} == kept
-        assert json.loads(Path("campaign/campaign.json").read_text())["format_version"] == 1
+    def test_a_campaign_keeps_its_labels_and_takes_todays_descriptor(self, expected):
+        before = contents("campaign/labels") | contents("campaign/rounds/000", "*.uqpot")
+        Path("campaign.yaml").write_text(yaml.safe_dump(CAMPAIGN | {"train": TINY_LEARNED}))
+        outcome = uqpot.learn("campaign.yaml", progress=False)
+        assert outcome.model.info["settings"]["descriptor"] == "learned"
+        assert sum(outcome.model.info["training_frames"].values()) == 10 + 2
+        assert contents("campaign").items() >= before.items()
+        assert json.loads(Path("campaign/campaign.json").read_text())["format_version"] == 3

@@ -7,7 +7,6 @@ from support.structures import alloy, alloy_frames, labelled
 from support.training import TRAIN, VALID, alloys_of, force_error, train
 
 import uqpot
-from uqpot.descriptors.learned import Learned
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "ensemble", "members": 2}])
@@ -52,8 +51,9 @@ def test_a_new_element_with_shorter_bonds_is_learned(learned):
 
 
 def test_the_starting_model_decides_the_descriptor(learned, trained):
-    with pytest.warns(uqpot.UqpotWarning, match="no effect: iterations"):
-        assert isinstance(train(start=learned(), iterations=2, epochs=1).descriptor, Learned)
+    for option in {"iterations": 2}, {"descriptor": "fixed"}:
+        with pytest.raises(uqpot.InputError, match="the starting model has the learned descriptor"):
+            train(start=learned(), **option)
     assert train(start=trained(), optimiser="adam", epochs=1).descriptor == trained().descriptor
     with pytest.warns(uqpot.UqpotWarning, match="hold no Au"):
         copper = train(alloys_of(["Cu"], 12), alloys_of(["Cu"], 10, 50), start=learned(), epochs=1)

@@ -1,10 +1,9 @@
 """What training asks of a kind of descriptor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.data.batched import TrainingSet
 from uqpot.potentials.fit.fitter import Fitter
 from uqpot.potentials.model.model_file import Parameters
@@ -27,6 +26,8 @@ class Kind(ABC, Generic[Options, Recipe, Data]):
     own_values: Mapping[str, Sequence[str]]  # of shared options, "descriptor" among them
     finishes_on_all_frames: bool  # whether a last stage also trains on the held-out frames
     continues_between_rounds: bool  # whether a campaign's fit starts from the last round's
+    batches: Callable[[Recipe, Sequence[Frame], Sequence[Frame], Options], Data]  # and watched
+    fitter: type[Fitter]
 
     def claims(self, name: str, value: Any) -> bool:
         return name in self.own_options or value in self.own_values.get(name, ())
@@ -36,22 +37,6 @@ class Kind(ABC, Generic[Options, Recipe, Data]):
         self, frames: Sequence[Frame], options: Options, start: Parameters | None = None
     ) -> Recipe:
         """What is chosen from the data once, and then serves every fit and fold."""
-
-    @abstractmethod
-    def batches(
-        self, recipe: Recipe, frames: Sequence[Frame], watched: Sequence[Frame], options: Options
-    ) -> Data: ...
-
-    @abstractmethod
-    def fitter(
-        self,
-        data: Data,
-        run: TrainingRun,
-        start: Parameters | None,
-        lone: Sequence[Frame],
-        finishing: bool = False,
-    ) -> Fitter:
-        """``finishing`` says that ``start`` is a fit to most of the same frames."""
 
     @abstractmethod
     def adapted(self, start: Parameters, frames: Sequence[Frame]) -> Parameters:
