@@ -123,7 +123,8 @@ void Engine::local_energies(const Sites& sites, double* energies) {
 }
 
 void Engine::mark_cores(const Sites& sites, double* marks) const {
-  const AddedTerms& added = state_->model.added;
+  const Term* core = find_term(state_->model.terms, TermKind::kCore);
+  if (!core) return;
   for (int index = 0; index < sites.n_centres; ++index) {
     const std::size_t centre = sites.centres[index];
     const auto for_each_neighbour = [&](auto visit) {
@@ -137,10 +138,7 @@ void Engine::mark_cores(const Sites& sites, double* marks) const {
     bool inside = false;
     for_each_neighbour([&](std::size_t site, double square) {
       const int pair = sites.elements[centre] * n_elements() + sites.elements[site];
-      for (int k = 0; k < added.per_pair; ++k) {
-        const PairTerm& term = added.terms[pair * added.per_pair + k];
-        inside |= term.kind == PairTerm::kCore && square < term.reach * term.reach;
-      }
+      inside |= square < core->reaches[pair] * core->reaches[pair];
     });
     if (!inside) continue;
     ++marks[centre];
@@ -170,11 +168,7 @@ const char* Engine::symbol(int element) const {
   return state_->model.elements[element].symbol.c_str();
 }
 double Engine::cutoff() const { return state_->model.descriptor.reach; }
-bool Engine::has_core() const {
-  const std::vector<PairTerm>& terms = state_->model.added.terms;
-  return std::any_of(terms.begin(), terms.end(),
-                     [](const PairTerm& term) { return term.kind == PairTerm::kCore; });
-}
+bool Engine::has_core() const { return find_term(state_->model.terms, TermKind::kCore); }
 bool Engine::has_novelty() const { return state_->model.elements[0].novelty.n_outputs > 0; }
 bool Engine::novelty_widens() const { return state_->model.novelty_widens && has_novelty(); }
 bool Engine::has_kinks() const {

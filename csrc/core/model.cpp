@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <sstream>
 #include <stdexcept>
-
-#include "math/repulsion.hpp"
 
 namespace uqpot {
 namespace {
@@ -112,36 +111,6 @@ Network read_network(const TensorFile& file, const std::string& name, int n_inpu
   return network;
 }
 
-std::vector<PairTerm> read_core(const TensorFile& file, const Descriptor& descriptor) {
-  std::vector<PairTerm> pairs;
-  if (!file.has("core.closest")) return pairs;
-  const int n = int(descriptor.plans.size());
-  const std::vector<double>& numbers = file.tensor("core.atomic_numbers", {n}).values;
-  const std::vector<double>& closest = file.tensor("core.closest", {n, n}).values;
-  for (int k = 0; k < n * n; ++k) {
-    if (!(closest[k] > 0 && closest[k] <= 0.95 * descriptor.plans[k / n].reach)) {
-      throw std::invalid_argument("its core must end inside the cutoff");
-    }
-    const double a = 1 + checked_index(numbers[k / n] - 1, kMaxElements, "an atomic number"),
-                 b = numbers[k % n];
-    pairs.push_back(math::CorePair::term(a, b, closest[k]));
-  }
-  return pairs;
-}
-
-// Each reader gives a term for every pair of elements, or none if the file lacks its kind.
-AddedTerms read_added_terms(const TensorFile& file, const Descriptor& descriptor) {
-  const std::vector<PairTerm> kinds[] = {read_core(file, descriptor)};
-  AddedTerms added;
-  for (const std::vector<PairTerm>& own : kinds) added.per_pair += !own.empty();
-  for (std::size_t pair = 0; pair < descriptor.plans.size() * descriptor.plans.size(); ++pair) {
-    for (const std::vector<PairTerm>& own : kinds) {
-      if (!own.empty()) added.terms.push_back(own[pair]);
-    }
-  }
-  return added;
-}
-
 // Calls visit(function, weight) for each weight of `map` that reads the descriptor.
 template <class Visit>
 void for_each_input_weight(Affine& map, int size, Visit visit) {
@@ -183,11 +152,13 @@ Model::Model(const TensorFile& file)
           learned ? Descriptor(int(elements.size()), learned->shape.width(), learned->shape.cutoff)
                   : read_descriptor(file, int(elements.size()))),
       network_weights(file.tensor("network_weights", {kAny}).values),
-      added(read_added_terms(file, descriptor)),
       variance_units{read_positive(file, "energy_variance_unit"),
                      read_positive(file, "force_variance_unit")},
       novelty_widens(file.number("novelty_widens") != 0),
       energy_scale(read_positive(file, "energy_scale")) {
+  std::vector<int> used(elements.size());
+  std::iota(used.begin(), used.end(), 0);
+  terms = read_terms(file, int(elements.size()), used, descriptor);
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
   first_networks = learned ? read_first_networks(file, int(learned->fits.size()), n_networks)
                            : std::vector<int>{0, n_networks};

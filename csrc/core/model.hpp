@@ -10,6 +10,7 @@
 #include "core/learned.hpp"
 #include "core/sites.hpp"
 #include "core/tensor_file.hpp"
+#include "core/terms.hpp"
 
 namespace uqpot {
 
@@ -49,19 +50,6 @@ struct ElementModel {
   double force_scale;  // calibration: multiplies the raw sigma
 };
 
-// A function of one pair's distance that is added to the centre's energy: see math/terms.hpp.
-struct PairTerm {
-  enum Kind { kCore } kind;
-  double reach;          // It has no effect from here on.
-  double parameters[3];  // as the kind's formula names them
-};
-
-// All that is added to the networks' energy. Every pair of elements has the same kinds, in order.
-struct AddedTerms {
-  int per_pair = 0;
-  std::vector<PairTerm> terms;  // (centre's element, neighbour's element, per_pair)
-};
-
 struct Model {
   explicit Model(const TensorFile& file);  // Throws std::invalid_argument.
 
@@ -70,7 +58,7 @@ struct Model {
   Descriptor descriptor;            // with no functions if the descriptor is learned
   std::vector<int> first_networks;  // of each fit, whose values they read, and one past the last
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
-  AddedTerms added;
+  std::vector<Term> terms;
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs

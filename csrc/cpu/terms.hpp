@@ -13,24 +13,27 @@ class Terms {
   using Real = math::Scalar<V>;
 
   Terms(const Model& model, const Block<V>& block) : model_(model), block_(block) {
-    for (const PairTerm& term : model.added.terms) reach_ = std::max(reach_, term.reach);
+    for (const Term& term : model.terms) {
+      tables_.push_back(
+          {term.kind, term.n_parameters, term.reaches.data(), term.parameters.data()});
+      for (double reach : term.reaches) reach_ = std::max(reach_, reach);
+    }
   }
 
   // Comes first for each block.
   void find(const Sites& sites) {
     close_.clear();
-    const int count = model_.added.per_pair;
-    if (count == 0) return;
-    const PairTerm* row = &model_.added.terms[block_.element * model_.elements.size() * count];
+    if (tables_.empty()) return;
+    const int first_pair = block_.element * int(model_.elements.size());
     for (int lane = 0; lane < kLanes<V>; ++lane) atoms_[lane] = {};
     for (int slot = 0; slot < block_.n_slots; ++slot) {
       const V r = block_.slots[slot].r;
       for (unsigned lanes = lanes_less(r, math::constant<V>(reach_)); lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes), site = block_.site(slot, lane);
         if (site == block_.centres[lane]) continue;
-        for (int k = 0; k < count; ++k) {
-          close_.push_back({slot, lane, row + sites.elements[site] * count + k});
-          atoms_[lane].include(*close_.back().term, r[lane]);
+        for (const math::TermTable& table : tables_) {
+          close_.push_back({slot, lane, table.of(first_pair + sites.elements[site])});
+          atoms_[lane].include(close_.back().term, r[lane]);
         }
       }
     }
@@ -56,7 +59,7 @@ class Terms {
   void add_gradients(Pull<V>* gradients) const {
     for (const auto& [slot, lane, term] : close_) {
       const Slot<V>& u = block_.slots[slot];
-      const Real slope = Real(atoms_[lane].slope(*term, u.r[lane]));
+      const Real slope = Real(atoms_[lane].slope(term, u.r[lane]));
       gradients[slot].x[lane] += slope * u.x[lane];
       gradients[slot].y[lane] += slope * u.y[lane];
       gradients[slot].z[lane] += slope * u.z[lane];
@@ -66,11 +69,12 @@ class Terms {
  private:
   struct Close {
     int slot, lane;
-    const PairTerm* term;
+    math::PairTerm term;
   };
 
   const Model& model_;
   const Block<V>& block_;
+  std::vector<math::TermTable> tables_;
   double reach_ = 0;
   math::AtomTerms atoms_[kLanes<V>];
   std::vector<Close> close_;

@@ -23,7 +23,7 @@ struct Centres {
   Tile<Real> tile;
   const Point* points;
   const ElementNetworks<Real>* elements;
-  Span<PairTerm> terms;  // `size` of them for each kind of pair
+  Span<math::TermTable> terms;
   math::HeadsLayout layout;
   TileOutputs outputs;
   math::AtomTerms* atoms;
@@ -32,9 +32,6 @@ struct Centres {
   constexpr bool has(int row) const { return tile.sizes[row] >= 0; }
   constexpr const ElementNetworks<Real>& element(int row) const {
     return elements[points[tile.first + row].element];
-  }
-  constexpr Span<PairTerm> terms_of(int row, int slot) const {
-    return {terms.items + tile.links[row][slot].kind * terms.size, terms.size};
   }
 };
 
@@ -45,7 +42,8 @@ struct StartAtoms : Centres<Real> {
     math::AtomTerms atom;
     for (int slot = 0; this->terms.size > 0 && slot < this->tile.sizes[row]; ++slot) {
       const double r = this->tile.polars[row][slot].r;
-      for (const PairTerm& term : this->terms_of(row, slot)) {
+      for (const math::TermTable& table : this->terms) {
+        const math::PairTerm term = table.of(this->tile.links[row][slot].kind);
         if (r < term.reach) atom.include(term, r);
       }
     }
@@ -118,8 +116,10 @@ struct FinishAtoms : Centres<Real> {
     for (int slot = 0; slot < this->tile.sizes[row]; ++slot) {
       const Polar<Real> polar = this->tile.polars[row][slot];
       double slope = 0;
-      for (const PairTerm& term : this->terms_of(row, slot)) slope += atom.slope(term, polar.r);
-      sums += outputs.sinks().add_pair(this->tile.links[row][slot].site, polar, {{}, Real(slope)});
+      const Link link = this->tile.links[row][slot];
+      for (const math::TermTable& table : this->terms)
+        slope += atom.slope(table.of(link.kind), polar.r);
+      sums += outputs.sinks().add_pair(link.site, polar, {{}, Real(slope)});
     }
     outputs.sinks().add_centre(centre, sums);
   }
@@ -144,7 +144,10 @@ class Pipeline {
     all_.elements = uploader_(model.elements, [&](const ElementModel& element) {
                       return ElementNetworks<Real>::of(element, uploader_);
                     }).items;
-    all_.terms = {uploader_(model.added.terms).items, model.added.per_pair};
+    all_.terms = uploader_(model.terms, [&](const Term& term) {
+      return math::TermTable{term.kind, term.n_parameters, uploader_(term.reaches).items,
+                             uploader_(term.parameters).items};
+    });
     all_.layout = math::HeadsLayout::of(model);
     all_.layout.network_weights = uploader_(model.network_weights).items;
     for (const ElementModel& element : model.elements) {

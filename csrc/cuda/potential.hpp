@@ -15,12 +15,8 @@ class Potential : public DevicePotential {
       : model_(model), device_(device), keeper_(model.descriptor.reach) {
     force_scales_ =
         uploader_(model.elements, [](const ElementModel& own) { return own.force_scale; }).items;
-    std::vector<double> reaches(n_kinds());
-    for (std::size_t k = 0; k < model.added.terms.size(); ++k) {
-      const PairTerm& term = model.added.terms[k];
-      if (term.kind == PairTerm::kCore) reaches[k / model.added.per_pair] = term.reach;
-    }
-    core_reaches_ = uploader_(reaches).items;
+    const Term* core = find_term(model.terms, TermKind::kCore);
+    core_reaches_ = uploader_(core ? core->reaches : std::vector<double>(n_kinds())).items;
     single_.emplace(model);  // so that a model that cannot run is refused now
   }
 

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "core/model.hpp"
 #include "math/common.hpp"
 
 namespace uqpot::math {
@@ -13,14 +12,14 @@ namespace uqpot::math {
 constexpr double kCoreStart = 0.5, kFadeEnd = 0.97, kCoreEnd = 1.02;
 
 struct CorePair {
+  static constexpr int kParameters = 3;
   double charge_product, screening_length, closest;
-
-  // For atomic numbers a and b.
-  static PairTerm term(double a, double b, double closest) {
-    const double screening_length = 0.46850 / (std::pow(a, 0.23) + std::pow(b, 0.23));
-    return {PairTerm::kCore, kCoreEnd * closest, {a * b, screening_length, closest}};
-  }
 };
+
+// In Angstrom, for atomic numbers a and b.
+inline double screening_length(double a, double b) {
+  return 0.46850 / (std::pow(a, 0.23) + std::pow(b, 0.23));
+}
 
 // From 0 at kCoreStart to 1 at `end`, with two continuous derivatives.
 UQPOT_INLINE Sloped<double> core_step(const CorePair& pair, double end, double r) {

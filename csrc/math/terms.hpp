@@ -1,10 +1,28 @@
-// The terms that a model adds to its networks' energy. A new kind needs a case here and a reader in
-// core/model.cpp; the kernels run whatever the model lists.
+// The formulas of the terms in core/terms.hpp, and how they combine with an atom's networks.
 #pragma once
 
+#include "core/terms.hpp"
 #include "math/repulsion.hpp"
 
 namespace uqpot::math {
+
+// A term for one pair of elements.
+struct PairTerm {
+  TermKind kind;
+  double reach;
+  const double* parameters;
+};
+
+// A Term's arrays, in the memory of the host or of a device.
+struct TermTable {
+  TermKind kind;
+  int n_parameters;
+  const double *reaches, *parameters;
+
+  constexpr PairTerm of(int pair) const {
+    return {kind, reaches[pair], parameters + pair * n_parameters};
+  }
+};
 
 // A pair's share of its centre's energy, and its factor on the centre's networks.
 struct PairEffect {
@@ -14,7 +32,7 @@ struct PairEffect {
 UQPOT_INLINE PairEffect effect_of(const PairTerm& term, double r) {
   if (r >= term.reach) return {};
   switch (term.kind) {
-    case PairTerm::kCore: {
+    case TermKind::kCore: {
       const CorePair pair{term.parameters[0], term.parameters[1], term.parameters[2]};
       return {repulsion(pair, r), core_step(pair, kFadeEnd, r)};
     }
