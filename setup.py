@@ -14,7 +14,7 @@ PLUGIN_FILES = [
     "lammps/*",
     *(
         f"core/{name}.hpp"
-        for name in ("engine", "device_potential", "sites", "neighbours", "lattice")
+        for name in ("engine", "device_potential", "exchange", "sites", "neighbours", "lattice")
     ),
 ]
 

@@ -41,7 +41,6 @@ enum Result {
   kVirials,
   kCentroidVirials,
   kChannelForces,
-  kCoreMarks,  // see Engine::mark_cores
   // By frame.
   kEnergy,
   kStrainGradient,          // xx, yy, zz, yz, xz and xy
@@ -56,6 +55,11 @@ struct Request {
   bool double_precision = true, every_channel = false;
   std::array<double*, kResults>
       into{};  // Arrays on the device, for results that are to stay there.
+
+  bool needs_spreads() const {
+    return wanted[kSpreads] || wanted[kSummedSpread] || wanted[kVariances] ||
+           wanted[kChannelForces] || wanted[kChannelStrainGradients];
+  }
 };
 
 // In pinned memory, until the same result is next wanted.
@@ -64,19 +68,28 @@ struct Downloaded {
   std::size_t size = 0;
 };
 
-// Methods throw DeviceError. run() throws GeometryError and std::invalid_argument too.
+using Downloads = std::array<Downloaded, kResults>;
+
+// Methods throw DeviceError. run() and forward() throw GeometryError and std::invalid_argument too.
 struct DevicePotential {
   virtual ~DevicePotential() = default;
 
   // Pinned room for the positions of the next runs.
   virtual double* stage(int n_sites) = 0;
 
-  // It waits for the device once, unless the neighbour list has outgrown its room.
-  virtual std::array<Downloaded, kResults> run(const Structures&, const Request&) = 0;
+  // A fused step. It waits for the device once, unless the neighbour list has outgrown its room.
+  virtual Downloads run(const Structures&, const Request&) = 0;
 
-  // kCoreMarks or kVariances, of the last run's structures. The variances are those of the channel
-  // forces that were downloaded, after the host has exchanged its ghosts' rows in them.
-  virtual Downloaded follow_up(Result result) = 0;
+  // The passes of a staged step. forward() gives `shape` its arrays in pinned memory, where
+  // backward() finds what the couplings have added.
+  virtual Handover forward(const Structures&, const Request&, Handover shape) = 0;
+  virtual Downloads backward(const Request&) = 0;
+
+  // Of the last step's downloaded channel forces, after Engine::exchange_channel_forces.
+  virtual Downloaded variances() = 0;
+
+  // Of the last step's structures, by site: see Engine::mark_cores.
+  virtual Downloaded core_marks() = 0;
 
   virtual double seconds() const = 0;  // that the last run's kernels took
   virtual long searches() const = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "core/device.hpp"
@@ -11,6 +12,14 @@
 #include "core/spread.hpp"
 
 namespace uqpot {
+namespace {
+
+bool staging_is_forced() {
+  const char* value = std::getenv("UQPOT_STAGED");
+  return value && std::string_view(value) == "1";
+}
+
+}  // namespace
 
 struct Engine::State {
   State(std::string_view bytes, bool double_precision, int threads)
@@ -24,6 +33,59 @@ struct Engine::State {
     return own;
   }
 
+  // With no arrays yet. Networks that do not predict are run only for the spread.
+  Handover handover_shape(int n_sites, bool with_spread) const {
+    Handover shape{n_sites, int(model.network_weights.size()), 1};
+    while (!with_spread && shape.n_networks > 1 &&
+           model.network_weights[shape.n_networks - 1] == 0) {
+      --shape.n_networks;
+    }
+    for (const auto& part : couplings)
+      shape.n_outputs = std::max(shape.n_outputs, part->n_outputs());
+    return shape;
+  }
+
+  Handover forward(const Sites& sites, const Outputs& outputs) {
+    Handover handover = handover_shape(sites.n_sites, outputs.spreads);
+    handed_over.assign(handover.room(), 0.0);
+    handover.place(handed_over.data());
+    const int n_threads = thread_count(threads, sites.n_centres);
+    const auto& own = cpu_kernels(n_threads);
+    parallel.run(n_threads, sites.n_centres, {}, [&](int thread, cpu::Range range, double* const*) {
+      own[thread]->forward(sites, range, handover);
+    });
+    return handover;
+  }
+
+  void exchange(const Handover& handover, const Exchange& host) {
+    for (const auto& part : couplings) part->apply(handover, host);
+  }
+
+  void backward(const Sites& sites, const Handover& handover, Outputs outputs) {
+    const std::size_t n = sites.n_sites;
+    if (model.spread.takes_difference(outputs) && !outputs.forces) {
+      forces.assign(3 * n + 1, 0.0);
+      outputs.forces = forces.data();
+    }
+    const int n_threads = thread_count(threads, sites.n_centres);
+    const auto& own = cpu_kernels(n_threads);
+    const std::vector<SharedSum> sums{
+        {outputs.forces, 3 * n},
+        {outputs.virials, 9 * n},
+        {outputs.centroid_virials, 9 * n},
+        {outputs.channel_forces, 3 * n * model.spread.held(outputs).count}};
+    parallel.run(n_threads, sites.n_centres, sums,
+                 [&](int thread, cpu::Range range, double* const* copies) {
+                   Outputs part = outputs;
+                   part.forces = copies[0];
+                   part.virials = copies[1];
+                   part.centroid_virials = copies[2];
+                   part.channel_forces = copies[3];
+                   own[thread]->backward(sites, range, handover, part);
+                 });
+    form_departures(model, sites, outputs);
+  }
+
   TensorFile file;
   Model model;
   bool double_precision;
@@ -33,6 +95,9 @@ struct Engine::State {
   ParallelSums parallel;
   const DeviceBackend* device = nullptr;
   std::unique_ptr<DevicePotential> gpu;
+  std::vector<std::unique_ptr<Coupling>> couplings;
+  bool staged = staging_is_forced();
+  std::vector<double> handed_over;
   std::vector<double> forces;  // for a twin whose host wants sigma alone
 };
 
@@ -58,7 +123,7 @@ void Engine::verify() {
   outputs.novelty = novelty.data();
   const std::unique_ptr<cpu::PotentialKernel> kernel(
       state_->backend.potential(state_->model, true));
-  kernel->run(list.sites(), {0, n}, outputs);
+  kernel->backward(list.sites(), {0, n}, {}, outputs);
   form_departures(state_->model, list.sites(), outputs);
 
   const auto compare = [&](const char* name, std::vector<int> shape, const auto& found) {
@@ -90,36 +155,38 @@ void Engine::use_gpu(const char* library, int index, bool wrap) {
 
 DevicePotential* Engine::gpu() const { return state_->gpu.get(); }
 
-void Engine::evaluate(const Sites& sites, const Outputs& wanted) {
-  State& state = *state_;
-  Outputs outputs = wanted;
-  if (takes_difference(state.model, outputs) && !outputs.forces) {
-    state.forces.assign(3 * std::size_t(sites.n_sites) + 1, 0.0);
-    outputs.forces = state.forces.data();
+void Engine::add_coupling(std::unique_ptr<Coupling> coupling) {
+  if (coupling->n_outputs() > state_->model.readout.size()) {
+    throw std::invalid_argument("a coupling reads more outputs than the networks have");
   }
-  const int n_threads = thread_count(state.threads, sites.n_centres);
-  const auto& kernels = state.cpu_kernels(n_threads);
-  const std::size_t n = sites.n_sites;
-  const std::vector<SharedSum> sums{{outputs.forces, 3 * n},
-                                    {outputs.virials, 9 * n},
-                                    {outputs.centroid_virials, 9 * n},
-                                    {outputs.channel_forces, 3 * n * spread().held(outputs).count}};
-  state.parallel.run(n_threads, sites.n_centres, sums,
-                     [&](int thread, cpu::Range range, double* const* own) {
-                       Outputs part = outputs;
-                       part.forces = own[0];
-                       part.virials = own[1];
-                       part.centroid_virials = own[2];
-                       part.channel_forces = own[3];
-                       kernels[thread]->run(sites, range, part);
-                     });
-  form_departures(state.model, sites, outputs);
+  state_->couplings.push_back(std::move(coupling));
+  state_->staged = true;
+}
+
+bool Engine::staged() const { return state_->staged; }
+
+void Engine::evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host) {
+  if (!staged()) return state_->backward(sites, {}, outputs);
+  const Handover handover = state_->forward(sites, outputs);
+  state_->exchange(handover, host);
+  state_->backward(sites, handover, outputs);
+}
+
+Downloads Engine::evaluate(const Structures& structures, const Request& request,
+                           const Exchange& host) {
+  if (!staged()) return gpu()->run(structures, request);
+  const Handover shape = state_->handover_shape(structures.n_sites, request.needs_spreads());
+  state_->exchange(gpu()->forward(structures, request, shape), host);
+  return gpu()->backward(request);
 }
 
 void Engine::local_energies(const Sites& sites, double* energies) {
+  if (!state_->couplings.empty()) {
+    throw std::invalid_argument("this model couples distant atoms, so its energy is not local");
+  }
   Outputs outputs;
   outputs.energies = energies;
-  state_->cpu_kernels(1)[0]->run(sites, {0, sites.n_centres}, outputs);
+  state_->cpu_kernels(1)[0]->backward(sites, {0, sites.n_centres}, {}, outputs);
 }
 
 void Engine::mark_cores(const Sites& sites, double* marks) const {
@@ -147,6 +214,12 @@ void Engine::mark_cores(const Sites& sites, double* marks) const {
   }
 }
 
+void Engine::exchange_channel_forces(double* channel_forces, const Exchange& host) const {
+  const int width = 3 * spread().force_channels();
+  host.sum_onto_owners(channel_forces, width);
+  if (spread().twin) host.copy_to_ghosts(channel_forces, width);
+}
+
 void Engine::force_variances(const Sites& sites, const Outputs& outputs, Variance* axes) const {
 #pragma omp parallel for num_threads(thread_count(state_->threads, sites.n_centres))
   for (int index = 0; index < sites.n_centres; ++index) {
@@ -170,7 +243,7 @@ const char* Engine::symbol(int element) const {
 double Engine::cutoff() const { return state_->model.descriptor.reach; }
 bool Engine::has_core() const { return find_term(state_->model.terms, TermKind::kCore); }
 bool Engine::has_novelty() const { return state_->model.elements[0].novelty.n_outputs > 0; }
-bool Engine::novelty_widens() const { return state_->model.novelty_widens && has_novelty(); }
+bool Engine::novelty_widens() const { return widens_sigma(state_->model); }
 bool Engine::has_kinks() const {
   const std::vector<Activation>& used = state_->model.elements[0].networks[0].activations;
   return std::any_of(used.begin(), used.end(), [](Activation activation) {

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "core/device_potential.hpp"
+#include "core/exchange.hpp"
 
 namespace uqpot {
 
@@ -30,20 +31,33 @@ class Engine {
   void use_gpu(const char* library, int index, bool wrap);
   DevicePotential* gpu() const;  // null until then
 
-  // On the CPU. Throws GeometryError.
-  void evaluate(const Sites& sites, const Outputs& outputs);
+  // Adds a part to the energy of all later evaluations.
+  void add_coupling(std::unique_ptr<Coupling> coupling);
+
+  // Whether a step runs as forward, exchange and backward over all centres, and not fused. It does
+  // if there is a coupling, or if the environment variable UQPOT_STAGED was 1 at construction.
+  bool staged() const;
+
+  // One step on the CPU. Throws GeometryError.
+  void evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host);
+
+  // One step on the GPU. Throws as DevicePotential::run does.
+  Downloads evaluate(const Structures& structures, const Request& request, const Exchange& host);
 
   // The energies of a few centres, by site: on one CPU thread, in a time that does not depend on
-  // the number of sites.
+  // the number of sites. Throws std::invalid_argument if there is a coupling.
   void local_energies(const Sites& sites, double* energies);
 
   // Adds 1 to the mark of each centre with a neighbour inside the repulsive core, and to those of
   // all its neighbours. The host sums ghosts onto their owners.
   void mark_cores(const Sites& sites, double* marks) const;
 
-  // Sets each centre's row of `axes` (sites, 3), from its spread record, its channel forces, and
-  // its novelty if novelty_widens(). The host has summed the ghosts' channel forces onto their
-  // owners and, for a twin, copied the sums back to the ghosts.
+  // Sums the ghosts' channel forces onto their owners. A twin's sigma reads its neighbours', so
+  // those sums are copied back to the ghosts.
+  void exchange_channel_forces(double* channel_forces, const Exchange& host) const;
+
+  // After that, sets each centre's row of `axes` (sites, 3), from its spread record, its channel
+  // forces, and its novelty if novelty_widens().
   void force_variances(const Sites& sites, const Outputs& outputs, Variance* axes) const;
 
   // From spread records summed over the atoms.

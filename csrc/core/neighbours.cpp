@@ -234,13 +234,13 @@ void NeighbourList::search(int n_atoms) {
   }
 }
 
-void NeighbourList::unfold(double* rows, int width) const {
+void NeighbourList::copy_to_ghosts(double* rows, int width) const {
   for (std::size_t site = sites_.n_centres; site < std::size_t(sites_.n_sites); ++site) {
     std::copy_n(rows + std::size_t(owners_[site]) * width, width, rows + site * width);
   }
 }
 
-void NeighbourList::fold(double* rows, int width) const {
+void NeighbourList::sum_onto_owners(double* rows, int width) const {
   for (std::size_t site = sites_.n_centres; site < owners_.size(); ++site) {
     double* owner = rows + std::size_t(owners_[site]) * width;
     for (int k = 0; k < width; ++k) owner[k] += rows[site * width + k];

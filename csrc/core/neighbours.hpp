@@ -5,11 +5,12 @@
 #include <cstddef>
 #include <vector>
 
+#include "core/exchange.hpp"
 #include "core/lattice.hpp"
 
 namespace uqpot {
 
-class NeighbourList {
+class NeighbourList final : public Exchange {
  public:
   NeighbourList(double cutoff, double skin) : cutoff_(cutoff), skin_(skin) {}
   NeighbourList(const NeighbourList&) = delete;
@@ -35,10 +36,8 @@ class NeighbourList {
   double cutoff() const { return cutoff_; }
   long searches() const { return searches_; }
 
-  // Adds each ghost's row of `width` numbers to its owner's.
-  void fold(double* rows, int width) const;
-  // Gives each ghost a copy of its owner's row.
-  void unfold(double* rows, int width) const;
+  void copy_to_ghosts(double* rows, int width) const override;
+  void sum_onto_owners(double* rows, int width) const override;
 
  private:
   bool within_skin(int n_atoms, const Vec3* positions, const Mat3& cell) const;

@@ -1,6 +1,7 @@
 // What the engine reads and writes. Hosts own every array.
 #pragma once
 
+#include <cstddef>
 #include <stdexcept>
 
 namespace uqpot {
@@ -39,6 +40,27 @@ struct Outputs {
   bool every_channel = false;  // or only those that force sigma needs
 };
 
+// What a staged step holds between its passes; empty in a fused one. Each network is coupled by
+// itself, so that their spread includes the couplings. All arrays start as zeros.
+struct Handover {
+  int n_sites = 0, n_networks = 0, n_outputs = 0;
+  double* outputs = nullptr;   // (sites, networks, outputs): the forward pass sets the centres'
+  double* energies = nullptr;  // (sites, networks): each centre's share of the couplings' energy
+  double* seeds = nullptr;  // like outputs: the derivatives of that energy, summed over all atoms
+
+  constexpr int width() const { return n_networks * n_outputs; }
+  constexpr std::size_t size() const { return std::size_t(n_sites) * width(); }
+  constexpr std::size_t row(std::size_t site, int network) const {
+    return site * width() + network * n_outputs;
+  }
+
+  // The three arrays lie one after another, in memory for room() numbers.
+  constexpr std::size_t room() const { return 2 * size() + std::size_t(n_sites) * n_networks; }
+  constexpr void place(double* memory) {
+    outputs = memory, seeds = memory + size(), energies = memory + 2 * size();
+  }
+};
+
 // Calibrated variances. The total is their sum.
 struct Variance {
   double epistemic = 0, aleatoric = 0;
@@ -66,10 +88,15 @@ struct SpreadLayout {
   constexpr int size() const { return kChannels + channels(); }
   constexpr int force_channels() const { return twin ? 1 : channels(); }
 
+  // Whether `outputs` takes a twin's one channel, which needs the model's forces too.
+  constexpr bool takes_difference(const Outputs& outputs) const {
+    return twin && outputs.channel_forces && !outputs.every_channel;
+  }
+
   // The channels whose forces `outputs` takes.
   constexpr Channels held(const Outputs& outputs) const {
     if (!outputs.channel_forces) return {};
-    return twin && !outputs.every_channel ? Channels{1, 1} : Channels{0, channels()};
+    return takes_difference(outputs) ? Channels{1, 1} : Channels{0, channels()};
   }
 };
 

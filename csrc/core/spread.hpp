@@ -1,15 +1,16 @@
-// From what the kernels give for each channel to an atom's force variances.
+// From what the CPU's kernels give for each channel to an atom's force variances.
 #pragma once
 
-#include "core/engine.hpp"
 #include "core/model.hpp"
 
 namespace uqpot {
 
-// Whether `outputs` takes a twin's one channel, which needs the model's forces too.
-bool takes_difference(const Model& model, const Outputs& outputs);
+// Whether a novelty above 1 multiplies the epistemic force sigma.
+inline bool widens_sigma(const Model& model) {
+  return model.novelty_widens && model.elements[0].novelty.n_outputs > 0;
+}
 
-// Turns the networks' own energies and forces into departures, as SpreadLayout describes them.
+// See math::Departures.
 void form_departures(const Model& model, const Sites& sites, const Outputs& outputs);
 
 // One centre's part of Engine::force_variances.

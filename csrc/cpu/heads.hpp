@@ -17,9 +17,14 @@ class Heads {
     }
   }
 
-  // Sets `energy`, and as asked `spread` and `seeds`: see math::Heads.
-  void run(int element, int fit, const V* inputs, bool with_spread, bool with_seeds,
-           Channels channels) {
+  // One network's first outputs, until the next call.
+  const V* outputs(int element, int network, const V* inputs, int n_outputs) {
+    return runner_.forward(networks_[element][network], inputs, n_outputs);
+  }
+
+  // Returns the fit's energy, and sets `spread` and `seeds` if they are wanted: see math::Heads.
+  V run(int element, int fit, const V* inputs, const Outputs& wanted,
+        math::Upstream<V, V*> upstream) {
     struct {
       NetworkRunner<V>& runner;
       const std::vector<PackedNetwork<V>>& networks;
@@ -33,17 +38,19 @@ class Heads {
       }
     } runner{runner_, networks_[element], inputs};
     const int size = model_.descriptor.plans[element].size;
+    const Channels channels = model_.spread.held(wanted);
     const std::size_t n_sets = 1 + channels.count;
-    energy = math::Heads<V, V*>{layout_,
-                                size,
-                                with_spread,
-                                with_seeds,
-                                channels,
-                                spread.reserve(model_.spread.size()),
-                                seeds.reserve(n_sets * size),
-                                gradient_.reserve(size),
-                                mixing_.reserve(layout_.mixing_size())}
-                 .run(runner, model_.first_networks[fit], model_.first_networks[fit + 1]);
+    return math::Heads<V, V*>{layout_,
+                              size,
+                              wanted.spreads != nullptr,
+                              wanted.forces || channels.count > 0,
+                              channels,
+                              upstream,
+                              spread.reserve(model_.spread.size()),
+                              seeds.reserve(n_sets * size),
+                              gradient_.reserve(size),
+                              mixing_.reserve(layout_.mixing_size())}
+        .run(runner, model_.first_networks[fit], model_.first_networks[fit + 1]);
   }
 
   V novelty(int element, const V* inputs) {
@@ -55,7 +62,6 @@ class Heads {
     return math::sqrt(math::smaller(math::constant<V>(1e36), square));
   }
 
-  V energy;
   Scratch<V> spread, seeds;
 
  private:

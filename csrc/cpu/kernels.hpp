@@ -38,7 +38,14 @@ struct DescriptorKernel {
 
 struct PotentialKernel {
   virtual ~PotentialKernel() = default;
-  virtual void run(const Sites& sites, Range range, const Outputs& outputs) = 0;
+
+  // Sets the centres' outputs in the handover, and keeps nothing else.
+  virtual void forward(const Sites& sites, Range range, const Handover& handover) = 0;
+
+  // Takes each block forward and then back, while its tables are in the cache. With an empty
+  // handover this is the whole of a fused step.
+  virtual void backward(const Sites& sites, Range range, const Handover& handover,
+                        const Outputs& outputs) = 0;
 };
 
 // Each atom's neighbours, atom after atom.

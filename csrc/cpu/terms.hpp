@@ -39,12 +39,13 @@ class Terms {
     }
   }
 
-  // Scales the derivatives of the networks' energies.
-  void fade(V* seeds) const {
-    if (close_.empty()) return;
-    V fades{};
-    for (int lane = 0; lane < kLanes<V>; ++lane) fades[lane] = Real(atoms_[lane].fade);
-    for (int k = 0; k < block_.plan->size; ++k) seeds[k] *= fades;
+  // The factors on the networks' energies.
+  V fades() const {
+    V fades = math::constant<V>(1);
+    for (int lane = 0; !close_.empty() && lane < kLanes<V>; ++lane) {
+      fades[lane] = Real(atoms_[lane].fade);
+    }
+    return fades;
   }
 
   // The atoms' energies, from the networks'. Comes before add_gradients.

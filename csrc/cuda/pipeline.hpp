@@ -25,16 +25,44 @@ struct Centres {
   const ElementNetworks<Real>* elements;
   Span<math::TermTable> terms;
   math::HeadsLayout layout;
+  Handover handover;
   TileOutputs outputs;
   math::AtomTerms* atoms;
-  Rows<Real> values, first, second, readout, slopes, spread, seeds, gradient, mixing;
+  Rows<Real> values, first, second, readout, slopes, spread, seeds, gradient, mixing, coupled_seeds;
 
   constexpr bool has(int row) const { return tile.sizes[row] >= 0; }
   constexpr const ElementNetworks<Real>& element(int row) const {
     return elements[points[tile.first + row].element];
   }
+
+  // Shifts the row's values into the networks' inputs, which is how novelty reads them too.
+  UQPOT_MEMBER NetworkRunner<Real> start_networks(int row) const {
+    const ElementNetworks<Real>& own = element(row);
+    for (int k = 0; k < own.size; ++k) values[row][k] -= own.shift[k];
+    return {&own, values[row], first[row], second[row], readout[row], slopes[row]};
+  }
 };
 
+// The forward pass of the networks from `first` to `end`, which belong to one fit.
+template <class Real>
+struct HandOver {
+  Centres<Real> all;
+  int first, end;
+
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!all.has(row)) return;
+    const Handover& handover = all.handover;
+    NetworkRunner<Real> runner = all.start_networks(row);
+    for (int network = first; network < end; ++network) {
+      const Lane<Real> found = runner.forward(network, handover.n_outputs);
+      double* const out = handover.outputs + handover.row(all.tile.first + row, network);
+      for (int k = 0; k < handover.n_outputs; ++k) out[k] = found[k];
+    }
+  }
+};
+
+// Finds each centre's terms, and reads its couplings' seeds.
 template <class Real>
 struct StartAtoms : Centres<Real> {
   UQPOT_MEMBER void operator()(Thread thread) const {
@@ -48,10 +76,15 @@ struct StartAtoms : Centres<Real> {
       }
     }
     this->atoms[row] = atom;
+    const Handover& handover = this->handover;
+    for (int k = 0; k < handover.width(); ++k) {
+      this->coupled_seeds[row][k] =
+          Real(handover.seeds[handover.row(this->tile.first + row, 0) + k]);
+    }
   }
 };
 
-// The networks of one fit. They leave the values shifted, as novelty reads them.
+// The networks of one fit, forwards for their energies and backwards for dE/dG.
 template <class Real>
 struct RunNetworks {
   Centres<Real> all;
@@ -60,25 +93,21 @@ struct RunNetworks {
   UQPOT_MEMBER void operator()(Thread thread) const {
     const int row = thread.index;
     if (!all.has(row)) return;
-    const ElementNetworks<Real>& element = all.element(row);
     const TileOutputs& outputs = all.outputs;
-    const Lane<Real> inputs = all.values[row], seeds = all.seeds[row];
-    for (int k = 0; k < element.size; ++k) inputs[k] -= element.shift[k];
-    NetworkRunner<Real> runner{&element,        inputs,           all.first[row],
-                               all.second[row], all.readout[row], all.slopes[row]};
-    math::Heads<Real, Lane<Real>> heads{all.layout,
-                                        all.values.width,
-                                        outputs.spreads != nullptr,
-                                        outputs.forces || outputs.channel_forces,
-                                        all.layout.spread.held(outputs),
-                                        all.spread[row],
-                                        seeds,
-                                        all.gradient[row],
-                                        all.mixing[row]};
     math::AtomTerms& atom = all.atoms[row];
+    NetworkRunner<Real> runner = all.start_networks(row);
+    math::Heads<Real, Lane<Real>> heads{
+        all.layout,
+        all.values.width,
+        outputs.spreads != nullptr,
+        outputs.forces || outputs.channel_forces,
+        all.layout.spread.held(outputs),
+        {Real(atom.fade), all.handover.n_outputs, all.coupled_seeds[row]},
+        all.spread[row],
+        all.seeds[row],
+        all.gradient[row],
+        all.mixing[row]};
     atom.network += heads.run(runner, first, end);
-    if (!outputs.forces || atom.fade == 1) return;
-    for (int k = 0; k < element.size; ++k) seeds[k] *= Real(atom.fade);
   }
 };
 
@@ -111,6 +140,7 @@ struct FinishAtoms : Centres<Real> {
     for (int k = 0; outputs.spreads && k < int(n_spreads); ++k) {
       outputs.spreads[centre * n_spreads + k] = this->spread[row][k];
     }
+    this->layout.add_coupled_energies(this->handover, centre, outputs);
     if (!outputs.forces || !atom.any) return;
     PairSums<Real> sums;
     for (int slot = 0; slot < this->tile.sizes[row]; ++slot) {
@@ -163,14 +193,31 @@ class Pipeline {
     }
   }
 
-  void run(const List& list, int n_centres, const TileOutputs& outputs, Buffer<char>& scratch,
-           Stream stream) {
-    all_.points = list.points, all_.outputs = outputs;
-    const auto deal = [&](Dealer& dealer) { this->deal(dealer, list.candidates.width); };
-    for_each_tile(all_.tile, n_centres, scratch, deal, [&] { run_tile(list, stream); });
+  // These two do as cpu::PotentialKernel's do, tile by tile.
+  void forward(const List& list, int n_centres, const Handover& handover, Buffer<char>& scratch,
+               Stream stream) {
+    all_.handover = handover, all_.outputs = {};
+    sweep(list, n_centres, scratch, stream, [&] { forward_tile(list, stream); });
+  }
+
+  void backward(const List& list, int n_centres, const Handover& handover,
+                const TileOutputs& outputs, Buffer<char>& scratch, Stream stream) {
+    all_.handover = handover, all_.outputs = outputs;
+    sweep(list, n_centres, scratch, stream, [&] { backward_tile(list, stream); });
   }
 
  private:
+  // Gathers each tile's neighbours, and calls work().
+  template <class Work>
+  void sweep(const List& list, int n_centres, Buffer<char>& scratch, Stream stream, Work work) {
+    all_.points = list.points;
+    const auto deal = [&](Dealer& dealer) { this->deal(dealer, list.candidates.width); };
+    for_each_tile(all_.tile, n_centres, scratch, deal, [&] {
+      launch(Gather<Real>{list, all_.tile, reaches_}, {all_.tile.count}, stream);
+      work();
+    });
+  }
+
   void deal(Dealer& dealer, int capacity) {
     const int width = model_.descriptor.width, n_sets = 1 + model_.spread.held(all_.outputs).count;
     all_.tile.deal(dealer, capacity);
@@ -183,23 +230,33 @@ class Pipeline {
     all_.spread = dealer.rows<Real>(model_.spread.size());
     all_.seeds = dealer.rows<Real>(width * n_sets);
     all_.mixing = dealer.rows<Real>(all_.layout.mixing_size());
+    all_.coupled_seeds = dealer.rows<Real>(all_.handover.width());
   }
 
-  void run_tile(const List& list, Stream stream) {
+  void forward_tile(const List& list, Stream stream) {
+    const std::vector<int>& firsts = model_.first_networks;
+    for (int fit = 0; firsts[fit] < all_.handover.n_networks; ++fit) {
+      const int end = std::min(firsts[fit + 1], all_.handover.n_networks);
+      stages_->set_values(all_.tile, list, fit, all_.values, stream);
+      launch(HandOver<Real>{all_, firsts[fit], end}, {all_.tile.count}, stream);
+    }
+  }
+
+  void backward_tile(const List& list, Stream stream) {
     const Tile<Real>& tile = all_.tile;
     const TileOutputs& outputs = all_.outputs;
     const math::HeadsLayout layout = math::HeadsLayout::of(model_);
     const Channels channels = model_.spread.held(outputs);
-    launch(Gather<Real>{list, tile, reaches_}, {tile.count}, stream);
     launch(StartAtoms<Real>{all_}, {tile.count}, stream);
     for (int fit = 0; fit + 1 < int(model_.first_networks.size()); ++fit) {
       const int first = model_.first_networks[fit], end = model_.first_networks[fit + 1];
-      const bool for_novelty = fit == 0 && outputs.novelty, moves = layout.moves_atoms(first, end);
-      if (!outputs.spreads && !for_novelty && !moves) continue;
+      if (!layout.is_needed(first, end, outputs)) continue;
       stages_->set_values(tile, list, fit, all_.values, stream);
       launch(RunNetworks<Real>{all_, first, end}, {tile.count}, stream);
-      if (for_novelty) launch(SetNovelty<Real>{all_}, {tile.count}, stream);
-      if (outputs.forces && moves) stages_->scatter(tile, all_.seeds, outputs.sinks(), stream);
+      if (fit == 0 && outputs.novelty) launch(SetNovelty<Real>{all_}, {tile.count}, stream);
+      if (outputs.forces && layout.moves_atoms(first, end)) {
+        stages_->scatter(tile, all_.seeds, outputs.sinks(), stream);
+      }
       for (int k = 0; k < channels.count; ++k) {
         const int network = layout.network_of(channels.first + k);
         if (network < first || network >= end) continue;

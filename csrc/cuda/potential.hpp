@@ -1,8 +1,9 @@
-// One step on the device: positions up, every kernel, results down, and a single wait.
+// One step on the device: positions up, every kernel, results down, and one wait for each pass.
 #pragma once
 
 #include <optional>
 
+#include "core/spread.hpp"
 #include "cuda/list_keeper.hpp"
 #include "cuda/pipeline.hpp"
 #include "cuda/reductions.hpp"
@@ -25,41 +26,51 @@ class Potential : public DevicePotential {
     return positions_.host.reserve(3 * std::size_t(n_sites));
   }
 
-  std::array<Downloaded, kResults> run(const Structures& given, const Request& request) override {
+  Downloads run(const Structures& given, const Request& request) override {
     const OnDevice on(device_);
-    if (request.double_precision && !double_) double_.emplace(model_);
-    stream_ = static_cast<Stream>(given.stream);
-    n_sites_ = given.n_sites, n_centres_ = given.n_centres, n_frames_ = given.n_frames;
-    const double* positions =
-        given.positions ? given.positions : positions_.send(3 * n_sites_, stream_);
-    std::array<Downloaded, kResults> found;
-    do {
-      started_.mark(stream_);
-      compute(keeper_.update(given, positions, stream_), request);
-      ended_.mark(stream_);
-      for (int k = 0; k < kResults; ++k) {
-        if (!request.wanted[k] || request.into[k]) continue;
-        const std::size_t size = size_of(Result(k), request.every_channel);
-        found[k] = {results_[k].fetch(size, stream_), size};
-      }
-    } while (!keeper_.finish(stream_));
+    Downloads found;
+    with_list(given, request, [&] { found = compute({}, request); });
     return found;
   }
 
-  Downloaded follow_up(Result result) override {
+  Handover forward(const Structures& given, const Request& request, Handover shape) override {
     const OnDevice on(device_);
-    const std::size_t size = size_of(result, false);
-    double* const out = results_[result].device.zeroed(size, stream_);
-    if (result == kCoreMarks) {
-      mark_cores(out);
-    } else {
-      const double* forces = results_[kChannelForces].send(size_of(kChannelForces, false), stream_);
-      set_variances(results_[kSpreads].device.data(), forces, results_[kNovelty].device.data(),
-                    out);
-    }
-    const Downloaded found{results_[result].fetch(size, stream_), size};
+    handover_ = shape;
+    with_list(given, request, [&] {
+      handover_.place(handed_over_.device.zeroed(shape.room(), stream_));
+      in_precision(request, [&](auto& pipeline) {
+        pipeline.forward(keeper_.list(), int(n_centres_), handover_, scratch_, stream_);
+      });
+      shape.place(handed_over_.fetch(shape.room(), stream_));
+    });
+    return shape;
+  }
+
+  Downloads backward(const Request& request) override {
+    const OnDevice on(device_);
+    handover_.place(handed_over_.send(handover_.room(), stream_));
+    const Downloads found = compute(handover_, request);
     wait(stream_);
     return found;
+  }
+
+  Downloaded variances() override {
+    const OnDevice on(device_);
+    const std::size_t size = size_of(kVariances, false);
+    Outputs outputs;
+    outputs.novelty = results_[kNovelty].device.data();
+    outputs.spreads = results_[kSpreads].device.data();
+    outputs.channel_forces = results_[kChannelForces].send(size_of(kChannelForces, false), stream_);
+    set_variances(outputs, results_[kVariances].device.zeroed(size, stream_));
+    return awaited(results_[kVariances], size);
+  }
+
+  Downloaded core_marks() override {
+    const OnDevice on(device_);
+    launch(MarkCores{keeper_.list(), core_reaches_, int(model_.elements.size()),
+                     model_.descriptor.reach, marks_.device.zeroed(n_sites_, stream_)},
+           {int(n_centres_)}, stream_);
+    return awaited(marks_, n_sites_);
   }
 
   double seconds() const override {
@@ -71,14 +82,39 @@ class Potential : public DevicePotential {
 
  private:
   std::size_t n_kinds() const { return model_.elements.size() * model_.elements.size(); }
-  bool widens() const { return model_.novelty_widens && model_.elements[0].novelty.n_outputs > 0; }
+
+  // Queues work() after the list's update, and waits. Both are done again if the list overflowed.
+  template <class Work>
+  void with_list(const Structures& given, const Request& request, Work work) {
+    if (request.double_precision && !double_) double_.emplace(model_);
+    stream_ = static_cast<Stream>(given.stream);
+    n_sites_ = given.n_sites, n_centres_ = given.n_centres, n_frames_ = given.n_frames;
+    const double* positions =
+        given.positions ? given.positions : positions_.send(3 * n_sites_, stream_);
+    do {
+      started_.mark(stream_);
+      keeper_.update(given, positions, stream_);
+      work();
+    } while (!keeper_.finish(stream_));
+  }
+
+  template <class Work>
+  void in_precision(const Request& request, Work work) {
+    request.double_precision ? work(*double_) : work(*single_);
+  }
+
+  Downloaded awaited(Mirrored<double>& array, std::size_t size) {
+    const Downloaded found{array.fetch(size, stream_), size};
+    wait(stream_);
+    return found;
+  }
 
   std::size_t size_of(Result result, bool every_channel) const {
     const SpreadLayout& spread = model_.spread;
     const std::size_t record = spread.size();
     const std::size_t held = every_channel ? spread.channels() : spread.force_channels();
-    const std::size_t widths[kResults] = {1,        1, record, 6, 3,        9,      9,
-                                          3 * held, 1, 1,      6, 6 * held, record, n_kinds()};
+    const std::size_t widths[kResults] = {1,        1, record, 6,        3,      9,        9,
+                                          3 * held, 1, 6,      6 * held, record, n_kinds()};
     return widths[result] * (result < kForces   ? n_centres_
                              : result < kEnergy ? n_sites_
                                                 : n_frames_);
@@ -92,15 +128,17 @@ class Potential : public DevicePotential {
     };
     need(kEnergies, all[kEnergy]);
     need(kChannelForces, all[kVariances] || all[kChannelStrainGradients]);
-    need(kSpreads, all[kChannelForces] || all[kSummedSpread]);
+    need(kSpreads, request.needs_spreads());
     const bool for_sigma = all[kChannelForces] && !request.every_channel;
-    need(kNovelty, for_sigma && widens());
+    need(kNovelty, for_sigma && widens_sigma(model_));
     need(kForces, all[kVirials] || all[kCentroidVirials] || all[kStrainGradient]);
     need(kForces, for_sigma && model_.spread.twin);
     return all;
   }
 
-  void compute(const List& list, const Request& request) {
+  // Queues the backward pass, the sums that follow it, and the downloads.
+  Downloads compute(const Handover& handover, const Request& request) {
+    const List& list = keeper_.list();
     const std::bitset<kResults> all = needed(request);
     std::array<double*, kResults> at{};
     for (int k = 0; k < kResults; ++k) {
@@ -116,12 +154,14 @@ class Potential : public DevicePotential {
         at[kStrainGradient] ? strains_.zeroed(6 * n_centres_, stream_) : nullptr,
         at[kChannelStrainGradients] ? channel_strains_.zeroed(channel_width * n_centres_, stream_)
                                     : nullptr};
-    if (request.double_precision) {
-      double_->run(list, n, outputs, scratch_, stream_);
-    } else {
-      single_->run(list, n, outputs, scratch_, stream_);
+    in_precision(request, [&](auto& pipeline) {
+      pipeline.backward(list, n, handover, outputs, scratch_, stream_);
+    });
+    const math::Departures departures{model_.spread, int(model_.network_weights.size()), outputs};
+    if (departures.are_needed()) {
+      launch(FormDepartures{departures, n, outputs.channel_strain_gradients}, {int(n_sites_)},
+             stream_);
     }
-    form_departures(outputs);
     const auto sum = [&](Result result, const double* rows, int width) {
       if (at[result])
         launch(SumByFrame{list.points, n, width, rows, at[result]}, {n, width}, stream_);
@@ -130,45 +170,29 @@ class Potential : public DevicePotential {
     sum(kStrainGradient, outputs.strain_gradients, 6);
     sum(kChannelStrainGradients, outputs.channel_strain_gradients, channel_width);
     sum(kSummedSpread, outputs.spreads, model_.spread.size());
-    if (at[kVariances])
-      set_variances(at[kSpreads], at[kChannelForces], at[kNovelty], at[kVariances]);
-    if (at[kCoreMarks]) mark_cores(at[kCoreMarks]);
+    if (at[kVariances]) set_variances(outputs, at[kVariances]);
     if (at[kCloseness]) {
       auto* const bits = reinterpret_cast<unsigned long long*>(at[kCloseness]);
       launch(FindCloseness{list, int(model_.elements.size()), bits}, {n}, stream_);
     }
+    ended_.mark(stream_);
+    return download_wanted(request);
   }
 
-  // As core/spread.cpp does on the host.
-  void form_departures(const TileOutputs& outputs) {
-    const SpreadLayout& spread = model_.spread;
-    const int n = int(model_.network_weights.size());
-    if (n == 1 || !outputs.spreads) return;
-    const auto form = [&](double* rows, std::size_t n_rows, int width, int step) {
-      if (rows) launch(FormDepartures{rows, width, n, step}, {int(n_rows), step}, stream_);
-    };
-    if (n_centres_ > 0) form(outputs.spreads + spread.kChannels, n_centres_, spread.size(), 1);
-    form(outputs.channel_strain_gradients, n_centres_, 6 * spread.channels(), 6);
-    if (!spread.twin || outputs.every_channel) {
-      form(outputs.channel_forces, n_sites_, 3 * spread.channels(), 3);
-    } else if (outputs.channel_forces) {
-      launch(Subtract{reinterpret_cast<Position*>(outputs.channel_forces),
-                      reinterpret_cast<const Position*>(outputs.forces)},
-             {int(n_sites_)}, stream_);
+  Downloads download_wanted(const Request& request) {
+    Downloads found;
+    for (int k = 0; k < kResults; ++k) {
+      if (!request.wanted[k] || request.into[k]) continue;
+      const std::size_t size = size_of(Result(k), request.every_channel);
+      found[k] = {results_[k].fetch(size, stream_), size};
     }
+    return found;
   }
 
-  void set_variances(const double* spreads, const double* forces, const double* novelty,
-                     double* out) {
-    launch(
-        SetVariances{keeper_.list(), model_.spread, model_.descriptor.reach, force_scales_, spreads,
-                     forces, widens() ? novelty : nullptr, reinterpret_cast<Variance*>(out)},
-        {int(n_centres_)}, stream_);
-  }
-
-  void mark_cores(double* marks) {
-    launch(MarkCores{keeper_.list(), core_reaches_, int(model_.elements.size()),
-                     model_.descriptor.reach, marks},
+  void set_variances(const Outputs& outputs, double* out) {
+    const math::ForceVariances formula{model_.spread, model_.descriptor.reach, widens_sigma(model_),
+                                       outputs};
+    launch(SetVariances{keeper_.list(), formula, force_scales_, reinterpret_cast<Variance*>(out)},
            {int(n_centres_)}, stream_);
   }
 
@@ -184,7 +208,8 @@ class Potential : public DevicePotential {
   Stream stream_{};
   std::size_t n_sites_ = 0, n_centres_ = 0, n_frames_ = 0;
   Moment started_, ended_;
-  Mirrored<double> positions_, results_[kResults];
+  Handover handover_;  // on the device
+  Mirrored<double> positions_, handed_over_, marks_, results_[kResults];
   Buffer<double> strains_, channel_strains_;
   Buffer<char> scratch_;
 };

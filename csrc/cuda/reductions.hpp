@@ -9,48 +9,35 @@
 
 namespace uqpot::cuda {
 
-// A thread takes a row, and a group one of the numbers that each network has in it.
+// A thread takes a site. The centres come first.
 struct FormDepartures {
-  double* rows;
-  int width, n_networks, step;
+  math::Departures departures;
+  int n_centres;
+  double* channel_strain_gradients;  // may be null
 
   UQPOT_MEMBER void operator()(Thread thread) const {
-    math::to_departures(rows + std::size_t(thread.index) * width + thread.group, n_networks, step);
-  }
-};
-
-struct Subtract {
-  Position* from;
-  const Position* taken;
-
-  UQPOT_MEMBER void operator()(Thread thread) const {
-    from[thread.index] = from[thread.index] - taken[thread.index];
+    departures.of_forces(thread.index);
+    if (thread.index >= n_centres) return;
+    departures.of_energies(thread.index);
+    departures.of_rows(channel_strain_gradients, thread.index, 6);
   }
 };
 
 struct SetVariances {
   List list;
-  SpreadLayout layout;
-  double cutoff;
-  const double *force_scales, *spreads, *channel_forces;
-  const double* novelty;  // null unless it widens
+  math::ForceVariances formula;
+  const double* force_scales;  // by element
   Variance* variances;
 
   UQPOT_MEMBER void operator()(Thread thread) const {
-    const std::size_t centre = thread.index;
+    const int centre = thread.index;
     if (list.counts[centre] < 0) return;
-    const double* forces = channel_forces + 3 * centre * layout.force_channels();
-    double twin = 0;
-    if (layout.twin) {
-      math::TwinVariance variance(forces, cutoff);
-      list.for_each(thread.index, [&](std::size_t site, int, Position vector) {
-        variance.include(channel_forces + 3 * site, vector.dot(vector));
-      });
-      twin = variance.value();
-    }
-    math::calibrated_variances(layout, spreads + centre * layout.size(), forces, twin,
-                               force_scales[list.points[centre].element],
-                               novelty ? novelty[centre] : 1, variances + 3 * centre);
+    const auto for_each_neighbour = [&](auto visit) {
+      list.for_each(centre,
+                    [&](int site, int, Position vector) { visit(site, vector.dot(vector)); });
+    };
+    formula.set(centre, force_scales[list.points[centre].element], for_each_neighbour,
+                variances + 3 * std::size_t(centre));
   }
 };
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "atom.h"
-#include "comm.h"
 #include "error.h"
 #include "update.h"
 
@@ -73,11 +72,7 @@ ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
 
 void ComputeUqpotAtom::init() {
   if (fields_[0].kind == Field::kSpread) return;  // It may outlive its compute uqpot/energy.
-  const PairUqpot& pair = PairUqpot::find(lmp);
-  check_model(pair);
-  comm_reverse = signals_.sigma ? 3 * pair.engine().spread().force_channels() : 0;
-  comm_forward = pair.engine().spread().twin ? comm_reverse : 0;
-  comm_reverse = std::max(comm_reverse, int(skips_core_));
+  check_model(PairUqpot::find(lmp));
 }
 
 void ComputeUqpotAtom::check_model(const PairUqpot& pair) const {
@@ -103,12 +98,9 @@ void ComputeUqpotAtom::compute_peratom() {
   pair.update_signals(signals_);
   check_model(pair);
   if (signals_.sigma && fields_[0].kind != Field::kSpread && !pair.variances) {
-    sum_ghosts(pair.channel_forces, 3 * pair.engine().spread().force_channels());
-    if (comm_forward > 0) comm->forward_comm(this);
     pair.form_variances();
   }
-  std::vector<double> marks;
-  if (skips_core_) sum_ghosts((marks = pair.core_marks()).data(), 1);
+  const std::vector<double> marks = skips_core_ ? pair.core_marks() : std::vector<double>();
   // Library callers read as many rows as LAMMPS has room for.
   const std::size_t n_rows = std::max(atom->nmax, 1);
   values_.assign(n_rows * n_columns_, 0.0);
@@ -122,11 +114,6 @@ void ComputeUqpotAtom::compute_peratom() {
       fill_row(pair, site, &values_[std::size_t(site) * n_columns_]);
     }
   }
-}
-
-void ComputeUqpotAtom::sum_ghosts(double* rows, int width) {
-  exchanged_ = rows, width_ = width;
-  if (width > 0) comm->reverse_comm(this);
 }
 
 void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) const {
@@ -147,31 +134,6 @@ void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) co
     } else {
       put_sigma(part.variance(axes[0]) + part.variance(axes[1]) + part.variance(axes[2]));
     }
-  }
-}
-
-int ComputeUqpotAtom::pack_forward_comm(int count, int* sites, double* buffer, int, int*) {
-  for (int index = 0; index < count; ++index) {
-    buffer =
-        std::copy_n(exchanged_ + std::size_t(sites[index]) * comm_forward, comm_forward, buffer);
-  }
-  return count * comm_forward;
-}
-
-void ComputeUqpotAtom::unpack_forward_comm(int count, int first, double* buffer) {
-  std::copy_n(buffer, count * comm_forward, exchanged_ + std::size_t(first) * comm_forward);
-}
-
-int ComputeUqpotAtom::pack_reverse_comm(int count, int first, double* buffer) {
-  std::copy_n(exchanged_ + std::size_t(first) * width_, count * width_, buffer);
-  return count * width_;
-}
-
-void ComputeUqpotAtom::unpack_reverse_comm(int count, int* owners, double* buffer) {
-  const int width = width_;
-  for (int index = 0; index < count; ++index, buffer += width) {
-    double* owner = exchanged_ + std::size_t(owners[index]) * width;
-    for (int k = 0; k < width; ++k) owner[k] += buffer[k];
   }
 }
 

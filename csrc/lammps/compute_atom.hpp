@@ -29,10 +29,6 @@ class ComputeUqpotAtom : public Compute {
 
   void init() override;
   void compute_peratom() override;
-  int pack_forward_comm(int count, int* sites, double* buffer, int, int*) override;
-  void unpack_forward_comm(int count, int first, double* buffer) override;
-  int pack_reverse_comm(int count, int first, double* buffer) override;
-  void unpack_reverse_comm(int count, int* owners, double* buffer) override;
   double memory_usage() override { return values_.capacity() * sizeof(double); }
 
   Signals signals() const { return signals_; }
@@ -47,15 +43,12 @@ class ComputeUqpotAtom : public Compute {
   };
 
   void check_model(const PairUqpot& pair) const;
-  void sum_ghosts(double* rows, int width);
   void fill_row(const PairUqpot& pair, int site, double* row) const;
 
   std::vector<Field> fields_;
   Signals signals_;
   int n_columns_ = 0;
   bool skips_core_ = false;
-  double* exchanged_ = nullptr;  // during a ghost exchange: the rows, and their width
-  int width_ = 0;
   std::vector<double> values_;
   std::vector<double*> rows_;
 };

@@ -49,6 +49,7 @@ PairUqpot::PairUqpot(LAMMPS* lmp) : Pair(lmp) {
   restartinfo = 0;
   one_coeff = 1;
   manybody_flag = 1;
+  comm_forward = comm_reverse = Ghosts::kMostColumns;
   centroidstressflag = CENTROID_AVAIL;
   enable_atomic_energy(*this, 0);
 }
@@ -144,8 +145,9 @@ void PairUqpot::load(const char* path) {
                      path);
     }
     constexpr const char* kPrecisions[] = {"auto", "mixed", "double"};
-    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels\n", path,
-                   engine_->cutoff(), kPrecisions[int(precision_)], engine_->instruction_set());
+    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels{}\n", path,
+                   engine_->cutoff(), kPrecisions[int(precision_)], engine_->instruction_set(),
+                   engine_->staged() ? ", staged" : "");
   }
 }
 

@@ -88,9 +88,10 @@ Signals PairUqpot::due_this_step() const {
 }
 
 void PairUqpot::form_variances() {
+  engine_->exchange_channel_forces(channel_forces, ghosts_);
   if (on_gpu_) {
     return reporting_faults([&] {
-      const double* numbers = engine_->gpu()->follow_up(uqpot::kVariances).values;
+      const double* numbers = engine_->gpu()->variances().values;
       variances = reinterpret_cast<const uqpot::Variance*>(numbers);
     });
   }
@@ -106,8 +107,9 @@ std::vector<double> PairUqpot::core_marks() {
   std::vector<double> marks(elements_.size());
   reporting_faults([&] {
     if (!on_gpu_) return engine_->mark_cores(sites(list), marks.data());
-    std::copy_n(engine_->gpu()->follow_up(uqpot::kCoreMarks).values, marks.size(), marks.data());
+    std::copy_n(engine_->gpu()->core_marks().values, marks.size(), marks.data());
   });
+  ghosts_.sum_onto_owners(marks.data(), 1);
   return marks;
 }
 
@@ -155,7 +157,7 @@ PairUqpot::Found PairUqpot::evaluate_on_cpu(bool with_forces, Signals signals) {
     found.channel_forces =
         zeroed(channel_forces_, 3 * n_sites * engine_->spread().force_channels());
   }
-  engine_->evaluate(sites(list), found);
+  engine_->evaluate(sites(list), found, ghosts_);
   return found;
 }
 

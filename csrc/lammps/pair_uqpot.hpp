@@ -1,6 +1,7 @@
 // pair_style uqpot. pair_setup.cpp reads its commands, pair_neighbours.cpp decides what the model
 // sees, pair_precision.cpp chooses the precision, pair_gpu.cpp runs it on a GPU, pair_scaling.cpp
-// follows fix adapt and hybrid/scaled, and pair_monte_carlo.cpp serves fix gcmc and fix sgcmc.
+// follows fix adapt and hybrid/scaled, pair_monte_carlo.cpp serves fix gcmc and fix sgcmc, and
+// pair_exchange.cpp passes rows between atoms and ghosts.
 #pragma once
 
 #include <cmath>
@@ -36,6 +37,10 @@ class PairUqpot : public Pair {
   void* extract(const char* name, int& dimensions) override;
   double single(int, int, int, int, double, double, double, double& force_factor) override;
   double memory_usage() override;
+  int pack_forward_comm(int count, int* sites, double* buffer, int, int*) override;
+  void unpack_forward_comm(int count, int first, double* buffer) override;
+  int pack_reverse_comm(int count, int first, double* buffer) override;
+  void unpack_reverse_comm(int count, int* owners, double* buffer) override;
 
   // For fix sgcmc. It overrides a method that LAMMPS has had since 2025.
   double compute_atomic_energy(int site, NeighList* with_ghosts);
@@ -44,10 +49,10 @@ class PairUqpot : public Pair {
   // already. Raises a LAMMPS error if the atoms are no longer the ones it saw.
   void update_signals(Signals wanted);
 
-  // Once a compute has exchanged the ghosts' channel forces: see Engine::force_variances.
+  // See Engine::force_variances. Every rank must call it.
   void form_variances();
 
-  // By site, for the last force evaluation: see Engine::mark_cores.
+  // By owned atom, for the last force evaluation: see Engine::mark_cores. Every rank must call it.
   std::vector<double> core_marks();
 
   const uqpot::Engine& engine() const { return *engine_; }
@@ -65,6 +70,29 @@ class PairUqpot : public Pair {
   // Of the last force evaluation. The totals are sums that a GPU has made already.
   struct Found : uqpot::Outputs {
     const double *total_energy = nullptr, *strain_gradient = nullptr;
+  };
+
+  class Ghosts final : public uqpot::Exchange {
+   public:
+    // pair_style hybrid sizes LAMMPS's buffers before the model is read, so wider rows go in parts.
+    static constexpr int kMostColumns = 12;
+
+    explicit Ghosts(PairUqpot& pair) : pair_(pair) {}
+    void copy_to_ghosts(double* rows, int width) const override;
+    void sum_onto_owners(double* rows, int width) const override;
+
+   private:
+    template <class Communicate>
+    void in_columns(double* rows, int width, Communicate communicate) const;
+
+    PairUqpot& pair_;
+  };
+
+  // The part of each site's row that LAMMPS is sending.
+  struct Columns {
+    double* rows;
+    std::size_t stride;
+    int width;
   };
 
   void load(const char* path);
@@ -102,6 +130,8 @@ class PairUqpot : public Pair {
   double energy_unit_ = 1;    // 1 eV in the run's units
   double** scale_ = nullptr;  // by pair of types, for fix adapt
   uqpot::LocalEnergies local_energies_;
+  const Ghosts ghosts_{*this};
+  Columns in_transit_{};
 
   // By owned atom. They are empty where LAMMPS's list serves.
   std::vector<int> own_counts_, own_entries_;

@@ -1,4 +1,4 @@
-// From an atom's spread record and channel forces to its force variances.
+// From the networks' own results to force variances, for the CPU and the GPU alike.
 #pragma once
 
 #include <cmath>
@@ -54,19 +54,36 @@ UQPOT_INLINE Variance channel_variance(const SpreadLayout& layout, const double*
   return found;
 }
 
-// A twin has its `twin_variance` in place of `forces`. A `novelty` above 1 widens the epistemic
-// part.
-UQPOT_INLINE void calibrated_variances(const SpreadLayout& layout, const double* record,
-                                       const double* forces, double twin_variance, double scale,
-                                       double novelty, Variance* axes) {
-  const double widened = scale * larger(1.0, novelty);
-  for (int axis = 0; axis < 3; ++axis) {
-    const Variance raw =
-        layout.twin ? Variance{twin_variance, 0} : channel_variance(layout, record, forces + axis);
-    const double aleatoric = record[SpreadLayout::kForceVariance + axis] + raw.aleatoric;
-    axes[axis] = {raw.epistemic * widened * widened, aleatoric * scale * scale};
+// Calibrated force variances, once the host has exchanged the ghosts' channel forces.
+struct ForceVariances {
+  SpreadLayout layout;
+  double cutoff;
+  bool novelty_widens;  // A novelty above 1 then multiplies the epistemic sigma.
+  Outputs outputs;
+
+  // for_each_neighbour(visit) calls visit(site, squared distance).
+  template <class ForEach>
+  UQPOT_MEMBER void set(std::size_t centre, double scale, ForEach for_each_neighbour,
+                        Variance* axes) const {
+    const double* record = outputs.spreads + centre * layout.size();
+    const double* forces = outputs.channel_forces + 3 * centre * layout.force_channels();
+    Variance raw;
+    if (layout.twin) {
+      TwinVariance twin(forces, cutoff);
+      for_each_neighbour([&](std::size_t site, double distance_square) {
+        twin.include(outputs.channel_forces + 3 * site, distance_square);
+      });
+      raw.epistemic = twin.value();
+    }
+    const bool widens = novelty_widens && outputs.novelty;
+    const double widened = widens ? scale * larger(1.0, outputs.novelty[centre]) : scale;
+    for (int axis = 0; axis < 3; ++axis) {
+      if (!layout.twin) raw = channel_variance(layout, record, forces + axis);
+      const double aleatoric = record[SpreadLayout::kForceVariance + axis] + raw.aleatoric;
+      axes[axis] = {raw.epistemic * widened * widened, aleatoric * scale * scale};
+    }
   }
-}
+};
 
 // Turns n networks' own numbers, `step` apart, into departures whose squares add up to a variance.
 UQPOT_INLINE void to_departures(double* first, int n, int step) {
@@ -75,5 +92,36 @@ UQPOT_INLINE void to_departures(double* first, int n, int step) {
   for (int k = 0; k < n; ++k) mean += first[k * step] / n;
   for (int k = 0; k < n; ++k) first[k * step] = (first[k * step] - mean) * scale;
 }
+
+// Turns the networks' own energies and forces into the departures that SpreadLayout describes.
+struct Departures {
+  SpreadLayout layout;
+  int n_networks;
+  Outputs outputs;
+
+  constexpr bool are_needed() const { return n_networks > 1 && outputs.spreads; }
+
+  UQPOT_MEMBER void of_energies(std::size_t centre) const {
+    to_departures(outputs.spreads + centre * layout.size() + SpreadLayout::kChannels, n_networks,
+                  1);
+  }
+
+  UQPOT_MEMBER void of_forces(std::size_t site) const {
+    if (layout.takes_difference(outputs)) {
+      // The second network has no added terms, so sigma is large wherever the core takes over.
+      for (std::size_t k = 3 * site; k < 3 * site + 3; ++k)
+        outputs.channel_forces[k] -= outputs.forces[k];
+    } else {
+      of_rows(outputs.channel_forces, site, 3);
+    }
+  }
+
+  // Of an array (sites, channels, width), which may be null.
+  UQPOT_MEMBER void of_rows(double* rows, std::size_t site, int width) const {
+    for (int k = 0; rows && k < width; ++k) {
+      to_departures(rows + site * layout.channels() * width + k, n_networks, width);
+    }
+  }
+};
 
 }  // namespace uqpot::math

@@ -19,7 +19,7 @@ struct TermTable {
   int n_parameters;
   const double *reaches, *parameters;
 
-  constexpr PairTerm of(int pair) const {
+  UQPOT_MEMBER PairTerm of(int pair) const {
     return {kind, reaches[pair], parameters + pair * n_parameters};
   }
 };

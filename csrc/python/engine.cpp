@@ -54,9 +54,9 @@ class EngineBinding {
       const std::lock_guard<std::mutex> lock(mutex_);
       channel_forces_.assign(std::size_t(sites.n_sites) * 3 * n_channels + 1, 0.0);
       outputs.channel_forces = channel_forces_.data();
-      engine.evaluate(sites, outputs);
+      engine.evaluate(sites, outputs, list);
       set_total_virials(list, outputs.channel_forces, n_channels, own_virials);
-      list.fold(outputs.channel_forces, 3 * n_channels);
+      list.sum_onto_owners(outputs.channel_forces, 3 * n_channels);
       std::copy_n(outputs.channel_forces, n * 3 * n_channels, own_forces);
     });
     return py::make_tuple(spreads, forces, virials);
@@ -68,7 +68,7 @@ class EngineBinding {
     std::vector<double> marks(neighbours.list.sites().n_sites + 1);
     neighbours.run([&](const Sites& sites) {
       engine.mark_cores(sites, marks.data());
-      neighbours.list.fold(marks.data(), 1);
+      neighbours.list.sum_onto_owners(marks.data(), 1);
     });
     return Array<double>(Shape{neighbours.list.sites().n_centres}, marks.data());
   }
@@ -97,19 +97,18 @@ class EngineBinding {
     outputs.forces = on_sites(out.atoms.forces, forces_, 3);
     outputs.virials = on_sites(out.atoms.virials, virials_, 9);
     outputs.channel_forces = on_sites(out.atoms.spreads, channel_forces_, channel_width);
-    engine.evaluate(sites, outputs);
+    engine.evaluate(sites, outputs, list);
 
     if (outputs.forces) set_total_virials(list, outputs.forces, 1, out.virial);
     const auto collect = [&](double* rows, int width, double* atoms) {
       if (!rows) return;
-      list.fold(rows, width);
+      list.sum_onto_owners(rows, width);
       std::copy_n(rows, std::size_t(sites.n_centres) * width, atoms);
     };
     collect(outputs.forces, 3, out.atoms.forces);
     collect(outputs.virials, 9, out.atoms.virials);
     if (!outputs.spreads) return;
-    list.fold(outputs.channel_forces, channel_width);
-    if (engine.spread().twin) list.unfold(outputs.channel_forces, channel_width);
+    engine.exchange_channel_forces(outputs.channel_forces, list);
     engine.force_variances(sites, outputs, reinterpret_cast<Variance*>(out.force_variances));
     sum_spreads(list, out);
   }
@@ -175,6 +174,8 @@ void bind_engine(py::module_& module) {
       .def("departures", &EngineBinding::departures)
       .def("core_marks", &EngineBinding::core_marks)
       .def("set_double_precision", &EngineBinding::set_double_precision)
+      .def_property_readonly("staged",
+                             [](const EngineBinding& self) { return self.engine.staged(); })
       .def_property_readonly("instruction_set", [](const EngineBinding& self) {
         return self.engine.instruction_set();
       });

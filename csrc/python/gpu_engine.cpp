@@ -56,10 +56,10 @@ py::dict GpuEngine::run(const std::variant<std::uintptr_t, Array<double>>& posit
     request.wanted.set(kNames.at(name));
     request.into[kNames.at(name)] = reinterpret_cast<double*>(address);
   }
-  std::array<Downloaded, kResults> found;
+  Downloads found;
   try {
     const py::gil_scoped_release release;
-    found = engine.gpu()->run(given, request);
+    found = engine.evaluate(given, request, NoGhosts{});
   } catch (const GeometryError& error) {
     throw_for_atoms(error, error.site, error.other);
   }
@@ -70,7 +70,7 @@ py::dict GpuEngine::run(const std::variant<std::uintptr_t, Array<double>>& posit
   return results;
 }
 
-Array<double> GpuEngine::core_marks() { return copied(engine.gpu()->follow_up(kCoreMarks)); }
+Array<double> GpuEngine::core_marks() { return copied(engine.gpu()->core_marks()); }
 
 void bind_gpu_engine(py::module_& module) {
   py::class_<GpuEngine>(module, "GpuEngine")

@@ -64,7 +64,8 @@ std::vector<Numbers> gpu_outputs(Engine& engine, const Structures& given, const 
   return out;
 }
 
-std::vector<Numbers> potential_outputs(Engine& engine, const Sites& sites) {
+std::vector<Numbers> potential_outputs(Engine& engine, const NeighbourList& list) {
+  const Sites& sites = list.sites();
   const SpreadLayout& spread = engine.spread();
   std::vector<Numbers> out;
   for (int width :
@@ -76,10 +77,10 @@ std::vector<Numbers> potential_outputs(Engine& engine, const Sites& sites) {
   outputs.virials = out[2].data(), outputs.centroid_virials = out[3].data();
   outputs.spreads = out[4].data(), outputs.channel_forces = out[5].data();
   if (engine.has_novelty()) outputs.novelty = out[6].data();
-  engine.evaluate(sites, outputs);
+  engine.evaluate(sites, outputs, list);
   members.spreads = out[4].data(), members.channel_forces = out[7].data();
   members.every_channel = true;
-  engine.evaluate(sites, members);
+  engine.evaluate(sites, members, list);
   std::vector<Variance> variances(3 * sites.n_sites);
   engine.force_variances(sites, outputs, variances.data());
   for (std::size_t k = 0; k < variances.size(); ++k) {
@@ -222,7 +223,7 @@ int agree(const std::string& bytes) {
     const auto outputs = [&](const char* backend, bool double_precision, int threads) {
       setenv("UQPOT_SIMD", backend, 1);
       Engine engine(bytes.data(), bytes.size(), double_precision, threads);
-      std::vector<Numbers> all = potential_outputs(engine, list.sites());
+      std::vector<Numbers> all = potential_outputs(engine, list);
       const cpu::Backend& chosen = cpu::chosen_backend();
       const std::vector<Numbers> more =
           !model.learned     ? descriptor_outputs(model.descriptor, double_precision, list)
@@ -254,7 +255,7 @@ int agree(const std::string& bytes) {
       for (std::size_t k = 0; k < found.size(); ++k) require_close(found[k], expected[k], 1e-9);
     }
     Numbers folded = expected[1];
-    list.fold(folded.data(), 3);
+    list.sum_onto_owners(folded.data(), 3);
     const Structures periodic{n_atoms, n_atoms, elements.data(), 1, &first, &lattice, 0.3};
     require_close(gpu_outputs(on_device, periodic, positions.data())[1], folded, 1e-9);
     if (model.learned) {
