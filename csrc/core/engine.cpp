@@ -23,7 +23,7 @@ bool staging_is_forced() {
 
 struct Engine::State {
   State(std::string_view bytes, bool double_precision, int threads)
-      : file(bytes), model(file), double_precision(double_precision), threads(threads) {}
+      : file(bytes), model(file, {}), double_precision(double_precision), threads(threads) {}
 
   // Each is made when its precision first needs it.
   const auto& cpu_kernels(int n_threads) {

@@ -145,7 +145,7 @@ void balance(Descriptor& descriptor, int index, ElementModel& element) {
 
 }  // namespace
 
-Model::Model(const TensorFile& file)
+Model::Model(const TensorFile& file, const std::vector<int>&)
     : elements(read_symbols(file)),
       learned(read_learned(file, int(elements.size()))),
       descriptor(

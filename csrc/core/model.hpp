@@ -51,7 +51,8 @@ struct ElementModel {
 };
 
 struct Model {
-  explicit Model(const TensorFile& file);  // Throws std::invalid_argument.
+  // `used` are rising indices among the file's elements. Throws std::invalid_argument.
+  Model(const TensorFile& file, const std::vector<int>& used);
 
   std::vector<ElementModel> elements;
   std::optional<Learned> learned;

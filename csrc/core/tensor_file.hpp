@@ -1,4 +1,4 @@
-// Reads the safetensors container: float64 arrays and text metadata. Trusts nothing in it.
+// Reads the safetensors container: float arrays and text metadata. Trusts nothing in it.
 #pragma once
 
 #include <cstddef>
