@@ -50,7 +50,7 @@ def row(repeat: int, model: uqpot.Model, path: Path) -> list[object]:
 if __name__ == "__main__":
     subprocess.run(["make", "-s", "-C", ROOT / "tests/support/emulator", "host_share"], check=True)
     os.environ["UQPOT_CUDA_LIBRARY"] = str(ROOT / "build/emulator/host_share.so")
-    device_arrays.GPU_KIND = "cpu"
+    device_arrays.checked_positions = lambda tensor, *_: tensor  # The host's stand in for a GPU's.
     (silicon := uqpot.pretrained("Si")).save(saved := WORK / "gpu.uqpot")
     header = ["atoms", "LAMMPS: pair style and lists", "whole step"]
     header += ["device arrays", "NumPy arrays", "whole ASE call"]

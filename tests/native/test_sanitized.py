@@ -41,6 +41,14 @@ def test_every_back_end_agrees_on_a_learned_model(driver, learned, tmp_path, met
     assert driver("agree", learned(method=method), tmp_path) == N_CASES
 
 
+@pytest.mark.parametrize(
+    ("kind", "method"), [("learned", "twin"), ("learned", "ensemble"), ("trained", "laplace")]
+)
+def test_a_coupling_enters_the_forces_exactly(driver, request, tmp_path, kind, method):
+    model = request.getfixturevalue(kind)(method=method)
+    assert driver("couple", model, tmp_path) == len(_native.instruction_sets()) + 1
+
+
 def test_every_back_end_agrees_on_triplets(driver, tmp_path):
     model = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
     assert driver("agree", model, tmp_path) == N_CASES

@@ -12,7 +12,6 @@ from uqpot.potentials.model.predictor import Predictor, needs_of
 from uqpot.potentials.model.runners import DeviceRunner
 
 _ON_HOST_ONLY = {"force_sigma_raw", "stress_sigma"}
-GPU_KIND = "cuda"
 
 
 def checked_positions(array: Any, atoms: Atoms, device: str) -> torch.Tensor:
@@ -25,7 +24,7 @@ def checked_positions(array: Any, atoms: Atoms, device: str) -> torch.Tensor:
             f"{tuple(positions.shape)} in {positions.dtype}."
         )
     index, found = gpu_index(device), positions.device
-    if (found.type, found.index or 0) != ("cpu" if index is None else GPU_KIND, index or 0):
+    if (found.type, found.index or 0) != ("cpu" if index is None else "cuda", index or 0):
         raise InputError(f"positions are on {found}, and the calculator is on {device}.")
     return positions
 
