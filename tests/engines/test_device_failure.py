@@ -11,8 +11,11 @@ FAILING = """
 using namespace uqpot;
 struct Failing : DevicePotential {
   double* stage(int) override { throw DeviceError("CUDA: out of memory"); }
-  std::array<Downloaded, kResults> run(const Structures&, const Request&) override { return {}; }
-  Downloaded follow_up(Result) override { return {}; }
+  Downloads run(const Structures&, const Request&) override { return {}; }
+  Handover forward(const Structures&, const Request&, Handover) override { return {}; }
+  Downloads backward(const Request&) override { return {}; }
+  Downloaded variances() override { return {}; }
+  Downloaded core_marks() override { return {}; }
   double seconds() const override { return 0; }
   long searches() const override { return 0; }
 };
