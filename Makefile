@@ -6,6 +6,7 @@ CONDA ?= micromamba create --yes --quiet --channel conda-forge
 # With ccache, the engine is compiled once for .venv, the wheel and the GPU check.
 CACHING := PATH="/usr/lib/ccache:$$PATH"
 unexport MAKEFLAGS  # Some tests run a make of their own.
+unexport PYTHONDONTWRITEBYTECODE  # or each process that a test starts would compile uqpot again
 NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
@@ -48,7 +49,7 @@ docs: install
 	$(BIN)/mkdocs build
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 test-native: install
 	$(BIN)/pytest $(PYTEST_FLAGS) tests/native

@@ -4,16 +4,15 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from support import emulator
 from support.campaigns import Campaign
 from support.structures import alloy_frames
-from support.training import (
-    LEARNED,
-    SMALL,
-)
+from support.training import LEARNED, SMALL
 
 import uqpot
 from uqpot import _native
+from uqpot.files import fingerprint
 from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.train.plan import prepare
@@ -64,24 +63,43 @@ def gpu(request, monkeypatch):
         yield "cuda"
 
 
-def _trainer_of(common):
-    plan = prepare(alloy_frames(60), alloy_frames(24, 100), Settings.resolve(None, common))
-    trainer = Trainer(plan, TrainingRun(False))
-    return functools.cache(
-        lambda **options: trainer.model(Settings.resolve(None, common | options))
-    )
+@pytest.fixture(scope="session")
+def models_folder(request, tmp_path_factory):
+    """One for all the workers of a run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if hasattr(request.config, "workerinput") else own
+
+
+def _trainer_of(common, folder):
+    """Each model is trained once in a run, by the first worker that needs it."""
+
+    @functools.cache
+    def trainer():
+        plan = prepare(alloy_frames(60), alloy_frames(24, 100), Settings.resolve(None, common))
+        return Trainer(plan, TrainingRun(False))
+
+    @functools.cache
+    def model(**options):
+        settings = Settings.resolve(None, common | options)
+        path = folder / fingerprint(sorted(settings.identity.items()))
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                trainer().model(settings).save(path)
+        return uqpot.load(path)
+
+    return model
 
 
 @pytest.fixture(scope="session")
-def trained():
-    """A small Cu-Au model on fixed functions, for any method's options."""
-    return _trainer_of(SMALL)
+def learned(models_folder):
+    """A small Cu-Au model with the default descriptor, for any method's options."""
+    return _trainer_of(LEARNED, models_folder)
 
 
 @pytest.fixture(scope="session")
-def learned():
-    """The same with the learned descriptor."""
-    return _trainer_of(LEARNED)
+def trained(models_folder):
+    """The same on fixed functions."""
+    return _trainer_of(SMALL, models_folder)
 
 
 @pytest.fixture(scope="session")

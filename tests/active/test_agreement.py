@@ -8,7 +8,7 @@ import pytest
 from ase.io import read
 from support import ROOT
 from support.archive import CAMPAIGN
-from support.campaigns import Campaign, trained_on
+from support.campaigns import CLOSE_FIT, Campaign, trained_on
 from support.training import LEARNED
 
 import uqpot
@@ -28,7 +28,7 @@ class Code(EMT):
         self.results["energy"] = self.results["free_energy"] = self.results["energy"] + SHIFT
 """
 CALM = {"save": 1, "stop": 1e9, "structures": None, "temperatures": 100, "steps": 30}
-CALM |= {"budget": 30, "target": 1.0, "labeller_options": {}}
+CALM |= {"budget": 30, "target": 1.0, "labeller_options": {}, "train": CLOSE_FIT}
 
 
 @pytest.fixture

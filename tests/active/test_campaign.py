@@ -14,7 +14,7 @@ from ase.io import read, write
 from ase.units import GPa
 from numpy.testing import assert_allclose
 from support import reference
-from support.campaigns import FIRST_SIX, LEARN, NO_LIMITS, calls, trained_on
+from support.campaigns import CLOSE_FIT, FIRST_SIX, LEARN, NO_LIMITS, calls, trained_on
 from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED
 
@@ -26,6 +26,7 @@ from uqpot.active.store import CENTRE, Store
 from uqpot.active.walkers.exploration import BiasedCalculator, walk
 
 COLD = {"save": 1, "stop": 20, "structures": None, "temperatures": 100, "steps": 30, "budget": 30}
+COLD |= {"train": CLOSE_FIT}
 
 
 def test_a_campaign_spends_its_budget_and_keeps_a_record(campaign):
@@ -155,9 +156,9 @@ def test_first_labels_that_lack_an_element_so_far_are_no_fault(campaign):
 
 
 def test_a_walker_that_explodes_has_stopped(campaign, model):
-    wild = {"temperatures": 1e7, "timestep": 5000, "interval": 1000, "stop": 1e20, "save": 1e20}
-    config = Config.read(campaign.configure(**wild, pressures=[1000], steps=2000))
-    assert walk(model, read("start.extxyz"), 1000, 1, config).stop
+    wild = {"temperatures": 1e7, "timestep": 50, "interval": 1000, "stop": 1e20, "save": 1e20}
+    config = Config.read(campaign.configure(**wild, pressures=[1e6], steps=2000))
+    assert walk(model, read("start.extxyz"), 1e6, 1, config).stop
 
 
 def test_two_campaigns_cannot_share_a_folder(campaign):

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import yaml
 from ase.io import write
@@ -11,10 +12,18 @@ import uqpot
 from support import ROOT
 from support.structures import alloy, alloy_frames
 from support.training import SMALL
+from uqpot.active.fitting import fit_round
+from uqpot.files import fingerprint, write_whole
+from uqpot.structures.labels import fingerprint_of
 
 LEARN = [sys.executable, "-m", "uqpot", "learn", "campaign.yaml"]
 FIRST_SIX = ["000-000", "000-001", "000-002", "001-000", "001-001", "001-002"]
 NO_LIMITS = {"save": None, "stop": None}
+BRIEF = {"cutoff": 4.0, "size": 300, "epochs": 4, "batch_atoms": 48, "learning_rate": 0.04}
+# How many labels it takes to converge is certain only if energies are right to 5 meV/atom. On a
+# dozen frames, fixed functions get there in two steps, and the learned descriptor in thousands.
+CLOSE_FIT = SMALL | {"iterations": 2, "hidden": [2], "cutoff": 4.0}
+_FIRST_FITS = {}
 
 
 class Campaign:
@@ -42,13 +51,28 @@ class Campaign:
             "stop": 0.05,
             "budget": 3,
             "batch": 3,
-            "train": SMALL | {"iterations": 2, "hidden": [2], "cutoff": 4.0},
+            "train": BRIEF,
         }
         Path("campaign.yaml").write_text(yaml.safe_dump(config | changes))
         return "campaign.yaml"
 
     def learn(self, labels=None, **changes):
-        return uqpot.learn(self.configure(labels, **changes), progress=False)
+        with mock.patch("uqpot.active.campaign.fit_round", _fitting_once):
+            return uqpot.learn(self.configure(labels, **changes), progress=False)
+
+
+def _fitting_once(store, number, data, config, unused):
+    """Most campaigns here begin with the same fit. A later one finds it stored, as a rerun does."""
+    if number or store.model_path(0).exists():
+        return fit_round(store, number, data, config, unused)
+    key = fingerprint(fingerprint_of(data), sorted(config.settings.identity.items()))
+    if key in _FIRST_FITS:
+        content, record = _FIRST_FITS[key]
+        write_whole(store.model_path(0), content)
+        store.save_training(0, record)
+    fit = fit_round(store, 0, data, config, unused)
+    _FIRST_FITS[key] = fit.model.content, store.training(0)
+    return fit
 
 
 def calls():

@@ -11,7 +11,6 @@ from uqpot.structures.readers import read_frames
 SMALL = {"descriptor": "fixed", "cutoff": 4.5, "hidden": [4]}
 SMALL |= {"iterations": 8, "epochs": 6, "batch_atoms": 64}
 LEARNED = {"cutoff": 4.5, "size": 1200, "epochs": 40, "batch_atoms": 64}
-BRIEF = {"cutoff": 4.0, "size": 300, "epochs": 5, "batch_atoms": 48, "learning_rate": 0.04}
 TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
 
 

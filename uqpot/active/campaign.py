@@ -68,10 +68,10 @@ class _Campaign:
             fit = fit_round(store, store.n_rounds, self._sources.frames, config, agreement.unused)
             fit.model.save(store.folder / "model.uqpot")
             trial = self._tested([*fit.wrong, *agreement.unused])
-            write_record(store, "running", config.target)
             status = self._go_on(fit.model, trial, agreement)
             if status and complete:
                 return self._outcome(status, fit)
+            write_record(store, "running", config.target)
             ending = status is not None
         return self._outcome("waiting for labels", None)
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from matplotlib.ticker import LogFormatter
+
 from uqpot.files import PathLike
 from uqpot.report.pages import picture, write_page
 from uqpot.report.plots import COLOURS, panels
@@ -19,6 +21,7 @@ def write_learning_report(
         errors.plot(labels, [1e3 * each[key] for each in rounds], "o-", color=colour, label=name)
     errors.plot(labels, [1e3 * each["target"] for each in rounds], "k--", label="target")
     errors.set(xlabel="Labels added", ylabel="Force RMSE (meV/Å)", yscale="log")
+    errors.yaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
     errors.legend(frameon=False)
     survival.plot(labels, [each["mean_steps"] for each in rounds], "o-", color=COLOURS[0])
     survival.set(xlabel="Labels added", ylabel="Mean steps that a walker ran", ylim=(0, None))
