@@ -23,10 +23,10 @@ _FORMULA = re.compile(r"\s*(?![+-][\d.,'\u2019\s]*([\d.][eEdD][+-]?\d+)?%?$)[=+@
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path with the same suffixes, which becomes ``path`` on success."""
+    """Yield a temporary path of the same name, which becomes ``path`` on success."""
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with temporary_in(target.parent, target.name) as temporary, naming(path, temporary):
+    with temporary_in(target.parent) as folder, naming(path, temporary := folder / target.name):
         yield temporary
         with temporary.open("rb") as written:
             os.fsync(written.fileno())

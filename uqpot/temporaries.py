@@ -1,9 +1,8 @@
-"""Hidden files and folders that work in progress uses, and that do not outlast it."""
+"""Hidden folders that work in progress uses, and that do not outlast it."""
 
 import hashlib
 import os
 import re
-import secrets
 import shutil
 import signal
 import socket
@@ -12,23 +11,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-_NAME = re.compile(r"\.uqpot-([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{8}-")
+_NAME = re.compile(r"\.uqpot-([0-9a-f]{8})-(\d{1,9})-")
 _ABANDONED = 24 * 3600  # seconds without a change, where the owner is on another machine
 
 
 @contextmanager
-def temporary_in(folder: Path, ending: str) -> Iterator[Path]:
-    """A fresh name, for a file or a folder, which is removed afterwards even on SIGTERM. What
-    processes that were killed outright have left in ``folder`` is removed first."""
+def temporary_in(folder: Path) -> Iterator[Path]:
+    """A folder that is removed afterwards, even on SIGTERM. Its name holds its owner, so that what
+    processes that were killed outright have left in ``folder`` can be removed first."""
     machine = _machine()
     _sweep(folder, machine)
-    path = folder / f".uqpot-{machine}-{os.getpid()}-{secrets.token_hex(4)}-{ending[-100:]}"
-    with _unwinding_on_sigterm():
-        try:
-            yield path
-        finally:
-            _remove(path)
+    with (
+        _unwinding_on_sigterm(),
+        TemporaryDirectory("", f".uqpot-{machine}-{os.getpid()}-", folder, True) as name,
+    ):
+        yield Path(name)
 
 
 class _Terminated(SystemExit):
@@ -70,25 +69,13 @@ def _machine() -> str:
 
 
 def _sweep(folder: Path, machine: str) -> None:
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if owner := _NAME.match(entry.name):
-                with suppress(OSError):
-                    age = time.time() - entry.stat(follow_symlinks=False).st_mtime
-                    if not _is_running(int(owner[2])) if owner[1] == machine else age > _ABANDONED:
-                        _remove(Path(entry))
+    import psutil  # Only a save needs it, and a run starts faster without.
 
-
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)  # Signal 0 only asks.
-    except ProcessLookupError:
-        return False
-    return True
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)
+    for path in folder.glob(".uqpot-*"):
+        with suppress(OSError):
+            if (owner := _NAME.match(path.name)) and (
+                not psutil.pid_exists(int(owner[2]))
+                if owner[1] == machine
+                else time.time() - path.lstat().st_mtime > _ABANDONED
+            ):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()

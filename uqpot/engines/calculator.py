@@ -56,7 +56,7 @@ class Calculator(ase_calculator.Calculator):
         self.model = as_model(model)
         self.implemented_properties = list(self.model.results)
         self._lock = threading.RLock()
-        self._rhythm = _Rhythm()
+        self._rhythm, self._n_structures = _Rhythm(), 0
         self._annotated: weakref.ref[Atoms] | None = None
         super().__init__(precision=precision, threads=threads, device=device, skin=skin)
         networks = self.model.parameters.elements[0].networks
@@ -149,6 +149,7 @@ class Calculator(ase_calculator.Calculator):
                 self.results = {}
                 self._annotate(atoms)
                 self.atoms = atoms.copy()
+                self._n_structures += bool(system_changes)
                 self._rhythm.advance()
                 if self.parameters["precision"] == "auto":
                     self._steps.advance(atoms)

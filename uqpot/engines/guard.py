@@ -1,6 +1,5 @@
 """Watches an ASE run, saves uncertain frames and stops it when it can no longer be trusted."""
 
-import inspect
 import math
 from typing import Any, NamedTuple, Self
 
@@ -89,7 +88,7 @@ class Guard:
             check_output(trajectory)
         self.trajectory = trajectory
         self.history: list[tuple[int, float, float]] = []
-        self.n_saved = 0
+        self.n_saved, self._first_structure = 0, 0
 
     def watch(self, dynamics: Any, interval: int = 1) -> Self:
         """Check every ``interval`` steps of ``dynamics``, whose count names the steps.
@@ -101,8 +100,12 @@ class Guard:
         return self
 
     def __call__(self) -> None:
-        """Check once. This is what ``dynamics.attach(guard)`` calls."""
-        self._check(_step_of_caller(default=len(self.history)))
+        """Check once. This is what ``dynamics.attach(guard)`` calls. ASE tells an observer no step,
+        so each new structure since the first check counts as one."""
+        self._results(first := self._watched()[0])
+        if not self.history:
+            self._first_structure = first.calculator._n_structures
+        self._check(first.calculator._n_structures - self._first_structure)
 
     def _check(self, step: int) -> None:
         peaks = [peak for watched in self._watched() for peak in self._inspect(step, watched)]
@@ -179,14 +182,3 @@ def check_limits(signal: str, save: float | None, stop: float | None) -> None:
 def check_core(model: Model) -> None:
     if "core" not in model.info["terms"]:
         raise InputError("This model has no repulsive core to skip. Train it with --zbl.")
-
-
-def _step_of_caller(default: int) -> int:
-    """For ``dynamics.attach(guard)`` alone, where ASE tells the guard neither the dynamics nor the
-    interval. It only names the step: no decision to save or stop depends on it."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_code.co_name == "call_observers":
-            return int(frame.f_locals["self"].nsteps)
-        frame = frame.f_back
-    return default

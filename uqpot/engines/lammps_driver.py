@@ -66,8 +66,7 @@ def run_lammps(
         raise InputError(f"Cannot read the LAMMPS input {path}: there is no such file.")
 
     # Beside the input, so that every node of an MPI job sees it.
-    with temporary_in(path.parent, "run") as work:
-        work.mkdir(mode=0o700)
+    with temporary_in(path.parent) as work:
         script = WatchedScript(path, work)
         model, types = _potential(path, script.commands)
         if skip_core:

@@ -142,7 +142,7 @@ def _properties(
     except NotRelaxed as failure:
         unknown, remark = np.full(count, np.nan), "a relaxation did not converge"
         # A compound's defect also needs the vacancies, and the failure may be one of theirs.
-        remote = [seen for seen in propagator.calculator.testimony() if seen.remoteness > 1]
+        remote = [seen for seen in propagator.calculator.take_structures() if seen.remoteness > 1]
         frames = [*worth_labelling(propagator.calculator.model, remote)] if remote else []
         found = Propagated(unknown, unknown, False, [*frames, *frames_around(failure.start)])
     if task.axes is not None and not remark:

@@ -15,7 +15,7 @@ from uqpot.potentials.data.dataset import Dataset
 from uqpot.potentials.data.energy_zeros import other_zeros
 from uqpot.potentials.data.residuals import Residuals, misfit, residuals
 from uqpot.potentials.model.potential import Model
-from uqpot.structures.checks.peers import Peers
+from uqpot.structures.checks.packing import Packings
 from uqpot.structures.labels import Frame
 
 _FEWEST_FRAMES, _MOST_SHARE, _LISTED = 12, 0.2, 60
@@ -70,8 +70,8 @@ def _judged(
     model: Model, frames: Sequence[Frame], found: Residuals, keep: bool
 ) -> dict[int, Finding]:
     """Warns of every finding, and gives those to act on."""
-    peers = Peers(frames)
-    findings = {f.position: f for f in _disagreeing(found) if peers.include(frames[f.position])}
+    packings = Packings(frames)
+    findings = {f.position: f for f in _disagreeing(found) if packings.has_like(frames[f.position])}
     findings |= {each.position: each for each in _wrong_elements(model, frames, found)}
     wrong = {k: each for k, each in findings.items() if each.wrong}
     if keep or not wrong or len(findings) > _MOST_SHARE * len(frames):

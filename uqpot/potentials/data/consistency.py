@@ -17,7 +17,7 @@ from uqpot.errors import InputError, UqpotWarning
 from uqpot.potentials.data.functions import choose_functions
 from uqpot.potentials.data.survey import elements_of
 from uqpot.structures.checks.distances import neighbour_distances
-from uqpot.structures.checks.peers import Peers
+from uqpot.structures.checks.packing import Packings
 from uqpot.structures.checks.screening import spacing
 from uqpot.structures.labels import STRESS_UNITS, Frame
 from uqpot.structures.readers import blaming
@@ -87,7 +87,7 @@ def _sample(frames: Sequence[Frame]) -> list[Frame]:
     count = int(np.sum(np.cumsum([len(usable[k].atoms) for k in order]) <= _ATOMS))
     sample = [usable[k] for k in np.sort(order[: max(count, _FEWEST_FRAMES)])]
     # One extreme frame would decide a correlation. Frames that all differ have no extreme.
-    ordinary = list(filter(Peers(sample).include, sample))
+    ordinary = list(filter(Packings(sample).has_like, sample))
     return ordinary if len(ordinary) > 0.7 * len(sample) else sample
 
 

@@ -7,7 +7,7 @@ from ase import Atoms
 from ase.neighborlist import neighbor_list
 
 from uqpot.potentials.model.potential import Model
-from uqpot.properties.propagation.witness import Seen
+from uqpot.properties.propagation.recorder import Seen
 
 _MOST_REMOTE, _WIDEST = 4, 2  # structures
 _RATTLES = (0.03, 0.06)  # Å

@@ -13,8 +13,8 @@ from uqpot.files import PathLike
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.properties.propagation.departures import departed_calculators
 from uqpot.properties.propagation.frames import worth_labelling
+from uqpot.properties.propagation.recorder import Recorder
 from uqpot.properties.propagation.trust import Remoteness
-from uqpot.properties.propagation.witness import Witness
 from uqpot.properties.relaxation import NotRelaxed
 
 # Members are calibrated on whole frames' energies. Slopes and curvatures at 0 K also carry a bias
@@ -77,16 +77,16 @@ class Propagator:
 
     def __init__(self, model: Model) -> None:
         self._members = departed_calculators(model)
-        self.calculator = Witness(model, Remoteness(model))
+        self.calculator = Recorder(model, Remoteness(model))
 
     def __call__(self, function: Callable[[Any], Any]) -> Propagated:
         if not callable(function):
             raise InputError(
                 f"propagate needs a function of a calculator, and got {type(function).__name__}."
             )
-        self.calculator.testimony()
+        self.calculator.take_structures()
         value = _numbers(function(self.calculator))
-        if not (seen := self.calculator.testimony()):
+        if not (seen := self.calculator.take_structures()):
             raise InputError(
                 "The function never used the calculator that it was given. Set atoms.calc to it."
             )

@@ -10,7 +10,7 @@ from ase.data import covalent_radii
 from uqpot.errors import UqpotWarning
 from uqpot.files import fingerprint
 from uqpot.structures.checks.distances import neighbour_distances
-from uqpot.structures.checks.peers import Peers
+from uqpot.structures.checks.packing import Packings
 from uqpot.structures.labels import Frame
 
 _NAMED = 5  # frames in one warning
@@ -24,10 +24,10 @@ def screen(frames: Sequence[Frame]) -> list[Frame]:
     """Gives those whose energy is absurd. Lone atoms, clusters and squeezed crystals are extreme
     on purpose, and pass."""
     frames = [frame for frame in frames if len(frame.atoms) > 2 or frame.atoms.pbc.all()]
-    peers = Peers(frames)
+    packings = Packings(frames)
     _lengths(frames)
-    _forces([frame for frame in frames if frame.forces is not None], peers)
-    return _energies([frame for frame in frames if frame.energy is not None], peers)
+    _forces([frame for frame in frames if frame.forces is not None], packings)
+    return _energies([frame for frame in frames if frame.energy is not None], packings)
 
 
 def element_energies(frames: Sequence[Frame], per_atom: np.ndarray) -> np.ndarray:
@@ -50,14 +50,14 @@ def structure_key(frame: Frame) -> str:
     return fingerprint(rows[np.lexsort(rows.T)], atoms.cell.array.round(3) + 0.0)
 
 
-def _energies(frames: Sequence[Frame], peers: Peers) -> list[Frame]:
+def _energies(frames: Sequence[Frame], packings: Packings) -> list[Frame]:
     if len(frames) < _NAMED:
         return []
     energies = np.array([(frame.energy or 0.0) / len(frame.atoms) for frame in frames])
     zeros = element_energies(frames, energies)
     misses = abs(energies - [zeros[frame.atoms.numbers].mean() for frame in frames])
     limit = max(_FAR_ENERGY, 15 * float(np.median(misses)))
-    far = [k for k in np.argsort(-misses) if misses[k] > limit and peers.include(frames[k])]
+    far = [k for k in np.argsort(-misses) if misses[k] > limit and packings.has_like(frames[k])]
     _warn(
         [f"{frames[k].origin} ({misses[k]:.3g} eV/atom)" for k in far],
         "frame(s) have energies far off the rest, as from other units or settings, or a failed "
@@ -66,9 +66,11 @@ def _energies(frames: Sequence[Frame], peers: Peers) -> list[Frame]:
     return [frames[k] for k in far]
 
 
-def _forces(frames: Sequence[Frame], peers: Peers) -> None:
+def _forces(frames: Sequence[Frame], packings: Packings) -> None:
     sizes = np.array([np.sqrt(np.mean(np.square(np.asarray(f.forces)))) for f in frames])
-    large = [k for k in np.argsort(-sizes) if sizes[k] > _LARGE_FORCE and peers.include(frames[k])]
+    large = [
+        k for k in np.argsort(-sizes) if sizes[k] > _LARGE_FORCE and packings.has_like(frames[k])
+    ]
     large = [k for k in large if not _has_collision(frames[k])]
     _warn(
         [f"{frames[k].origin} ({sizes[k]:.3g} RMS)" for k in large],

@@ -12,13 +12,13 @@ _SAMPLED, _FEWEST = 300, 4  # frames, the one in question included
 _ALIKE = np.array([0.15, 0.08, 0.08])  # in the logarithms of _packing
 
 
-class Peers:
+class Packings:
     """Nothing is measured until a frame is asked about."""
 
     def __init__(self, frames: Sequence[Frame]) -> None:
         self._sample = frames[:: len(frames) // _SAMPLED + 1]
 
-    def include(self, frame: Frame) -> bool:
+    def has_like(self, frame: Frame) -> bool:
         alike = np.all(abs(self._packings - _packing(frame)) < _ALIKE, axis=1)
         return bool(alike.sum() >= min(_FEWEST, len(alike)))
 

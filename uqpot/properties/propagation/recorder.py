@@ -29,10 +29,11 @@ class _Run(NamedTuple):
     latest: Atoms
 
 
-class Witness(Watched):
+class Recorder(Watched):
     """Every structure that is evaluated counts, except that an ASE optimiser's step is replaced
     by its next. A scan or dynamics can look just like a relaxation, so nothing is inferred from
-    the structures themselves: the optimiser is looked for on the call stack."""
+    the structures themselves: the optimiser is looked for on the call stack, since ASE tells a
+    calculator nothing of who asks."""
 
     def __init__(self, model: Model, remoteness: Callable[[Atoms], float]) -> None:
         super().__init__(model, "double")
@@ -56,7 +57,7 @@ class Witness(Watched):
         super().calculate(atoms, *rest, **named)
         self._note(atoms)
 
-    def testimony(self) -> list[Seen]:
+    def take_structures(self) -> list[Seen]:
         """What has counted since the last call, the most remote first."""
         for run in self._runs.values():
             self._count(run.latest, run.start)
