@@ -72,7 +72,10 @@ def test_a_label_that_is_added_later_counts(files):
             assert_allclose(frame.forces, forces, atol=1e-7)
 
 
-def test_they_stay_predictions_when_renamed_sorted_and_rounded(files):
+def test_they_stay_predictions_when_converted_renamed_sorted_and_rounded(files):
+    write("converted.traj", read("guard.xyz", ":"))
+    with pytest.raises(uqpot.InputError, match=NO_LABELS):
+        read_frames("converted.traj")
     atoms = read("guard.xyz")
     moved = atoms.copy()
     moved.info["dft_energy"] = round(atoms.get_potential_energy(), 6)

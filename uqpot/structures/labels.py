@@ -126,7 +126,7 @@ def given_fields(atoms: Atoms) -> Fields:
 def is_from_a_model(atoms: Atoms) -> bool:
     """Whether uqpot has written to the frame, which may have been labelled since."""
     named = isinstance(atoms.calc, SinglePointCalculator) and atoms.calc.name == "uqpot"
-    return named or not {"force_sigma", predictions.MARK + "forces"}.isdisjoint(atoms.arrays)
+    return named or "force_sigma" in atoms.arrays or predictions.MARK + "energy" in atoms.info
 
 
 def settings_of(atoms: Atoms) -> dict[str, np.ndarray]:

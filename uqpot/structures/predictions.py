@@ -27,7 +27,11 @@ def predictions_in(fields: Fields) -> dict[str, Any]:
     """A model's energy, forces and stress, as far as a frame's fields show them to be that."""
     named = dict(reversed(fields))
     found = {name: named[MARK + name] for name in TOLERANCES if MARK + name in named}
-    if not found and _is_centre_of_members(named, "energy"):
+    if found.keys() >= {"energy", "forces"}:
+        return found
+    # ASE's traj files drop the copy of the forces. Those go with the energy beside them.
+    is_own = "energy" in found and _equal(named.get("energy"), "energy", found["energy"])
+    if is_own or _is_centre_of_members(named, "energy"):
         return {name: named[name] for name in TOLERANCES if name in named}
     if not found and _is_centre_of_members(named, "free_energy"):  # A code replaced the others.
         return {"energy": named["free_energy"]}

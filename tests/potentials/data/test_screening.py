@@ -99,6 +99,23 @@ def test_a_few_frames_of_a_small_molecule_are_not_taken_for_gradients():
         check_consistency(read_frames(frames), use_stress=False)
 
 
+def test_a_clusters_initial_charges_state_its_charge():
+    frames = [rattled(molecule("CH3OH"), seed) for seed in range(4)]
+    frames[2].set_initial_charges([0, -1, 0, 0, 0, 0])
+    for atoms in frames:
+        atoms.calc = EMT()
+        atoms.get_forces()
+    with pytest.raises(InputError, match=r"-1 in 1 frame.*frame 2"):
+        prepare(frames)
+
+
+def test_n2p2s_charge_lines_state_it_too(tmp_path):
+    frame = "begin\natom 0 0 0 H 0 0 1 0 0\natom 1 0 0 H 0 0 -1 0 0\nenergy -1\ncharge {}\nend\n"
+    (tmp_path / "input.data").write_text("".join(map(frame.format, (0.003, 0, 1))))
+    with pytest.raises(InputError, match=r"0 in 2 frame.*1 in 1 frame"):
+        prepare(tmp_path / "input.data", units="angstrom-ev")
+
+
 def test_clusters_among_crystals_draw_no_warning():
     frames = [rattled(bulk("Cu", cubic=True).repeat((2, 1, 1)), seed) for seed in range(40)]
     for k, atoms in enumerate(frames[::2]):

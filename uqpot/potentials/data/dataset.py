@@ -47,7 +47,9 @@ class Dataset(NamedTuple):
 
 
 def read(data: Data | list[Frame], valid: Data | list[Frame] | None, labels: Labels) -> Dataset:
-    return Dataset(labels.read(data), [] if valid is None else labels.read(valid, whole=True))
+    dataset = Dataset(labels.read(data), [] if valid is None else labels.read(valid, whole=True))
+    check_one_state(dataset.all)
+    return dataset
 
 
 def keeping_neighbours(dataset: Dataset, hardware: Hardware) -> Dataset:
@@ -64,7 +66,6 @@ def screen(dataset: Dataset, settings: TrainingOptions) -> Dataset:
     """Refuses labels that cannot be fitted, warns of those that look wrong, and drops absurd
     energies."""
     dataset = _apart_from_lone_atoms(dataset)
-    check_one_state(dataset.all)
     dataset = unshared(dataset)
     check_labels(dataset.frames, settings)
     absurd = set(map(id, screening.screen(dataset.all)))

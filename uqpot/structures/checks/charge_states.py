@@ -17,7 +17,7 @@ def check_one_state(frames: Sequence[Frame]) -> None:
     """A frame that states no charge is neutral. A spin may follow from the formula, as a
     radical's does, so only frames of one formula must agree in it."""
     frames = [frame for frame in frames if len(frame.atoms) > 1 or frame.atoms.pbc.any()]
-    _check_same("total charge", [(frame, _stated(frame, _CHARGE) or 0.0) for frame in frames])
+    _check_same("total charge", [(frame, _charge(frame)) for frame in frames])
     by_formula = defaultdict(list)
     for frame in frames:
         if (spin := _stated(frame, _SPIN)) is not None and spin.is_integer():
@@ -26,12 +26,20 @@ def check_one_state(frames: Sequence[Frame]) -> None:
         _check_same("spin state", stated)
 
 
+def _charge(frame: Frame) -> float:
+    """ASE's molecular codes take it from the atoms' initial charges. In a crystal those are
+    usually formal ones, which no code has used."""
+    if (stated := _stated(frame, _CHARGE)) is not None or frame.atoms.pbc.any():
+        return stated or 0.0
+    return float(round(frame.atoms.get_initial_charges().sum()))
+
+
 def _stated(frame: Frame, pattern: re.Pattern[str]) -> float | None:
-    """To two decimals, since a charge is often a sum of rounded atomic ones."""
+    """To one decimal, since a charge is often a sum of rounded atomic ones."""
     for name, value in frame.atoms.info.items():
         if pattern.fullmatch(str(name).lower()):
             try:
-                return round(float(np.asarray(value).item()), 2) + 0.0
+                return round(float(np.asarray(value).item()), 1) + 0.0
             except (TypeError, ValueError):
                 continue
     return None

@@ -117,4 +117,6 @@ def _structure(lines: list[Line], units: Units) -> Atoms:
     atoms.arrays["forces"] = table("atom", [6, 7, 8]) * units.energy / units.length
     if len(energy):
         atoms.info["energy"] = float(energy[0, 0]) * units.energy
+    if table("charge", [0]).any():
+        atoms.info["total_charge"] = float(table("charge", [0])[0, 0])
     return atoms
