@@ -10,13 +10,14 @@ from ase.build import bulk, molecule
 from ase.constraints import FixAtoms
 from ase.io import read, write
 from numpy.testing import assert_allclose
-from support.campaigns import NO_LIMITS, trained_on
+from support.campaigns import CLOSE_FIT, NO_LIMITS, trained_on
 
 import uqpot
 from uqpot.active.labelling.labeller import Labeller
 
 QUICK = {"ecutwfc": 14, "ecutrho": 80, "kspacing": 1.1, "conv_thr": "1e-8"}
 BARE = NO_LIMITS | {"data": None, "budget": 12, "batch": 6, "temperatures": 500}
+BARE |= {"train": CLOSE_FIT}
 
 
 @pytest.fixture

@@ -14,6 +14,9 @@ def write_learning_report(
     path: PathLike, status: str, rounds: Sequence[Mapping[str, Any]], failures: Mapping[str, str]
 ) -> None:
     figure, (errors, survival) = panels(2)
+    # Fixed margins halve the time of a figure that is drawn again in every round.
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(left=0.09, right=0.98, bottom=0.14, top=0.96, wspace=0.28)
     labels = [each["labels"] for each in rounds]
     curves = {"sample_force_rmse": "a random sample", "new_force_rmse": "the hardest frames"}
     curves["force_rmse"] = "validation frames"
