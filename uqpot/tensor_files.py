@@ -1,4 +1,4 @@
-"""Models of both kinds are safetensors files of float64 arrays, with text beside them."""
+"""Models of both kinds are safetensors files of float arrays, with text beside them."""
 
 import json
 from collections.abc import Mapping
@@ -15,7 +15,11 @@ SPECTRAL_FORMAT = "uqpot-spectra"
 
 
 def to_bytes(arrays: Mapping[str, Any], metadata: dict[str, str]) -> bytes:
-    tensors = {name: np.ascontiguousarray(values, np.float64) for name, values in arrays.items()}
+    """Arrays of single precision stay so. All else becomes double."""
+    tensors = {
+        name: np.ascontiguousarray(values, "f4" if np.asarray(values).dtype == "f4" else "f8")
+        for name, values in arrays.items()
+    }
     header, data = _split(safetensors.numpy.save(tensors, metadata))
     # safetensors writes metadata in a random order; sorting makes equal models equal files.
     text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
@@ -28,6 +32,11 @@ def from_bytes(content: bytes) -> tuple[dict[str, np.ndarray], dict[str, str]]:
         return safetensors.numpy.load(content), _split(content)[0]["__metadata__"] or {}
     except (safetensors.SafetensorError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(f"it is damaged, or is not a model ({error})") from None
+
+
+def checksum(content: bytes) -> str:
+    """The sum of the arrays' 32-bit words."""
+    return str(np.frombuffer(_split(content)[1], "<u4").sum(dtype=np.uint64))
 
 
 def read_record(metadata: Mapping[str, str]) -> dict[str, Any]:

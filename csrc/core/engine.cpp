@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <cstdlib>
+#include <cstring>
+#include <numeric>
 #include <stdexcept>
 
 #include "core/device.hpp"
+#include "core/factors.hpp"
 #include "core/model.hpp"
 #include "core/neighbours.hpp"
 #include "core/parallel.hpp"
@@ -19,11 +23,41 @@ bool staging_is_forced() {
   return value && std::string_view(value) == "1";
 }
 
+// Fixed functions name the other elements, so they need them all.
+std::vector<int> elements_needed(const TensorFile& file, std::vector<int> wanted) {
+  const int n_stored = int(stored_symbols(file).size());
+  for (int element : wanted) checked_index(element, n_stored, "an element");
+  if (!file.has("descriptor.mixes")) {
+    wanted.resize(n_stored);
+    std::iota(wanted.begin(), wanted.end(), 0);
+  }
+  std::sort(wanted.begin(), wanted.end());
+  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+  return wanted.empty() ? std::vector{0} : wanted;
+}
+
+// Of the 32-bit words after the header of a file that has been read.
+std::uint64_t sum_of_words(std::string_view bytes) {
+  std::uint64_t header_size, sum = 0;
+  std::memcpy(&header_size, bytes.data(), sizeof header_size);
+  std::uint32_t word;
+  for (auto at = sizeof header_size + header_size; at + sizeof word <= bytes.size();
+       at += sizeof word) {
+    std::memcpy(&word, bytes.data() + at, sizeof word);
+    sum += word;
+  }
+  return sum;
+}
+
 }  // namespace
 
 struct Engine::State {
   State(std::string_view bytes, bool double_precision, int threads)
-      : file(bytes), model(file, {}), double_precision(double_precision), threads(threads) {}
+      : file(bytes),
+        checksum(sum_of_words(bytes)),
+        model(file, used),
+        double_precision(double_precision),
+        threads(threads) {}
 
   // Each is made when its precision first needs it.
   const auto& cpu_kernels(int n_threads) {
@@ -87,6 +121,9 @@ struct Engine::State {
   }
 
   TensorFile file;
+  std::uint64_t checksum;
+  std::vector<std::string> symbols = stored_symbols(file);
+  std::vector<int> used = elements_needed(file, {});
   Model model;
   bool double_precision;
   int threads;
@@ -94,6 +131,7 @@ struct Engine::State {
   std::vector<std::unique_ptr<cpu::PotentialKernel>> kernels[2];  // by precision, then thread
   ParallelSums parallel;
   const DeviceBackend* device = nullptr;
+  int gpu_index = 0;
   std::unique_ptr<DevicePotential> gpu;
   std::vector<std::unique_ptr<Coupling>> couplings;
   bool staged = staging_is_forced();
@@ -111,7 +149,10 @@ void Engine::verify() {
   const std::vector<double>& codes = file.tensor("check.elements", {TensorFile::kAnyLength}).values;
   const int n = checked_index(double(codes.size()), 4 * kMaxElements, "the check's atom count");
   std::vector<int> elements;
-  for (double code : codes) elements.push_back(checked_index(code, n_elements(), "an element"));
+  for (double code : codes) elements.push_back(checked_index(code, n_stored(), "an element"));
+  const std::vector<int> used = elements_needed(file, elements);
+  for (int& each : elements) each = int(std::find(used.begin(), used.end(), each) - used.begin());
+  const Model model(file, used);
   NeighbourList list(cutoff(), 0);
   list.update(n, file.tensor("check.positions", {n, 3}).values.data(), elements.data(), {}, {});
 
@@ -121,10 +162,9 @@ void Engine::verify() {
   outputs.forces = forces.data();
   outputs.spreads = spreads.data();
   outputs.novelty = novelty.data();
-  const std::unique_ptr<cpu::PotentialKernel> kernel(
-      state_->backend.potential(state_->model, true));
+  const std::unique_ptr<cpu::PotentialKernel> kernel(state_->backend.potential(model, true));
   kernel->backward(list.sites(), {0, n}, {}, outputs);
-  form_departures(state_->model, list.sites(), outputs);
+  form_departures(model, list.sites(), outputs);
 
   const auto compare = [&](const char* name, std::vector<int> shape, const auto& found) {
     const std::vector<double>& stored = file.tensor(name, shape).values;
@@ -141,7 +181,26 @@ void Engine::verify() {
   compare("check.forces", {n, 3}, forces);
   compare("check.spreads", {n, spread().size()}, spreads);
   compare("check.novelty", {n}, novelty);
+  const std::string checksum = file.metadata("checksum");
+  if (!checksum.empty() && checksum != std::to_string(state_->checksum)) {
+    throw std::invalid_argument("it is damaged: its arrays do not give the stored checksum");
+  }
 }
+
+void Engine::use_elements(const int* indices, int count) {
+  State& state = *state_;
+  const std::vector<int> used = elements_needed(state.file, {indices, indices + count});
+  if (used == state.used) return;
+  Model model(state.file, used);
+  for (auto& own : state.kernels) own.clear();
+  state.gpu.reset();
+  state.model = std::move(model);
+  state.used = used;
+  if (state.device) state.gpu.reset(state.device->potential(state.model, state.gpu_index));
+}
+
+int Engine::n_stored() const { return int(state_->symbols.size()); }
+const char* Engine::stored_symbol(int index) const { return state_->symbols[index].c_str(); }
 
 void Engine::set_double_precision(bool chosen) { state_->double_precision = chosen; }
 bool Engine::double_precision() const { return state_->double_precision; }
@@ -151,6 +210,7 @@ void Engine::use_gpu(const char* library, int index, bool wrap) {
   if (wrap) index %= std::max(backend.count(), 1);
   state_->gpu.reset(backend.potential(state_->model, index));
   state_->device = &backend;
+  state_->gpu_index = index;
 }
 
 DevicePotential* Engine::gpu() const { return state_->gpu.get(); }

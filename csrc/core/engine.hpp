@@ -22,6 +22,14 @@ class Engine {
   // Evaluates the structure stored in the file, and throws if the results are not as stored.
   void verify();
 
+  // The file's elements. Only those in use are expanded, which at first is the first.
+  int n_stored() const;
+  const char* stored_symbol(int index) const;
+
+  // Expands these of the file's elements, or all if the descriptor needs that, and forgets the
+  // others. Every other method counts elements among those in use, in the file's order.
+  void use_elements(const int* indices, int count);
+
   // For later evaluations. Each precision keeps its kernels, so switching costs nothing.
   void set_double_precision(bool double_precision);
   bool double_precision() const;

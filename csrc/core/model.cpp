@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <sstream>
 #include <stdexcept>
+
+#include "core/factors.hpp"
 
 namespace uqpot {
 namespace {
@@ -12,54 +12,38 @@ namespace {
 constexpr int kAny = TensorFile::kAnyLength;
 constexpr int kMaxNetworks = 256, kMaxChannels = 1024;
 
-std::vector<ElementModel> read_symbols(const TensorFile& file) {
-  if (file.metadata("format") != "uqpot-potential") {
-    throw std::invalid_argument("it is not a uqpot potential");
-  }
-  const std::string version = file.metadata("format_version");
-  if (version != "1" && version != "2" && version != "3") {
-    throw std::invalid_argument("it has format version " + version +
-                                ", and this uqpot reads up to version 3; upgrade uqpot");
-  }
-  std::vector<ElementModel> elements;
-  std::istringstream symbols(file.metadata("elements"));
-  for (std::string symbol; symbols >> symbol && elements.size() <= kMaxElements;) {
-    for (const ElementModel& known : elements) {
-      if (known.symbol == symbol) throw std::invalid_argument("it lists an element twice");
-    }
-    elements.emplace_back().symbol = symbol;
-  }
-  return elements;
-}
-
-std::optional<Learned> read_learned(const TensorFile& file, int n_elements) {
-  if (!file.has("descriptor.tables")) return {};
-  const Tensor& tables =
-      file.tensor("descriptor.tables", {kAny, n_elements, n_elements, kAny, kAny});
+std::optional<Learned> read_learned(const TensorFile& file, const std::vector<int>& used) {
+  if (!file.has("descriptor.mixes")) return {};
   const Tensor& mixes = file.tensor("descriptor.mixes", {kAny, kAny, kAny, kAny});
-  const auto length = [](std::size_t value) {
-    return checked_index(double(value), kMaxFunctions, "a length of the descriptor's arrays");
+  const auto length = [](double value) {
+    return checked_index(value, kMaxFunctions, "a length of the descriptor's arrays");
   };
-  const int n_fits = 1 + checked_index(tables.shape[0] - 1.0, kMaxNetworks, "fits");
-  const int n_angular = length(mixes.shape[3]);
-  const int degree = checked_index(file.number("descriptor.degree"), kMaxDegree, "degree");
-  const LearnedShape shape{n_elements,
-                           length(tables.shape[3]) - 3,
-                           length(tables.shape[4]) - n_angular,
+  const int n_fits = 1 + checked_index(mixes.shape[0] - 1.0, kMaxNetworks, "fits");
+  int n_intervals, n_channels;
+  if (file.has("descriptor.tables")) {
+    const Tensor& tables = file.tensor("descriptor.tables", {n_fits, kAny, kAny, kAny, kAny});
+    n_intervals = length(tables.shape[3]) - 3;
+    n_channels = length(tables.shape[4]);
+  } else {
+    n_intervals = length(file.number("descriptor.intervals"));
+    n_channels = length(file.tensor("descriptor.radials0.shared", {kAny, kAny}).shape[1]);
+  }
+  const int n_angular = length(mixes.shape[3]), n_stored = int(stored_symbols(file).size());
+  const LearnedShape shape{int(used.size()),
+                           n_intervals,
+                           n_channels - n_angular,
                            n_angular,
                            length(mixes.shape[2]),
-                           degree,
+                           checked_index(file.number("descriptor.degree"), kMaxDegree, "degree"),
                            file.number("descriptor.cutoff")};
   shape.check();
   Learned learned{shape, Gaunt(shape), {}};
   file.tensor("descriptor.mixes", {n_fits, shape.cubic_degree(), kAny, kAny});
-  const auto part = [&](const Tensor& whole, int fit) {
-    const std::size_t size = whole.values.size() / n_fits;
-    return std::vector<double>(whole.values.begin() + fit * size,
-                               whole.values.begin() + (fit + 1) * size);
-  };
-  for (int fit = 0; fit < n_fits; ++fit)
-    learned.fits.push_back({part(tables, fit), part(mixes, fit)});
+  for (int fit = 0; fit < n_fits; ++fit) {
+    const auto mix = mixes.values.begin() + fit * shape.mix_size();
+    learned.fits.push_back(
+        {radial_table(file, shape, fit, n_stored, used), {mix, mix + shape.mix_size()}});
+  }
   return learned;
 }
 
@@ -84,9 +68,9 @@ Descriptor read_descriptor(const TensorFile& file, int n_elements) {
                     file.number("descriptor.cutoff_alpha"), weights);
 }
 
-Affine read_affine(const TensorFile& file, const std::string& name, int n_outputs, int n_inputs) {
-  const Tensor& tensor = file.tensor(name, {n_outputs, n_inputs + 1});
-  return {int(tensor.shape[0]), n_inputs, tensor.values};
+Affine read_affine(const ElementArrays& own, const std::string& name, int n_outputs, int n_inputs) {
+  Tensor tensor = own.tensor(name, {n_outputs, n_inputs + 1});
+  return {int(tensor.shape[0]), n_inputs, std::move(tensor.values)};
 }
 
 double read_positive(const TensorFile& file, const std::string& name) {
@@ -94,20 +78,22 @@ double read_positive(const TensorFile& file, const std::string& name) {
   return file.number(name);
 }
 
-Network read_network(const TensorFile& file, const std::string& name, int n_inputs, int n_outputs) {
+Network read_network(const ElementArrays& own, const std::string& name, int n_inputs,
+                     int n_outputs) {
   Network network;
   int width = n_inputs;
-  if (file.has(name + ".activations")) {
-    for (double code : file.tensor(name + ".activations", {kAny}).values) {
+  if (own.has(name + ".activations")) {
+    const Tensor codes = own.tensor(name + ".activations", {kAny});
+    for (double code : codes.values) {
       const std::string layer = name + ".layer" + std::to_string(network.layers.size());
-      network.layers.push_back(read_affine(file, layer, kAny, width));
+      network.layers.push_back(read_affine(own, layer, kAny, width));
       network.activations.push_back(
           Activation(checked_index(code, int(Activation::kCount), "activation")));
       width = network.layers.back().n_outputs;
     }
   }
   const int n_features = n_inputs + (network.layers.empty() ? 0 : width);
-  network.readout = read_affine(file, name + ".readout", n_outputs, n_features);
+  network.readout = read_affine(own, name + ".readout", n_outputs, n_features);
   return network;
 }
 
@@ -145,9 +131,9 @@ void balance(Descriptor& descriptor, int index, ElementModel& element) {
 
 }  // namespace
 
-Model::Model(const TensorFile& file, const std::vector<int>&)
-    : elements(read_symbols(file)),
-      learned(read_learned(file, int(elements.size()))),
+Model::Model(const TensorFile& file, const std::vector<int>& used)
+    : elements(used.size()),
+      learned(read_learned(file, used)),
       descriptor(
           learned ? Descriptor(int(elements.size()), learned->shape.width(), learned->shape.cutoff)
                   : read_descriptor(file, int(elements.size()))),
@@ -156,9 +142,8 @@ Model::Model(const TensorFile& file, const std::vector<int>&)
                      read_positive(file, "force_variance_unit")},
       novelty_widens(file.number("novelty_widens") != 0),
       energy_scale(read_positive(file, "energy_scale")) {
-  std::vector<int> used(elements.size());
-  std::iota(used.begin(), used.end(), 0);
-  terms = read_terms(file, int(elements.size()), used, descriptor);
+  const std::vector<std::string> symbols = stored_symbols(file);
+  terms = read_terms(file, int(symbols.size()), used, descriptor);
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
   first_networks = learned ? read_first_networks(file, int(learned->fits.size()), n_networks)
                            : std::vector<int>{0, n_networks};
@@ -179,17 +164,18 @@ Model::Model(const TensorFile& file, const std::vector<int>&)
 
   for (std::size_t index = 0; index < elements.size(); ++index) {
     ElementModel& element = elements[index];
-    const std::string& name = element.symbol;
+    const std::string& name = element.symbol = symbols[used[index]];
+    const ElementArrays own{file, name, used[index], int(symbols.size())};
     const int size = descriptor.plans[index].size;
     element.reference_energy = file.number(name + ".reference_energy");
     element.shift = file.tensor(name + ".shift", {size}).values;
     element.force_scale = read_positive(file, name + ".force_scale");
-    if (file.has(elements[0].symbol + ".novelty")) {
-      element.novelty = read_affine(file, name + ".novelty", size, size);
+    if (file.has(symbols[0] + ".novelty") || file.has("novelty.whitening")) {
+      element.novelty = own.novelty(size);
     }
     for (int network = 0; network < n_networks; ++network) {
       element.networks.push_back(
-          read_network(file, name + ".network" + std::to_string(network), size, readout.size()));
+          read_network(own, "network" + std::to_string(network), size, readout.size()));
     }
     if (!learned) balance(descriptor, int(index), element);
   }

@@ -80,23 +80,34 @@ class HeaderReader {
   std::string_view rest_;
 };
 
+template <class Stored>
+std::vector<double> numbers(std::string_view bytes) {
+  std::vector<Stored> stored(bytes.size() / sizeof(Stored));
+  std::memcpy(stored.data(), bytes.data(), bytes.size());
+  return {stored.begin(), stored.end()};
+}
+
 // `budget` counts the bytes not yet claimed, so that overlapping arrays cannot multiply memory.
 Tensor read_tensor(HeaderReader& header, std::string_view data, std::size_t& budget) {
   Tensor tensor;
   std::vector<std::size_t> offsets;
+  std::string type;
   header.object([&](const std::string& field) {
     if (field == "shape") {
       tensor.shape = header.integers();
     } else if (field == "data_offsets") {
       offsets = header.integers();
-    } else if (field != "dtype" || header.text() != "F64") {
-      fail("it is not a uqpot model, whose arrays are all float64");
+    } else if (field == "dtype") {
+      type = header.text();
+    } else {
+      HeaderReader::damaged();
     }
   });
+  if (type != "F64" && type != "F32") fail("it is not a uqpot model, whose arrays are all floats");
   if (offsets.size() != 2 || offsets[0] > offsets[1]) HeaderReader::damaged();
   if (offsets[1] > data.size()) fail("it is truncated; copy or save it again");
   const std::size_t n_bytes = offsets[1] - offsets[0];
-  std::size_t expected = sizeof(double);
+  std::size_t expected = type == "F64" ? sizeof(double) : sizeof(float);
   for (std::size_t length : tensor.shape) {
     if (length == 0 || length > INT32_MAX || __builtin_mul_overflow(expected, length, &expected)) {
       HeaderReader::damaged();
@@ -104,8 +115,8 @@ Tensor read_tensor(HeaderReader& header, std::string_view data, std::size_t& bud
   }
   if (expected != n_bytes || n_bytes > budget) HeaderReader::damaged();
   budget -= n_bytes;
-  tensor.values.resize(n_bytes / sizeof(double));
-  std::memcpy(tensor.values.data(), data.data() + offsets[0], n_bytes);
+  const std::string_view own = data.substr(offsets[0], n_bytes);
+  tensor.values = type == "F64" ? numbers<double>(own) : numbers<float>(own);
   for (double value : tensor.values) {
     if (!std::isfinite(value)) fail("it holds a number that is not finite");
   }

@@ -108,11 +108,11 @@ void PairUqpot::coeff(int n_words, char** words) {
     std::fill_n(setflag[i], n_types + 1, 0);
     std::fill_n(scale_[i], n_types + 1, 1.0);
   }
-  load(words[2]);
+  load(words[2], words + 3);
   map_types(words + 3);
 }
 
-void PairUqpot::load(const char* path) {
+void PairUqpot::load(const char* path, char** symbols) {
   const std::string found = utils::get_potential_file_path(path);
   std::ifstream file(found, std::ios::binary);
   if (!file) error->all(FLERR, "Cannot read the uqpot model {}: no such readable file", path);
@@ -123,6 +123,12 @@ void PairUqpot::load(const char* path) {
     engine_.reset(new uqpot::Engine(bytes.data(), bytes.size(), precision_ != Precision::kMixed,
                                     threads_ > 0 ? threads_ : comm->nthreads));
     engine_->verify();
+    std::vector<int> used;
+    for (int index = 0; index < engine_->n_stored(); ++index) {
+      const std::string_view symbol = engine_->stored_symbol(index);
+      if (std::count(symbols, symbols + atom->ntypes, symbol)) used.push_back(index);
+    }
+    engine_->use_elements(used.data(), int(used.size()));
   } catch (const std::exception& failure) {
     engine_.reset();
     error->all(FLERR, "Cannot load the uqpot model {}: {}", path, failure.what());
@@ -155,12 +161,13 @@ void PairUqpot::map_types(char** symbols) {
   element_of_type_.assign(atom->ntypes + 1, -1);
   for (int type = 1; type <= atom->ntypes; ++type) {
     const std::string symbol = symbols[type - 1];
-    std::string known;
     for (int index = 0; index < engine_->n_elements(); ++index) {
       if (symbol == engine_->symbol(index)) element_of_type_[type] = index;
-      known += std::string(" ") + engine_->symbol(index);
     }
     if (element_of_type_[type] < 0 && symbol != "NULL") {
+      std::string known;
+      for (int k = 0; k < engine_->n_stored(); ++k)
+        known += std::string(" ") + engine_->stored_symbol(k);
       error->all(FLERR, "The uqpot model does not know the element {}. It knows{}", symbol, known);
     }
   }
@@ -207,16 +214,17 @@ void PairUqpot::check_masses() {
   for (int type = 1; atom->mass && type <= atom->ntypes; ++type) {
     if (element_of_type_[type] < 0 || !atom->mass_setflag[type]) continue;
     const double mass = atom->mass[type];
-    const auto misfit = [&](int element) {
-      return std::abs(mass - uqpot::standard_mass(engine_->symbol(element)));
+    const auto misfit = [&](const char* symbol) {
+      return std::abs(mass - uqpot::standard_mass(symbol));
     };
-    for (int other = 0; other < engine_->n_elements(); ++other) {
-      if (misfit(other) > 0.01 * mass || 3 * misfit(other) >= misfit(element_of_type_[type]))
-        continue;
+    const char* own = engine_->symbol(element_of_type_[type]);
+    for (int index = 0; index < engine_->n_stored(); ++index) {
+      const char* other = engine_->stored_symbol(index);
+      if (misfit(other) > 0.01 * mass || 3 * misfit(other) >= misfit(own)) continue;
       error->warning(FLERR,
                      "pair_style uqpot takes atom type {} as {}, but its mass, {:.5g}, is that of "
                      "{}. Check the order of the elements in pair_coeff",
-                     type, engine_->symbol(element_of_type_[type]), mass, engine_->symbol(other));
+                     type, own, mass, other);
       break;
     }
   }

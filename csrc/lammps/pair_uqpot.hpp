@@ -95,7 +95,7 @@ class PairUqpot : public Pair {
     int width;
   };
 
-  void load(const char* path);
+  void load(const char* path, char** symbols);
   void map_types(char** symbols);
   void check_masses();
   void widen_ghosts_for_swaps();

@@ -73,6 +73,16 @@ class EngineBinding {
     return Array<double>(Shape{neighbours.list.sites().n_centres}, marks.data());
   }
 
+  // Returns the symbols that are then in use.
+  std::vector<std::string> use_elements(const std::vector<int>& indices) {
+    const py::gil_scoped_release release;
+    const std::lock_guard<std::mutex> lock(mutex_);
+    engine.use_elements(indices.data(), int(indices.size()));
+    std::vector<std::string> symbols;
+    for (int k = 0; k < engine.n_elements(); ++k) symbols.push_back(engine.symbol(k));
+    return symbols;
+  }
+
   void set_double_precision(bool double_precision) {
     const std::lock_guard<std::mutex> lock(mutex_);
     engine.set_double_precision(double_precision);
@@ -171,6 +181,7 @@ void bind_engine(py::module_& module) {
            })
       .def("evaluate", &EngineBinding::evaluate, py::arg("neighbours"), py::arg("forces"),
            py::arg("virials"), py::arg("sigma"), py::arg("novelty"))
+      .def("use_elements", &EngineBinding::use_elements)
       .def("departures", &EngineBinding::departures)
       .def("core_marks", &EngineBinding::core_marks)
       .def("set_double_precision", &EngineBinding::set_double_precision)

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <optional>
 
+#include "core/factors.hpp"
 #include "cpu/kernels.hpp"
 #include "python/arrays.hpp"
 
@@ -127,6 +128,11 @@ void bind_learned(py::module_& module) {
         shape.check();
         return shape;
       }))
+      .def("radial_basis",
+           [](const LearnedShape& shape, double inner, int size, double edge) {
+             const std::vector<double> basis = radial_basis(shape, inner, size, edge);
+             return Array<double>(Shape{shape.n_knots(), size}, basis.data());
+           })
       .def_property_readonly("width", &LearnedShape::width);
   bind_batch<float>(module, "SingleBatch");
   bind_batch<double>(module, "DoubleBatch");

@@ -14,6 +14,7 @@
 #include "bond_coupling.hpp"
 #include "core/device.hpp"
 #include "core/engine.hpp"
+#include "core/factors.hpp"
 #include "core/neighbours.hpp"
 #include "cpu/kernels.hpp"
 
@@ -23,6 +24,19 @@ using namespace uqpot;
 using Numbers = std::vector<double>;
 
 std::mt19937 generator(0);
+
+std::vector<int> every_element(const std::string& bytes) {
+  std::vector<int> all(stored_symbols(TensorFile(bytes)).size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+struct WholeEngine : Engine {
+  WholeEngine(const std::string& bytes, bool double_precision, int threads)
+      : Engine(bytes.data(), bytes.size(), double_precision, threads) {
+    use_elements(every_element(bytes).data(), n_stored());
+  }
+};
 
 double uniform(double low, double high) {
   return std::uniform_real_distribution<>(low, high)(generator);
@@ -216,7 +230,7 @@ void require_close(const Numbers& found, const Numbers& expected, double toleran
 // Every instruction set and precision, on two threads, and the library in UQPOT_CUDA_LIBRARY,
 // against the portable kernels on one.
 int agree(const std::string& bytes) {
-  const Model model{TensorFile(bytes), {}};
+  const Model model{TensorFile(bytes), every_element(bytes)};
   int n_cases = 0;
   const auto check = [&](int n, double spacing, std::array<bool, 3> pbc) {
     NeighbourList list(model.descriptor.reach, 0.3);
@@ -224,7 +238,7 @@ int agree(const std::string& bytes) {
     list.update(int(elements.size()), positions.data(), elements.data(), lattice.cell, pbc);
     const auto outputs = [&](const char* backend, bool double_precision, int threads) {
       setenv("UQPOT_SIMD", backend, 1);
-      Engine engine(bytes.data(), bytes.size(), double_precision, threads);
+      WholeEngine engine(bytes, double_precision, threads);
       std::vector<Numbers> all = potential_outputs(engine, list);
       const cpu::Backend& chosen = cpu::chosen_backend();
       const std::vector<Numbers> more =
@@ -245,7 +259,7 @@ int agree(const std::string& bytes) {
       }
     }
     if (!model.descriptor.plans[0].compact.empty()) return;  // A GPU refuses these.
-    Engine on_device(bytes.data(), bytes.size(), true, 1);
+    WholeEngine on_device(bytes, true, 1);
     on_device.use_gpu("", 0, false);
     const Sites& sites = list.sites();
     const int first = 0, n_atoms = sites.n_centres;
@@ -283,7 +297,7 @@ int agree(const std::string& bytes) {
 // With a coupling, the forces, the virials and each member's forces are the derivatives of the
 // energies, in every back end. Returns how many back ends were checked.
 int couple(const std::string& bytes) {
-  const Model model{TensorFile(bytes), {}};
+  const Model model{TensorFile(bytes), every_element(bytes)};
   Crystal crystal = build(6, 2.6, int(model.elements.size()), {true, true, true});
   const int n = int(crystal.elements.size());
   for (int axis = 0; axis < 3; ++axis)
@@ -301,7 +315,7 @@ int couple(const std::string& bytes) {
                 moved.lattice.periodic);
   };
   const auto coupled = [&](int threads) {
-    auto engine = std::make_unique<Engine>(bytes.data(), bytes.size(), true, threads);
+    auto engine = std::make_unique<WholeEngine>(bytes, true, threads);
     engine->add_coupling(std::make_unique<BondCoupling>(std::min(model.readout.size(), 2), [&] {
       return BondCoupling::Atoms{n, list.sites().positions};
     }));
@@ -346,7 +360,7 @@ int couple(const std::string& bytes) {
   double virial = 0;
   for (int site = 0; site < sites.n_sites; ++site) virial += expected[2][9 * site];
   require_close({-virial}, {stretch_slope}, 1e-6);
-  Engine local(bytes.data(), bytes.size(), true, 1);
+  WholeEngine local(bytes, true, 1);
   if (std::abs(slope_of(potential_outputs(local, list)[1], 0, 1) - slope_of(expected[1], 0, 1)) <
       0.01) {
     throw std::runtime_error("the coupling has no effect");

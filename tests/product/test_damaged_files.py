@@ -105,6 +105,7 @@ def spoil_archive(content, rng):
 
 def spoil_model(content, rng):
     arrays, metadata = tensor_files.from_bytes(content)
+    metadata.pop("checksum", None)  # It would stop most damage before anything else saw it.
     name, choice = rng.choice(sorted(arrays)), rng.random()
     if choice < 0.35:
         arrays[name] = arrays[name].copy()
@@ -128,15 +129,18 @@ def spoil_model(content, rng):
     return tensor_files.to_bytes(arrays, metadata)
 
 
-@pytest.mark.parametrize("name", ["mdn", "zbl", "imported", "learned-ensemble"])
-def test_potentials(name):
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(1, "mdn"), (1, "zbl"), (1, "imported"), (2, "learned-ensemble"), (3, "learned")],
+)
+def test_potentials(version, name):
     def use():
         print_description(model := uqpot.load("m"), Path("m"))
         model.predict(alloy(0, (1, 1, 1)))
         if model.method:
             model.conformal_factors()
 
-    folder = ARCHIVE.with_name("2") if name.startswith("learned") else ARCHIVE
+    folder = ARCHIVE.with_name(str(version))
     Path("m").write_bytes((folder / f"potentials/{name}.uqpot").read_bytes())
     survives("m", spoil_model, use)
 

@@ -5,7 +5,7 @@ import pytest
 from ase.build import bulk
 from support.structures import labelled
 
-from uqpot.potentials.trust.landmarks import REACH, Landmarks, agitation_of, landmark_arrays
+from uqpot.potentials.trust.landmarks import REACH, Landmarks, landmark_arrays, median_force
 from uqpot.structures.readers import read_frames
 
 
@@ -16,9 +16,9 @@ def copper(rattle, seed=0):
     return atoms
 
 
-def remoteness(descriptor, arrays, atoms, agitation=0.0):
+def remoteness(descriptor, arrays, atoms, force=0.0):
     own = Landmarks.stored(arrays, "Cu", descriptor.sizes[descriptor.elements.index("Cu")])
-    return own.remoteness(descriptor.values(atoms)[atoms.symbols == "Cu"], agitation)
+    return own.remoteness(descriptor.values(atoms)[atoms.symbols == "Cu"], force)
 
 
 def test_distance_is_the_displacement_that_made_it(model):
@@ -42,6 +42,6 @@ def test_one_frame_outside_the_sample_is_remembered_and_warm_frames_pass(model):
         for frames in (sample, [*sample, *read_frames(rare)])
     )
     assert remoteness(model.descriptor, without, copper(0)).max() < 1
-    assert remoteness(model.descriptor, without, warm, agitation_of(warm.get_forces())).max() < 1
+    assert remoteness(model.descriptor, without, warm, median_force(warm.get_forces())).max() < 1
     assert remoteness(model.descriptor, without, rare).max() > 1
     assert remoteness(model.descriptor, including, rare).max() < 0.7

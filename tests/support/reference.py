@@ -152,3 +152,24 @@ def learned_descriptor(learned, atoms):
             row.append(np.prod(densities, axis=0) @ np.repeat(weights, 16) / 32)
         rows.append(np.concatenate(row))
     return np.array(rows)
+
+
+def radial_table(shape, factors):
+    """(centre, neighbour, knots, channels), from a fit's radial factors."""
+    inner, size = factors.inner.item(), len(factors.shared)
+    centres, step = np.linspace(np.log(inner), np.log(shape.cutoff), size, retstep=True)
+
+    def gaussians(r):
+        envelope = (1 - (r / shape.cutoff) ** 2) ** 2
+        return np.exp(-0.5 * ((np.log(r) - centres) / step) ** 2) * envelope
+
+    r = ((np.arange(shape.intervals + 3) - 1).clip(0.5) * shape.cutoff / shape.intervals)[:, None]
+    edge = factors.edges[..., None, None].astype(float)
+    slopes = (gaussians(edge * 1.0001) - gaussians(edge * 0.9999)) / 0.0002
+    depth = 1.5 * np.tanh(((edge / r) ** 3 - 1) / 4.5)
+    basis = np.where(r < edge, gaussians(edge) - slopes * depth, gaussians(r))
+    basis[..., -3:, :] = 0
+    codes = np.column_stack([np.ones(len(edge)), factors.embedding])
+    products = np.einsum("ai,bj->abij", codes, codes).reshape(len(edge), len(edge), -1)[..., 1:]
+    specific = np.einsum("abp,pkc->abkc", products * factors.priors, factors.specific)
+    return basis @ (factors.shared + specific)

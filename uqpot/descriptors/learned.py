@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from uqpot import _native
 from uqpot.descriptors.base import Descriptor, PairJacobian
+from uqpot.descriptors.radial_factors import RadialFactors
 from uqpot.descriptors.shape import Pairs, Shape
 
 if TYPE_CHECKING:
@@ -23,27 +24,39 @@ _CHUNK_ATOMS = 4096  # bounds the kernel's working memory
 
 @dataclass(frozen=True, eq=False)
 class Learned(Descriptor):
-    """One or more fits of a shape. Values and derivatives are those of the first."""
+    """One or more fits of a shape. Values and derivatives are those of the first.
+
+    The splines come from ``dense`` if there is one, and otherwise from ``factors``, for the
+    elements of each structure.
+    """
 
     kind = "learned"
 
     shape: Shape
-    tables: np.ndarray  # (fits, centre, neighbour, knots, channels), the angular channels first
+    dense: np.ndarray | None  # as ``tables``
     mixes: np.ndarray  # (fits, degrees, cubic, angular)
+    factors: tuple[RadialFactors, ...] = ()  # by fit; fine-tuning goes on from these
 
     @classmethod
     def from_arrays(cls, elements: Sequence[str], arrays: Mapping[str, np.ndarray]) -> Learned:
-        tables, mixes = arrays["tables"], arrays["mixes"]
-        (knots, channels), (cubic, angular) = tables.shape[3:], mixes.shape[2:]
-        sizes = knots - 3, channels - angular, angular, cubic, int(arrays["degree"].item())
-        return cls(Shape(tuple(elements), arrays["cutoff"].item(), *sizes), tables, mixes)
+        dense, mixes = arrays.get("tables"), arrays["mixes"]
+        factors = tuple(
+            RadialFactors(*(arrays[f"radials{fit}.{each.name}"] for each in fields(RadialFactors)))
+            for fit in range(len(mixes))
+            if f"radials{fit}.shared" in arrays
+        )
+        channels = (factors[0].shared if dense is None else dense).shape[-1]
+        intervals, degree = (int(arrays[name].item()) for name in ("intervals", "degree"))
+        cubic, angular = mixes.shape[2:]
+        sizes = intervals, channels - angular, angular, cubic, degree
+        return cls(Shape(tuple(elements), arrays["cutoff"].item(), *sizes), dense, mixes, factors)
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Learned)
             and self.shape == other.shape
-            and np.array_equal(self.tables, other.tables)
-            and np.array_equal(self.mixes, other.mixes)
+            and self.arrays.keys() == other.arrays.keys()
+            and all(np.array_equal(own, other.arrays[name]) for name, own in self.arrays.items())
         )
 
     def __hash__(self) -> int:
@@ -68,14 +81,21 @@ class Learned(Descriptor):
     def sizes(self) -> tuple[int, ...]:
         return (self.width,) * len(self.elements)
 
+    @property
+    def tables(self) -> np.ndarray:
+        """(fits, centre, neighbour, knots, channels), the angular channels first."""
+        every = range(len(self.elements))
+        return np.array([self._table(fit, every) for fit in range(len(self.mixes))])
+
     def values(self, atoms: Atoms, *, threads: int = 0) -> np.ndarray:
         """(atoms, width), in double precision, on one thread."""
-        return np.concatenate([each.values() for each in self._kernels(self.shape.pairs(atoms))])
+        kernels = self._kernels(atoms, self.shape.pairs(atoms))
+        return np.concatenate([each.values() for each in kernels])
 
     def jacobian(self, atoms: Atoms, *, threads: int = 0) -> PairJacobian:
         """Values and derivatives, in double precision, on one thread."""
         pairs, values, derivatives = self.shape.pairs(atoms), [], []
-        for kernel in self._kernels(pairs):
+        for kernel in self._kernels(atoms, pairs):
             values.append(kernel.values())
             seeds = (np.broadcast_to(row, values[-1].shape) for row in np.eye(self.width))
             derivatives.append(np.stack([kernel.pair_gradients(each) for each in seeds], axis=2))
@@ -94,40 +114,71 @@ class Learned(Descriptor):
         """The values in plain torch operations, with derivatives of any order."""
         from uqpot.descriptors.plain_expansion import describe  # It imports torch.
 
-        return describe(self.shape, self.tables[0], self.mixes[0], numbers, positions, cell, pbc)
+        used, shape = self._elements_of(numbers)
+        return describe(shape, self._table(0, used), self.mixes[0], numbers, positions, cell, pbc)
 
     def of_fit(self, *indices: int) -> Learned:
-        return replace(self, tables=self.tables[[*indices]], mixes=self.mixes[[*indices]])
+        dense = None if self.dense is None else self.dense[[*indices]]
+        factors = tuple(self.factors[index] for index in indices if self.factors)
+        return Learned(self.shape, dense, self.mixes[[*indices]], factors)
 
     def joined(self, others: Sequence[Learned]) -> Learned:
-        tables, mixes = zip(*((each.tables, each.mixes) for each in (self, *others)), strict=True)
-        return replace(self, tables=np.concatenate(tables), mixes=np.concatenate(mixes))
+        parts, dense = (self, *others), None
+        if any(part.dense is not None for part in parts):
+            dense = np.concatenate([part.tables for part in parts])
+        factors = tuple(own for part in parts for own in part.factors)
+        return Learned(self.shape, dense, np.concatenate([part.mixes for part in parts]), factors)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        numbers = {"cutoff": self.cutoff, "degree": self.shape.degree}
-        arrays = {name: np.array([value], float) for name, value in numbers.items()}
-        return arrays | {"tables": self.tables, "mixes": self.mixes}
+        names = "cutoff", "degree", "intervals"
+        arrays = {name: np.array([getattr(self.shape, name)], float) for name in names}
+        for fit, factors in enumerate(self.factors):
+            arrays |= {f"radials{fit}.{name}": each for name, each in vars(factors).items()}
+        return (
+            arrays | {"mixes": self.mixes} | ({} if self.dense is None else {"tables": self.dense})
+        )
 
     @property
     def summary(self) -> str:
-        shape, fits = self.shape, f", in {len(self.tables)} fits" * (len(self.tables) > 1)
+        shape, fits = self.shape, f", in {len(self.mixes)} fits" * (len(self.mixes) > 1)
         return (
             f"learned, {self.width} values from {shape.radial} radial and {shape.angular} angular "
             f"channels to degree {shape.degree}{fits}"
         )
 
-    def _kernels(self, pairs: Pairs[np.ndarray]) -> Iterator[_native.DoubleBatch]:
+    def _elements_of(self, numbers: np.ndarray) -> tuple[list[int], Shape]:
+        """The indices of the elements that are present, and the shape with only those."""
+        used = np.unique(self.element_indices(numbers)).tolist() or [0]
+        return used, replace(self.shape, elements=tuple(self.elements[index] for index in used))
+
+    def _table(self, fit: int, used: Sequence[int]) -> np.ndarray:
+        if self.dense is not None:
+            return self.dense[fit][np.ix_(used, used)]
+        for pair in product(used, used):
+            if (fit, *pair) not in self._knots:
+                self._knots[fit, *pair] = self.factors[fit].knots(self.shape.native(), *pair)
+        return np.array([[self._knots[fit, a, b] for b in used] for a in used])
+
+    @cached_property
+    def _knots(self) -> dict[tuple[int, int, int], np.ndarray]:
+        """Of the pairs that have been met, by fit, centre and neighbour."""
+        return {}
+
+    def _kernels(self, atoms: Atoms, pairs: Pairs[np.ndarray]) -> Iterator[_native.DoubleBatch]:
+        used, shape = self._elements_of(atoms.numbers)
+        kinds_in_use = np.add.outer(np.multiply(used, len(self.elements)), used).ravel()
+        kinds, table = np.searchsorted(kinds_in_use, pairs.kinds), self._table(0, used)
         ends = np.append(0, np.cumsum(pairs.counts))
         n_atoms = len(pairs.counts)
         for first, last in pairwise([0, *range(_CHUNK_ATOMS, n_atoms, _CHUNK_ATOMS), n_atoms]):
             own = slice(ends[first], ends[last])
             yield _native.DoubleBatch(
-                self.shape.native(),
+                shape.native(),
                 pairs.counts[first:last],
                 pairs.neighbours[own],
-                pairs.kinds[own],
+                kinds[own],
                 pairs.vectors[own],
-                self.tables[0],
+                table,
                 self.mixes[0],
             )

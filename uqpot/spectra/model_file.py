@@ -87,7 +87,7 @@ def to_bytes(parameters: Parameters) -> bytes:
         "targets": json.dumps(parameters.targets),
         "record": json.dumps(parameters.record, sort_keys=True),
     }
-    return tensor_files.to_bytes(arrays, metadata)
+    return tensor_files.to_bytes({k: np.asarray(v, float) for k, v in arrays.items()}, metadata)
 
 
 def from_bytes(content: bytes) -> Parameters:

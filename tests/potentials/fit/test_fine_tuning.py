@@ -43,9 +43,7 @@ def test_a_new_element_with_shorter_bonds_is_learned(learned):
     assert_allclose(
         kept.predict(VALID[0])["forces"], learned().predict(VALID[0])["forces"], atol=1e-4
     )
-    assert len(kept.parameters.factors[0]["shared"]) > len(
-        learned().parameters.factors[0]["shared"]
-    )
+    assert len(kept.descriptor.factors[0].shared) > len(learned().descriptor.factors[0].shared)
     tuned = train(frames[:28], frames[28:], start=learned(), epochs=250)
     assert force_error(tuned, frames[28:]) < 0.1 * np.std([a.get_forces() for a in frames[28:]])
 

@@ -1,6 +1,7 @@
 """A potential's parameters, and their form as one safetensors file."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from uqpot.descriptors.base import Descriptor
 from uqpot.descriptors.learned import Learned
 from uqpot.errors import InputError
 from uqpot.potentials.model.migrations import MIGRATIONS, migrate
+from uqpot.potentials.model.shared_arrays import packed, unpacked
 from uqpot.potentials.terms.registry import TERMS
 from uqpot.potentials.terms.term import Term
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
@@ -19,6 +21,7 @@ from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 FORMAT_VERSION = len(MIGRATIONS) + 1
 SIGNATURE_WIDTH = 18  # see structures/signatures.py
 VARIANCE_OUTPUTS = 4  # per component, when there are any: the energy's, then force x, y and z
+_CHECKED_ELEMENTS = 4  # The built-in check expands only these, and a checksum covers the rest.
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,16 @@ class Parameters:
     terms: tuple[Term, ...] = ()
     novelty_widens: bool = False  # whether a novelty above 1 multiplies the epistemic force σ
     networks_per_fit: tuple[int, ...] = ()  # of a learned descriptor; networks go fit by fit
-    factors: tuple[dict[str, np.ndarray], ...] = ()  # what each fit was trained as, to go on from
+    factors: tuple[dict[str, np.ndarray], ...] = ()  # each fit's network as it was trained
     twin: bool = False  # whether force σ comes from the second network's difference from the first
     landmarks: dict[str, np.ndarray] = field(default_factory=dict)  # of the training atoms
     information: dict[str, np.ndarray] = field(default_factory=dict)  # that they hold
     signatures: np.ndarray | None = None  # (frames, numbers) of every frame that it was fitted to
+    pooled_novelty: dict[str, np.ndarray] = field(default_factory=dict)  # see trust/novelty.py
+
+    @property
+    def has_novelty(self) -> bool:
+        return bool(self.pooled_novelty) or self.elements[0].novelty is not None
 
     @property
     def fit_of_network(self) -> np.ndarray:
@@ -76,11 +84,13 @@ def to_bytes(parameters: Parameters) -> bytes:
     engine = _native.Engine(
         tensor_files.to_bytes(arrays, metadata), double_precision=True, threads=1
     )
-    return tensor_files.to_bytes(arrays | _check_structure(engine, parameters.descriptor), metadata)
+    arrays |= _check_structure(engine, parameters.descriptor)
+    checksum = tensor_files.checksum(tensor_files.to_bytes(arrays, {}))
+    return tensor_files.to_bytes(arrays, metadata | {"checksum": checksum})
 
 
 def from_bytes(content: bytes) -> Parameters:
-    """The engine reads the bytes first, so every shape and code used here has been checked."""
+    """The engine reads the bytes first, and names most faults."""
     try:
         _native.Engine(content, double_precision=True, threads=1).verify()
     except RuntimeError as error:
@@ -105,18 +115,18 @@ def _parameters(
     def under(prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
-    kind = Learned if "descriptor.tables" in arrays else ACSF
+    kind = Learned if "descriptor.mixes" in arrays else ACSF
     descriptor = kind.from_arrays(symbols, under("descriptor."))
     per_fit = tuple(map(int, arrays["networks_per_fit"])) if kind is Learned else ()
     elements = tuple(
         ElementParameters(
             number(f"{symbol}.reference_energy"),
             arrays[f"{symbol}.shift"],
-            tuple(_network(arrays, f"{symbol}.network{k}") for k in range(len(weights))),
+            tuple(_network(arrays, f"network{k}", symbols, index) for k in range(len(weights))),
             arrays.get(f"{symbol}.novelty"),
             number(f"{symbol}.force_scale"),
         )
-        for symbol in symbols
+        for index, symbol in enumerate(symbols)
     )
     readout = Readout(
         int(number("readout.components")),
@@ -143,6 +153,7 @@ def _parameters(
         landmarks=under("landmarks."),
         information=under("information."),
         signatures=signatures,
+        pooled_novelty=under("novelty."),
     )
 
 
@@ -166,35 +177,49 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         "twin": parameters.twin or None,
         "signatures": parameters.signatures,
     }
-    for fit, factors in enumerate(parameters.factors):
-        arrays |= {f"factors{fit}.{name}": values for name, values in factors.items()}
-    for group in "landmarks", "information":
-        arrays |= {f"{group}.{name}": each for name, each in getattr(parameters, group).items()}
-    for term in parameters.terms:
-        arrays |= {f"{term.name}.{name}": values for name, values in term.arrays.items()}
+    groups = {f"factors{fit}": own for fit, own in enumerate(parameters.factors)}
+    groups |= {term.name: term.arrays for term in parameters.terms}
+    groups |= {"landmarks": parameters.landmarks, "information": parameters.information}
+    for group, own in (groups | {"novelty": parameters.pooled_novelty}).items():
+        arrays |= {f"{group}.{name}": values for name, values in own.items()}
+    copies: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for symbol, element in zip(descriptor.elements, parameters.elements, strict=True):
         for name in ("reference_energy", "shift", "novelty", "force_scale"):
             arrays[f"{symbol}.{name}"] = getattr(element, name)
         for index, network in enumerate(element.networks):
-            prefix = f"{symbol}.network{index}"
-            arrays[f"{prefix}.activations"] = [*map(ACTIVATIONS.index, network.activations)] or None
-            arrays[f"{prefix}.readout"] = network.readout
-            arrays |= {f"{prefix}.layer{k}": layer for k, layer in enumerate(network.layers)}
+            for name, values in _network_arrays(network).items():
+                copies[f"network{index}.{name}"][symbol] = values
+    for name, own in copies.items():
+        arrays |= packed(name, own, len(descriptor.elements))
     return {name: values for name, values in arrays.items() if values is not None}
 
 
-def _network(arrays: dict[str, np.ndarray], prefix: str) -> FrozenNetwork:
-    activations = tuple(ACTIVATIONS[int(code)] for code in arrays.get(f"{prefix}.activations", ()))
-    layers = tuple(arrays[f"{prefix}.layer{k}"] for k in range(len(activations)))
-    return FrozenNetwork(layers, activations, arrays[f"{prefix}.readout"])
+def _network_arrays(network: FrozenNetwork) -> dict[str, np.ndarray]:
+    arrays = {f"layer{k}": layer for k, layer in enumerate(network.layers)}
+    if network.activations:
+        arrays["activations"] = np.array([*map(ACTIVATIONS.index, network.activations)])
+    return arrays | {"readout": network.readout}
+
+
+def _network(
+    arrays: dict[str, np.ndarray], name: str, symbols: list[str], index: int
+) -> FrozenNetwork:
+    def own(part: str) -> np.ndarray:
+        return unpacked(arrays, f"{name}.{part}", symbols, index)
+
+    activations = tuple(ACTIVATIONS[int(code)] for code in own("activations"))
+    layers = tuple(own(f"layer{k}") for k in range(len(activations)))
+    return FrozenNetwork(layers, activations, own("readout"))
 
 
 def _check_structure(engine: _native.Engine, descriptor: Descriptor) -> dict[str, np.ndarray]:
-    """A small irregular cluster of every element, with its results, for readers to reproduce."""
-    index = np.arange(max(6, 2 * len(descriptor.elements)))
+    """A small irregular cluster, with its results, for readers to reproduce."""
+    first = list(range(min(len(descriptor.elements), _CHECKED_ELEMENTS)))
+    index = np.arange(max(6, 2 * len(first)))
     lattice = np.column_stack([index % 2, index // 2 % 2, index // 4])
     positions = (lattice + 0.1 * np.sin(np.outer(index + 1, [1, 2, 3]))) * 0.45 * descriptor.cutoff
-    elements = index % len(descriptor.elements)
+    elements = index % len(first)
+    engine.use_elements(first)
     neighbours = _native.Neighbours(descriptor.cutoff, skin=0.0)
     neighbours.update(positions, elements, np.zeros((3, 3)), [False] * 3)
     results = engine.evaluate(neighbours, forces=True, virials=False, sigma=True, novelty=True)

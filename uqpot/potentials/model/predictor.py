@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from ase.data import atomic_numbers
 
 from uqpot import _native
-from uqpot.descriptors.base import VOIGT
+from uqpot.descriptors.base import VOIGT, Neighbourhood
+from uqpot.descriptors.searched import Searched
 from uqpot.devices import CUDA_LIBRARY, gpu_index
 from uqpot.errors import InputError, unknown_name
 from uqpot.potentials.model.model_file import VARIANCE_OUTPUTS, Parameters
@@ -59,6 +62,12 @@ class Predicted(NamedTuple):
         return self.results
 
 
+@dataclass(frozen=True)
+class _InUse(Neighbourhood):
+    elements: tuple[str, ...]
+    cutoff: float
+
+
 def count_members(parameters: Parameters) -> int:
     n_networks = len(parameters.network_weights)
     return n_networks * (parameters.readout.offsets + (n_networks > 1))
@@ -71,7 +80,7 @@ def available_results(parameters: Parameters) -> tuple[str, ...]:
     }
     has["total"] = any(has.values())
     sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
-    return (*_PLAIN, *sigmas, *(() if parameters.elements[0].novelty is None else ["novelty"]))
+    return (*_PLAIN, *sigmas, *["novelty"] * parameters.has_novelty)
 
 
 def needs_of(wanted: set[str]) -> Needs:
@@ -87,7 +96,7 @@ def needs_of(wanted: set[str]) -> Needs:
 class Predictor:
     """An engine with a neighbour list, which it keeps while the atoms stay within ``skin``.
 
-    The precision "auto" starts as double."""
+    It expands only the elements that it has met. The precision "auto" starts as double."""
 
     def __init__(
         self,
@@ -104,7 +113,7 @@ class Predictor:
             raise InputError(f"threads must be from 1 to 4096, or None for all, and is {threads}.")
         if not 0 <= skin <= 10:
             raise InputError(f"skin must be from 0 to 10 Å, and is {skin}.")
-        self._parameters = parameters
+        self._parameters, self._symbols = parameters, parameters.descriptor.elements
         self._available = available_results(parameters)
         self._force_scales = np.array([element.force_scale for element in parameters.elements])
         self.engine = _native.Engine(content, precision != "mixed", threads or 0)
@@ -114,6 +123,8 @@ class Predictor:
         else:
             gpu = self.engine.on_gpu(str(CUDA_LIBRARY), index)
             self.runner = DeviceRunner(gpu, parameters.descriptor, skin)
+        self._met = np.zeros(len(parameters.elements), bool)
+        self._expand()
 
     def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
         """The named results, and any that come with them at no cost."""
@@ -133,16 +144,36 @@ class Predictor:
         batch: list[Predicted] = []
         for origin, atoms in structures:
             if n_atoms + len(atoms) > self.runner.batch_atoms:
-                yield from self._batch(batch, wanted, closest)
+                yield from self._batch(self._prepared_batch(batch, wanted), wanted, closest)
                 batch, n_atoms = [], 0
             # A generator may go on to change the structure that it has just given.
             own = _snapshot(atoms)
-            try:
-                batch.append(Predicted(origin, own, self.prepared(atoms, wanted, False), {}))
-            except InputError as fault:
-                batch.append(Predicted(origin, own, None, {}, fault))
+            batch.append(Predicted(origin, own, atoms if isinstance(atoms, Searched) else own, {}))
             n_atoms += len(atoms) + 1
-        yield from self._batch(batch, wanted, closest)
+        yield from self._batch(self._prepared_batch(batch, wanted), wanted, closest)
+
+    def _prepared_batch(self, batch: list[Predicted], wanted: set[str] | None) -> list[Predicted]:
+        """All its elements are expanded first, since that renumbers them."""
+        present = {number for each in batch for number in np.unique(each.atoms.numbers)}
+        self._meet(np.flatnonzero([atomic_numbers[s] in present for s in self._symbols]))
+
+        def prepared(each: Predicted) -> Predicted:
+            try:
+                return each._replace(prepared=self.prepared(each.prepared, wanted, False))
+            except InputError as fault:
+                return each._replace(fault=fault)
+
+        return [prepared(each) for each in batch]
+
+    def _meet(self, indices: np.ndarray) -> None:
+        if not self._met[indices].all():
+            self._met[indices] = True
+            self._expand()
+
+    def _expand(self) -> None:
+        symbols = self.engine.use_elements(np.flatnonzero(self._met).tolist())
+        self._used = [self._symbols.index(symbol) for symbol in symbols]
+        self.runner.neighbourhood = _InUse(tuple(symbols), self._parameters.descriptor.cutoff)
 
     def _batch(
         self, batch: list[Predicted], wanted: set[str] | None, closest: bool
@@ -173,6 +204,8 @@ class Predictor:
         return wanted
 
     def prepared(self, atoms: Atoms, wanted: set[str] | None, single: bool) -> Any:
+        if len(self._used) < len(self._symbols):
+            self._meet(self._parameters.descriptor.element_indices(atoms.numbers))
         found = self.runner.prepared(atoms, single)
         if wanted and wanted & NEED_CELL and not _volume(atoms):
             raise InputError("Stress needs a cell with three lattice vectors.")
@@ -189,6 +222,10 @@ class Predictor:
         raw = self.runner.evaluate(parts, needs_of(wanted)._replace(closest=closest))
         if "stress_sigma" in wanted:
             raw["member_virials"] = self._departures()[2]
+        if closest:
+            among_all = np.full((len(parts), *[len(self._symbols)] * 2), np.inf)
+            among_all[:, *np.ix_(self._used, self._used)] = raw["closest"]
+            raw["closest"] = among_all
         named, end = [], 0
         for frame, atoms in enumerate(structures):
             rows = slice(end, end := end + len(atoms))

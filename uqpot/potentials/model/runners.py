@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from uqpot import _native
-from uqpot.descriptors.base import Descriptor
+from uqpot.descriptors.base import Neighbourhood
 from uqpot.potentials.model.model_file import VARIANCE_OUTPUTS
 
 if TYPE_CHECKING:
@@ -48,24 +48,24 @@ class HostRunner:
 
     batch_atoms = 8192
 
-    def __init__(self, engine: _native.Engine, descriptor: Descriptor, skin: float) -> None:
-        self._engine, self._descriptor = engine, descriptor
-        self._last = self.neighbours = _native.Neighbours(descriptor.cutoff, skin)
+    def __init__(self, engine: _native.Engine, neighbourhood: Neighbourhood, skin: float) -> None:
+        self._engine, self.neighbourhood = engine, neighbourhood
+        self._last = self.neighbours = _native.Neighbours(neighbourhood.cutoff, skin)
 
     def prepared(self, atoms: Atoms, single: bool) -> _native.Neighbours:
-        return self._descriptor.neighbour_list(atoms, self.neighbours if single else None)
+        return self.neighbourhood.neighbour_list(atoms, self.neighbours if single else None)
 
     def evaluate(self, parts: Sequence[_native.Neighbours], needs: Needs) -> Raw:
         if len(parts) == 1:
             self._last = parts[0]
         else:
-            self._last = _native.Neighbours(self._descriptor.cutoff, skin=0.0)
+            self._last = _native.Neighbours(self.neighbourhood.cutoff, skin=0.0)
             self._last.join(parts)
         raw = self._engine.evaluate(
             self._last, needs.forces, needs.virials, needs.sigma, needs.novelty
         )
         if needs.closest:
-            raw["closest"] = np.array([p.closest(len(self._descriptor.elements)) for p in parts])
+            raw["closest"] = np.array([p.closest(len(self.neighbourhood.elements)) for p in parts])
         return raw
 
     def departures(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -89,15 +89,15 @@ class DeviceRunner:
 
     batch_atoms = 65_536
 
-    def __init__(self, gpu: _native.GpuEngine, descriptor: Descriptor, skin: float) -> None:
-        self.gpu, self._descriptor, self._skin = gpu, descriptor, skin
+    def __init__(self, gpu: _native.GpuEngine, neighbourhood: Neighbourhood, skin: float) -> None:
+        self.gpu, self.neighbourhood, self._skin = gpu, neighbourhood, skin
         self._last: Sequence[Structure] = ()
 
     def prepared(self, atoms: Atoms, single: bool) -> Structure:
         """One of many is copied, as its owner may change it before the batch is full."""
         arrays = atoms.positions, atoms.cell.array, atoms.pbc
         positions, cell, pbc = arrays if single else map(np.copy, arrays)
-        return Structure(positions, self._descriptor.element_indices(atoms.numbers), cell, pbc)
+        return Structure(positions, self.neighbourhood.element_indices(atoms.numbers), cell, pbc)
 
     def evaluate(
         self,
@@ -107,7 +107,7 @@ class DeviceRunner:
         stream: int = 0,
     ) -> Raw:
         """``into`` has the addresses of the results that are to stay on the device."""
-        self._last, n_elements = parts, len(self._descriptor.elements)
+        self._last, n_elements = parts, len(self.neighbourhood.elements)
         totals = {
             "energy": True,
             "strain_gradient": needs.forces or needs.virials,

@@ -16,7 +16,7 @@ from uqpot.descriptors.base import Descriptor
 from uqpot.errors import InputError
 from uqpot.uq.whitening import z_scores
 
-_MOST_FEATURES = 256
+_MOST_FEATURES = 256  # Their Gram matrix then takes 260 kB of the file, for any number of elements.
 _GAIN, _OWN_SHARE = 0.7, 0.5  # the size of a feature's argument, and of an element's own part in it
 _STEP, _STRAIN = 1e-3, 0.1  # Å, and the strain that goes with a motion of 1 Å
 
@@ -95,7 +95,8 @@ class Information:
         def drawn(seed: int) -> np.ndarray:
             return sizes * np.random.RandomState(seed).normal(size=(width + 1, len(self.gram)))
 
-        return [drawn(0) + _OWN_SHARE * drawn(atomic_numbers[e]) for e in self.descriptor.elements]
+        shared = drawn(0)
+        return [shared + _OWN_SHARE * drawn(atomic_numbers[e]) for e in self.descriptor.elements]
 
 
 def _n_features(descriptor: Descriptor) -> int:

@@ -7,8 +7,9 @@ Distances are in Å: the size of the random displacements that change a descript
 motion scatters environments, so a structure is allowed a distance that grows with its forces.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 
 import numpy as np
 from ase import Atoms
@@ -19,10 +20,14 @@ from uqpot.structures.labels import Frame
 from uqpot.uq.whitening import z_scores
 
 REACH = 0.15  # Å: how far from a landmark an atom of a structure at rest may be
-_AXES, _CENTRES, _OUTPOSTS = 24, 192, 128  # for each element
+_AXES, _CENTRES, _OUTPOSTS = 24, 192, 128  # for each element, which then takes 50 kB of the file
+_ATOMS_PER_CENTRE = 8  # or more, so that a centre averages out the vibrations
 _COVERED = 0.5  # of its allowance: a training atom farther than this may become an outpost
-_RATTLE, _RATTLED_FRAMES = 0.02, 40
-_ROUNDS = 8
+_RATTLE = 0.02  # Å, over which the descriptor is still linear
+_RATTLED_FRAMES = 40  # for each element: only a median is needed
+_LLOYD_ROUNDS = 8  # The centres need not converge, since outposts cover what they miss.
+
+_Described = tuple[dict[int, np.ndarray], float]  # values by element, and the median force
 
 
 @dataclass(frozen=True)
@@ -35,26 +40,27 @@ class Landmarks:
 
     @classmethod
     def stored(cls, arrays: Mapping[str, np.ndarray], symbol: str, size: int) -> "Landmarks":
-        found = cls(*(arrays.get(f"{symbol}.{each.name}", np.zeros(0)) for each in fields(cls)))
+        found = cls(*(np.array(arrays.get(f"{symbol}.{k.name}", ()), float) for k in fields(cls)))
         shapes = found.axes.shape[1:], found.points.shape[1:], found.slope.shape
         if shapes != ((size,), found.axes.shape[:1], (1,)) or not found.points.size:
             raise InputError(f"The model's landmarks for {symbol} are damaged.")
         return found
 
-    def remoteness(self, values: np.ndarray, agitation: float) -> np.ndarray:
-        """Each atom's distance to the nearest landmark, over what is allowed."""
+    def remoteness(self, values: np.ndarray, force: float) -> np.ndarray:
+        """Each atom's distance to the nearest landmark, over what the median ``force`` allows."""
         distances = _nearest(values @ self.axes.T, self.points)[1]
-        return distances / (REACH + self.slope * agitation)
+        return distances / (REACH + self.slope * force)
 
 
-def agitation_of(forces: np.ndarray) -> float:
+def median_force(forces: np.ndarray) -> float:
     """A median, which a defect's few atoms do not move."""
     return float(np.median(np.linalg.norm(forces, axis=1))) if len(forces) else 0.0
 
 
-def by_element(descriptor: Descriptor, atoms: Atoms) -> list[np.ndarray]:
+def by_element(descriptor: Descriptor, atoms: Atoms) -> dict[int, np.ndarray]:
+    """The values of each element that is present, by its index."""
     values, elements = descriptor.values(atoms), descriptor.element_indices(atoms.numbers)
-    return [values[elements == index, :size] for index, size in enumerate(descriptor.sizes)]
+    return {k: values[elements == k, : descriptor.sizes[k]] for k in np.unique(elements).tolist()}
 
 
 def landmark_arrays(
@@ -62,71 +68,82 @@ def landmark_arrays(
 ) -> dict[str, np.ndarray]:
     """Centres of clusters in ``sample``, and then outposts: the atoms of ``frames`` that those
     leave farthest away. A centre is near the resting place of the atoms that vibrate around it."""
-    arrays: dict[str, np.ndarray] = {}
     sampled, rng = list(_described(descriptor, sample)), np.random.default_rng(0)
-    central = [
-        _central(*_joined(sampled, index), _changes(descriptor, sample, index, rng), rng)
-        for index in range(len(descriptor.elements))
+    changes = _changes(descriptor, sample, [blocks for blocks, _ in sampled], rng)
+    central = [_central(*_joined(sampled, k), own, rng) for k, own in enumerate(changes)]
+
+    def uncovered(own: Landmarks, values: np.ndarray, force: float) -> np.ndarray:
+        return values[own.remoteness(values, force) > _COVERED] @ own.axes.T
+
+    remote = [
+        ({k: uncovered(central[k], values, force) for k, values in blocks.items()}, force)
+        for blocks, force in (sampled if sample is frames else _described(descriptor, frames))
     ]
-    remote: list[tuple[list[np.ndarray], float]] = []
-    for blocks, agitation in sampled if sample is frames else _described(descriptor, frames):
-        pairs = zip(central, blocks, strict=True)
-        kept = [v[own.remoteness(v, agitation) > _COVERED] @ own.axes.T for own, v in pairs]
-        remote.append((kept, agitation))
+    arrays: dict[str, np.ndarray] = {}
     for index, (symbol, own) in enumerate(zip(descriptor.elements, central, strict=True)):
         points = np.vstack([own.points, *_outposts(own, *_joined(remote, index))])
-        arrays |= {f"{symbol}.{k}": v for k, v in (vars(own) | {"points": points}).items()}
+        stored = vars(own) | {"points": points}
+        arrays |= {f"{symbol}.{name}": each.astype(np.float32) for name, each in stored.items()}
     return arrays
 
 
-def _described(
-    descriptor: Descriptor, frames: Sequence[Frame]
-) -> Iterator[tuple[list[np.ndarray], float]]:
-    return ((by_element(descriptor, f.atoms), agitation_of(f.known_forces)) for f in frames)
+def _described(descriptor: Descriptor, frames: Sequence[Frame]) -> Iterator[_Described]:
+    return ((by_element(descriptor, f.atoms), median_force(f.known_forces)) for f in frames)
 
 
-def _joined(
-    described: Sequence[tuple[list[np.ndarray], float]], index: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """One element's rows, and the agitation of each row's frame."""
-    blocks = [own[index] for own, _ in described]
-    return np.concatenate(blocks), np.repeat([a for _, a in described], [*map(len, blocks)])
+def _joined(described: Sequence[_Described], index: int) -> tuple[np.ndarray, np.ndarray]:
+    """One element's rows, and the median force of each row's frame."""
+    blocks, forces = zip(*((own[index], f) for own, f in described if index in own), strict=True)
+    return np.concatenate(blocks), np.repeat(forces, [*map(len, blocks)])
 
 
 def _changes(
-    descriptor: Descriptor, frames: Sequence[Frame], index: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Of one element's descriptors, per Å of random displacement along each axis."""
-    holding = [f.atoms for f in frames if descriptor.elements[index] in f.atoms.symbols]
-    found = []
-    for atoms in holding[:: -(-len(holding) // _RATTLED_FRAMES)]:
+    descriptor: Descriptor,
+    frames: Sequence[Frame],
+    present: Sequence[Container[int]],
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """Of each element's descriptors, per Å of random displacement along each axis."""
+
+    @cache
+    def of_frame(number: int) -> dict[int, np.ndarray]:
+        atoms = frames[number].atoms
         # In a cell of a few atoms, every neighbour would move with the centre.
         still = atoms.repeat(1 + atoms.pbc) if len(atoms) < 8 else atoms
         moved = still.copy()
         moved.positions += rng.normal(0, _RATTLE, (len(moved), 3))
-        found.append(by_element(descriptor, moved)[index] - by_element(descriptor, still)[index])
-    return np.concatenate(found) / _RATTLE
+        before, after = by_element(descriptor, still), by_element(descriptor, moved)
+        return {k: (after[k] - before[k]) / _RATTLE for k in before}
+
+    found = []
+    for index in range(len(descriptor.elements)):
+        holding = [number for number, own in enumerate(present) if index in own]
+        chosen = holding[:: -(-len(holding) // _RATTLED_FRAMES)]
+        found.append(np.concatenate([of_frame(number)[index] for number in chosen]))
+    return found
 
 
 def _central(
-    values: np.ndarray, agitations: np.ndarray, changes: np.ndarray, rng: np.random.Generator
+    values: np.ndarray, forces: np.ndarray, changes: np.ndarray, rng: np.random.Generator
 ) -> Landmarks:
     scale = z_scores(values)
     scaled = (values - values.mean(axis=0)) @ scale
     axes = np.linalg.eigh(scaled.T @ scaled)[1].T[-_AXES:] @ scale
     axes /= np.median(np.linalg.norm(changes @ axes.T, axis=1)) or 1.0
     points = values @ axes.T
-    centres = points[rng.permutation(len(points))[: min(_CENTRES, -(-len(points) // 8))]]
-    for _ in range(_ROUNDS):  # of Lloyd's algorithm
+    centres = points[
+        rng.permutation(len(points))[: min(_CENTRES, -(-len(points) // _ATOMS_PER_CENTRE))]
+    ]
+    for _ in range(_LLOYD_ROUNDS):
         owners = _nearest(points, centres)[0]
         centres = np.array([points[owners == k].mean(axis=0) for k in np.unique(owners)])
-    warm = agitations > agitations.mean() / 2
-    slopes = _nearest(points[warm], centres)[1] / agitations[warm]
+    warm = forces > forces.mean() / 2
+    slopes = _nearest(points[warm], centres)[1] / forces[warm]
     return Landmarks(axes, centres, np.quantile(slopes, [0.99]) if warm.any() else np.zeros(1))
 
 
-def _outposts(own: Landmarks, points: np.ndarray, agitations: np.ndarray) -> Iterator[np.ndarray]:
-    allowed = REACH + own.slope * agitations
+def _outposts(own: Landmarks, points: np.ndarray, forces: np.ndarray) -> Iterator[np.ndarray]:
+    allowed = REACH + own.slope * forces
     remoteness = _nearest(points, own.points)[1] / allowed
     for _ in range(_OUTPOSTS):
         if remoteness.max(initial=0) <= _COVERED:

@@ -73,6 +73,7 @@ def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
         network_weights=tuple(weights),
         readout=layout,
         record={"method": "ensemble"},
+        pooled_novelty=best.pooled_novelty,
         networks_per_fit=tuple(count for part in parts for count in part.networks_per_fit),
         factors=tuple(own for part in parts for own in part.factors),
     )

@@ -4,7 +4,7 @@ import numpy as np
 from ase import Atoms
 
 from uqpot.potentials.model.potential import Model
-from uqpot.potentials.trust.landmarks import Landmarks, agitation_of, by_element
+from uqpot.potentials.trust.landmarks import Landmarks, by_element, median_force
 
 
 class Remoteness:
@@ -26,7 +26,7 @@ class Remoteness:
         found = self._predictor.predict(atoms, ["forces", "novelty"])
         worst = [found["novelty"].max() / self._model.thresholds(len(atoms), "novelty").save]
         if self._landmarks:
-            blocks = by_element(self._model.descriptor, atoms)
-            for own, values in zip(self._landmarks, blocks, strict=True):
-                worst.append(own.remoteness(values, agitation_of(found["forces"])).max(initial=0))
+            force = median_force(found["forces"])
+            for index, values in by_element(self._model.descriptor, atoms).items():
+                worst.append(self._landmarks[index].remoteness(values, force).max())
         return float(np.nan_to_num(np.max(worst), nan=np.inf))

@@ -1,25 +1,28 @@
 """Between learned potentials in torch and the frozen arrays of a model file."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import cast
 
 import numpy as np
 import torch
 
 from uqpot.descriptors.learned import Learned
+from uqpot.descriptors.radial_factors import RadialFactors
 from uqpot.errors import InputError
 from uqpot.potentials.data import survey
 from uqpot.potentials.fit.freezing import stored_layout, stored_network
 from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
-from uqpot.potentials.kinds.learned.radials import Radials, likest
+from uqpot.potentials.kinds.learned.radials import Radials, most_similar
 from uqpot.potentials.model.model_file import ElementParameters, Parameters
+from uqpot.potentials.trust.novelty import MOST_SEPARATE_ELEMENTS, pooled_novelty
 from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.methods import Method
 from uqpot.uq.networks.network import Network
 from uqpot.uq.whitening import novelty_map
 
-_RADIAL_FACTORS = ("inner", "edges", "priors", "shared", "specific", "embedding", "mix")
+_RADIAL_FACTORS = tuple(each.name for each in fields(RadialFactors))
 
 
 @torch.no_grad()
@@ -31,12 +34,18 @@ def deploy(
     method: Method,
 ) -> Parameters:
     """``networks`` holds each fit's members. Each element gets its own copy of them."""
-    tables, mixes = zip(*((fit.radials.table(), fit.radials.mix) for fit in fits), strict=True)
-    descriptor = Learned(fits[0].shape, _array(torch.stack(tables)), _array(torch.stack(mixes)))
+    radials = (
+        RadialFactors(*(_array(getattr(f.radials, k)) for k in _RADIAL_FACTORS)) for f in fits
+    )
+    mixes = np.array([_array(fit.radials.mix) for fit in fits], float)
+    descriptor = Learned(fits[0].shape, None, mixes, tuple(radials))
     layout, elements = stored_layout(fits[0], method), []
     references = data.featuriser.reference_energies + _array(fits[0].offsets)
-    for index, samples in enumerate(survey.descriptor_samples(descriptor, data.wide_sample)):
-        shift, members = samples.mean(0), []
+    samples = survey.descriptor_samples(descriptor, data.wide_sample)
+    shifts, pooled = [own.mean(0) for own in samples], len(samples) > MOST_SEPARATE_ELEMENTS
+    centred = [own - shift for own, shift in zip(samples, shifts, strict=True)]
+    for index, shift in enumerate(shifts):
+        members = []
         for fit, own in zip(fits, networks, strict=True):
             scale, one_hot = _array(fit.scale), np.eye(len(references))[index]
             linear = np.vstack([np.diag(scale), np.zeros((len(one_hot), len(scale)))])
@@ -46,7 +55,7 @@ def deploy(
                 members[-1].readout[: layout.components, -1] += float(
                     fit.offsets[index] - fits[0].offsets[index]
                 )
-        novelty = novelty_map(samples - shift)
+        novelty = None if pooled else novelty_map(centred[index])
         elements.append(ElementParameters(references[index], shift, tuple(members), novelty))
     count = len(elements[0].networks)
     return Parameters(
@@ -58,20 +67,23 @@ def deploy(
         novelty_widens=method.posterior == "laplace",
         networks_per_fit=tuple(map(len, networks)),
         factors=tuple(_factors(fit, data) for fit in fits),
+        pooled_novelty=pooled_novelty(centred) if pooled else {},
     )
 
 
 def thawed(parameters: Parameters, member: int, data: PairSet) -> LearnedPotential:
-    """One fit's mean output, for the elements of ``data``. A new one starts as the likest."""
+    """One fit's mean output, for the elements of ``data``. A new one copies a similar one."""
     fit = member % len(parameters.factors)
     shape, known = data.recipe.shape, parameters.descriptor.elements
     first_network = sum(parameters.networks_per_fit[:fit])
     activations = parameters.elements[0].networks[first_network].activations
-    stored = parameters.factors[fit]
-    sources = [likest(element, known) for element in shape.elements]
+    stored, descriptor = parameters.factors[fit], cast(Learned, parameters.descriptor)
+    sources = [most_similar(element, known) for element in shape.elements]
     try:
-        own = {name: torch.tensor(values, dtype=torch.float32) for name, values in stored.items()}
-        radials = Radials(replace(shape, elements=known), *(own[name] for name in _RADIAL_FACTORS))
+        arrays = stored | vars(descriptor.factors[fit]) | {"mix": descriptor.mixes[fit]}
+        own = {name: torch.tensor(values, dtype=torch.float32) for name, values in arrays.items()}
+        factors = (own[name] for name in (*_RADIAL_FACTORS, "mix"))
+        radials = Radials(replace(shape, elements=known), *factors)
         radials = radials.extended(data.recipe, sources)
         weights, skip = [own[f"layer{k}"] for k in range(len(activations) + 1)], bool(own["skip"])
         for index in {0, len(activations) * skip}:
@@ -93,8 +105,7 @@ def _factors(fit: LearnedPotential, data: PairSet) -> dict[str, np.ndarray]:
     network = fit.networks[0]
     weights: list[torch.Tensor] = [dense.weight for dense in network.dense]
     weights[-1] = weights[-1][: network.layout.components].mean(0, keepdim=True)
-    tensors = {name: getattr(fit.radials, name) for name in _RADIAL_FACTORS}
-    tensors |= {f"layer{k}": each for k, each in enumerate(weights)}
+    tensors = {f"layer{k}": each for k, each in enumerate(weights)}
     tensors |= {"shift": fit.shift, "scale": fit.scale}
     return {name: _array(each) for name, each in tensors.items()} | {
         "references": data.featuriser.reference_energies + _array(fit.offsets),
@@ -104,4 +115,4 @@ def _factors(fit: LearnedPotential, data: PairSet) -> dict[str, np.ndarray]:
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.numpy(force=True).astype(float)
+    return tensor.numpy(force=True).copy()

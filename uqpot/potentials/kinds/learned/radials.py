@@ -11,17 +11,14 @@ from uqpot.descriptors.learned import Shape
 from uqpot.potentials.kinds.learned.recipe import Recipe
 from uqpot.uq.networks import draws
 
-_BASIS_SIZE, _EMBEDDING_SIZE = 12, 4
-_STEEPNESS, _DEEPEST = 3.0, 1.5  # the power of 1/r inside an edge, and where that levels off
-_INNER = 0.8  # of the innermost edge
-_SPECIFIC = 0.3  # the scale of what depends on the elements, beside what all pairs share
+_BASIS_SIZE = 12  # Gaussians in log r
+_EMBEDDING_SIZE = 4  # Up to so many elements are independent. More share what they learn.
+_INNER = 0.8  # of the innermost edge, so that a Gaussian lies inside the closest contact
+_SPECIFIC = 0.3  # What depends on the elements is kept small beside what all pairs share.
 
 
 class Radials(nn.Module):
-    """The weights of elements a and b are ``shared`` plus ``specific``, contracted with the outer
-    product of their embeddings, each with a 1 in front, times ``priors``. So two elements that
-    never met still get what is known of each, and the size stops growing with the elements.
-    """
+    """``RadialFactors`` in torch."""
 
     inner: Tensor  # (1,), the first Gaussian's centre
     edges: Tensor  # (elements, elements): see Recipe
@@ -41,7 +38,7 @@ class Radials(nn.Module):
     ) -> None:
         super().__init__()
         self.elements = shape.elements
-        basis = shared.new_tensor(_basis(shape, float(inner), len(shared), edges.numpy(force=True)))
+        basis = shared.new_tensor(_basis(shape, float(inner), len(shared), edges))
         for name, each in {
             "inner": inner,
             "edges": edges,
@@ -122,29 +119,13 @@ def _priors(rank: int, joint: bool) -> Tensor:
     return _SPECIFIC * grid.flatten()[1:]
 
 
-def likest(element: str, known: tuple[str, ...]) -> int:
+def most_similar(element: str, known: tuple[str, ...]) -> int:
     """The position in ``known`` of the element itself, or else of the nearest in size."""
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in (element, *known)]]
     return known.index(element) if element in known else int(np.abs(radii[1:] - radii[0]).argmin())
 
 
-def _basis(shape: Shape, inner: float, size: int, edges: np.ndarray) -> np.ndarray:
-    """(centre, neighbour, knots, size): Gaussians in log r under an envelope, as splines' knots.
-
-    Inside its pair's edge, each goes on with its slope there and steepens as a repulsion does. Left
-    as Gaussians, they would turn back where the data ends. The last three knots are zero, which
-    takes every function and two derivatives to zero at the cutoff.
-    """
-    centres, step = np.linspace(np.log(inner), np.log(shape.cutoff), size, retstep=True)
-
-    def gaussians(r: np.ndarray) -> np.ndarray:
-        envelope = (1 - (r / shape.cutoff) ** 2) ** 2
-        return np.exp(-0.5 * ((np.log(r) - centres) / step) ** 2) * envelope
-
-    r = ((np.arange(shape.intervals + 3) - 1).clip(0.5) * shape.cutoff / shape.intervals)[:, None]
-    edge = edges[..., None, None].astype(float)
-    slopes = (gaussians(edge * 1.0001) - gaussians(edge * 0.9999)) / 0.0002  # in log r
-    depth = _DEEPEST * np.tanh(((edge / r) ** _STEEPNESS - 1) / (_STEEPNESS * _DEEPEST))
-    knots = np.where(r < edge, gaussians(edge) - slopes * depth, gaussians(r))
-    knots[..., -3:, :] = 0
-    return np.where(abs(knots) > 1e-12, knots, 0)
+def _basis(shape: Shape, inner: float, size: int, edges: Tensor) -> np.ndarray:
+    """(centre, neighbour, knots, size), as the engines make it."""
+    native = shape.native()
+    return np.array([[native.radial_basis(inner, size, e) for e in row] for row in edges.tolist()])
