@@ -1,8 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from numpy.testing import assert_allclose
+from support import ROOT
 from support.structures import alloy
 
 import uqpot
@@ -11,12 +14,30 @@ from uqpot.potentials.model import model_file
 
 def test_a_saved_model_is_plain_safetensors_and_round_trips(model, model_path):
     with safetensors.safe_open(model_path, "numpy") as file:
-        assert file.metadata()["format_version"] == "2"
-        assert json.loads(file.metadata()["record"])["method"] == "laplace"
+        assert file.metadata()["format_version"] == "3"
+        assert json.loads(file.metadata()["record"])["method"] == "twin"
     loaded = uqpot.load(model_path)
     assert model_file.to_bytes(loaded.parameters) == model_path.read_bytes()
     for name, expected in model.predict(alloy(0)).items():
         assert np.array_equal(loaded.predict(alloy(0))[name], expected)
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_an_earlier_file_predicts_the_same_in_todays_version(version):
+    paths = sorted((ROOT / "tests/archive" / version / "potentials").iterdir())
+    assert len(paths) > 10
+    for old in map(uqpot.load, paths):
+        new, atoms = uqpot.Model.from_parameters(old.parameters), alloy(0)
+        atoms.symbols = np.resize(old.elements, len(atoms))
+        assert new.info == old.info
+        assert old.info["terms"] == ["core"] * (b'"core.closest"' in old.content)
+        for name, expected in old.predict(atoms).items():
+            assert np.array_equal(new.predict(atoms)[name], expected)
+
+
+def test_the_factors_of_version_2_give_the_tables_that_it_stored():
+    stored = uqpot.load(ROOT / "tests/archive/2/potentials/learned-ensemble.uqpot").descriptor
+    assert_allclose(replace(stored, dense=None).tables, stored.dense, atol=3e-6)
 
 
 def test_every_truncation_is_refused(model_path, tmp_path):
@@ -30,13 +51,13 @@ def test_every_truncation_is_refused(model_path, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda arrays, text: text.update(format_version="3"), "version 3.*upgrade uqpot"),
+        (lambda arrays, text: text.update(format_version="4"), "version 4.*upgrade uqpot"),
         (lambda arrays, text: text.update(format="other"), "not a uqpot potential"),
         (lambda arrays, text: text.update(record="{"), "damaged"),
         (lambda arrays, text: arrays.pop("Au.shift"), "lacks the array 'Au.shift'"),
         (lambda arrays, text: arrays.update({"Cu.shift": np.zeros(3)}), "wrong shape"),
         (lambda arrays, text: arrays["Cu.shift"].put(0, np.nan), "not finite"),
-        (lambda arrays, text: arrays["Au.network0.layer0"].put(3, 0.5), "test structure"),
+        (lambda arrays, text: arrays["network0.layer0"].put(3, 0.5), "test structure"),
         (lambda arrays, text: arrays["readout.offsets"].put(0, 1e12), "offsets"),
     ],
 )
