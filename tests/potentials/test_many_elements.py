@@ -39,7 +39,7 @@ def frames(seeds):
 
 @functools.cache
 def trained():
-    options = {"cutoff": 4.0, "size": 300, "epochs": 4, "progress": False}
+    options = {"cutoff": 4.0, "size": 300, "epochs": 4, "progress": False, "keep_outliers": True}
     return uqpot.train([*frames(range(60))], valid=[*frames(range(60, 90))], **options)
 
 
