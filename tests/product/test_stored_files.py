@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -117,6 +118,23 @@ def rewrite_identity(path, **changes):
         metadata = file.metadata()
     metadata["identity"] = json.dumps(json.loads(metadata["identity"]) | changes)
     safetensors.numpy.save_file(safetensors.numpy.load(Path(path).read_bytes()), path, metadata)
+
+
+@pytest.mark.parametrize("expected", VERSIONS[1:2], indirect=True, ids=["2"])
+@pytest.mark.parametrize(
+    ("name", "train"),
+    [("potential", partial(train_potential, method="mve")), ("learned", train_learned)],
+)
+def test_weights_that_have_lost_their_meaning_are_trained_again(expected, name, train):
+    """As after a split or a recipe that differs from that of the release that stored them."""
+    with safetensors.safe_open(path := f"{name}.checkpoint", "np") as file:
+        metadata = file.metadata()
+    arrays = safetensors.numpy.load_file(path)
+    for key in arrays.keys() & {"0.weights", "0.best"}:
+        arrays[key] = 10 * arrays[key][::-1]
+    safetensors.numpy.save_file({k: v for k, v in arrays.items() if k[0] == "0"}, path, metadata)
+    with pytest.warns(uqpot.UqpotWarning, match="starts again"):
+        assert train(checkpoint=path, resume=True).content == train().content
 
 
 @pytest.mark.parametrize("expected", VERSIONS[1:2], indirect=True, ids=["2"])

@@ -1,7 +1,6 @@
 """The one loop of stochastic descent, by Adam or SOAP, with its learning-rate schedules."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -9,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from uqpot.errors import UqpotWarning
 from uqpot.optimisers.checkpoints import State
 from uqpot.optimisers.placement import assign
 from uqpot.optimisers.soap import Soap
 
 _ROUNDING = 1e-3  # of a loss that two devices sum in single precision
+_OTHER_RULES = 1.0  # of a loss that an earlier release measured, perhaps on other frames
 Batch = TypeVar("Batch")
 Gradients = Mapping[Tensor, Tensor]  # by parameter
 
@@ -128,12 +127,11 @@ class Descent(Generic[Batch]):
         }
 
     def restore(self, state: State) -> bool:
-        if state["generator"].shape == self._generator.get_state().shape:
-            self._generator.set_state(state["generator"])
-        elif not self._has_same_loss(state):
-            message = "A stage of the checkpoint began from a GPU's random draws, and starts again."
-            warnings.warn(message, UqpotWarning, stacklevel=2)
+        same_draws = state["generator"].shape == self._generator.get_state().shape
+        if not self._still_fits(state, _OTHER_RULES if same_draws else _ROUNDING):
             return False
+        if same_draws:  # and not those of a GPU
+            self._generator.set_state(state["generator"])
         assign(self._parameters, state["weights"])
         *counts, self._lowest = state["counts"].tolist()
         self._epoch, self._since_best, self._halvings = map(int, counts)
@@ -146,13 +144,15 @@ class Descent(Generic[Batch]):
         return True
 
     @torch.no_grad()
-    def _has_same_loss(self, state: State) -> bool:
-        """A state with a GPU's generator comes from another random start. The scaling of the inputs
-        may follow from that start, and the weights then mean something else here."""
+    def _still_fits(self, state: State, tolerance: float) -> bool:
+        """Weights mean something else after another random start, split or recipe, since the
+        scaling of the inputs follows from those."""
+        if state["best"].shape != self._best.shape:
+            return False
         assign(self._parameters, state["best"])
-        loss = self._validation_loss()
+        loss, stored = self._validation_loss(), float(state["counts"][-1])
         assign(self._parameters, self._best)
-        return math.isclose(loss, state["counts"][-1], rel_tol=_ROUNDING, abs_tol=_ROUNDING)
+        return loss <= stored + tolerance * abs(stored) + _ROUNDING
 
     def _rate(self, done: float) -> float:
         if self._schedule.kind != "cosine":

@@ -81,13 +81,18 @@ class LevenbergMarquardt:
         numbers = [self.n_steps, self._damping, self.ridge, self.mean_square, self.curvature]
         return {"weights": self._weights, "numbers": torch.tensor(numbers, dtype=torch.float64)}
 
+    @torch.no_grad()
     def restore(self, state: State) -> bool:
-        self._weights = state["weights"].to(self._weights)
-        n_steps, *numbers = state["numbers"].tolist()
-        self._damping, self.ridge, self.mean_square, self.curvature = numbers
-        self.n_steps = int(n_steps)
+        """Weights mean something else after another split, as the inputs' scaling follows it."""
+        weights = state["weights"].to(self._weights)
+        n_steps, damping, ridge, mean_square, curvature = state["numbers"].tolist()
+        assign(self._problem.parameters, weights)
+        fits = torch.cat([*self._problem.residuals()]).square().mean() <= 2 * mean_square
+        if fits:
+            self._weights, self.n_steps, self._damping = weights, int(n_steps), damping
+            self.ridge, self.mean_square, self.curvature = ridge, mean_square, curvature
         self.finish()
-        return True
+        return bool(fits)
 
     def _attempt(self, equations: NormalEquations) -> bool:
         """Take the step at the present damping if it gains, and adjust the damping."""

@@ -4,6 +4,7 @@ import copy
 import math
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 import torch
 
+from uqpot.errors import UqpotWarning
 from uqpot.optimisers.checkpoints import Checkpoint, State
 from uqpot.optimisers.progress import Progress
 
@@ -111,8 +113,12 @@ class TrainingRun:
         number, done, last = self._stages, 0, math.ceil(self._share * optimiser.total - 1e-9)
         state = self._checkpoint.stage(number) if self._checkpoint else None
         # A stage that began before the earlier ones had come this far began from other weights.
-        if state and int(state["steps_before"]) == self._steps and optimiser.restore(state):
-            done, optimiser.converged = int(state["steps"]), bool(state["converged"])
+        if state and int(state["steps_before"]) == self._steps:
+            if optimiser.restore(state):
+                done, optimiser.converged = int(state["steps"]), bool(state["converged"])
+            else:
+                message = "A stage of the checkpoint no longer gives its loss, and starts again."
+                warnings.warn(message, UqpotWarning, stacklevel=2)
 
         def steps() -> Iterator[str]:
             nonlocal done

@@ -1,6 +1,7 @@
 """Hydrogen stays on a molecule whose data shows no broken bond."""
 
 import numpy as np
+import pytest
 from ase.build import molecule
 from ase.calculators.singlepoint import SinglePointCalculator
 from support.training import force_error, train
@@ -40,12 +41,17 @@ def test_a_loose_hydrogen_costs_energy_and_the_fit_is_as_good():
     assert force_error(held, FRAMES[48:]) < 1.5 * force_error(free, FRAMES[48:])
 
 
-def test_data_that_breaks_a_bond_or_has_no_hydrogen_is_left_alone():
+def test_the_bound_fades_as_the_data_breaks_bonds_and_needs_hydrogen():
     broken = springy_water(0)
     broken.positions[1] *= 2.5
     broken.calc = SinglePointCalculator(broken, energy=1.0, forces=np.ones((3, 3)))
-    assert stretched(read_frames(FRAMES))
-    assert not stretched(read_frames([*FRAMES, broken]))
+    intact, with_one = (
+        np.mean([frame.energy for frame in stretched(read_frames(frames))])
+        for frames in (FRAMES, [*FRAMES, broken])
+    )
+    usual = np.mean([atoms.get_potential_energy() for atoms in FRAMES])
+    assert (with_one - usual) / (intact - usual) == pytest.approx(1 - 10 / (len(FRAMES) + 1), 1e-2)
+    assert not stretched(read_frames([*FRAMES[:8], broken]))
     broken.symbols[1:] = "F"
     broken.calc = SinglePointCalculator(broken, energy=1.0, forces=np.ones((3, 3)))
     assert not stretched(read_frames([broken]))

@@ -38,14 +38,15 @@ def folds(frames: Sequence[Frame], n_folds: int, seed: int) -> np.ndarray:
 def sparing(frames: Sequence[Frame], held_out: np.ndarray) -> np.ndarray:
     """``held_out``, less the frames of each group or set of elements that it takes most of.
 
-    Those are small, or one run of near copies. Where that would leave none, as when every frame
-    has a group of its own, the groups say nothing and only the sets of elements count.
+    Those are small, or one run of near copies. Where that would leave none, or most frames are
+    alone in their group or their set of elements, those say nothing of what belongs together.
     """
     compositions = [str(np.unique(frame.atoms.numbers)) for frame in frames]
     for names in ([str(frame.group()) for frame in frames], compositions):
         kinds, spared = np.unique(names, return_inverse=True)[1], held_out.copy()
         spared &= (np.bincount(kinds, held_out) < 0.5 * np.bincount(kinds))[kinds]
-        held_out = spared if spared.any() else held_out
+        if spared.any() and np.median(np.bincount(kinds)[kinds]) > 1:
+            held_out = spared
     return held_out
 
 

@@ -12,30 +12,37 @@ from ase import Atoms
 from uqpot.structures.checks.distances import neighbour_distances
 from uqpot.structures.labels import Frame
 
-_BONDED = 1.4  # Å. Data with a hydrogen further than this from every atom has its own say.
+_BONDED = 1.4  # Å. A hydrogen that is further from every atom is loose.
+_ENOUGH_LOOSE = 0.1  # So large a share of frames with a loose hydrogen shows the true cost.
 _STRETCHES = (0.4, 2.5)  # Å
 _DEPTH, _STIFFNESS = 2.5, 1.9  # eV and 1/Å: a Morse curve below those of usual bonds to hydrogen
 _ATOMS, _MOST_TRIES = 24_000, 5000
 
 
 def stretched(frames: Sequence[Frame]) -> list[Frame]:
-    """Frames whose ``energy`` is a lower bound. There are none unless every hydrogen is bonded."""
-    usable = [frame for frame in frames if frame.energy is not None and 1 in frame.atoms.numbers]
-    for frame in usable:
-        if neighbour_distances(frame, [1], 2 * _BONDED)[frame.atoms.numbers == 1].max() > _BONDED:
-            return []
+    """Frames whose ``energy`` is a lower bound. It fades as more of the data has loose hydrogen."""
+    held = [frame for frame in frames if frame.energy is not None and 1 in frame.atoms.numbers]
+    usable = [frame for frame in held if _is_intact(frame)]
+    loose = 1 - len(usable) / max(len(held), 1)
+    if (depth := _DEPTH * (1 - loose / _ENOUGH_LOOSE)) <= 0:
+        return []
     rng, n_atoms = np.random.default_rng(0), 0
     found: list[Frame] = []
-    for index in rng.integers(len(usable), size=_MOST_TRIES) if usable else ():
+    for index in rng.integers(len(usable), size=_MOST_TRIES):
         frame = usable[index]
         atoms, stretch = _pulled(frame.atoms, rng)
         if stretch > _STRETCHES[0]:
-            rise = _DEPTH * (1 - np.exp(-_STIFFNESS * stretch)) ** 2
+            rise = depth * (1 - np.exp(-_STIFFNESS * stretch)) ** 2
             found.append(Frame(atoms, frame.origin, (frame.energy or 0.0) + rise, None, None))
             n_atoms += len(atoms)
         if n_atoms >= _ATOMS:
             break
     return found
+
+
+def _is_intact(frame: Frame) -> bool:
+    nearest = neighbour_distances(frame, [1], 2 * _BONDED)
+    return bool(nearest[frame.atoms.numbers == 1].max() <= _BONDED)
 
 
 def _pulled(atoms: Atoms, rng: np.random.Generator) -> tuple[Atoms, float]:

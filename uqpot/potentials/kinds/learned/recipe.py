@@ -34,8 +34,16 @@ _PRESETS = {"fast": (28, 1), "default": (46, 2), "accurate": (64, 3)}
 _CUTOFF_RANGE = (3.5, 10.0)
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
-_MUCH_DATA = 1e5  # eV/Å: the number of atoms times their RMS force, which shows how varied they are
-_RATES = {"element": 0.01, "compound": 0.007, "molecules": 0.005}
+_RATES = {"element": 0.01, "compound": 0.007, "molecules": 0.005}  # chosen on validation frames
+_LONGER = 1.35  # Molecules and varied data still gain from so many more steps.
+# Each trait of the data rises from 0 to 1 between two values, so that no frame tips the recipe.
+_SPARSE_SHARES = (0.25, 0.75)  # of the atoms have few neighbours
+# The number of atoms times their RMS force, in eV/Å. The smaller model was chosen on sets up to
+# NbMoTaW, at the lower end, and the larger on carbon, at the upper.
+_VARIED_DATA = (0.9e5, 1.5e5)
+_COMPOUND_SHARES = (0.0, 0.05)  # of the atoms are not of the commonest element
+_RARE = 0.025  # A smaller share of the atoms, or of the frames, is an impurity.
+_WILD_SHARE = 0.01  # of the frames, such as squeezed dimers, may have forces unlike the rest
 _INTERVALS = 64
 _EDGE_FRAMES = 10  # have a contact inside a pair's edge, and so fix the slope there
 
@@ -64,24 +72,48 @@ def choose_recipe(
     def shape_of(size: _Size) -> Shape:
         return Shape(elements, cutoff, _INTERVALS, *size[:4])
 
-    sparse = np.median(few) > cutoff
-    forces = np.concatenate([frame.known_forces for frame in frames])
-    varied = len(forces) * np.sqrt(np.mean(forces**2)) > _MUCH_DATA
-    size = _SIZES[place + int(sparse or varied)]
+    counts = np.bincount(np.concatenate([frame.atoms.numbers for frame in frames]))
+    shares = np.sort(counts)[::-1] / counts.sum()
+    sparse = _rise(np.mean(few > cutoff), _SPARSE_SHARES)
+    varied = _rise(_variety(frames), _VARIED_DATA)
+    compound = _rise(1 - shares[0], _COMPOUND_SHARES)
+    large, (lower, upper) = max(sparse, varied), _SIZES[place : place + 2]
+    hidden = 4 * round(_between(lower.hidden, upper.hidden, large) / 4)
+    steps = _between(lower.steps, _LONGER * upper.steps, large)
+    rate = _between(_RATES["element"], _RATES["compound"], compound)
+    rate = _between(rate, _RATES["molecules"], sparse)
+
+    # The descriptor comes only in whole sizes, and takes the nearest.
+    size = upper if round(large) else lower
     # A degree more gains where the error is small, but little on compounds, and costs a quarter.
-    if settings.preset != "fast" and not varied and (sparse or len(elements) == 1):
+    if settings.preset != "fast" and not round(varied) and (round(sparse) or not round(compound)):
         size = size._replace(degree=size.degree + 1)
-    if settings.preset == "fast" and not (sparse or varied):
+    if settings.preset == "fast" and not round(large):
         size = size._replace(degree=size.degree - 1)
-    longer = 1.35 if sparse or varied else 1
-    rate = _RATES["molecules" if sparse else "element" if len(elements) == 1 else "compound"]
     if (wanted := settings.size) is not None:
         size = min(_SIZES, key=lambda s: abs(math.log(s.hidden * shape_of(s).width / wanted)))
-        size = size._replace(hidden=int(np.clip(wanted // shape_of(size).width, 4, 256)))
+        hidden = int(np.clip(wanted // shape_of(size).width, 4, 256))
+        steps = size.steps * _between(1, _LONGER, large)
     shape = shape_of(size)
     contacts = shortest_contacts(shape, frames, _EDGE_FRAMES)
-    edges = np.minimum(contacts[..., -1], 1.15 * contacts[..., 0])
+    edges = np.minimum(contacts[..., -1], 1.15 * contacts[..., 0]).clip(max=0.6 * cutoff)
     # Such terms would spoil the guess for a mixture of many elements that the data does not hold.
-    joint = len(elements) <= 3 or any(len(set(f.atoms.numbers)) > 3 for f in frames)
-    edges = edges.clip(max=0.6 * cutoff)
-    return Recipe(shape, edges, joint, size.hidden, size.steps * longer, rate, bool(sparse))
+    mixed = np.mean([len(set(frame.atoms.numbers)) > 3 for frame in frames])
+    joint = bool(shares[3:].sum() < _RARE or mixed > _RARE)
+    return Recipe(shape, edges, joint, hidden, steps, rate, bool(round(sparse)))
+
+
+def _variety(frames: Sequence[Frame]) -> float:
+    """The number of atoms times their RMS force, to which no frame adds more than is common."""
+    forces = [frame.known_forces for frame in frames if len(frame.known_forces)]
+    squares, counts = np.array([(np.mean(own**2), len(own)) for own in forces]).T
+    capped = squares.clip(max=np.quantile(squares, 1 - _WILD_SHARE, method="lower"))
+    return float(np.sqrt(counts.sum() * (counts @ capped)))
+
+
+def _rise(value: float, ends: tuple[float, float]) -> float:
+    return float(np.interp(value, ends, (0, 1)))
+
+
+def _between(low: float, high: float, share: float) -> float:
+    return float(np.interp(share, (0, 1), (low, high)))
