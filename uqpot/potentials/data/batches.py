@@ -54,6 +54,9 @@ class Geometry(NamedTuple):
     pairs: Pairs[Tensor]
     elements: Tensor  # (atoms, elements), one-hot
     stressed: bool  # whether any frame has a stress to fit
+    # (2, n, n): the centre's and the neighbour's element for each of the pairs' kinds, where those
+    # number only the few pairs of elements that occur
+    occurring: Tensor | None = None
 
 
 @dataclass

@@ -36,14 +36,28 @@ class PairFinder(Batcher):
             found.append(own._replace(neighbours=own.neighbours + start))
             start += len(frame.atoms)
         *indices, vectors = (np.concatenate(each) for each in zip(*found, strict=True))
+        indices[2], occurring = _renumbered(indices[2], len(self.descriptor.elements))
         counts, neighbours, kinds = (torch.as_tensor(each, dtype=torch.int32) for each in indices)
         pairs = Pairs(counts, neighbours, kinds, torch.as_tensor(vectors, dtype=self.dtype))
         numbers = np.concatenate([frame.atoms.numbers for frame in frames])
         one_hot = np.eye(len(self.descriptor.elements))[self.descriptor.element_indices(numbers)]
         stressed = self.use_stress and any(frame.stress is not None for frame in frames)
         batch = self.labelled(frames)
-        batch.geometry = Geometry(pairs, torch.as_tensor(one_hot, dtype=self.dtype), stressed)
+        batch.geometry = Geometry(
+            pairs, torch.as_tensor(one_hot, dtype=self.dtype), stressed, occurring
+        )
         return batch
+
+
+def _renumbered(kinds: np.ndarray, n_elements: int) -> tuple[np.ndarray, torch.Tensor | None]:
+    """Splines for all pairs of 89 elements would cost many times the rest of a step. Where it
+    at least halves the table's side, the kinds that occur fill a small square table."""
+    occurring, renumbered = np.unique(kinds, return_inverse=True)
+    side = math.isqrt(len(occurring)) + 1
+    if 2 * side > n_elements:
+        return kinds, None
+    square = np.resize(occurring, (side, side))
+    return renumbered, torch.as_tensor(np.array(np.divmod(square, n_elements)))
 
 
 class PairSet(TrainingSet[PairFinder]):

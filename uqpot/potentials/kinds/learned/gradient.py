@@ -19,7 +19,7 @@ def mean_gradient(
     assert batch.geometry is not None
     radials, network, unit = potential.radials, potential.networks[0], potential.energy_unit
     with torch.enable_grad():
-        table = radials.table()
+        table = radials.table(batch.geometry.occurring)
     expansion = expansion_of(potential.shape, batch, table.detach(), radials.mix.detach())
     found, width = Slopes(network, potential.inputs(batch, expansion.values)), len(potential.scale)
     scale = potential.scale * unit

@@ -1,6 +1,7 @@
 """The potential in torch: learned radial functions, and one network that all elements share."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -61,7 +62,9 @@ class LearnedPotential(TrainablePotential):
         return [*super().penalised(), self.radials.shared, self.radials.specific, self.radials.mix]
 
     def expand(self, batch: Batch) -> Expansion:
-        return expansion_of(self.shape, batch, self.radials.table(), self.radials.mix)
+        assert batch.geometry is not None
+        table = self.radials.table(batch.geometry.occurring)
+        return expansion_of(self.shape, batch, table, self.radials.mix)
 
     def forward(self, batch: Batch, generator: torch.Generator | None = None) -> Prediction:
         training, expansion = torch.is_grad_enabled(), self.expand(batch)
@@ -134,6 +137,7 @@ class LearnedPotential(TrainablePotential):
 def expansion_of(shape: Shape, batch: Batch, table: Tensor, mix: Tensor) -> Expansion:
     assert batch.geometry is not None
     kind = EXPANSIONS.get(table.device.type, PlainExpansion)
+    shape = replace(shape, elements=shape.elements[: len(table)])  # A kernel only counts them.
     return kind(shape, batch.geometry.pairs, table, mix)
 
 

@@ -79,14 +79,18 @@ class Radials(nn.Module):
             normal(shape.cubic_degree, shape.cubic, shape.angular) / shape.angular**0.5,
         )
 
-    def table(self) -> Tensor:
-        """(centre, neighbour, knots, channels)"""
+    def table(self, pairs: Tensor | None = None) -> Tensor:
+        """(centre, neighbour, knots, channels), or in place of the first two axes those of
+        ``pairs[0]`` and ``pairs[1]``, which name each entry's elements."""
         if not self._varies:
             return self.basis @ self.shared
         codes = nn.functional.pad(self.embedding, (1, 0), value=1.0)
-        products = (codes[:, None, :, None] * codes[:, None]).flatten(2)[..., 1:] * self.priors
+        centres, neighbours, basis = codes[:, None], codes[None], self.basis
+        if pairs is not None:
+            centres, neighbours, basis = codes[pairs[0]], codes[pairs[1]], basis[*pairs]
+        products = (centres[..., None] * neighbours[:, :, None]).flatten(2)[..., 1:] * self.priors
         specific = (products @ self.specific.flatten(1)).unflatten(2, self.shared.shape)
-        return self.basis @ (self.shared + specific)
+        return basis @ (self.shared + specific)
 
     @torch.no_grad()
     def extended(self, recipe: Recipe, sources: list[int]) -> "Radials":
