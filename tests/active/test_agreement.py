@@ -49,7 +49,8 @@ def test_a_changed_labeller_is_tested_and_kept_only_if_it_agrees(learn):
     first = learn()
     assert first.status == "converged"
     spent = first.n_labels
-    assert learn(comment="reworded", timeout=99)[::2] == ("converged", spent)
+    outcome = learn(comment="reworded", timeout=99)
+    assert (outcome.status, outcome.n_labels) == ("converged", spent)
     with pytest.warns(uqpot.UqpotWarning, match="model is of the earlier labeller"):
         assert learn(scale=1.3, budget=spent).status == "budget spent"
 
@@ -58,7 +59,8 @@ def test_a_changed_labeller_is_tested_and_kept_only_if_it_agrees(learn):
         with pytest.raises(uqpot.InputError, match=r"labeller has changed.*forces differ by"):
             learn(scale=1.3)
     assert Path("run/model.uqpot").read_bytes() == kept
-    assert learn()[::2] == ("converged", spent + 1)
+    outcome = learn()
+    assert (outcome.status, outcome.n_labels) == ("converged", spent + 1)
 
     # One repeat agrees, and then a batch tests the model against this labeller.
     outcome = learn(scale=1.001)

@@ -67,7 +67,8 @@ def test_convergence_is_measured_and_a_rerun_honours_what_changed(campaign, cli)
     assert out.startswith("Budget spent") and f"{1e3 * found['error']:.3g} meV/Å" in out
 
     hotter = COLD | {"temperatures": [100, 200], "target": 1.0}
-    assert campaign.learn(**hotter)[::2] == ("converged", 6)
+    outcome = campaign.learn(**hotter)
+    assert (outcome.status, outcome.n_labels) == ("converged", 6)
     assert read("run/labels/001-001.extxyz").info["temperature"] == 200
     write("first.extxyz", alloy_frames(14))
     outcome = campaign.learn(**hotter | {"budget": 6})

@@ -40,12 +40,12 @@ def test_errors_are_listed_by_file_or_folder(cli, model_path, tmp_path):
     assert re.search(r"^cold +5 (?s:.*)^hot +4 ", by_folder, re.M)
 
 
-def test_calibrating_on_frames_that_the_model_knows_draws_a_warning(model):
-    known = alloy_frames(12, 300)  # as a model with no record of its frames would meet its own
-    for atoms in known:
+def test_calibrating_on_frames_that_are_too_easy_draws_a_warning(model):
+    easy = alloy_frames(12, 300)
+    for atoms in easy:
         atoms.calc.results["forces"] += 0.8 * (model.predict(atoms)["forces"] - atoms.get_forces())
-    with pytest.warns(uqpot.UqpotWarning, match="If the model was trained on them"):
-        uqpot.calibrate(model, known)
+    with pytest.warns(uqpot.UqpotWarning, match="too small for frames that are harder"):
+        uqpot.calibrate(model, easy)
 
 
 @pytest.mark.parametrize("masses", [True, False])
