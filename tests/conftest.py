@@ -20,6 +20,8 @@ from uqpot.potentials.train.trainer import Trainer
 
 # Before Ray is first imported: no usage reports, and no address but the loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+# Ray lowers the priority of its workers, which then starve beside the other tests.
+os.environ.update(RAY_worker_niceness="0")
 
 
 def pytest_addoption(parser):
