@@ -224,7 +224,8 @@ class Predictor:
             raw["member_virials"] = self._departures()[2]
         if closest:
             among_all = np.full((len(parts), *[len(self._symbols)] * 2), np.inf)
-            among_all[:, *np.ix_(self._used, self._used)] = raw["closest"]
+            centres, others = np.ix_(self._used, self._used)
+            among_all[:, centres, others] = raw["closest"]
             raw["closest"] = among_all
         named, end = [], 0
         for frame, atoms in enumerate(structures):
