@@ -9,7 +9,9 @@ void form_departures(const Model& model, const Sites& sites, const Outputs& outp
   if (!departures.are_needed()) return;
   for (int index = 0; index < sites.n_centres; ++index)
     departures.of_energies(sites.centres[index]);
-  for (int site = 0; site < sites.n_sites; ++site) departures.of_forces(site);
+  for (int site = 0; outputs.channel_forces && site < sites.n_sites; ++site) {
+    for (int axis = 0; axis < 3; ++axis) departures.of_forces(site, axis);
+  }
 }
 
 void set_force_variances(const Model& model, const Sites& sites, const Outputs& outputs,

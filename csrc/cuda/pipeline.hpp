@@ -84,8 +84,9 @@ struct StartAtoms : Centres<Real> {
   }
 };
 
-// The networks of one fit, forwards for their energies and backwards for dE/dG.
-template <class Real>
+// The networks of one fit, forwards for their energies and backwards for dE/dG. Reading
+// couplings' seeds takes registers, so the fused step has a kernel without that.
+template <class Real, bool Staged>
 struct RunNetworks {
   Centres<Real> all;
   int first, end;
@@ -102,7 +103,7 @@ struct RunNetworks {
         outputs.spreads != nullptr,
         outputs.forces || outputs.channel_forces,
         all.layout.spread.held(outputs),
-        {Real(atom.fade), all.handover.n_outputs, all.coupled_seeds[row]},
+        {Real(atom.fade), Staged ? all.handover.n_outputs : 0, all.coupled_seeds[row]},
         all.spread[row],
         all.seeds[row],
         all.gradient[row],
@@ -252,7 +253,11 @@ class Pipeline {
       const int first = model_.first_networks[fit], end = model_.first_networks[fit + 1];
       if (!layout.is_needed(first, end, outputs)) continue;
       stages_->set_values(tile, list, fit, all_.values, stream);
-      launch(RunNetworks<Real>{all_, first, end}, {tile.count}, stream);
+      if (all_.handover.n_outputs > 0) {
+        launch(RunNetworks<Real, true>{all_, first, end}, {tile.count}, stream);
+      } else {
+        launch(RunNetworks<Real, false>{all_, first, end}, {tile.count}, stream);
+      }
       if (fit == 0 && outputs.novelty) launch(SetNovelty<Real>{all_}, {tile.count}, stream);
       if (outputs.forces && layout.moves_atoms(first, end)) {
         stages_->scatter(tile, all_.seeds, outputs.sinks(), stream);

@@ -159,8 +159,10 @@ class Potential : public DevicePotential {
     });
     const math::Departures departures{model_.spread, int(model_.network_weights.size()), outputs};
     if (departures.are_needed()) {
-      launch(FormDepartures{departures, n, outputs.channel_strain_gradients}, {int(n_sites_)},
-             stream_);
+      double* const strains = outputs.channel_strain_gradients;
+      launch(EnergyDepartures{departures}, {n}, stream_);
+      if (outputs.channel_forces) launch(ForceDepartures{departures}, {int(n_sites_), 3}, stream_);
+      if (strains) launch(StrainDepartures{departures, strains}, {n, 6}, stream_);
     }
     const auto sum = [&](Result result, const double* rows, int width) {
       if (at[result])

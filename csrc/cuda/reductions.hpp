@@ -9,17 +9,20 @@
 
 namespace uqpot::cuda {
 
-// A thread takes a site. The centres come first.
-struct FormDepartures {
-  math::Departures departures;
-  int n_centres;
-  double* channel_strain_gradients;  // may be null
+// In these three a thread takes a site, and a group one component.
+struct EnergyDepartures : math::Departures {
+  UQPOT_MEMBER void operator()(Thread thread) const { of_energies(thread.index); }
+};
+
+struct ForceDepartures : math::Departures {
+  UQPOT_MEMBER void operator()(Thread thread) const { of_forces(thread.index, thread.group); }
+};
+
+struct StrainDepartures : math::Departures {
+  double* gradients;
 
   UQPOT_MEMBER void operator()(Thread thread) const {
-    departures.of_forces(thread.index);
-    if (thread.index >= n_centres) return;
-    departures.of_energies(thread.index);
-    departures.of_rows(channel_strain_gradients, thread.index, 6);
+    of_column(gradients, 6, thread.index, thread.group);
   }
 };
 

@@ -106,21 +106,18 @@ struct Departures {
                   1);
   }
 
-  UQPOT_MEMBER void of_forces(std::size_t site) const {
+  UQPOT_MEMBER void of_forces(std::size_t site, int axis) const {
     if (layout.takes_difference(outputs)) {
       // The second network has no added terms, so sigma is large wherever the core takes over.
-      for (std::size_t k = 3 * site; k < 3 * site + 3; ++k)
-        outputs.channel_forces[k] -= outputs.forces[k];
+      outputs.channel_forces[3 * site + axis] -= outputs.forces[3 * site + axis];
     } else {
-      of_rows(outputs.channel_forces, site, 3);
+      of_column(outputs.channel_forces, 3, site, axis);
     }
   }
 
-  // Of an array (sites, channels, width), which may be null.
-  UQPOT_MEMBER void of_rows(double* rows, std::size_t site, int width) const {
-    for (int k = 0; rows && k < width; ++k) {
-      to_departures(rows + site * layout.channels() * width + k, n_networks, width);
-    }
+  // Of an array (sites, channels, width).
+  UQPOT_MEMBER void of_column(double* rows, int width, std::size_t site, int column) const {
+    to_departures(rows + site * layout.channels() * width + column, n_networks, width);
   }
 };
 

@@ -24,6 +24,12 @@ def model(trained):
     return trained()
 
 
+@pytest.fixture
+def model_path(model, tmp_path):
+    model.save(path := tmp_path / "fixed.uqpot")
+    return path
+
+
 @pytest.fixture(scope="module")
 def triplet_model(tmp_path_factory):
     return uqpot.import_n2p2(write_potential(tmp_path_factory.mktemp("n2p2"), {}), "angstrom-ev")
