@@ -71,12 +71,12 @@ def test_kliffs_calculator_takes_the_descriptor(tmp_path, monkeypatch):
         assert_allclose(found, expected, atol=1e-4)
 
 
-def test_a_dataset_trains_the_same_model_as_its_frames(quick_train):
+def test_a_dataset_trains_the_same_model_as_its_frames(train_fixed):
     frames, valid = alloy_frames(10), alloy_frames(10, 100)
     for atoms in frames + valid:  # The dataset holds none, and they would calibrate stress σ.
         del atoms.calc.results["stress"]
-    ours = quick_train(frames, valid=valid, stress_weight=0)
-    theirs = quick_train(dataset(frames), valid=dataset(valid), stress_weight=0)
+    ours = train_fixed(frames, valid=valid, stress_weight=0)
+    theirs = train_fixed(dataset(frames), valid=dataset(valid), stress_weight=0)
     for name, expected in ours.predict(valid[0]).items():
         assert_allclose(theirs.predict(valid[0])[name], expected, atol=1e-9, err_msg=name)
 

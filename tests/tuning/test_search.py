@@ -36,7 +36,7 @@ def workplace(tmp_path, monkeypatch):
     Path("o.yaml").write_text(yaml.safe_dump(SMALL | {"descriptor": "fast"}))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def two_nodes():
     from ray.cluster_utils import Cluster
 
