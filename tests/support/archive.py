@@ -30,7 +30,7 @@ TINY = {"descriptor": "fast", "element_blind": True, "cutoff": 4.0, "hidden": [2
 TINY |= {"iterations": 2, "epochs": 2, "components": 2, "dropout": 0.4}
 TINY_LEARNED = {"cutoff": 4.0, "size": 40, "hidden": [2], "members": 2, "epochs": 2}
 TINY_SPECTRAL = {"features": 8, "scores": 3, "members": 2, "refine_epochs": 2, "components": 2}
-CNN = {"network": "chemcam", "epochs": 4, "learning_rate": 3e-3}
+CNN = {"network": "chemcam", "optimiser": "adam", "epochs": 4, "learning_rate": 3e-3}
 CAMPAIGN = {
     "folder": "campaign",
     "data": "train.extxyz",
