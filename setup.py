@@ -12,10 +12,8 @@ from setuptools import setup
 FLAGS = ["-O3", "-g0", "-Wextra", "-fno-wrapv", "-fopenmp", "-fno-math-errno", "-ffp-contract=fast"]
 PLUGIN_FILES = [
     "lammps/*",
-    *(
-        f"core/{name}.hpp"
-        for name in ("engine", "device_potential", "exchange", "sites", "neighbours", "lattice")
-    ),
+    "core/geometry/*.hpp",
+    *(f"core/{name}.hpp" for name in ("engine", "device_potential", "exchange", "sites")),
 ]
 
 
@@ -82,11 +80,11 @@ class BuildEngine(build_ext):
             target_lang="c++",
         )
 
-        engine = [objects[source] for source in files("core/*.cpp", "cpu/*.cpp")]
+        engine = [objects[source] for source in files("core/**/*.cpp", "cpu/*.cpp")]
         self.compiler.create_static_lib(engine, "uqpot", output_dir=str(lib))
         for source in files(*PLUGIN_FILES):
             target = lib / Path(source).relative_to("csrc")
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, target)
 
     def copy_extensions_to_source(self) -> None:
@@ -99,7 +97,7 @@ setup(
     ext_modules=[
         Pybind11Extension(
             "uqpot._native",
-            files("cpu/*.cpp", "python/*.cpp", "core/*.cpp"),
+            files("cpu/*.cpp", "python/*.cpp", "core/**/*.cpp"),
             include_dirs=["csrc"],
             extra_compile_args=FLAGS,
             cxx_std=17,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/device_potential.hpp"
-#include "core/model.hpp"
+#include "core/model/model.hpp"
 
 namespace uqpot {
 

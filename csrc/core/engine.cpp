@@ -9,9 +9,9 @@
 #include <stdexcept>
 
 #include "core/device.hpp"
-#include "core/factors.hpp"
-#include "core/model.hpp"
-#include "core/neighbours.hpp"
+#include "core/geometry/neighbours.hpp"
+#include "core/model/factors.hpp"
+#include "core/model/model.hpp"
 #include "core/parallel.hpp"
 #include "core/spread.hpp"
 

@@ -1,7 +1,7 @@
 // From what the CPU's kernels give for each channel to an atom's force variances.
 #pragma once
 
-#include "core/model.hpp"
+#include "core/model/model.hpp"
 
 namespace uqpot {
 

@@ -1,10 +1,10 @@
 // Instantiates the kernels in both precisions, for the translation unit's instruction set.
 #pragma once
 
-#include "cpu/batch_kernel.hpp"
-#include "cpu/descriptor_kernel.hpp"
-#include "cpu/learned_functions.hpp"
-#include "cpu/potential_kernel.hpp"
+#include "cpu/fixed/descriptor_kernel.hpp"
+#include "cpu/learned/batch_kernel.hpp"
+#include "cpu/learned/learned_functions.hpp"
+#include "cpu/potential/potential_kernel.hpp"
 #include "cpu/search.hpp"
 
 namespace uqpot::cpu {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "core/model.hpp"
+#include "core/model/model.hpp"
 #include "core/sites.hpp"
 
 namespace uqpot::cpu {

@@ -1,6 +1,6 @@
 // What the library offers: a potential, fixed functions for torch, and the passes of training.
-#include "cuda/potential.hpp"
-#include "cuda/training.hpp"
+#include "cuda/learned/training.hpp"
+#include "cuda/potential/potential.hpp"
 
 namespace uqpot::cuda {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/device_potential.hpp"
-#include "core/lattice.hpp"
+#include "core/geometry/lattice.hpp"
 #include "cuda/search.hpp"
 
 namespace uqpot::cuda {

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "atom.h"
-#include "core/neighbours.hpp"
+#include "core/geometry/neighbours.hpp"
 #include "error.h"
 #include "group.h"
 #include "modify.h"

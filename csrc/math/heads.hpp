@@ -1,7 +1,7 @@
 // From networks' outputs to an atom's energy, spread record and derivatives, for every method.
 #pragma once
 
-#include "core/model.hpp"
+#include "core/model/model.hpp"
 #include "math/activation.hpp"
 
 namespace uqpot::math {

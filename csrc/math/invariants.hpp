@@ -1,7 +1,7 @@
 // The learned descriptor's formulas: its splines, and the invariants of an atom's moments.
 #pragma once
 
-#include "core/learned.hpp"
+#include "core/model/learned.hpp"
 #include "math/common.hpp"
 
 namespace uqpot::math {

@@ -1,7 +1,7 @@
-// The formulas of the terms in core/terms.hpp, and how they combine with an atom's networks.
+// The formulas of the terms in core/model/terms.hpp, and how they combine with an atom's networks.
 #pragma once
 
-#include "core/terms.hpp"
+#include "core/model/terms.hpp"
 #include "math/repulsion.hpp"
 
 namespace uqpot::math {

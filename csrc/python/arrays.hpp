@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "core/neighbours.hpp"
+#include "core/geometry/neighbours.hpp"
 
 namespace uqpot::python {
 

@@ -2,7 +2,7 @@
 #include <numeric>
 #include <optional>
 
-#include "core/factors.hpp"
+#include "core/model/factors.hpp"
 #include "cpu/kernels.hpp"
 #include "python/arrays.hpp"
 

@@ -3,7 +3,7 @@ CSRC := ../../csrc
 BUILD := ../../build/native
 FLAGS := -std=c++17 -O1 -g1 -fopenmp -fsanitize=address,undefined -fno-sanitize-recover=all \
          -D_GLIBCXX_ASSERTIONS -Wall -Wextra -Werror -I$(CSRC) -MMD
-OBJECTS := $(patsubst $(CSRC)/%.cpp,$(BUILD)/%.o,$(wildcard $(CSRC)/cpu/*.cpp $(CSRC)/core/*.cpp))
+OBJECTS := $(patsubst $(CSRC)/%.cpp,$(BUILD)/%.o,$(shell find $(CSRC)/cpu $(CSRC)/core -name '*.cpp'))
 
 all: $(BUILD)/emulator.so $(BUILD)/driver
 
@@ -21,4 +21,4 @@ $(BUILD)/%.o: $(CSRC)/%.cpp
 	mkdir -p $(@D)
 	$(CXX) $(FLAGS) -c $< -o $@
 
--include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -14,8 +14,8 @@
 #include "bond_coupling.hpp"
 #include "core/device.hpp"
 #include "core/engine.hpp"
-#include "core/factors.hpp"
-#include "core/neighbours.hpp"
+#include "core/geometry/neighbours.hpp"
+#include "core/model/factors.hpp"
 #include "cpu/kernels.hpp"
 
 namespace {

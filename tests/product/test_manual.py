@@ -10,7 +10,7 @@ from uqpot import descriptors, spectra
 
 
 def test_every_message_in_troubleshooting_is_one_that_uqpot_gives():
-    files = [*ROOT.glob("uqpot/**/*.py"), *ROOT.glob("csrc/*/*.?pp"), ROOT / "setup.py"]
+    files = [*ROOT.glob("uqpot/**/*.py"), *ROOT.glob("csrc/**/*.?pp"), ROOT / "setup.py"]
     source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
     rows = (ROOT / "docs/troubleshooting.md").read_text().partition("## By symptom")[0]
     messages = re.findall(r"^\| `(.+?)`", rows, re.M)

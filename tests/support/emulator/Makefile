@@ -1,7 +1,7 @@
 # The CUDA back end's source, built for the host: to run its kernels, or to time the host's share.
 ROOT := ../../..
 BUILD := $(ROOT)/build/emulator
-SOURCES := $(wildcard *.hpp $(ROOT)/csrc/cuda/* $(ROOT)/csrc/core/*.hpp $(ROOT)/csrc/math/*)
+SOURCES := $(shell find . $(addprefix $(ROOT)/csrc/,cuda core math) -name '*.hpp' -o -name '*.cu')
 FLAGS_kernels := -O1
 FLAGS_host_share := -O3 -DUQPOT_HOST_SHARE
 

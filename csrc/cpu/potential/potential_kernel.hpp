@@ -1,0 +1,172 @@
+// The potential, block by block. Forces come from contracting dE/dG inside the neighbour loops, so
+// that dG/dr is never formed.
+#pragma once
+
+#include "cpu/fixed/functions.hpp"
+#include "cpu/potential/heads.hpp"
+#include "cpu/potential/terms.hpp"
+#include "cpu/scatter.hpp"
+
+namespace uqpot::cpu {
+namespace {
+
+// Described is Functions or LearnedFunctions.
+template <class V, class Described>
+class VectorPotentialKernel final : public PotentialKernel {
+ public:
+  explicit VectorPotentialKernel(const Model& model)
+      : model_(model),
+        layout_(math::HeadsLayout::of(model)),
+        block_(model.descriptor),
+        functions_(model, block_),
+        heads_(model),
+        terms_(model, block_) {}
+
+  void forward(const Sites& sites, Range range, const Handover& handover) override {
+    block_.sweep(sites, range, [&] {
+      for (int fit = 0; fit < n_fits() && first(fit) < handover.n_networks; ++fit) {
+        hand_over(fit, describe(fit), handover);
+      }
+    });
+  }
+
+  void backward(const Sites& sites, Range range, const Handover& handover,
+                const Outputs& outputs) override {
+    channels_ = model_.spread.held(outputs);
+    block_.sweep(sites, range, [&] {
+      start_block(sites, handover);
+      V energy{};
+      for (int fit = 0; fit < n_fits(); ++fit) {
+        if (!layout_.is_needed(first(fit), first(fit + 1), outputs)) continue;
+        energy += run_networks(fit, describe(fit), outputs);
+        add_gradients(fit, outputs);
+      }
+      store_energies(terms_.energies(energy), handover, outputs);
+      scatter(sites, outputs);
+    });
+  }
+
+ private:
+  using Real = math::Scalar<V>;
+
+  int n_fits() const { return int(model_.first_networks.size()) - 1; }
+  int first(int fit) const { return model_.first_networks[fit]; }
+
+  // The inputs of a fit's networks.
+  const V* describe(int fit) {
+    const std::vector<double>& shift = model_.elements[block_.element].shift;
+    V* inputs = functions_.values(fit);
+    for (int k = 0; k < block_.plan->size; ++k) inputs[k] -= Real(shift[k]);
+    return inputs;
+  }
+
+  void hand_over(int fit, const V* inputs, const Handover& handover) {
+    const int end = std::min(first(fit + 1), handover.n_networks);
+    for (int network = first(fit); network < end; ++network) {
+      const V* found = heads_.outputs(block_.element, network, inputs, handover.n_outputs);
+      for (int lane = 0; lane < block_.n_centres; ++lane) {
+        double* row = handover.outputs + handover.row(block_.centres[lane], network);
+        for (int k = 0; k < handover.n_outputs; ++k) row[k] = found[k][lane];
+      }
+    }
+  }
+
+  void start_block(const Sites& sites, const Handover& handover) {
+    terms_.find(sites);
+    gradients_.reserve((1 + channels_.count) * block_.stride());
+    has_energy_gradients_ = false;
+    n_coupled_ = handover.n_outputs;
+    V* seeds = coupled_seeds_.reserve(handover.width());
+    for (int k = 0; k < handover.width(); ++k) {
+      for (int lane = 0; lane < kLanes<V>; ++lane) {
+        seeds[k][lane] = Real(handover.seeds[handover.row(block_.centres[lane], 0) + k]);
+      }
+    }
+  }
+
+  // Returns the fit's share of the energy, and leaves dE/dG in the heads' seeds.
+  V run_networks(int fit, const V* inputs, const Outputs& outputs) {
+    const V energy = heads_.run(block_.element, fit, inputs, outputs,
+                                {terms_.fades(), n_coupled_, coupled_seeds_.data()});
+    if (fit == 0 && outputs.novelty) {
+      const V novelty = heads_.novelty(block_.element, inputs);
+      store(&novelty, 1, outputs.novelty);
+    }
+    return energy;
+  }
+
+  // From dE/dG to gradients in the pair vectors. Set 0 is the energy's, to which every fit adds.
+  // Each channel's set comes from one fit. Adjacent sets go together, as they share work.
+  void add_gradients(int fit, const Outputs& outputs) {
+    const bool with_forces = outputs.forces && layout_.moves_atoms(first(fit), first(fit + 1));
+    V* const seeds = heads_.seeds.data();
+    if (with_forces && has_energy_gradients_) {
+      Pull<V>* own = fit_gradients_.reserve(block_.stride());
+      functions_.gradients(seeds, 1, own);
+      for (int slot = 0; slot < block_.n_slots; ++slot) {
+        Pull<V>& total = gradients_[slot];
+        total.x += own[slot].x, total.y += own[slot].y, total.z += own[slot].z;
+      }
+    }
+    const auto is_due = [&](int set) {
+      if (set == 0) return with_forces && !has_energy_gradients_;
+      const int network = layout_.network_of(channels_.first + set - 1);
+      return first(fit) <= network && network < first(fit + 1);
+    };
+    for (int begin = 0, end = 0; begin <= channels_.count; begin = ++end) {
+      while (end <= channels_.count && is_due(end)) ++end;
+      if (end == begin) continue;
+      functions_.gradients(seeds + begin * block_.plan->size, end - begin,
+                           &gradients_[begin * block_.stride()]);
+    }
+    has_energy_gradients_ |= with_forces;
+  }
+
+  void store_energies(V energy, const Handover& handover, const Outputs& outputs) const {
+    const double reference = model_.elements[block_.element].reference_energy;
+    if (outputs.energies) store(&energy, 1, outputs.energies, reference);
+    if (outputs.spreads) store(heads_.spread.data(), model_.spread.size(), outputs.spreads);
+    for (int lane = 0; handover.n_networks > 0 && lane < block_.n_centres; ++lane) {
+      layout_.add_coupled_energies(handover, block_.centres[lane], outputs);
+    }
+  }
+
+  void store(const V* columns, std::size_t width, double* out, double offset = 0) const {
+    for (int lane = 0; lane < block_.n_centres; ++lane) {
+      double* row = out + block_.centres[lane] * width;
+      for (std::size_t k = 0; k < width; ++k) row[k] = offset + columns[k][lane];
+    }
+  }
+
+  void scatter(const Sites& sites, const Outputs& outputs) {
+    Pull<V>* const gradients = gradients_.data();
+    if (outputs.forces) {
+      if (!has_energy_gradients_) std::fill_n(gradients, block_.stride(), Pull<V>{});
+      terms_.add_gradients(gradients);
+      add_forces(block_, gradients, outputs.forces);
+      if (outputs.virials) add_virials(block_, sites, gradients, 0.5, outputs.virials);
+      if (outputs.centroid_virials) {
+        add_virials(block_, sites, gradients, 1.0, outputs.centroid_virials);
+      }
+    }
+    if (channels_.count == 0) return;
+    V* totals = totals_.reserve(3 * channels_.count);
+    add_set_forces(block_, gradients + block_.stride(), channels_.count, totals,
+                   outputs.channel_forces);
+  }
+
+  const Model& model_;
+  const math::HeadsLayout layout_;
+  Block<V> block_;
+  Described functions_;
+  Heads<V> heads_;
+  Terms<V> terms_;
+  Channels channels_;
+  bool has_energy_gradients_ = false;  // whether a fit has set them for this block
+  int n_coupled_ = 0;
+  Scratch<Pull<V>> gradients_, fit_gradients_;
+  Scratch<V> coupled_seeds_, totals_;
+};
+
+}  // namespace
+}  // namespace uqpot::cpu

@@ -1,0 +1,286 @@
+// A model in one precision: the kernels that take each tile from its list to its outputs.
+#pragma once
+
+#include <memory>
+
+#include "cuda/fixed/fixed.hpp"
+#include "cuda/learned/learned.hpp"
+#include "cuda/potential/network.hpp"
+#include "math/terms.hpp"
+
+namespace uqpot::cuda {
+
+// On the device. The gradients in strain go by centre: (centres, 6) and (centres, channels, 6).
+struct TileOutputs : Outputs {
+  double *strain_gradients = nullptr, *channel_strain_gradients = nullptr;
+
+  constexpr Sinks sinks() const { return {forces, strain_gradients, 1, virials, centroid_virials}; }
+};
+
+// What the kernels below share.
+template <class Real>
+struct Centres {
+  Tile<Real> tile;
+  const Point* points;
+  const ElementNetworks<Real>* elements;
+  Span<math::TermTable> terms;
+  math::HeadsLayout layout;
+  Handover handover;
+  TileOutputs outputs;
+  math::AtomTerms* atoms;
+  Rows<Real> values, first, second, readout, slopes, spread, seeds, gradient, mixing, coupled_seeds;
+
+  constexpr bool has(int row) const { return tile.sizes[row] >= 0; }
+  constexpr const ElementNetworks<Real>& element(int row) const {
+    return elements[points[tile.first + row].element];
+  }
+
+  // Shifts the row's values into the networks' inputs, which is how novelty reads them too.
+  UQPOT_MEMBER NetworkRunner<Real> start_networks(int row) const {
+    const ElementNetworks<Real>& own = element(row);
+    for (int k = 0; k < own.size; ++k) values[row][k] -= own.shift[k];
+    return {&own, values[row], first[row], second[row], readout[row], slopes[row]};
+  }
+};
+
+// The forward pass of the networks from `first` to `end`, which belong to one fit.
+template <class Real>
+struct HandOver {
+  Centres<Real> all;
+  int first, end;
+
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!all.has(row)) return;
+    const Handover& handover = all.handover;
+    NetworkRunner<Real> runner = all.start_networks(row);
+    for (int network = first; network < end; ++network) {
+      const Lane<Real> found = runner.forward(network, handover.n_outputs);
+      double* const out = handover.outputs + handover.row(all.tile.first + row, network);
+      for (int k = 0; k < handover.n_outputs; ++k) out[k] = found[k];
+    }
+  }
+};
+
+// Finds each centre's terms, and reads its couplings' seeds.
+template <class Real>
+struct StartAtoms : Centres<Real> {
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    math::AtomTerms atom;
+    for (int slot = 0; this->terms.size > 0 && slot < this->tile.sizes[row]; ++slot) {
+      const double r = this->tile.polars[row][slot].r;
+      for (const math::TermTable& table : this->terms) {
+        const math::PairTerm term = table.of(this->tile.links[row][slot].kind);
+        if (r < term.reach) atom.include(term, r);
+      }
+    }
+    this->atoms[row] = atom;
+    const Handover& handover = this->handover;
+    for (int k = 0; k < handover.width(); ++k) {
+      this->coupled_seeds[row][k] =
+          Real(handover.seeds[handover.row(this->tile.first + row, 0) + k]);
+    }
+  }
+};
+
+// The networks of one fit, forwards for their energies and backwards for dE/dG. Reading
+// couplings' seeds takes registers, so the fused step has a kernel without that.
+template <class Real, bool Staged>
+struct RunNetworks {
+  Centres<Real> all;
+  int first, end;
+
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!all.has(row)) return;
+    const TileOutputs& outputs = all.outputs;
+    math::AtomTerms& atom = all.atoms[row];
+    NetworkRunner<Real> runner = all.start_networks(row);
+    math::Heads<Real, Lane<Real>> heads{
+        all.layout,
+        all.values.width,
+        outputs.spreads != nullptr,
+        outputs.forces || outputs.channel_forces,
+        all.layout.spread.held(outputs),
+        {Real(atom.fade), Staged ? all.handover.n_outputs : 0, all.coupled_seeds[row]},
+        all.spread[row],
+        all.seeds[row],
+        all.gradient[row],
+        all.mixing[row]};
+    atom.network += heads.run(runner, first, end);
+  }
+};
+
+template <class Real>
+struct SetNovelty : Centres<Real> {
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!this->has(row)) return;
+    const Layer<Real>& map = this->element(row).novelty;
+    const Lane<Real> whitened = this->first[row];
+    map.apply(this->values[row], whitened, map.n_outputs);
+    Real square = 0;
+    for (int k = 0; k < map.n_outputs; ++k) square += whitened[k] * whitened[k];
+    this->outputs.novelty[this->tile.first + row] = math::sqrt(square);
+  }
+};
+
+// Writes the energies, and adds the forces of the added terms, which few atoms have.
+template <class Real>
+struct FinishAtoms : Centres<Real> {
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!this->has(row)) return;
+    const TileOutputs& outputs = this->outputs;
+    const std::size_t centre = this->tile.first + row, n_spreads = this->spread.width;
+    const math::AtomTerms atom = this->atoms[row];
+    if (outputs.energies) {
+      outputs.energies[centre] = this->element(row).reference_energy + atom.energy();
+    }
+    for (int k = 0; outputs.spreads && k < int(n_spreads); ++k) {
+      outputs.spreads[centre * n_spreads + k] = this->spread[row][k];
+    }
+    this->layout.add_coupled_energies(this->handover, centre, outputs);
+    if (!outputs.forces || !atom.any) return;
+    PairSums<Real> sums;
+    for (int slot = 0; slot < this->tile.sizes[row]; ++slot) {
+      const Polar<Real> polar = this->tile.polars[row][slot];
+      double slope = 0;
+      const Link link = this->tile.links[row][slot];
+      for (const math::TermTable& table : this->terms)
+        slope += atom.slope(table.of(link.kind), polar.r);
+      sums += outputs.sinks().add_pair(link.site, polar, {{}, Real(slope)});
+    }
+    outputs.sinks().add_centre(centre, sums);
+  }
+};
+
+inline Span<double> reaches_of(const Descriptor& descriptor, Uploader& uploader) {
+  return uploader(descriptor.plans, [](const ElementPlan& plan) { return plan.reach; });
+}
+
+template <class Real>
+class Pipeline {
+ public:
+  explicit Pipeline(const Model& model)
+      : model_(model),
+        reaches_(reaches_of(model.descriptor, uploader_)),
+        widest_(model.descriptor.width) {
+    if (model.learned) {
+      stages_.reset(new LearnedStages<Real>(*model.learned, uploader_));
+    } else {
+      stages_.reset(new FixedStages<Real>(model.descriptor, uploader_));
+    }
+    all_.elements = uploader_(model.elements, [&](const ElementModel& element) {
+                      return ElementNetworks<Real>::of(element, uploader_);
+                    }).items;
+    all_.terms = uploader_(model.terms, [&](const Term& term) {
+      return math::TermTable{term.kind, term.n_parameters, uploader_(term.reaches).items,
+                             uploader_(term.parameters).items};
+    });
+    all_.layout = math::HeadsLayout::of(model);
+    all_.layout.network_weights = uploader_(model.network_weights).items;
+    for (const ElementModel& element : model.elements) {
+      widest_ = std::max(widest_, element.novelty.n_outputs);
+      for (const Network& network : element.networks) {
+        int n_units = 0;
+        for (const Affine& layer : network.layers) {
+          n_units += layer.n_outputs;
+          widest_ = std::max(widest_, layer.n_outputs);
+        }
+        n_units_ = std::max(n_units_, n_units);
+      }
+    }
+  }
+
+  // These two do as cpu::PotentialKernel's do, tile by tile.
+  void forward(const List& list, int n_centres, const Handover& handover, Buffer<char>& scratch,
+               Stream stream) {
+    all_.handover = handover, all_.outputs = {};
+    sweep(list, n_centres, scratch, stream, [&] { forward_tile(list, stream); });
+  }
+
+  void backward(const List& list, int n_centres, const Handover& handover,
+                const TileOutputs& outputs, Buffer<char>& scratch, Stream stream) {
+    all_.handover = handover, all_.outputs = outputs;
+    sweep(list, n_centres, scratch, stream, [&] { backward_tile(list, stream); });
+  }
+
+ private:
+  // Gathers each tile's neighbours, and calls work().
+  template <class Work>
+  void sweep(const List& list, int n_centres, Buffer<char>& scratch, Stream stream, Work work) {
+    all_.points = list.points;
+    const auto deal = [&](Dealer& dealer) { this->deal(dealer, list.candidates.width); };
+    for_each_tile(all_.tile, n_centres, scratch, deal, [&] {
+      launch(Gather<Real>{list, all_.tile, reaches_}, {all_.tile.count}, stream);
+      work();
+    });
+  }
+
+  void deal(Dealer& dealer, int capacity) {
+    const int width = model_.descriptor.width, n_sets = 1 + model_.spread.held(all_.outputs).count;
+    all_.tile.deal(dealer, capacity);
+    stages_->deal(dealer, capacity);
+    all_.atoms = dealer.take<math::AtomTerms>(dealer.n_rows);
+    all_.values = dealer.rows<Real>(width), all_.gradient = dealer.rows<Real>(width);
+    all_.first = dealer.rows<Real>(widest_), all_.second = dealer.rows<Real>(widest_);
+    all_.readout = dealer.rows<Real>(model_.readout.size());
+    all_.slopes = dealer.rows<Real>(n_units_);
+    all_.spread = dealer.rows<Real>(model_.spread.size());
+    all_.seeds = dealer.rows<Real>(width * n_sets);
+    all_.mixing = dealer.rows<Real>(all_.layout.mixing_size());
+    all_.coupled_seeds = dealer.rows<Real>(all_.handover.width());
+  }
+
+  void forward_tile(const List& list, Stream stream) {
+    const std::vector<int>& firsts = model_.first_networks;
+    for (int fit = 0; firsts[fit] < all_.handover.n_networks; ++fit) {
+      const int end = std::min(firsts[fit + 1], all_.handover.n_networks);
+      stages_->set_values(all_.tile, list, fit, all_.values, stream);
+      launch(HandOver<Real>{all_, firsts[fit], end}, {all_.tile.count}, stream);
+    }
+  }
+
+  void backward_tile(const List& list, Stream stream) {
+    const Tile<Real>& tile = all_.tile;
+    const TileOutputs& outputs = all_.outputs;
+    const math::HeadsLayout layout = math::HeadsLayout::of(model_);
+    const Channels channels = model_.spread.held(outputs);
+    launch(StartAtoms<Real>{all_}, {tile.count}, stream);
+    for (int fit = 0; fit + 1 < int(model_.first_networks.size()); ++fit) {
+      const int first = model_.first_networks[fit], end = model_.first_networks[fit + 1];
+      if (!layout.is_needed(first, end, outputs)) continue;
+      stages_->set_values(tile, list, fit, all_.values, stream);
+      if (all_.handover.n_outputs > 0) {
+        launch(RunNetworks<Real, true>{all_, first, end}, {tile.count}, stream);
+      } else {
+        launch(RunNetworks<Real, false>{all_, first, end}, {tile.count}, stream);
+      }
+      if (fit == 0 && outputs.novelty) launch(SetNovelty<Real>{all_}, {tile.count}, stream);
+      if (outputs.forces && layout.moves_atoms(first, end)) {
+        stages_->scatter(tile, all_.seeds, outputs.sinks(), stream);
+      }
+      for (int k = 0; k < channels.count; ++k) {
+        const int network = layout.network_of(channels.first + k);
+        if (network < first || network >= end) continue;
+        double* const strains = outputs.channel_strain_gradients;
+        const Sinks sinks{outputs.channel_forces + 3 * k, strains ? strains + 6 * k : nullptr,
+                          channels.count};
+        const Lane<Real> seeds = all_.seeds[0] + (1 + k) * all_.values.width;
+        stages_->scatter(tile, {seeds.first, all_.seeds.width}, sinks, stream);
+      }
+    }
+    launch(FinishAtoms<Real>{all_}, {tile.count}, stream);
+  }
+
+  const Model& model_;
+  Uploader uploader_;
+  Span<double> reaches_;
+  std::unique_ptr<Stages<Real>> stages_;
+  Centres<Real> all_{};
+  int widest_, n_units_ = 0;
+};
+
+}  // namespace uqpot::cuda

@@ -1,0 +1,219 @@
+// One step on the device: positions up, every kernel, results down, and one wait for each pass.
+#pragma once
+
+#include <optional>
+
+#include "core/spread.hpp"
+#include "cuda/list_keeper.hpp"
+#include "cuda/potential/pipeline.hpp"
+#include "cuda/potential/reductions.hpp"
+
+namespace uqpot::cuda {
+
+class Potential : public DevicePotential {
+ public:
+  Potential(const Model& model, int device)
+      : model_(model), device_(device), keeper_(model.descriptor.reach) {
+    force_scales_ =
+        uploader_(model.elements, [](const ElementModel& own) { return own.force_scale; }).items;
+    const Term* core = find_term(model.terms, TermKind::kCore);
+    core_reaches_ = uploader_(core ? core->reaches : std::vector<double>(n_kinds())).items;
+    single_.emplace(model);  // so that a model that cannot run is refused now
+  }
+
+  double* stage(int n_sites) override {
+    const OnDevice on(device_);
+    return positions_.host.reserve(3 * std::size_t(n_sites));
+  }
+
+  Downloads run(const Structures& given, const Request& request) override {
+    const OnDevice on(device_);
+    Downloads found;
+    with_list(given, request, [&] { found = compute({}, request); });
+    return found;
+  }
+
+  Handover forward(const Structures& given, const Request& request, Handover shape) override {
+    const OnDevice on(device_);
+    handover_ = shape;
+    with_list(given, request, [&] {
+      handover_.place(handed_over_.device.zeroed(shape.room(), stream_));
+      in_precision(request, [&](auto& pipeline) {
+        pipeline.forward(keeper_.list(), int(n_centres_), handover_, scratch_, stream_);
+      });
+      shape.place(handed_over_.fetch(shape.room(), stream_));
+    });
+    return shape;
+  }
+
+  Downloads backward(const Request& request) override {
+    const OnDevice on(device_);
+    handover_.place(handed_over_.send(handover_.room(), stream_));
+    const Downloads found = compute(handover_, request);
+    wait(stream_);
+    return found;
+  }
+
+  Downloaded variances() override {
+    const OnDevice on(device_);
+    const std::size_t size = size_of(kVariances, false);
+    Outputs outputs;
+    outputs.novelty = results_[kNovelty].device.data();
+    outputs.spreads = results_[kSpreads].device.data();
+    outputs.channel_forces = results_[kChannelForces].send(size_of(kChannelForces, false), stream_);
+    set_variances(outputs, results_[kVariances].device.zeroed(size, stream_));
+    return awaited(results_[kVariances], size);
+  }
+
+  Downloaded core_marks() override {
+    const OnDevice on(device_);
+    launch(MarkCores{keeper_.list(), core_reaches_, int(model_.elements.size()),
+                     model_.descriptor.reach, marks_.device.zeroed(n_sites_, stream_)},
+           {int(n_centres_)}, stream_);
+    return awaited(marks_, n_sites_);
+  }
+
+  double seconds() const override {
+    const OnDevice on(device_);
+    return ended_.seconds_since(started_);
+  }
+
+  long searches() const override { return keeper_.searches(); }
+
+ private:
+  std::size_t n_kinds() const { return model_.elements.size() * model_.elements.size(); }
+
+  // Queues work() after the list's update, and waits. Both are done again if the list overflowed.
+  template <class Work>
+  void with_list(const Structures& given, const Request& request, Work work) {
+    if (request.double_precision && !double_) double_.emplace(model_);
+    stream_ = static_cast<Stream>(given.stream);
+    n_sites_ = given.n_sites, n_centres_ = given.n_centres, n_frames_ = given.n_frames;
+    const double* positions =
+        given.positions ? given.positions : positions_.send(3 * n_sites_, stream_);
+    do {
+      started_.mark(stream_);
+      keeper_.update(given, positions, stream_);
+      work();
+    } while (!keeper_.finish(stream_));
+  }
+
+  template <class Work>
+  void in_precision(const Request& request, Work work) {
+    request.double_precision ? work(*double_) : work(*single_);
+  }
+
+  Downloaded awaited(Mirrored<double>& array, std::size_t size) {
+    const Downloaded found{array.fetch(size, stream_), size};
+    wait(stream_);
+    return found;
+  }
+
+  std::size_t size_of(Result result, bool every_channel) const {
+    const SpreadLayout& spread = model_.spread;
+    const std::size_t record = spread.size();
+    const std::size_t held = every_channel ? spread.channels() : spread.force_channels();
+    const std::size_t widths[kResults] = {1,        1, record, 6,        3,      9,        9,
+                                          3 * held, 1, 6,      6 * held, record, n_kinds()};
+    return widths[result] * (result < kForces   ? n_centres_
+                             : result < kEnergy ? n_sites_
+                                                : n_frames_);
+  }
+
+  // The wanted results, and those that they are made from.
+  std::bitset<kResults> needed(const Request& request) const {
+    std::bitset<kResults> all = request.wanted;
+    const auto need = [&](Result result, bool condition) {
+      all[result] = all[result] || condition;
+    };
+    need(kEnergies, all[kEnergy]);
+    need(kChannelForces, all[kVariances] || all[kChannelStrainGradients]);
+    need(kSpreads, request.needs_spreads());
+    const bool for_sigma = all[kChannelForces] && !request.every_channel;
+    need(kNovelty, for_sigma && widens_sigma(model_));
+    need(kForces, all[kVirials] || all[kCentroidVirials] || all[kStrainGradient]);
+    need(kForces, for_sigma && model_.spread.twin);
+    return all;
+  }
+
+  // Queues the backward pass, the sums that follow it, and the downloads.
+  Downloads compute(const Handover& handover, const Request& request) {
+    const List& list = keeper_.list();
+    const std::bitset<kResults> all = needed(request);
+    std::array<double*, kResults> at{};
+    for (int k = 0; k < kResults; ++k) {
+      if (!all[k]) continue;
+      const std::size_t size = size_of(Result(k), request.every_channel);
+      at[k] = request.into[k] ? request.into[k] : results_[k].device.reserve(size);
+      clear(at[k], size * sizeof(double), stream_);
+    }
+    const int n = int(n_centres_), channel_width = 6 * model_.spread.channels();
+    const TileOutputs outputs{
+        {at[kEnergies], at[kNovelty], at[kSpreads], at[kForces], at[kVirials], at[kCentroidVirials],
+         at[kChannelForces], request.every_channel},
+        at[kStrainGradient] ? strains_.zeroed(6 * n_centres_, stream_) : nullptr,
+        at[kChannelStrainGradients] ? channel_strains_.zeroed(channel_width * n_centres_, stream_)
+                                    : nullptr};
+    in_precision(request, [&](auto& pipeline) {
+      pipeline.backward(list, n, handover, outputs, scratch_, stream_);
+    });
+    const math::Departures departures{model_.spread, int(model_.network_weights.size()), outputs};
+    if (departures.are_needed()) {
+      double* const strains = outputs.channel_strain_gradients;
+      launch(EnergyDepartures{departures}, {n}, stream_);
+      if (outputs.channel_forces) launch(ForceDepartures{departures}, {int(n_sites_), 3}, stream_);
+      if (strains) launch(StrainDepartures{departures, strains}, {n, 6}, stream_);
+    }
+    const auto sum = [&](Result result, const double* rows, int width) {
+      if (at[result])
+        launch(SumByFrame{list.points, n, width, rows, at[result]}, {n, width}, stream_);
+    };
+    sum(kEnergy, outputs.energies, 1);
+    sum(kStrainGradient, outputs.strain_gradients, 6);
+    sum(kChannelStrainGradients, outputs.channel_strain_gradients, channel_width);
+    sum(kSummedSpread, outputs.spreads, model_.spread.size());
+    if (at[kVariances]) set_variances(outputs, at[kVariances]);
+    if (at[kCloseness]) {
+      auto* const bits = reinterpret_cast<unsigned long long*>(at[kCloseness]);
+      launch(FindCloseness{list, int(model_.elements.size()), bits}, {n}, stream_);
+    }
+    ended_.mark(stream_);
+    return download_wanted(request);
+  }
+
+  Downloads download_wanted(const Request& request) {
+    Downloads found;
+    for (int k = 0; k < kResults; ++k) {
+      if (!request.wanted[k] || request.into[k]) continue;
+      const std::size_t size = size_of(Result(k), request.every_channel);
+      found[k] = {results_[k].fetch(size, stream_), size};
+    }
+    return found;
+  }
+
+  void set_variances(const Outputs& outputs, double* out) {
+    const math::ForceVariances formula{model_.spread, model_.descriptor.reach, widens_sigma(model_),
+                                       outputs};
+    launch(SetVariances{keeper_.list(), formula, force_scales_, reinterpret_cast<Variance*>(out)},
+           {int(n_centres_)}, stream_);
+  }
+
+  const Model& model_;
+  int device_;
+  Uploader uploader_;
+  const double *force_scales_, *core_reaches_;
+  ListKeeper keeper_;
+  std::optional<Pipeline<float>> single_;
+  std::optional<Pipeline<double>> double_;
+
+  // The last run.
+  Stream stream_{};
+  std::size_t n_sites_ = 0, n_centres_ = 0, n_frames_ = 0;
+  Moment started_, ended_;
+  Handover handover_;  // on the device
+  Mirrored<double> positions_, handed_over_, marks_, results_[kResults];
+  Buffer<double> strains_, channel_strains_;
+  Buffer<char> scratch_;
+};
+
+}  // namespace uqpot::cuda
