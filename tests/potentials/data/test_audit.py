@@ -157,3 +157,15 @@ def test_a_lone_atom_leaves_a_fast_model_as_it_is(options):
         tuned = uqpot.train([lone, *alloy_frames(20)], start=model, **options | {"epochs": 1})
     assert not any("no effect" in str(each.message) for each in heard)
     assert tuned.predict(lone)["energy"] == pytest.approx(3.5, abs=1e-6)
+
+
+def test_a_rough_fit_sets_aside_only_what_is_off_by_a_unit():
+    """Every label is noisy, so that no fit comes near, and one frame is much the noisiest."""
+    frames, rng = alloy_frames(40), np.random.default_rng(0)
+    size = np.std([frame.get_forces() for frame in frames])
+    for index, frame in enumerate(frames):
+        noise = rng.normal(0, {7: 5, 9: 27}.get(index, 0.5) * size, (8, 3))
+        frame.calc.results["forces"] += noise - noise.mean(axis=0)
+    model, said = trained(frames, "learned", epochs=20)
+    assert named(said) == {7, 9}
+    assert sum(model.info["training_frames"].values()) == 39

@@ -26,6 +26,9 @@ _TAIL_RATIO = 15.0  # times the energy residual that a fifth of the frames excee
 _PLAIN = 1.25  # times those limits, and a frame is set aside
 _SURE_FRAMES = 50  # A fit to fewer often misses one good frame that is unlike the rest.
 _WILD = 3.0  # of the RMS force
+# A fit whose median residual passes this share of the RMS force misses many a right label by
+# several times that force. It can tell only labels that are off by as much as a wrong unit.
+_ROUGH_FIT, _WRONG_UNIT = 0.3, 10.0
 # A fit is no judge of a frame whose median or largest novelty passes these.
 _ODD_FRAME, _ODD_ATOM = 1.0, 3.0
 _SUSPECT_ATOM, _MOST_SUSPECTS, _MOST_TRIALS = 1.8, 8, 100
@@ -74,6 +77,8 @@ def _judged(
     findings = {f.position: f for f in _disagreeing(found) if packings.has_like(frames[f.position])}
     findings |= {each.position: each for each in _wrong_elements(model, frames, found)}
     wrong = {k: each for k, each in findings.items() if each.wrong}
+    if np.nanmedian(found.forces) > _ROUGH_FIT * found.force_rms:
+        wrong = {k: v for k, v in wrong.items() if found.forces[k] > _WRONG_UNIT * found.force_rms}
     if keep or not wrong or len(findings) > _MOST_SHARE * len(frames):
         _warn(frames, findings, "and are kept. Check their labels")
         return {}

@@ -33,16 +33,13 @@ def check_bonded(nearest: np.ndarray, cutoff: float, reach: float) -> None:
 
 def descriptor_samples(descriptor: Descriptor, frames: Sequence[Frame]) -> list[np.ndarray]:
     """For each element, the descriptors of all its atoms."""
-    blocks: list[list[np.ndarray]] = [[] for _ in descriptor.elements]
+    rows = []
     for frame in frames:
         with blaming(frame.origin):
-            values, elements = (
-                descriptor.values(frame.atoms),
-                descriptor.element_indices(frame.atoms.numbers),
-            )
-        for index, size in enumerate(descriptor.sizes):
-            blocks[index].append(values[elements == index, :size])
-    return [np.concatenate(own) for own in blocks]
+            rows.append(descriptor.values(frame.atoms))
+    values = np.concatenate(rows)
+    elements = descriptor.element_indices(np.concatenate([f.atoms.numbers for f in frames]))
+    return [values[elements == index, :size] for index, size in enumerate(descriptor.sizes)]
 
 
 def energies_per_element(
