@@ -7,8 +7,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from uqpot.descriptors.learned import Learned
-from uqpot.descriptors.radial_factors import RadialFactors
+from uqpot.descriptors.learned import Learned, RadialFactors
 from uqpot.errors import InputError
 from uqpot.potentials.data import survey
 from uqpot.potentials.fit.freezing import stored_layout, stored_network
