@@ -19,7 +19,7 @@ from uqpot.potentials.terms.term import Term
 from uqpot.uq.frozen import ACTIVATIONS, FrozenNetwork, Readout
 
 FORMAT_VERSION = len(MIGRATIONS) + 1
-SIGNATURE_WIDTH = 18  # see structures/signatures.py
+SIGNATURE_WIDTH = 18  # see structures/checks/signatures.py
 VARIANCE_OUTPUTS = 4  # per component, when there are any: the energy's, then force x, y and z
 _CHECKED_ELEMENTS = 4  # The built-in check expands only these, and a checksum covers the rest.
 

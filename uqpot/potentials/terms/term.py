@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Term(ABC):
     """An energy that is added to the networks'. It is a dataclass whose fields are arrays, which
-    the file holds as ``name.field``. csrc/core/terms.cpp reads them for the engines."""
+    the file holds as ``name.field``. The engines read them in terms.cpp."""
 
     name: ClassVar[str]
 
