@@ -23,7 +23,10 @@ _MOST_BY_CHANCE = 1e-2  # of a frame's components: labels of two decimals round 
 
 def zeroed_atoms(atoms: Atoms, forces: np.ndarray) -> np.ndarray:
     """(atoms,): whether each one's force has lost a part."""
-    return _projected(atoms, forces) | _zero_without_cause(atoms, forces)
+    unexplained = _zero_without_cause(atoms, forces)
+    if not (forces.any() or unexplained.any()):  # a perfect crystal, held or not
+        return unexplained
+    return unexplained | _projected(atoms, forces)
 
 
 def _projected(atoms: Atoms, forces: np.ndarray) -> np.ndarray:

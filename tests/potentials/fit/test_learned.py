@@ -151,8 +151,8 @@ def test_a_seed_gives_one_file_whatever_the_memory_budget(method):
 
 def test_stress_labels_are_learned():
     def error(weight):
-        model = train(TRAIN[:6], stress_weight=weight, valid=TRAIN[:6], epochs=150)
-        return model.info["validation"]["all"]["stress"]["rmse"]
+        model = train(TRAIN[:6], stress_weight=weight, epochs=150, method="laplace")
+        return uqpot.evaluate(model, TRAIN[:6])["all"]["stress"]["rmse"]
 
     with pytest.warns(uqpot.UqpotWarning):
         assert error(5) < error(0) / 2
