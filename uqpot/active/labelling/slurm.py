@@ -122,10 +122,10 @@ def _give_up(store: Store, name: str, job_id: str) -> None:
 
 
 def _submit(jobs: Sequence[Job], options: Slurm) -> None:
-    import submitit
-
     if not jobs:
         return
+    import submitit
+
     store = jobs[0].store
     flags = {name.replace("_", "-"): value for name, value in options.flags.items()}
     if "no-requeue" not in flags:
