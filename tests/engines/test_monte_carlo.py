@@ -1,5 +1,6 @@
 """fix gcmc and fix sgcmc, against runs whose energies do not come from the same code."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from ase import Atoms, units
 from numpy.testing import assert_array_equal
 from support.lammps import PAIR, dump, dumped, lmp, show, shown, swapping
 
-KELVIN, SIDE, MASS = 2000, 3000, 63.546
+KELVIN, SIDE, MASS = 6000, 3000, 63.546
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +21,14 @@ def workplace(model, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("size", "ranks"), [(1, 1), (2, 2)], ids=["atoms", "molecules"])
 def test_gcmc_samples_an_ideal_gas(model, size, ranks):
     """With μ measured from a lone particle's energy, each move goes as with no potential."""
-    energy = model.predict(Atoms(["Cu"] * size, [[0, 0, 0], [2.4, 0, 0]][:size]))["energy"]
+    particle = Atoms(["Cu"] * size, [[0, 0, 0], [2.4, 0, 0]][:size])
+    shift = (-2 - model.predict(particle)["energy"]) / size  # No label fixes that energy.
+    moved = (
+        replace(e, reference_energy=e.reference_energy + shift) for e in model.parameters.elements
+    )
+    model = model.from_parameters(replace(model.parameters, elements=tuple(moved)))
+    model.save("m.uqpot")
+    energy = model.predict(particle)["energy"]
     kT = KELVIN * units.kB
     assert abs(energy) > kT
     wave = 1e10 * units._hplanck / np.sqrt(2 * np.pi * size * MASS * units._amu * kT * units._e)
