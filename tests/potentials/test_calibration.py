@@ -64,8 +64,8 @@ def test_conformal_factors_cover_new_frames(model):
 def test_held_out_frames_calibrate_and_are_then_trained_on():
     frames = alloy_frames(100)
     plan = prepare(frames, None, Settings.resolve(None, LEARNED))
-    apart = train(plan.dataset.frames, plan.dataset.held_out, epochs=20)
-    whole = train(frames, None, epochs=20)
+    apart = train(plan.dataset.frames, plan.dataset.held_out, epochs=60)
+    whole = train(frames, None, epochs=60)
     stated = whole.info["validation"]["all"]["forces"]
     assert stated["frames"] == 10 and stated["rmse"] > force_error(whole, plan.dataset.held_out)
     counts = [sum(each.info["training_frames"].values()) for each in (apart, whole)]

@@ -46,7 +46,7 @@ def torch_prediction(model, atoms):
     parameters, acsf = model.parameters, model.descriptor
     positions = torch.tensor(atoms.positions, requires_grad=True)
     cell, counts = torch.tensor(atoms.cell.array), parameters.networks_per_fit
-    fits = [acsf._fit(k) for k, count in enumerate(counts) for _ in range(count)] or [acsf]
+    fits = [acsf.of_fit(k) for k, count in enumerate(counts) for _ in range(count)] or [acsf]
     described = [fit.torch(atoms.numbers, positions, cell, atoms.pbc) for fit in fits]
     values = described[0]
     indices = acsf.element_indices(atoms.numbers)

@@ -42,7 +42,7 @@ def test_its_sigma_keeps_its_size_on_hotter_frames(learned):
 
 
 def test_sigma_is_large_where_the_core_takes_over(learned):
-    out = learned().predict(Atoms("Cu2", [[0, 0, 0], [0, 0, 1.0]]))
+    out = learned(learning_rate=0.007).predict(Atoms("Cu2", [[0, 0, 0], [0, 0, 1.0]]))
     assert out["force_sigma"][0] > 0.5 * abs(out["forces"][0, 2]) > 10
 
 
