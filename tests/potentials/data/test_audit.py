@@ -152,6 +152,10 @@ def test_a_lone_atom_leaves_a_fast_model_as_it_is(options):
         assert model.predict(VALID[0])[name] == pytest.approx(
             plain.predict(VALID[0])[name], abs=1e-3
         )
+    for distance in 1.5, 1.8, 2.1, 2.4:
+        dimer = Atoms("Cu2", [[0, 0, 0], [0, 0, distance]])
+        energies = [each.predict(dimer)["energy"] for each in (model, plain)]
+        assert energies[0] == pytest.approx(energies[1], abs=0.05), "a collision is no solitude"
     with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
         tuned = uqpot.train([lone, *alloy_frames(20)], start=model, **options | {"epochs": 1})

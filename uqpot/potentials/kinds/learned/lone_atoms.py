@@ -11,8 +11,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 from ase import Atoms
+from ase.data import atomic_numbers, covalent_radii
 from scipy.optimize import nnls
 
+from uqpot.descriptors.base import Descriptor
 from uqpot.potentials.data import survey
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.structures.labels import Frame
@@ -23,6 +25,8 @@ from uqpot.uq.networks.layers import ACTIVATION_FUNCTIONS
 # them, an activation is already flat to a part in 10,000.
 _ON, _OFF = 4.0, -28.0
 _FALL = 7.0  # of a later switch's input, as the one before comes on. It bounds the correction.
+_CONTACTS = np.linspace(0.3, 1, 15)  # of a bond's length
+_ONE_BOND = 0.35  # of the loneliest training atom's density. The switch is off from about here.
 _NEARLY_LONE = 0.01  # of the values' RMS: the atoms of a dimer at the cutoff
 
 
@@ -39,8 +43,10 @@ def with_lone_energies(
         labels = [f.energy for f in lone if f.atoms.numbers[0] == alone.numbers[0]]
         origins = [fit.values(alone)[0] for fit in fits]
         densities = [
-            _density(own[index] - origin) if labels else np.zeros_like(origin)
-            for own, origin in zip(samples, origins, strict=True)
+            _density(own[index] - origin, _in_contact(fit, alone) - origin)
+            if labels
+            else np.zeros_like(origin)
+            for fit, own, origin in zip(fits, samples, origins, strict=True)
         ]
         networks = []
         for network, fit in zip(element.networks, parameters.fit_of_network, strict=True):
@@ -53,11 +59,20 @@ def with_lone_energies(
     return replace(parameters, elements=tuple(elements))
 
 
-def _density(values: np.ndarray) -> np.ndarray:
+def _in_contact(descriptor: Descriptor, alone: Atoms) -> np.ndarray:
+    """The atom's values with one close neighbour. A collision must not look like solitude."""
+    rows = []
+    for number in map(atomic_numbers.get, descriptor.elements):
+        for distance in _CONTACTS * covalent_radii[[alone.numbers[0], number]].sum():
+            rows.append(descriptor.values(alone + Atoms([number], [[0, 0, distance]]))[0])
+    return np.array(rows)
+
+
+def _density(values: np.ndarray, in_contact: np.ndarray) -> np.ndarray:
     """The shortest weights that sum every atom's values to 1 or more, where a lone atom has 0.
     Lawson and Hanson reduce that to non-negative least squares."""
     sizes = np.sqrt(np.mean(values**2, axis=0)).clip(1e-12)
-    scaled = values / sizes
+    scaled = np.vstack([values, in_contact / _ONE_BOND]) / sizes
     scaled = scaled[np.sqrt(np.mean(scaled**2, axis=1)) > _NEARLY_LONE]
     system, target = np.vstack([scaled.T, np.ones(len(scaled))]), np.eye(len(sizes) + 1)[-1]
     *direction, slack = system @ nnls(system, target, maxiter=100 * len(system))[0] - target
