@@ -1,5 +1,6 @@
 """Puts the styles into a LAMMPS source tree, for a build that has no PLUGIN package."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -27,9 +28,9 @@ def add_styles(tree: PathLike) -> str:
     if release < OLDEST:
         raise InputError(f"{tree} is LAMMPS {release}. uqpot needs {OLDEST} or later.")
 
-    files = [path for path in sorted(LIB.glob("*/*")) if path.name not in _PLUGIN_ONLY]
+    files = [path for path in sorted(LIB.rglob("*.[ch]*")) if path.name not in _PLUGIN_ONLY]
     for path in files:  # In one folder, they need no include path.
-        text = path.read_text("utf-8").replace('#include "core/', '#include "')
+        text = re.sub(r'#include "core/(\w+/)?', '#include "', path.read_text("utf-8"))
         write_whole(source / "uqpot" / path.name, text)
     archive = shutil.copy(LIB / "libuqpot.a", source / "uqpot")
     for kind, styles in _STYLES.items():
