@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from ase import Atoms
-from support.structures import alloy, labelled
+from support.structures import alloy, alloy_frames, labelled
 from support.training import TRAIN, VALID, train
 
 import uqpot
@@ -41,8 +41,9 @@ def test_its_sigma_keeps_its_size_on_hotter_frames(learned):
     assert 0.5 < outside["rms_sigma"] / outside["rmse"] < 2.5 and outside["coverage"] > 0.85
 
 
-def test_sigma_is_large_where_the_core_takes_over(learned):
-    out = learned(learning_rate=0.007).predict(Atoms("Cu2", [[0, 0, 0], [0, 0, 1.0]]))
+def test_sigma_is_large_where_the_core_takes_over():
+    model = train(alloy_frames(60), alloy_frames(24, 100), learning_rate=0.007)
+    out = model.predict(Atoms("Cu2", [[0, 0, 0], [0, 0, 1.0]]))
     assert out["force_sigma"][0] > 0.5 * abs(out["forces"][0, 2]) > 10
 
 
