@@ -52,6 +52,26 @@ def test_calibrate_changes_the_scale_alone(request, kind):
     assert shortfall(model.parameters) is None
 
 
+def _rattled(atoms, count, seed):
+    rng, frames = np.random.default_rng(seed), [atoms.copy() for _ in range(count)]
+    for each in frames:
+        each.positions += rng.normal(0, rng.uniform(0.04, 0.1), (len(atoms), 3))
+    return [*map(labelled, frames)]
+
+
+@pytest.mark.parametrize("dopant", ["Au", "Pt"])
+def test_a_dopant_of_one_frame_stays_in_the_model_with_an_honest_sigma(dopant):
+    host = bulk("Cu", a=3.59, cubic=True).repeat((2, 2, 1))
+    doped = host.copy()
+    doped.symbols[0] = dopant
+    frames, valid = _rattled(host, 30, 1) + _rattled(doped, 1, 5), _rattled(host, 10, 2)
+    with pytest.warns(uqpot.UqpotWarning, match=f"forces on {dopant}, so its σ is a guess"):
+        model = train(frames, valid)
+    figures = uqpot.evaluate(model, _rattled(doped, 30, 55))["elements"][dopant]["forces"]
+    assert figures["coverage"] > 0.85 and figures["rms_sigma"] < 6 * figures["rmse"]
+    assert model.conformal_factors()[dopant] == np.inf
+
+
 def test_conformal_factors_cover_new_frames(model):
     factors, inside = model.conformal_factors(0.8), []
     for frame in alloy_frames(60, 500):

@@ -82,6 +82,19 @@ def test_scales_from_many_and_from_few_scores_cover():
     assert np.mean(hits) == pytest.approx(0.95, abs=0.015)
 
 
+@pytest.mark.parametrize("n_atoms", [1, 2, 4])
+def test_a_prior_makes_up_for_what_few_errors_lack(n_atoms):
+    """The true scale is log-normal, and the prior covers 95% of all errors."""
+    rng = np.random.default_rng(2)
+    draws = np.abs(rng.normal(size=(2000, 100))) * rng.lognormal(0, 0.7, (2000, 1))
+    prior = np.quantile(draws, 0.95) / 1.96
+    alone = draws[:, : 3 * n_atoms].max(axis=1) / 1.96
+    raised = np.array([calibration.supported_scale(each, n_atoms, prior) for each in alone])
+    before, after = (np.mean(draws[:, 50:] < 1.96 * each[:, None]) for each in (alone, raised))
+    assert before < 0.93 and 0.95 < after < 0.99
+    assert calibration.supported_scale(1.0, 3000, 6.0) == pytest.approx(1.0, abs=0.002)
+
+
 def test_a_tail_extrapolates_an_exponential():
     tail = calibration.Tail.fit(1 + np.random.default_rng(1).pareto(6, size=400_000))
     assert tail.exceeded_once_in(1e9) == pytest.approx(1e9 ** (1 / 6), rel=0.1)

@@ -8,6 +8,7 @@ import numpy as np
 
 Z95 = NormalDist().inv_cdf(0.975)
 _KEPT_SCORES = 999
+_PRIOR_ERRORS = 3  # that a prior is worth. With it, scales from 1 to 24 atoms cover about 95%.
 _TAIL = 0.02
 _EXPONENTS = (0.1, 0.25)  # A fit outside these comes from too few samples, or from outliers.
 
@@ -30,6 +31,13 @@ def coverage_scale(
         covered = np.cumsum((counts * weights)[cluster])
         found.append(scores[order[np.searchsorted(covered, 0.95 * covered[-1])]])
     return max(float(np.quantile(found, 0.75 if wide else 0.5)) / Z95, 1e-12)
+
+
+def supported_scale(measured: float, n_errors: int, prior: float) -> float:
+    """A scale from few independent errors has not met their tail, and is most often too small.
+    So it is raised toward a wide ``prior``, by a mean of logarithms."""
+    weight = _PRIOR_ERRORS / (_PRIOR_ERRORS + n_errors)
+    return measured * max(prior / measured, 1.0) ** weight
 
 
 def variance_scale(scores: np.ndarray) -> float:

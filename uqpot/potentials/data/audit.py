@@ -74,8 +74,13 @@ def _judged(
 ) -> dict[int, Finding]:
     """Warns of every finding, and gives those to act on."""
     packings = Packings(frames)
+    holders = Counter(number for frame in frames for number in set(frame.atoms.numbers.tolist()))
     findings = {f.position: f for f in _disagreeing(found) if packings.has_like(frames[f.position])}
-    findings |= {each.position: each for each in _wrong_elements(model, frames, found)}
+    for k, each in findings.items():  # An element's only frame has no others to disagree with.
+        is_only = min(holders[number] for number in frames[k].atoms.numbers) == 1
+        if is_only and not found.forces[k] > _WILD * found.force_rms:
+            findings[k] = each._replace(wrong=None)
+    findings |= {each.position: each for each in _wrong_elements(model, frames, found, holders)}
     wrong = {k: each for k, each in findings.items() if each.wrong}
     if np.nanmedian(found.forces) > _ROUGH_FIT * found.force_rms:
         wrong = {k: v for k, v in wrong.items() if found.forces[k] > _WRONG_UNIT * found.force_rms}
@@ -112,13 +117,14 @@ def _disagreeing(found: Residuals) -> Iterator[Finding]:
             yield Finding(k, f"energy off by {sizes}", "energy" if energies[k] > _PLAIN else None)
 
 
-def _wrong_elements(model: Model, frames: Sequence[Frame], found: Residuals) -> Iterator[Finding]:
+def _wrong_elements(
+    model: Model, frames: Sequence[Frame], found: Residuals, holders: Counter[int]
+) -> Iterator[Finding]:
     """A fit learns a few mislabelled atoms by heart. But they look new to it, and with their true
     element it predicts the frame's labels, which it could not for a real impurity."""
-    counts = Counter(number for frame in frames for number in set(frame.atoms.numbers.tolist()))
-    common = [number for number, count in counts.items() if count > _RARE * len(frames)]
+    common = [number for number, count in holders.items() if count > _RARE * len(frames)]
     too_rough = np.median(found.usual_forces) > _SAME_FORCE / 2 * found.force_rms
-    if len(counts) == 1 or not common or too_rough:
+    if len(holders) == 1 or not common or too_rough:
         return
     oddness = [
         np.where(np.isin(frame.atoms.numbers, common), own, np.inf)

@@ -44,6 +44,7 @@ class _Validation(BaseModel):
 class _WithUncertainty(_Record):
     method: str
     training_frames: Annotated[dict[str, PositiveInt], Field(min_length=1)]
+    training_atoms: dict[str, PositiveInt] = {}
     calibration: _Calibration
     validation: _Validation
 

@@ -7,16 +7,20 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import gmean
 
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.potentials.model.limits import tolerances
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.trust.evaluation import NO_GROUP, Errors, Rows, summarise
 from uqpot.structures.labels import Frame
-from uqpot.uq.calibration import Tail, coverage_scale, thinned, variance_scale
+from uqpot.uq.calibration import Tail, coverage_scale, supported_scale, thinned, variance_scale
 
 FEWEST_FRAMES = 10
 _STILL = 1e-4  # eV/Å: a smaller force, with a smaller error, is one that symmetry holds at zero
+# Over eight fits with a single dopant atom, that element needed 1.3 to 13 times its host's scale.
+# Six times covers 94% of their errors, and the excess falls as the root of the count of atoms.
+_LONE_EXCESS = 5.0
 
 
 class Measured(NamedTuple):
@@ -33,7 +37,8 @@ class Measured(NamedTuple):
 def calibrate_measured(measured: Measured) -> Parameters:
     parameters, frames, errors, healthy, source, pessimistic = measured
     counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
-    record = parameters.record | {"training_frames": counts}
+    atoms = dict(Counter(s for frame in frames for s in frame.atoms.get_chemical_symbols()))
+    record = parameters.record | {"training_frames": counts, "training_atoms": atoms}
     record = _noting(record, limits=tolerances(frame.known_forces for frame in frames))
     parameters = replace(parameters, record=record)
     return _with_tails(calibrated(parameters, errors, source, not pessimistic), healthy["forces"])
@@ -60,22 +65,7 @@ def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = Tr
             f"Give {FEWEST_FRAMES} or more."
         )
 
-    scales, scores = {}, {}
-    for symbol in parameters.descriptor.elements:
-        own = _telling(forces[forces.element == symbol])
-        if len(own) == 0:
-            _warn(
-                f"No held-out frame has forces on {symbol}, so it takes the other elements' scale."
-            )
-            own = _telling(forces)
-        if len(own) == 0:
-            raise InputError(
-                "Every held-out force is zero, which says nothing of σ. Give frames with displaced "
-                "atoms with --valid."
-            )
-        found, frames = _scores(own)
-        scales[symbol] = coverage_scale(found, frames, wide=wide)
-        scores[symbol] = thinned(found / scales[symbol])
+    scales, scores = _force_scales(parameters, forces, wide)
     found, _ = _scores(energy)
     energy_scale = variance_scale(found)
     scores["energy"] = thinned(found / energy_scale)
@@ -98,6 +88,37 @@ def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = Tr
         energy_scale=energy_scale,
         record=record,
     )
+
+
+def _force_scales(
+    parameters: Parameters, forces: Rows, wide: bool
+) -> tuple[dict[str, float], dict[str, list[float]]]:
+    """Each element's scale, and its conformal scores. An element with few held-out atoms leans on
+    a prior: the other elements' scale, widened for how few of its atoms the fit has seen."""
+    symbols = parameters.descriptor.elements
+    rows = {s: own for s in symbols if len(own := _telling(forces[forces.element == s]))}
+    if not rows:
+        raise InputError(
+            "Every held-out force is zero, which says nothing of σ. Give frames with displaced "
+            "atoms with --valid."
+        )
+    found = {symbol: _scores(own) for symbol, own in rows.items()}
+    measured = {symbol: coverage_scale(*own, wide=wide) for symbol, own in found.items()}
+    usual = gmean([*measured.values()], weights=[*map(len, rows.values())])
+    scales, scores = {}, {}
+    for symbol in symbols:
+        n_trained = parameters.record.get("training_atoms", {}).get(symbol, 1)
+        prior = float(usual * (1 + _LONE_EXCESS / n_trained**0.5))
+        if symbol in rows:
+            scales[symbol] = supported_scale(measured[symbol], len(rows[symbol]), prior)
+            scores[symbol] = thinned(found[symbol][0] / scales[symbol])
+        else:
+            scales[symbol], scores[symbol] = prior, []
+            _warn(
+                f"No held-out frame has forces on {symbol}, so its σ is a guess: "
+                f"{prior / usual:.2g} times the other elements' scale."
+            )
+    return scales, scores
 
 
 def carried_over(held_out: Errors, first: Errors, second: Errors) -> Errors:
