@@ -13,7 +13,7 @@ FLAGS = ["-O3", "-g0", "-Wextra", "-fno-wrapv", "-fopenmp", "-fno-math-errno", "
 PLUGIN_FILES = [
     "lammps/*",
     "core/geometry/*.hpp",
-    *(f"core/{name}.hpp" for name in ("engine", "device_potential", "exchange", "sites")),
+    *(f"core/{name}.hpp" for name in ("engine", "device_potential", "doubt", "exchange", "sites")),
 ]
 
 

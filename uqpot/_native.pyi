@@ -115,6 +115,7 @@ class Engine:
         virials: bool,
         sigma: bool,
         novelty: bool,
+        doubt: bool = False,
     ) -> dict[str, np.ndarray]: ...
     def departures(self, neighbours: Neighbours) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 

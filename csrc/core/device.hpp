@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/device_potential.hpp"
-#include "core/model/model.hpp"
+#include "core/trust/trust.hpp"
 
 namespace uqpot {
 
@@ -45,8 +45,8 @@ struct DeviceBatch {
 
 struct DeviceBackend {
   const char* name;
-  int (*count)();                                           // of devices; throws when there is none
-  DevicePotential* (*potential)(const Model&, int device);  // It refers to the model.
+  int (*count)();  // of devices; throws when there is none
+  DevicePotential* (*potential)(const Model&, const Trust&, int device);  // It refers to both.
   DeviceDescriptor* (*descriptor)(const Descriptor&, bool double_precision, int device);
   DeviceBatch* (*batch)(const Learned&, bool double_precision, int device);
 };

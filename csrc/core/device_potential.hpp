@@ -5,6 +5,7 @@
 #include <bitset>
 #include <cstddef>
 
+#include "core/doubt.hpp"
 #include "core/sites.hpp"
 
 namespace uqpot {
@@ -34,8 +35,10 @@ enum Result {
   // By centre.
   kEnergies,
   kNovelty,
+  kRemoteness,
   kSpreads,
   kVariances,  // three of Variance
+  kDoubts,     // of Doubt
   // By site.
   kForces,
   kVirials,
@@ -57,7 +60,7 @@ struct Request {
       into{};  // Arrays on the device, for results that are to stay there.
 
   bool needs_spreads() const {
-    return wanted[kSpreads] || wanted[kSummedSpread] || wanted[kVariances] ||
+    return wanted[kSpreads] || wanted[kSummedSpread] || wanted[kVariances] || wanted[kDoubts] ||
            wanted[kChannelForces] || wanted[kChannelStrainGradients];
   }
 };
@@ -85,8 +88,9 @@ struct DevicePotential {
   virtual Handover forward(const Structures&, const Request&, Handover shape) = 0;
   virtual Downloads backward(const Request&) = 0;
 
-  // Of the last step's downloaded channel forces, after Engine::exchange_channel_forces.
-  virtual Downloaded variances() = 0;
+  // kVariances and perhaps kDoubts, of the last step's downloaded channel forces, after
+  // Engine::exchange_channel_forces. That step must have wanted the distances that they read.
+  virtual Downloads variances(bool with_doubt) = 0;
 
   // Of the last step's structures, by site: see Engine::mark_cores.
   virtual Downloaded core_marks() = 0;

@@ -13,7 +13,7 @@
 #include "core/model/factors.hpp"
 #include "core/model/model.hpp"
 #include "core/parallel.hpp"
-#include "core/spread.hpp"
+#include "core/trust/spread.hpp"
 
 namespace uqpot {
 namespace {
@@ -56,6 +56,7 @@ struct Engine::State {
       : file(bytes),
         checksum(sum_of_words(bytes)),
         model(file, used),
+        trust(file, model, used),
         double_precision(double_precision),
         threads(threads) {}
 
@@ -125,6 +126,7 @@ struct Engine::State {
   std::vector<std::string> symbols = stored_symbols(file);
   std::vector<int> used = elements_needed(file, {});
   Model model;
+  Trust trust;
   bool double_precision;
   int threads;
   const cpu::Backend& backend = cpu::chosen_backend();
@@ -192,11 +194,13 @@ void Engine::use_elements(const int* indices, int count) {
   const std::vector<int> used = elements_needed(state.file, {indices, indices + count});
   if (used == state.used) return;
   Model model(state.file, used);
+  state.trust = Trust(state.file, model, used);
   for (auto& own : state.kernels) own.clear();
   state.gpu.reset();
   state.model = std::move(model);
   state.used = used;
-  if (state.device) state.gpu.reset(state.device->potential(state.model, state.gpu_index));
+  if (!state.device) return;
+  state.gpu.reset(state.device->potential(state.model, state.trust, state.gpu_index));
 }
 
 int Engine::n_stored() const { return int(state_->symbols.size()); }
@@ -208,7 +212,7 @@ bool Engine::double_precision() const { return state_->double_precision; }
 void Engine::use_gpu(const char* library, int index, bool wrap) {
   const DeviceBackend& backend = device_backend(library);
   if (wrap) index %= std::max(backend.count(), 1);
-  state_->gpu.reset(backend.potential(state_->model, index));
+  state_->gpu.reset(backend.potential(state_->model, state_->trust, index));
   state_->device = &backend;
   state_->gpu_index = index;
 }
@@ -280,13 +284,13 @@ void Engine::exchange_channel_forces(double* channel_forces, const Exchange& hos
   if (spread().twin) host.copy_to_ghosts(channel_forces, width);
 }
 
-void Engine::force_variances(const Sites& sites, const Outputs& outputs, Variance* axes) const {
-#pragma omp parallel for num_threads(thread_count(state_->threads, sites.n_centres))
-  for (int index = 0; index < sites.n_centres; ++index) {
-    const std::size_t site = sites.centres[index];
-    set_force_variances(state_->model, sites, outputs, site, axes + 3 * site);
-  }
+void Engine::force_variances(const Sites& sites, const Outputs& outputs, Variance* axes,
+                             Doubt* doubts) const {
+  const int n_threads = thread_count(state_->threads, sites.n_centres);
+  set_force_variances(state_->model, state_->trust, sites, outputs, n_threads, axes, doubts);
 }
+
+Distances Engine::reads(bool with_doubt) const { return state_->trust.reads(with_doubt); }
 
 Variance Engine::energy_variance(const double* summed) const {
   const double scale = state_->model.energy_scale;
@@ -303,7 +307,7 @@ const char* Engine::symbol(int element) const {
 double Engine::cutoff() const { return state_->model.descriptor.reach; }
 bool Engine::has_core() const { return find_term(state_->model.terms, TermKind::kCore); }
 bool Engine::has_novelty() const { return state_->model.elements[0].novelty.n_outputs > 0; }
-bool Engine::novelty_widens() const { return widens_sigma(state_->model); }
+bool Engine::has_doubt() const { return state_->trust.has_doubt; }
 bool Engine::has_kinks() const {
   const std::vector<Activation>& used = state_->model.elements[0].networks[0].activations;
   return std::any_of(used.begin(), used.end(), [](Activation activation) {

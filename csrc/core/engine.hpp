@@ -64,9 +64,11 @@ class Engine {
   // those sums are copied back to the ghosts.
   void exchange_channel_forces(double* channel_forces, const Exchange& host) const;
 
-  // After that, sets each centre's row of `axes` (sites, 3), from its spread record, its channel
-  // forces, and its novelty if novelty_widens().
-  void force_variances(const Sites& sites, const Outputs& outputs, Variance* axes) const;
+  // After that, sets each centre's row of `axes` (sites, 3), and its doubt unless `doubts` is null.
+  // It reads the spread records, the channel forces, and the distances that reads() names.
+  void force_variances(const Sites& sites, const Outputs& outputs, Variance* axes,
+                       Doubt* doubts) const;
+  Distances reads(bool with_doubt) const;
 
   // From spread records summed over the atoms.
   Variance energy_variance(const double* summed_spread) const;
@@ -76,7 +78,7 @@ class Engine {
   double cutoff() const;
   bool has_core() const;
   bool has_novelty() const;
-  bool novelty_widens() const;
+  bool has_doubt() const;
   bool has_kinks() const;  // an activation whose slope jumps
   const SpreadLayout& spread() const;
   const char* instruction_set() const;

@@ -29,7 +29,8 @@ struct Outputs {
   // Set for each centre.
   double* energies = nullptr;
   double* novelty = nullptr;
-  double* spreads = nullptr;  // (sites, SpreadLayout::size())
+  double* remoteness = nullptr;  // see Landmarks
+  double* spreads = nullptr;     // (sites, SpreadLayout::size())
 
   // Added to, on centres and their neighbours. The host sums ghosts onto their owners.
   double* forces = nullptr;            // (sites, 3)

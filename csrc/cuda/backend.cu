@@ -57,8 +57,9 @@ class Describer : public DeviceDescriptor {
 template <class Kind>
 class Placed final : private std::optional<OnDevice>, public Kind {
  public:
-  template <class Source>
-  Placed(const Source& source, int device) : Kind(source, device), home_(device) {}
+  template <class... Sources>
+  explicit Placed(int device, const Sources&... sources)
+      : Kind(sources..., device), home_(device) {}
 
   ~Placed() override {
     try {
@@ -71,14 +72,14 @@ class Placed final : private std::optional<OnDevice>, public Kind {
   int home_;
 };
 
-template <class Kind, class Base, class Source>
-Base* make(const Source& source, int device) {
+template <class Kind, class Base, class... Sources>
+Base* make(const Sources&... sources, int device) {
   if (const int count = device_count(); device < 0 || device >= count) {
     throw DeviceError("There is no GPU " + std::to_string(device) + ": CUDA sees " +
                       std::to_string(count));
   }
   const OnDevice on(device);
-  return new Placed<Kind>(source, device);
+  return new Placed<Kind>(device, sources...);
 }
 
 template <template <class> class Kind, class Base, class Source>
@@ -90,7 +91,7 @@ Base* make_in(const Source& source, bool double_precision, int device) {
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) const DeviceBackend uqpot_device_backend{
-    kBackendName, device_count, make<Potential, DevicePotential, Model>,
+    kBackendName, device_count, make<Potential, DevicePotential, Model, Trust>,
     make_in<Describer, DeviceDescriptor, Descriptor>, make_in<Batch, DeviceBatch, Learned>};
 
 }  // namespace uqpot::cuda

@@ -40,7 +40,7 @@ double SigmaPart::variance(const uqpot::Variance& parts) const {
 ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
     : Compute(lmp, n_words, words) {
   constexpr const char* usage =
-      "compute uqpot/atom takes one or more of: force_sigma force_sigma_xyz "
+      "compute uqpot/atom takes one or more of: doubt force_sigma force_sigma_xyz "
       "force_sigma_epistemic force_sigma_aleatoric novelty, and then perhaps skip_core";
   skips_core_ = std::string(words[n_words - 1]) == "skip_core" && n_words > 3;
   n_words -= skips_core_;
@@ -51,6 +51,9 @@ ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
     int width = 1;
     if (keyword == "novelty") {
       field.kind = Field::kNovelty;
+    } else if (keyword == "doubt") {
+      field.kind = Field::kDoubt;
+      signals_.doubt = true;
     } else if (keyword == "force_sigma_xyz") {
       field = {Field::kSigmaXyz, {keyword, keyword}};
       width = 3;
@@ -80,7 +83,9 @@ void ComputeUqpotAtom::check_model(const PairUqpot& pair) const {
     error->all(FLERR, "This uqpot model has no repulsive core to skip. Train it with --zbl");
   }
   for (const Field& field : fields_) {
-    if (field.kind != Field::kNovelty) {
+    if (field.kind == Field::kDoubt) {
+      pair.require_doubt();
+    } else if (field.kind != Field::kNovelty) {
       field.part.require_of(pair.engine(), error);
     } else if (!pair.engine().has_novelty()) {
       error->all(FLERR, "This uqpot model has no novelty. Add it with 'uqpot calibrate'");
@@ -100,6 +105,7 @@ void ComputeUqpotAtom::compute_peratom() {
   if (signals_.sigma && fields_[0].kind != Field::kSpread && !pair.variances) {
     pair.form_variances();
   }
+  const uqpot::Doubt* doubts = signals_.doubt ? pair.doubts() : nullptr;
   const std::vector<double> marks = skips_core_ ? pair.core_marks() : std::vector<double>();
   // Library callers read as many rows as LAMMPS has room for.
   const std::size_t n_rows = std::max(atom->nmax, 1);
@@ -111,12 +117,13 @@ void ComputeUqpotAtom::compute_peratom() {
   for (int site = 0; site < atom->nlocal; ++site) {
     if (skips_core_ && marks[site] > 0) continue;
     if ((atom->mask[site] & groupbit) && pair.element(site) >= 0) {
-      fill_row(pair, site, &values_[std::size_t(site) * n_columns_]);
+      fill_row(pair, doubts, site, &values_[std::size_t(site) * n_columns_]);
     }
   }
 }
 
-void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) const {
+void ComputeUqpotAtom::fill_row(const PairUqpot& pair, const uqpot::Doubt* doubts, int site,
+                                double* row) const {
   if (fields_[0].kind == Field::kSpread) {
     std::copy_n(&pair.spreads[std::size_t(site) * n_columns_], n_columns_, row);
     return;
@@ -129,6 +136,8 @@ void ComputeUqpotAtom::fill_row(const PairUqpot& pair, int site, double* row) co
   for (const auto& [kind, part] : fields_) {
     if (kind == Field::kNovelty) {
       *row++ = SigmaPart::reportable(pair.novelty[site]);
+    } else if (kind == Field::kDoubt) {
+      *row++ = doubts[site].value;
     } else if (kind == Field::kSigmaXyz) {
       for (const uqpot::Variance& axis : axes) put_sigma(part.variance(axis));
     } else {

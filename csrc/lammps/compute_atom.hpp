@@ -38,12 +38,12 @@ class ComputeUqpotAtom : public Compute {
 
  private:
   struct Field {
-    enum Kind { kSigma, kSigmaXyz, kNovelty, kSpread } kind;
+    enum Kind { kSigma, kSigmaXyz, kNovelty, kDoubt, kSpread } kind;
     SigmaPart part;
   };
 
   void check_model(const PairUqpot& pair) const;
-  void fill_row(const PairUqpot& pair, int site, double* row) const;
+  void fill_row(const PairUqpot& pair, const uqpot::Doubt* doubts, int site, double* row) const;
 
   std::vector<Field> fields_;
   Signals signals_;

@@ -8,6 +8,7 @@
 #include "atom.h"
 #include "compute_atom.hpp"
 #include "error.h"
+#include "fix.h"
 #include "force.h"
 #include "modify.h"
 #include "neigh_list.h"
@@ -74,15 +75,15 @@ void PairUqpot::compute(int eflag, int vflag) {
   tally(found);
 }
 
-// A compute that is due on this step gets its signals from the pass that makes the forces.
+// A compute or fix that is due on this step gets its signals from the pass that makes the forces.
 Signals PairUqpot::due_this_step() const {
   Signals due;
   for (Compute* compute : modify->get_compute_list()) {
     auto* watcher = dynamic_cast<ComputeUqpotAtom*>(compute);
-    if (!watcher || !watcher->matchstep(update->ntimestep)) continue;
-    due.sigma |= watcher->signals().sigma;
-    due.novelty |= watcher->signals().novelty;
-    due.spreads |= watcher->signals().spreads;
+    if (watcher && watcher->matchstep(update->ntimestep)) due |= watcher->signals();
+  }
+  for (Fix* fix : modify->get_fix_list()) {
+    if (auto* watcher = dynamic_cast<SignalWatcher*>(fix)) due |= watcher->due(update->ntimestep);
   }
   return due;
 }
@@ -91,16 +92,32 @@ void PairUqpot::form_variances() {
   engine_->exchange_channel_forces(channel_forces, ghosts_);
   if (on_gpu_) {
     return reporting_faults([&] {
-      const double* numbers = engine_->gpu()->variances().values;
-      variances = reinterpret_cast<const uqpot::Variance*>(numbers);
+      const uqpot::Downloads got = engine_->gpu()->variances(computed_.doubt);
+      variances = reinterpret_cast<const uqpot::Variance*>(got[uqpot::kVariances].values);
+      doubts_ = reinterpret_cast<const uqpot::Doubt*>(got[uqpot::kDoubts].values);
     });
   }
   uqpot::Outputs outputs;
   outputs.spreads = spreads, outputs.channel_forces = channel_forces;
-  if (engine_->novelty_widens()) outputs.novelty = novelty;
+  outputs.novelty = novelty, outputs.remoteness = remoteness_.data();
   variances_.resize(3 * std::size_t(n_owned_) + 1);
-  engine_->force_variances(sites(list), outputs, variances_.data());
-  variances = variances_.data();
+  host_doubts_.resize(std::size_t(n_owned_) + 1);
+  uqpot::Doubt* const doubts = computed_.doubt ? host_doubts_.data() : nullptr;
+  engine_->force_variances(sites(list), outputs, variances_.data(), doubts);
+  variances = variances_.data(), doubts_ = doubts;
+}
+
+void PairUqpot::require_doubt() const {
+  if (engine_->has_doubt()) return;
+  error->all(FLERR, "This uqpot model has no doubt. Add uncertainty with 'uqpot calibrate'");
+}
+
+const uqpot::Doubt* PairUqpot::doubts() {
+  Signals wanted;
+  wanted.doubt = true;
+  update_signals(wanted);
+  if (!variances) form_variances();
+  return doubts_;
 }
 
 std::vector<double> PairUqpot::core_marks() {
@@ -128,7 +145,9 @@ void PairUqpot::reporting_faults(const std::function<void()>& work) {
 }
 
 PairUqpot::Found PairUqpot::evaluate(bool with_forces, Signals signals) {
-  signals.novelty |= signals.sigma && engine_->novelty_widens();
+  if (signals.doubt) require_doubt();
+  signals.sigma |= signals.doubt;
+  signals.novelty |= signals.sigma && engine_->reads(signals.doubt).novelty;
   signals.spreads |= signals.sigma && !on_gpu_;
   Found found;
   reporting_faults([&] {
@@ -138,6 +157,7 @@ PairUqpot::Found PairUqpot::evaluate(bool with_forces, Signals signals) {
   if (signals.spreads) spreads = found.spreads, computed_.spreads = true;
   if (signals.sigma) {
     channel_forces = found.channel_forces, variances = nullptr, computed_.sigma = true;
+    computed_.doubt |= signals.doubt;
   }
   return found;
 }
@@ -153,6 +173,7 @@ PairUqpot::Found PairUqpot::evaluate_on_cpu(bool with_forces, Signals signals) {
   }
   if (signals.novelty) found.novelty = zeroed(novelty_, n_owned_);
   if (signals.sigma) {
+    if (engine_->reads(signals.doubt).remoteness) found.remoteness = zeroed(remoteness_, n_owned_);
     found.spreads = zeroed(spreads_, std::size_t(n_owned_) * engine_->spread().size());
     found.channel_forces =
         zeroed(channel_forces_, 3 * n_sites * engine_->spread().force_channels());
@@ -223,17 +244,19 @@ void PairUqpot::update_signals(Signals wanted) {
   }
   const bool spreads_missing = wanted.spreads && !computed_.spreads;
   const Signals missing{(wanted.sigma && !computed_.sigma) || spreads_missing,
-                        wanted.novelty && !computed_.novelty, spreads_missing};
-  if (missing.sigma || missing.novelty) evaluate(false, missing);
+                        wanted.novelty && !computed_.novelty, spreads_missing,
+                        wanted.doubt && !computed_.doubt};
+  if (missing.sigma || missing.novelty || missing.doubt) evaluate(false, missing);
 }
 
 double PairUqpot::memory_usage() {
   double bytes = Pair::memory_usage() +
                  (elements_.capacity() + own_entries_.capacity()) * sizeof(int) +
-                 variances_.capacity() * sizeof(uqpot::Variance);
+                 variances_.capacity() * sizeof(uqpot::Variance) +
+                 host_doubts_.capacity() * sizeof(uqpot::Doubt);
   for (const auto* array :
-       {&novelty_, &spreads_, &channel_forces_, &copied_positions_, &final_positions_, &forces_,
-        &energies_, &virials_, &centroid_virials_}) {
+       {&novelty_, &remoteness_, &spreads_, &channel_forces_, &copied_positions_, &final_positions_,
+        &forces_, &energies_, &virials_, &centroid_virials_}) {
     bytes += array->capacity() * sizeof(double);
   }
   return bytes;

@@ -18,6 +18,17 @@ namespace LAMMPS_NS {
 struct Signals {
   bool sigma = false, novelty = false;
   bool spreads = false;  // the records that sigma comes from, which a GPU otherwise keeps
+  bool doubt = false;    // which brings sigma with it
+
+  void operator|=(const Signals& other) {
+    sigma |= other.sigma, novelty |= other.novelty, spreads |= other.spreads, doubt |= other.doubt;
+  }
+};
+
+// A fix that derives from this gets its signals from the pass that makes the forces.
+struct SignalWatcher {
+  virtual ~SignalWatcher() = default;
+  virtual Signals due(bigint step) const = 0;
 };
 
 class PairUqpot : public Pair {
@@ -51,6 +62,13 @@ class PairUqpot : public Pair {
 
   // See Engine::force_variances. Every rank must call it.
   void form_variances();
+
+  // Raises a LAMMPS error if the model has none.
+  void require_doubt() const;
+
+  // By owned atom, for the last force evaluation. It forms the variances too. Every rank must call
+  // it.
+  const uqpot::Doubt* doubts();
 
   // By owned atom, for the last force evaluation: see Engine::mark_cores. Every rank must call it.
   std::vector<double> core_marks();
@@ -150,8 +168,10 @@ class PairUqpot : public Pair {
   std::vector<int> elements_, centres_;
   const double* positions_ = nullptr;  // in copied_positions_, or the GPU's pinned memory
   std::vector<double> copied_positions_, forces_, energies_, virials_, centroid_virials_;
-  std::vector<double> novelty_, spreads_, channel_forces_;
+  std::vector<double> novelty_, remoteness_, spreads_, channel_forces_;
   std::vector<uqpot::Variance> variances_;
+  std::vector<uqpot::Doubt> host_doubts_;
+  const uqpot::Doubt* doubts_ = nullptr;  // in host_doubts_, or the GPU's pinned memory
 };
 
 }  // namespace LAMMPS_NS

@@ -35,9 +35,10 @@ struct HeadsLayout {
     return first < end;
   }
 
-  // Whether `outputs` needs the fit that has those networks. Novelty reads the first fit.
+  // Whether `outputs` needs the fit that has those networks. Distances read the first fit.
   UQPOT_MEMBER bool is_needed(int first, int end, const Outputs& outputs) const {
-    return outputs.spreads || (first == 0 && outputs.novelty) || moves_atoms(first, end);
+    return outputs.spreads || (first == 0 && (outputs.novelty || outputs.remoteness)) ||
+           moves_atoms(first, end);
   }
 
   // To a centre's energy and to each network's channel, once those are stored.

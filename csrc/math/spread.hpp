@@ -1,10 +1,10 @@
-// From the networks' own results to force variances, for the CPU and the GPU alike.
+// From the networks' own results to force variances and doubt, for the CPU and the GPU alike.
 #pragma once
 
 #include <cmath>
 
 #include "core/sites.hpp"
-#include "math/common.hpp"
+#include "math/doubt.hpp"
 
 namespace uqpot::math {
 
@@ -54,17 +54,21 @@ UQPOT_INLINE Variance channel_variance(const SpreadLayout& layout, const double*
   return found;
 }
 
-// Calibrated force variances, once the host has exchanged the ghosts' channel forces.
+// The second pass: calibrated force variances and doubt, once the host has exchanged the ghosts'
+// channel forces.
 struct ForceVariances {
   SpreadLayout layout;
   double cutoff;
-  bool novelty_widens;  // A novelty above 1 then multiplies the epistemic sigma.
+  Distances of_sigma, of_doubt;  // which each reads
+  const ElementTrust* elements;
   Outputs outputs;
+  Variance* variances;  // (centres, 3)
+  Doubt* doubts;        // may be null
 
   // for_each_neighbour(visit) calls visit(site, squared distance).
   template <class ForEach>
-  UQPOT_MEMBER void set(std::size_t centre, double scale, ForEach for_each_neighbour,
-                        Variance* axes) const {
+  UQPOT_MEMBER void set(std::size_t centre, int element, ForEach for_each_neighbour) const {
+    const double scale = elements[element].force_scale;
     const double* record = outputs.spreads + centre * layout.size();
     const double* forces = outputs.channel_forces + 3 * centre * layout.force_channels();
     Variance raw;
@@ -75,13 +79,20 @@ struct ForceVariances {
       });
       raw.epistemic = twin.value();
     }
-    const bool widens = novelty_widens && outputs.novelty;
-    const double widened = widens ? scale * larger(1.0, outputs.novelty[centre]) : scale;
+    // Where sigma reads novelty, a value above 1 multiplies its epistemic part.
+    const double widened = of_sigma.novelty ? scale * larger(1.0, outputs.novelty[centre]) : scale;
+    Variance* const axes = variances + 3 * centre;
+    double total = 0;
     for (int axis = 0; axis < 3; ++axis) {
       if (!layout.twin) raw = channel_variance(layout, record, forces + axis);
       const double aleatoric = record[SpreadLayout::kForceVariance + axis] + raw.aleatoric;
       axes[axis] = {raw.epistemic * widened * widened, aleatoric * scale * scale};
+      total += axes[axis].epistemic + axes[axis].aleatoric;
     }
+    if (!doubts) return;
+    doubts[centre] = doubt_of(elements[element], std::sqrt(total),
+                              of_doubt.novelty ? outputs.novelty[centre] : 0,
+                              of_doubt.remoteness ? outputs.remoteness[centre] : 0);
   }
 };
 

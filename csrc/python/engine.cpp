@@ -11,7 +11,10 @@ class EngineBinding {
       : engine(bytes.data(), bytes.size(), double_precision, threads) {}
 
   py::dict evaluate(const Neighbours& neighbours, bool forces, bool virials, bool sigma,
-                    bool novelty) {
+                    bool novelty, bool doubt) {
+    if (doubt) require_doubt(engine);
+    sigma |= doubt;
+    const Distances reads = sigma ? engine.reads(doubt) : Distances{};
     neighbours.check_serves(engine.cutoff(), engine.n_elements());
     const py::ssize_t n = neighbours.list.sites().n_centres;
     const py::ssize_t n_frames = neighbours.list.first_atoms().size() - 1;
@@ -24,12 +27,14 @@ class EngineBinding {
     };
     Results out;
     out.atoms.energies = add(true, "energies", {n});
-    out.atoms.novelty = add(novelty || (sigma && engine.novelty_widens()), "novelty", {n});
+    out.atoms.novelty = add(novelty || reads.novelty, "novelty", {n});
+    out.atoms.remoteness = add(reads.remoteness, "remoteness", {n});
     out.atoms.spreads = add(sigma, "spreads", {n, engine.spread().size()});
     out.atoms.forces = add(forces || virials, "forces", {n, 3});
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
     out.virial = add(forces || virials, "virial", {n_frames, 3, 3});
     out.force_variances = add(sigma, "force_variances", {n, 3, 2});
+    out.doubts = add(doubt, "doubts", {n, 3});
     out.summed_spreads = add(sigma, "summed_spreads", {n_frames, engine.spread().size()});
     neighbours.run([&](const Sites&) {
       const std::lock_guard<std::mutex> lock(mutex_);
@@ -93,7 +98,7 @@ class EngineBinding {
  private:
   struct Results {
     Outputs atoms;  // ghosts summed onto their owners
-    double *virial, *force_variances, *summed_spreads;
+    double *virial, *force_variances, *doubts, *summed_spreads;
   };
 
   void compute(const NeighbourList& list, const Results& out) {
@@ -119,7 +124,8 @@ class EngineBinding {
     collect(outputs.virials, 9, out.atoms.virials);
     if (!outputs.spreads) return;
     engine.exchange_channel_forces(outputs.channel_forces, list);
-    engine.force_variances(sites, outputs, reinterpret_cast<Variance*>(out.force_variances));
+    engine.force_variances(sites, outputs, reinterpret_cast<Variance*>(out.force_variances),
+                           reinterpret_cast<Doubt*>(out.doubts));
     sum_spreads(list, out);
   }
 
@@ -180,7 +186,7 @@ void bind_engine(py::module_& module) {
              return std::pair(found.epistemic, found.aleatoric);
            })
       .def("evaluate", &EngineBinding::evaluate, py::arg("neighbours"), py::arg("forces"),
-           py::arg("virials"), py::arg("sigma"), py::arg("novelty"))
+           py::arg("virials"), py::arg("sigma"), py::arg("novelty"), py::arg("doubt") = false)
       .def("use_elements", &EngineBinding::use_elements)
       .def("departures", &EngineBinding::departures)
       .def("core_marks", &EngineBinding::core_marks)

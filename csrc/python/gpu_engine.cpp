@@ -10,6 +10,7 @@ const std::map<std::string, Result> kNames{
     {"novelty", kNovelty},
     {"spreads", kSpreads},
     {"force_variances", kVariances},
+    {"doubts", kDoubts},
     {"forces", kForces},
     {"virials", kVirials},
     {"channel_forces", kChannelForces},
@@ -56,6 +57,7 @@ py::dict GpuEngine::run(const std::variant<std::uintptr_t, Array<double>>& posit
     request.wanted.set(kNames.at(name));
     request.into[kNames.at(name)] = reinterpret_cast<double*>(address);
   }
+  if (request.wanted[kDoubts]) require_doubt(engine);
   Downloads found;
   try {
     const py::gil_scoped_release release;

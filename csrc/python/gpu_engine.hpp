@@ -10,6 +10,11 @@
 namespace uqpot::python {
 
 // Not for two Python threads at once.
+inline void require_doubt(const Engine& engine) {
+  if (engine.has_doubt()) return;
+  throw std::invalid_argument("This model has no doubt. Add uncertainty with `uqpot calibrate`.");
+}
+
 struct GpuEngine {
   Engine& engine;
 

@@ -63,13 +63,14 @@ Crystal build(int n, double spacing, int n_elements, std::array<bool, 3> pbc) {
 
 // Those of potential_outputs.
 constexpr Result kCompared[] = {kEnergies, kForces,        kVirials, kCentroidVirials,
-                                kSpreads,  kChannelForces, kNovelty};
+                                kSpreads,  kChannelForces, kNovelty, kRemoteness};
 
 std::vector<Numbers> gpu_outputs(Engine& engine, const Structures& given, const double* positions,
                                  const Exchange& host) {
   std::copy_n(positions, 3 * given.n_sites, engine.gpu()->stage(given.n_sites));
   Request request;
   request.wanted.set().reset(kChannelStrainGradients).set(kNovelty, engine.has_novelty());
+  request.wanted.set(kRemoteness, engine.reads(true).remoteness).set(kDoubts, engine.has_doubt());
   const auto found = engine.evaluate(given, request, host);
   std::vector<Numbers> out;
   for (Result k : kCompared) out.emplace_back(found[k].values, found[k].values + found[k].size);
@@ -84,8 +85,8 @@ std::vector<Numbers> potential_outputs(Engine& engine, const NeighbourList& list
   const Sites& sites = list.sites();
   const SpreadLayout& spread = engine.spread();
   std::vector<Numbers> out;
-  for (int width :
-       {1, 3, 9, 9, spread.size(), 3 * spread.force_channels(), 1, 3 * spread.channels(), 6}) {
+  for (int width : {1, 3, 9, 9, spread.size(), 3 * spread.force_channels(), 1, 1,
+                    3 * spread.channels(), 6, 1}) {
     out.emplace_back(std::size_t(width) * sites.n_sites);
   }
   Outputs outputs, members;
@@ -93,17 +94,21 @@ std::vector<Numbers> potential_outputs(Engine& engine, const NeighbourList& list
   outputs.virials = out[2].data(), outputs.centroid_virials = out[3].data();
   outputs.spreads = out[4].data(), outputs.channel_forces = out[5].data();
   if (engine.has_novelty()) outputs.novelty = out[6].data();
+  if (engine.reads(true).remoteness) outputs.remoteness = out[7].data();
   engine.evaluate(sites, outputs, list);
-  members.spreads = out[4].data(), members.channel_forces = out[7].data();
+  members.spreads = out[4].data(), members.channel_forces = out[8].data();
   members.every_channel = true;
   engine.evaluate(sites, members, list);
   std::vector<Variance> variances(3 * sites.n_sites);
-  engine.force_variances(sites, outputs, variances.data());
+  std::vector<Doubt> doubts(sites.n_sites);
+  engine.force_variances(sites, outputs, variances.data(),
+                         engine.has_doubt() ? doubts.data() : nullptr);
+  for (int site = 0; site < sites.n_sites; ++site) out[10][site] = doubts[site].of_distance;
   for (std::size_t k = 0; k < variances.size(); ++k) {
     // Novelty is compared by itself. In a dense cell of one atom it would only magnify rounding.
-    const double widening = engine.novelty_widens() ? std::max(out[6][k / 3], 1.0) : 1.0;
-    out[8][2 * k] = std::sqrt(variances[k].epistemic) / widening;
-    out[8][2 * k + 1] = std::sqrt(variances[k].aleatoric);
+    const double widening = engine.reads(false).novelty ? std::max(out[6][k / 3], 1.0) : 1.0;
+    out[9][2 * k] = std::sqrt(variances[k].epistemic) / widening;
+    out[9][2 * k + 1] = std::sqrt(variances[k].aleatoric);
   }
   return out;
 }
@@ -356,7 +361,7 @@ int couple(const std::string& bytes) {
   };
   require_slope(slope_of(expected[1], 0, 1), 0);
   for (int k = 0; k < n_members; ++k)
-    require_slope(slope_of(expected[7], k, model.spread.channels()), 1 + k);
+    require_slope(slope_of(expected[8], k, model.spread.channels()), 1 + k);
   double virial = 0;
   for (int site = 0; site < sites.n_sites; ++site) virial += expected[2][9 * site];
   require_close({-virial}, {stretch_slope}, 1e-6);

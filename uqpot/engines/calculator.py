@@ -19,15 +19,15 @@ from uqpot.potentials.model.predictor import NEED_CELL, RESULTS, SIGNALS
 from uqpot.uq.frozen import KINKED_ACTIVATIONS
 
 _OWN = SIGNALS | {"stress_sigma"}  # the results that ASE does not know
-_PER_ATOM = frozenset(name for name in _OWN if name.startswith(("force", "novelty")))
+_PER_ATOM = frozenset(name for name in _OWN if name.startswith(("force", "novelty", "doubt")))
 
 
 class Calculator(ase_calculator.Calculator):
     """Energies, forces, stress and their uncertainty, from a model or its path.
 
-    σ and ``novelty`` are computed only when asked for, with ``get_property``. If that happens at a
-    steady interval, they then come from the same pass as the forces. Until the next structure they
-    are also in the atoms' ``arrays`` and ``info``, where ASE's writers find them.
+    σ, ``novelty`` and ``doubt`` are computed only when asked for, with ``get_property``. If that
+    happens at a steady interval, they then come from the same pass as the forces. Until the next
+    structure they are also in the atoms' ``arrays`` and ``info``, where ASE's writers find them.
 
     ``precision`` is "mixed", "double" or "auto": mixed for what dynamics needs on every step, and
     double otherwise. ``threads`` None follows ``OMP_NUM_THREADS``, or uses every core. ``device``
@@ -198,7 +198,7 @@ class Calculator(ase_calculator.Calculator):
             self._steps.exact |= wanted
 
     def _annotate(self, atoms: Atoms | None) -> None:
-        """Makes the σ and novelty that ``atoms`` carries those of the results, or none."""
+        """Makes the signals that ``atoms`` carries those of the results, or none."""
         if atoms is None or atoms is self.atoms:
             return
         for held in (atoms.arrays, atoms.info):

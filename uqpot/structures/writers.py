@@ -17,7 +17,7 @@ from uqpot.structures.appending import append_frame
 from uqpot.structures.labels import given_fields, without_results
 
 _LABELS = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
-_PER_ATOM = ("energies", "stresses", "novelty", "charges", "magmoms")
+_PER_ATOM = ("energies", "stresses", "novelty", "doubt", "charges", "magmoms")
 _SAME_MODEL = 1e-4  # of the largest force: what mixed precision and a file's rounding change
 
 

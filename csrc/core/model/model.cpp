@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 
 #include "core/model/factors.hpp"
@@ -73,9 +74,29 @@ Affine read_affine(const ElementArrays& own, const std::string& name, int n_outp
   return {int(tensor.shape[0]), n_inputs, std::move(tensor.values)};
 }
 
-double read_positive(const TensorFile& file, const std::string& name) {
-  if (file.number(name) <= 0) throw std::invalid_argument("its '" + name + "' must be positive");
-  return file.number(name);
+// The file's axes read the descriptor itself. The origin moves to the middle of the points, where
+// single precision has the most digits for them.
+Landmarks read_landmarks(const TensorFile& file, const std::string& name,
+                         const std::vector<double>& shift) {
+  const int size = int(shift.size());
+  const Tensor& axes = file.tensor(name + ".axes", {kAny, size});
+  const int n_axes = checked_index(axes.shape[0], Landmarks::kMostAxes + 1, "the landmarks' axes");
+  const Tensor& points = file.tensor(name + ".points", {kAny, n_axes});
+  const int count = int(points.shape[0]);
+  Landmarks found{{n_axes, size, {}}, points.values, std::vector(count, 1.0)};
+  if (file.has(name + ".radii")) found.radii = file.tensor(name + ".radii", {count}).values;
+  if (*std::min_element(found.radii.begin(), found.radii.end()) <= 0) {
+    throw std::invalid_argument("its '" + name + ".radii' must be positive");
+  }
+  for (int axis = 0; axis < n_axes; ++axis) {
+    double middle = 0;
+    for (int k = 0; k < count; ++k) middle += points.values[std::size_t(k) * n_axes + axis] / count;
+    for (int k = 0; k < count; ++k) found.points[std::size_t(k) * n_axes + axis] -= middle;
+    const double* row = &axes.values[std::size_t(axis) * size];
+    found.axes.rows.insert(found.axes.rows.end(), row, row + size);
+    found.axes.rows.push_back(std::inner_product(row, row + size, shift.begin(), -middle));
+  }
+  return found;
 }
 
 Network read_network(const ElementArrays& own, const std::string& name, int n_inputs,
@@ -123,7 +144,7 @@ void balance(Descriptor& descriptor, int index, ElementModel& element) {
   for (Network& network : element.networks) {
     if (!network.layers.empty()) readers.push_back(&network.readout);
   }
-  readers.push_back(&element.novelty);
+  readers.insert(readers.end(), {&element.novelty, &element.landmarks.axes});
   for (Affine* map : readers)
     for_each_input_weight(*map, size, [&](int k, double& w) { w /= factors[k]; });
   for (int k = 0; k < size; ++k) element.shift[k] *= factors[k];
@@ -138,10 +159,8 @@ Model::Model(const TensorFile& file, const std::vector<int>& used)
           learned ? Descriptor(int(elements.size()), learned->shape.width(), learned->shape.cutoff)
                   : read_descriptor(file, int(elements.size()))),
       network_weights(file.tensor("network_weights", {kAny}).values),
-      variance_units{read_positive(file, "energy_variance_unit"),
-                     read_positive(file, "force_variance_unit")},
-      novelty_widens(file.number("novelty_widens") != 0),
-      energy_scale(read_positive(file, "energy_scale")) {
+      variance_units{file.positive("energy_variance_unit"), file.positive("force_variance_unit")},
+      energy_scale(file.positive("energy_scale")) {
   const std::vector<std::string> symbols = stored_symbols(file);
   terms = read_terms(file, int(symbols.size()), used, descriptor);
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
@@ -169,9 +188,11 @@ Model::Model(const TensorFile& file, const std::vector<int>& used)
     const int size = descriptor.plans[index].size;
     element.reference_energy = file.number(name + ".reference_energy");
     element.shift = file.tensor(name + ".shift", {size}).values;
-    element.force_scale = read_positive(file, name + ".force_scale");
     if (file.has(symbols[0] + ".novelty") || file.has("novelty.whitening")) {
       element.novelty = own.novelty(size);
+    }
+    if (file.has("landmarks." + symbols[0] + ".points")) {
+      element.landmarks = read_landmarks(file, "landmarks." + name, element.shift);
     }
     for (int network = 0; network < n_networks; ++network) {
       element.networks.push_back(

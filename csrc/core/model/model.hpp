@@ -41,13 +41,27 @@ struct ReadoutLayout {
   constexpr int size() const { return first_offset() + offsets; }
 };
 
+// Points that stand for the training atoms' environments. An atom's remoteness is its least
+// distance to one of them, each in units of its own radius.
+struct Landmarks {
+  static constexpr int kMostAxes = 32;
+  Affine axes;                 // from the first fit's input to a place among the points
+  std::vector<double> points;  // (landmarks, axes)
+  std::vector<double> radii;   // 1 where the file has none
+
+  int size() const { return int(radii.size()); }
+  const double* point(int landmark) const {
+    return &points[std::size_t(landmark) * axes.n_outputs];
+  }
+};
+
 struct ElementModel {
   std::string symbol;
   double reference_energy;
   std::vector<double> shift;  // subtracted from the descriptor to give every network's input
   std::vector<Network> networks;
-  Affine novelty;      // on the first fit: novelty is the length of its output; empty when absent
-  double force_scale;  // calibration: multiplies the raw sigma
+  Affine novelty;       // on the first fit: novelty is the length of its output; empty when absent
+  Landmarks landmarks;  // empty when absent
 };
 
 struct Model {
@@ -63,7 +77,6 @@ struct Model {
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs
-  bool novelty_widens;                   // epistemic force sigma is multiplied by a novelty above 1
   double energy_scale;                   // calibration: multiplies the raw sigma
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 [[noreturn]] void fail(const std::string& message) { throw std::invalid_argument(message); }
 
-// The JSON of a safetensors header, which nests to a fixed depth.
+// The JSON of a safetensors header, or of the record in it. Nothing here recurses.
 class HeaderReader {
  public:
   explicit HeaderReader(std::string_view text) : rest_(text) {}
@@ -26,11 +26,12 @@ class HeaderReader {
     });
   }
 
-  std::vector<std::size_t> integers() {
-    std::vector<std::size_t> values;
+  template <class Number>
+  std::vector<Number> numbers() {
+    std::vector<Number> values;
     list('[', ']', [&] {
       skip_blanks();
-      std::size_t value = 0;
+      Number value = 0;
       const auto parsed = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
       if (parsed.ec != std::errc()) damaged();
       rest_.remove_prefix(parsed.ptr - rest_.data());
@@ -50,6 +51,16 @@ class HeaderReader {
     return value;
   }
 
+  // Moves to the value of `key` in the object that comes next.
+  void enter(const std::string& key) {
+    expect('{');
+    while (text() != key) {
+      skip_member();
+      expect(',');
+    }
+    expect(':');
+  }
+
   [[noreturn]] static void damaged() { fail("its header is damaged"); }
 
  private:
@@ -60,6 +71,16 @@ class HeaderReader {
     do read_item();
     while (accept(','));
     expect(close);
+  }
+
+  // Up to the comma or the brace that ends it.
+  void skip_member() {
+    for (std::ptrdiff_t depth = 0; !rest_.empty();) {
+      const char next = rest_.front();
+      if (depth == 0 && (next == ',' || next == '}')) return;
+      depth += (next == '{' || next == '[') - (next == '}' || next == ']');
+      next == '"' ? void(text()) : rest_.remove_prefix(1);
+    }
   }
 
   void skip_blanks() {
@@ -94,9 +115,9 @@ Tensor read_tensor(HeaderReader& header, std::string_view data, std::size_t& bud
   std::string type;
   header.object([&](const std::string& field) {
     if (field == "shape") {
-      tensor.shape = header.integers();
+      tensor.shape = header.numbers<std::size_t>();
     } else if (field == "data_offsets") {
-      offsets = header.integers();
+      offsets = header.numbers<std::size_t>();
     } else if (field == "dtype") {
       type = header.text();
     } else {
@@ -157,6 +178,24 @@ const Tensor& TensorFile::tensor(const std::string& name, const std::vector<int>
     fail("its array '" + name + "' has the wrong shape");
   }
   return found->second;
+}
+
+double TensorFile::positive(const std::string& name) const {
+  if (number(name) <= 0) fail("its '" + name + "' must be positive");
+  return number(name);
+}
+
+std::vector<double> TensorFile::recorded(const std::vector<std::string>& keys) const {
+  const std::string escaped = metadata("record");
+  std::string record;  // JSON on one line, within JSON: only quotes and backslashes are escaped.
+  for (std::size_t at = 0; at < escaped.size(); ++at) record += escaped[at += escaped[at] == '\\'];
+  try {
+    HeaderReader reader(record);
+    for (const std::string& key : keys) reader.enter(key);
+    return reader.numbers<double>();
+  } catch (const std::invalid_argument&) {
+    return {};
+  }
 }
 
 std::string TensorFile::metadata(const std::string& key) const {

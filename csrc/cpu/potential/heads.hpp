@@ -1,4 +1,4 @@
-// From a block's descriptors to its energies, spread records, derivatives and novelty.
+// From a block's descriptors to its energies, spread records and derivatives.
 #pragma once
 
 #include "cpu/potential/network.hpp"
@@ -13,7 +13,6 @@ class Heads {
   explicit Heads(const Model& model) : model_(model), layout_(math::HeadsLayout::of(model)) {
     for (const ElementModel& element : model.elements) {
       networks_.emplace_back(element.networks.begin(), element.networks.end());
-      novelty_.emplace_back(element.novelty, false);
     }
   }
 
@@ -53,24 +52,14 @@ class Heads {
         .run(runner, model_.first_networks[fit], model_.first_networks[fit + 1]);
   }
 
-  V novelty(int element, const V* inputs) {
-    const PackedMatrix<V>& matrix = novelty_[element];
-    V* whitened = whitened_.reserve(PackedMatrix<V>::padded(matrix.n_outputs()));
-    matrix.apply(inputs, whitened);
-    V square{};
-    for (int k = 0; k < matrix.n_outputs(); ++k) square += whitened[k] * whitened[k];
-    return math::sqrt(math::smaller(math::constant<V>(1e36), square));
-  }
-
   Scratch<V> spread, seeds;
 
  private:
   const Model& model_;
   math::HeadsLayout layout_;
   std::vector<std::vector<PackedNetwork<V>>> networks_;
-  std::vector<PackedMatrix<V>> novelty_;
   NetworkRunner<V> runner_;
-  Scratch<V> gradient_, mixing_, whitened_;
+  Scratch<V> gradient_, mixing_;
 };
 
 }  // namespace

@@ -37,12 +37,8 @@ class PackedMatrix {
 
   void apply(const V* inputs, V* outputs, int n_outputs) const {
     for (int first = 0; first < n_outputs; first += kPanel) {
-      const Real* panel = &weights_[std::size_t(first) * n_inputs_];
       V total[kPanel];
-      for (int k = 0; k < kPanel; ++k) total[k] = biases_[first + k] - V{};
-      for (int input = first_inputs_[first / kPanel]; input < n_inputs_; ++input) {
-        for (int k = 0; k < kPanel; ++k) total[k] += inputs[input] * panel[input * kPanel + k];
-      }
+      multiply(inputs, first, total);
       for (int k = 0; k < kPanel; ++k) outputs[first + k] = total[k];
     }
   }
@@ -50,7 +46,29 @@ class PackedMatrix {
   void apply(const V* inputs, V* outputs) const { apply(inputs, outputs, n_outputs_); }
   int n_outputs() const { return n_outputs_; }
 
+  // Calls visit(index, output) in order, without storing the outputs.
+  template <class Visit>
+  UQPOT_MEMBER void for_each_output(const V* inputs, Visit visit) const {
+    for (int first = 0; first < n_outputs_; first += kPanel) {
+      V total[kPanel];
+      multiply(inputs, first, total);
+      UQPOT_UNROLL
+      for (int k = 0; k < kPanel; ++k) {
+        if (first + k < n_outputs_) visit(first + k, total[k]);
+      }
+    }
+  }
+
  private:
+  // The panel of outputs from `first`.
+  UQPOT_MEMBER void multiply(const V* inputs, int first, V (&total)[kPanel]) const {
+    const Real* panel = &weights_[std::size_t(first) * n_inputs_];
+    for (int k = 0; k < kPanel; ++k) total[k] = biases_[first + k] - V{};
+    for (int input = first_inputs_[first / kPanel]; input < n_inputs_; ++input) {
+      for (int k = 0; k < kPanel; ++k) total[k] += inputs[input] * panel[input * kPanel + k];
+    }
+  }
+
   int n_inputs_, n_outputs_;
   std::vector<Real> weights_, biases_;
   std::vector<int> first_inputs_;  // skips a panel's leading zeros: half of a triangular matrix

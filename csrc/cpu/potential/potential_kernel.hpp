@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/fixed/functions.hpp"
+#include "cpu/potential/distances.hpp"
 #include "cpu/potential/heads.hpp"
 #include "cpu/potential/terms.hpp"
 #include "cpu/scatter.hpp"
@@ -20,6 +21,7 @@ class VectorPotentialKernel final : public PotentialKernel {
         block_(model.descriptor),
         functions_(model, block_),
         heads_(model),
+        distances_(model.elements.begin(), model.elements.end()),
         terms_(model, block_) {}
 
   void forward(const Sites& sites, Range range, const Handover& handover) override {
@@ -89,8 +91,12 @@ class VectorPotentialKernel final : public PotentialKernel {
     const V energy = heads_.run(block_.element, fit, inputs, outputs,
                                 {terms_.fades(), n_coupled_, coupled_seeds_.data()});
     if (fit == 0 && outputs.novelty) {
-      const V novelty = heads_.novelty(block_.element, inputs);
+      const V novelty = distances_[block_.element].novelty(inputs);
       store(&novelty, 1, outputs.novelty);
+    }
+    if (fit == 0 && outputs.remoteness) {
+      const V remoteness = distances_[block_.element].remoteness(inputs);
+      store(&remoteness, 1, outputs.remoteness);
     }
     return energy;
   }
@@ -160,6 +166,7 @@ class VectorPotentialKernel final : public PotentialKernel {
   Block<V> block_;
   Described functions_;
   Heads<V> heads_;
+  std::vector<DistanceKernel<V>> distances_;
   Terms<V> terms_;
   Channels channels_;
   bool has_energy_gradients_ = false;  // whether a fit has set them for this block

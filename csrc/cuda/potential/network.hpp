@@ -79,6 +79,43 @@ struct Layer {
 };
 
 template <class Real>
+struct DeviceLandmarks {
+  Layer<Real> axes;
+  Weights<Real> points;  // a row for each, padded with zeros
+  Span<Real> weights;    // 1 / radius²
+
+  static DeviceLandmarks of(const Landmarks& own, Uploader& uploader) {
+    const auto coordinate = [&](int landmark, int axis) { return own.point(landmark)[axis]; };
+    return {Layer<Real>::of(own.axes, 0, own.axes.n_inputs, uploader),
+            Weights<Real>::of(own.size(), own.axes.n_outputs, coordinate, uploader),
+            uploader(own.radii, [](double radius) { return Real(1 / (radius * radius)); })};
+  }
+
+  // The place stays in registers while the landmarks pass. A NaN in it comes out as one.
+  UQPOT_MEMBER Real remoteness(Lane<Real> inputs, Lane<Real> scratch) const {
+    const int n_axes = axes.n_outputs;
+    axes.apply(inputs, scratch, n_axes);
+    Real place[Landmarks::kMostAxes], least = 0;
+    UQPOT_UNROLL
+    for (int i = 0; i < Landmarks::kMostAxes; ++i) place[i] = i < n_axes ? scratch[i] : 0;
+    for (int landmark = 0; landmark < weights.size; ++landmark) {
+      const auto* fours = reinterpret_cast<const Packed<Real, 4>*>(points.from(landmark).rows);
+      Real square = 0;
+      UQPOT_UNROLL
+      for (int i = 0; i < Landmarks::kMostAxes; i += 4) {
+        if (i >= n_axes) continue;
+        const Packed<Real, 4> four = fours[i / 4];
+        UQPOT_UNROLL
+        for (int j = 0; j < 4; ++j) square += (place[i + j] - four[j]) * (place[i + j] - four[j]);
+      }
+      square *= weights[landmark];
+      least = landmark == 0 ? square : math::smaller(least, square);
+    }
+    return math::sqrt(least);
+  }
+};
+
+template <class Real>
 struct ElementNetworks {
   struct Network {
     Span<Layer<Real>> layers;
@@ -90,6 +127,7 @@ struct ElementNetworks {
   int size;
   Span<Network> networks;
   Layer<Real> novelty;
+  DeviceLandmarks<Real> landmarks;
 
   static ElementNetworks of(const ElementModel& element, Uploader& uploader) {
     const auto whole = [&](const Affine& map) {
@@ -102,8 +140,9 @@ struct ElementNetworks {
           Layer<Real>::of(own.readout, 0, n_hidden, uploader),
           Layer<Real>::of(own.readout, n_hidden, own.readout.n_inputs - n_hidden, uploader)};
     });
-    return {element.reference_energy, uploader.as<Real>(element.shift), int(element.shift.size()),
-            networks, whole(element.novelty)};
+    return {element.reference_energy,  uploader.as<Real>(element.shift),
+            int(element.shift.size()), networks,
+            whole(element.novelty),    DeviceLandmarks<Real>::of(element.landmarks, uploader)};
   }
 };
 

@@ -35,7 +35,7 @@ struct Centres {
     return elements[points[tile.first + row].element];
   }
 
-  // Shifts the row's values into the networks' inputs, which is how novelty reads them too.
+  // Shifts the row's values into the networks' inputs, which is how the distances read them too.
   UQPOT_MEMBER NetworkRunner<Real> start_networks(int row) const {
     const ElementNetworks<Real>& own = element(row);
     for (int k = 0; k < own.size; ++k) values[row][k] -= own.shift[k];
@@ -126,6 +126,16 @@ struct SetNovelty : Centres<Real> {
   }
 };
 
+template <class Real>
+struct SetRemoteness : Centres<Real> {
+  UQPOT_MEMBER void operator()(Thread thread) const {
+    const int row = thread.index;
+    if (!this->has(row)) return;
+    this->outputs.remoteness[this->tile.first + row] =
+        this->element(row).landmarks.remoteness(this->values[row], this->first[row]);
+  }
+};
+
 // Writes the energies, and adds the forces of the added terms, which few atoms have.
 template <class Real>
 struct FinishAtoms : Centres<Real> {
@@ -182,7 +192,7 @@ class Pipeline {
     all_.layout = math::HeadsLayout::of(model);
     all_.layout.network_weights = uploader_(model.network_weights).items;
     for (const ElementModel& element : model.elements) {
-      widest_ = std::max(widest_, element.novelty.n_outputs);
+      widest_ = std::max({widest_, element.novelty.n_outputs, element.landmarks.axes.n_outputs});
       for (const Network& network : element.networks) {
         int n_units = 0;
         for (const Affine& layer : network.layers) {
@@ -259,6 +269,7 @@ class Pipeline {
         launch(RunNetworks<Real, false>{all_, first, end}, {tile.count}, stream);
       }
       if (fit == 0 && outputs.novelty) launch(SetNovelty<Real>{all_}, {tile.count}, stream);
+      if (fit == 0 && outputs.remoteness) launch(SetRemoteness<Real>{all_}, {tile.count}, stream);
       if (outputs.forces && layout.moves_atoms(first, end)) {
         stages_->scatter(tile, all_.seeds, outputs.sinks(), stream);
       }

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/spread.hpp"
+#include "core/trust/trust.hpp"
 #include "cuda/list_keeper.hpp"
 #include "cuda/potential/pipeline.hpp"
 #include "cuda/potential/reductions.hpp"
@@ -12,10 +12,9 @@ namespace uqpot::cuda {
 
 class Potential : public DevicePotential {
  public:
-  Potential(const Model& model, int device)
-      : model_(model), device_(device), keeper_(model.descriptor.reach) {
-    force_scales_ =
-        uploader_(model.elements, [](const ElementModel& own) { return own.force_scale; }).items;
+  Potential(const Model& model, const Trust& trust, int device)
+      : model_(model), trust_(trust), device_(device), keeper_(model.descriptor.reach) {
+    element_trust_ = uploader_(trust.elements).items;
     const Term* core = find_term(model.terms, TermKind::kCore);
     core_reaches_ = uploader_(core ? core->reaches : std::vector<double>(n_kinds())).items;
     single_.emplace(model);  // so that a model that cannot run is refused now
@@ -54,15 +53,19 @@ class Potential : public DevicePotential {
     return found;
   }
 
-  Downloaded variances() override {
+  Downloads variances(bool with_doubt) override {
     const OnDevice on(device_);
-    const std::size_t size = size_of(kVariances, false);
+    Request request;
+    request.wanted.set(kVariances).set(kDoubts, with_doubt);
     Outputs outputs;
     outputs.novelty = results_[kNovelty].device.data();
+    outputs.remoteness = results_[kRemoteness].device.data();
     outputs.spreads = results_[kSpreads].device.data();
     outputs.channel_forces = results_[kChannelForces].send(size_of(kChannelForces, false), stream_);
-    set_variances(outputs, results_[kVariances].device.zeroed(size, stream_));
-    return awaited(results_[kVariances], size);
+    set_variances(outputs, zeroed(request.wanted, request));
+    const Downloads found = download_wanted(request);
+    wait(stream_);
+    return found;
   }
 
   Downloaded core_marks() override {
@@ -70,7 +73,9 @@ class Potential : public DevicePotential {
     launch(MarkCores{keeper_.list(), core_reaches_, int(model_.elements.size()),
                      model_.descriptor.reach, marks_.device.zeroed(n_sites_, stream_)},
            {int(n_centres_)}, stream_);
-    return awaited(marks_, n_sites_);
+    const Downloaded found{marks_.fetch(n_sites_, stream_), n_sites_};
+    wait(stream_);
+    return found;
   }
 
   double seconds() const override {
@@ -81,6 +86,8 @@ class Potential : public DevicePotential {
   long searches() const override { return keeper_.searches(); }
 
  private:
+  using Arrays = std::array<double*, kResults>;  // on the device, or null
+
   std::size_t n_kinds() const { return model_.elements.size() * model_.elements.size(); }
 
   // Queues work() after the list's update, and waits. Both are done again if the list overflowed.
@@ -103,18 +110,12 @@ class Potential : public DevicePotential {
     request.double_precision ? work(*double_) : work(*single_);
   }
 
-  Downloaded awaited(Mirrored<double>& array, std::size_t size) {
-    const Downloaded found{array.fetch(size, stream_), size};
-    wait(stream_);
-    return found;
-  }
-
   std::size_t size_of(Result result, bool every_channel) const {
     const SpreadLayout& spread = model_.spread;
     const std::size_t record = spread.size();
     const std::size_t held = every_channel ? spread.channels() : spread.force_channels();
-    const std::size_t widths[kResults] = {1,        1, record, 6,        3,      9,        9,
-                                          3 * held, 1, 6,      6 * held, record, n_kinds()};
+    const std::size_t widths[kResults] = {1, 1,        1, record, 6,        3,      3,        9,
+                                          9, 3 * held, 1, 6,      6 * held, record, n_kinds()};
     return widths[result] * (result < kForces   ? n_centres_
                              : result < kEnergy ? n_sites_
                                                 : n_frames_);
@@ -127,30 +128,36 @@ class Potential : public DevicePotential {
       all[result] = all[result] || condition;
     };
     need(kEnergies, all[kEnergy]);
+    need(kVariances, all[kDoubts]);
     need(kChannelForces, all[kVariances] || all[kChannelStrainGradients]);
     need(kSpreads, request.needs_spreads());
     const bool for_sigma = all[kChannelForces] && !request.every_channel;
-    need(kNovelty, for_sigma && widens_sigma(model_));
+    need(kNovelty, for_sigma && trust_.reads(all[kDoubts]).novelty);
+    need(kRemoteness, for_sigma && trust_.reads(all[kDoubts]).remoteness);
     need(kForces, all[kVirials] || all[kCentroidVirials] || all[kStrainGradient]);
     need(kForces, for_sigma && model_.spread.twin);
     return all;
   }
 
-  // Queues the backward pass, the sums that follow it, and the downloads.
-  Downloads compute(const Handover& handover, const Request& request) {
-    const List& list = keeper_.list();
-    const std::bitset<kResults> all = needed(request);
-    std::array<double*, kResults> at{};
+  Arrays zeroed(std::bitset<kResults> results, const Request& request) {
+    Arrays at{};
     for (int k = 0; k < kResults; ++k) {
-      if (!all[k]) continue;
+      if (!results[k]) continue;
       const std::size_t size = size_of(Result(k), request.every_channel);
       at[k] = request.into[k] ? request.into[k] : results_[k].device.reserve(size);
       clear(at[k], size * sizeof(double), stream_);
     }
+    return at;
+  }
+
+  // Queues the backward pass, the sums that follow it, and the downloads.
+  Downloads compute(const Handover& handover, const Request& request) {
+    const List& list = keeper_.list();
+    const Arrays at = zeroed(needed(request), request);
     const int n = int(n_centres_), channel_width = 6 * model_.spread.channels();
     const TileOutputs outputs{
-        {at[kEnergies], at[kNovelty], at[kSpreads], at[kForces], at[kVirials], at[kCentroidVirials],
-         at[kChannelForces], request.every_channel},
+        {at[kEnergies], at[kNovelty], at[kRemoteness], at[kSpreads], at[kForces], at[kVirials],
+         at[kCentroidVirials], at[kChannelForces], request.every_channel},
         at[kStrainGradient] ? strains_.zeroed(6 * n_centres_, stream_) : nullptr,
         at[kChannelStrainGradients] ? channel_strains_.zeroed(channel_width * n_centres_, stream_)
                                     : nullptr};
@@ -172,7 +179,7 @@ class Potential : public DevicePotential {
     sum(kStrainGradient, outputs.strain_gradients, 6);
     sum(kChannelStrainGradients, outputs.channel_strain_gradients, channel_width);
     sum(kSummedSpread, outputs.spreads, model_.spread.size());
-    if (at[kVariances]) set_variances(outputs, at[kVariances]);
+    if (at[kVariances]) set_variances(outputs, at);
     if (at[kCloseness]) {
       auto* const bits = reinterpret_cast<unsigned long long*>(at[kCloseness]);
       launch(FindCloseness{list, int(model_.elements.size()), bits}, {n}, stream_);
@@ -191,17 +198,24 @@ class Potential : public DevicePotential {
     return found;
   }
 
-  void set_variances(const Outputs& outputs, double* out) {
-    const math::ForceVariances formula{model_.spread, model_.descriptor.reach, widens_sigma(model_),
-                                       outputs};
-    launch(SetVariances{keeper_.list(), formula, force_scales_, reinterpret_cast<Variance*>(out)},
-           {int(n_centres_)}, stream_);
+  void set_variances(const Outputs& outputs, const Arrays& at) {
+    const math::ForceVariances formula{model_.spread,
+                                       model_.descriptor.reach,
+                                       trust_.of_sigma,
+                                       trust_.of_doubt,
+                                       element_trust_,
+                                       outputs,
+                                       reinterpret_cast<Variance*>(at[kVariances]),
+                                       reinterpret_cast<Doubt*>(at[kDoubts])};
+    launch(SetVariances{keeper_.list(), formula}, {int(n_centres_)}, stream_);
   }
 
   const Model& model_;
+  const Trust& trust_;
   int device_;
   Uploader uploader_;
-  const double *force_scales_, *core_reaches_;
+  const math::ElementTrust* element_trust_;
+  const double* core_reaches_;
   ListKeeper keeper_;
   std::optional<Pipeline<float>> single_;
   std::optional<Pipeline<double>> double_;

@@ -29,8 +29,6 @@ struct StrainDepartures : math::Departures {
 struct SetVariances {
   List list;
   math::ForceVariances formula;
-  const double* force_scales;  // by element
-  Variance* variances;
 
   UQPOT_MEMBER void operator()(Thread thread) const {
     const int centre = thread.index;
@@ -39,8 +37,7 @@ struct SetVariances {
       list.for_each(centre,
                     [&](int site, int, Position vector) { visit(site, vector.dot(vector)); });
     };
-    formula.set(centre, force_scales[list.points[centre].element], for_each_neighbour,
-                variances + 3 * std::size_t(centre));
+    formula.set(centre, list.points[centre].element, for_each_neighbour);
   }
 };
 

@@ -41,7 +41,7 @@ _SIGMAS = {
     ),
     "aleatoric": ("force_sigma_aleatoric", "energy_sigma_aleatoric"),
 }
-RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty")
+RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty", "doubt")
 NEED_CELL = frozenset(("stress", "stresses", "stress_sigma"))
 _FROM_SPREADS = frozenset(RESULTS).difference(_PLAIN, ("stress_sigma", "novelty"))
 SIGNALS = _FROM_SPREADS | {"novelty"}  # what can come from the same pass as the forces
@@ -80,7 +80,8 @@ def available_results(parameters: Parameters) -> tuple[str, ...]:
     }
     has["total"] = any(has.values())
     sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
-    return (*_PLAIN, *sigmas, *["novelty"] * parameters.has_novelty)
+    has_doubt = has["total"] and "tails" in parameters.record.get("calibration", {})
+    return (*_PLAIN, *sigmas, *["novelty"] * parameters.has_novelty, *["doubt"] * has_doubt)
 
 
 def needs_of(wanted: set[str]) -> Needs:
@@ -90,6 +91,7 @@ def needs_of(wanted: set[str]) -> Needs:
         virials="stresses" in wanted,
         sigma=not wanted.isdisjoint(_FROM_SPREADS),
         novelty="novelty" in wanted,
+        doubt="doubt" in wanted,
     )
 
 
@@ -240,6 +242,8 @@ class Predictor:
         results: dict[str, Any] = {"energy": energy, "free_energy": energy}
         plain = "energies", "forces", "novelty", "closest"
         results |= {name: raw[name] for name in plain if name in raw}
+        if "doubts" in raw:
+            results["doubt"] = raw["doubts"][:, 0]
         if "virial" in raw and (volume := _volume(atoms)):
             for name, virial in (("stress", "virial"), ("stresses", "virials")):
                 if virial in raw:
@@ -291,7 +295,7 @@ class Predictor:
     def lacks(self, name: str) -> InputError:
         if name not in RESULTS:
             return unknown_name("result", name, self._available)
-        if "force_sigma" not in self._available:
+        if "force_sigma" not in self._available or name == "doubt":
             return InputError(f"This model has no {name}. Add uncertainty with `uqpot calibrate`.")
         part = next(part for part in _PARTS if name in _SIGMAS[part])
         others = ", ".join(key for key, method in METHODS.items() if method.has(part))

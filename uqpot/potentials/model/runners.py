@@ -24,6 +24,7 @@ _ATOM_SHAPES = {
     "forces": (3,),
     "virials": (3, 3),
     "force_variances": (3, 2),
+    "doubts": (3,),  # its value, and its parts from σ and from distance
 }
 _FROM_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 
@@ -34,12 +35,14 @@ class Needs(NamedTuple):
     virials: bool  # of each atom
     sigma: bool
     novelty: bool
+    doubt: bool = False
     closest: bool = False  # the shortest distance between each two elements
 
     @property
     def by_atom(self) -> dict[str, tuple[int, ...]]:
         """The names of those results, and the shape of one atom's."""
-        wanted = self.energies, self.novelty, self.forces or self.virials, self.virials, self.sigma
+        forces = self.forces or self.virials
+        wanted = self.energies, self.novelty, forces, self.virials, self.sigma, self.doubt
         return dict(item for item, on in zip(_ATOM_SHAPES.items(), wanted, strict=True) if on)
 
 
@@ -62,7 +65,7 @@ class HostRunner:
             self._last = _native.Neighbours(self.neighbourhood.cutoff, skin=0.0)
             self._last.join(parts)
         raw = self._engine.evaluate(
-            self._last, needs.forces, needs.virials, needs.sigma, needs.novelty
+            self._last, needs.forces, needs.virials, needs.sigma, needs.novelty, needs.doubt
         )
         if needs.closest:
             raw["closest"] = np.array([p.closest(len(self.neighbourhood.elements)) for p in parts])
