@@ -18,7 +18,9 @@ class NativeExpansion:
     """
 
     def __init__(self, shape: Shape, pairs: Pairs[Tensor], table: Tensor, mix: Tensor) -> None:
-        self._passes = passes = _Passes(KERNELS[table.device.type](shape, pairs, table, mix))
+        kernel = KERNELS[table.device.type](shape, pairs, table, mix)
+        self._passes = passes = _Passes(kernel)
+        self.changes = kernel.push  # of the values, for a caller that needs no weights' gradient
         self.push, self.weight_gradients = passes.push, passes.weight_gradients
         traced = torch.is_grad_enabled()
         self.values: Tensor = _Values.apply(table, mix, passes) if traced else passes.values()
@@ -85,9 +87,5 @@ class _Pull(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, moves: Tensor, strains: Tensor) -> tuple[Tensor, None, None, None]:
-        return (
-            ctx.passes.push(ctx.seeds, moves, strains if len(strains) else None),
-            None,
-            None,
-            None,
-        )
+        changes = ctx.passes.push(ctx.seeds, moves, strains if len(strains) else None)
+        return changes, None, None, None

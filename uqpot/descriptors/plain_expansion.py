@@ -35,6 +35,9 @@ class PlainExpansion:
         self._pushed = self._pushed + total
         return torch.autograd.grad(total, seeds, retain_graph=True)[0]
 
+    def changes(self, moves: Tensor, strains: Tensor | None) -> Tensor:
+        return self.push(torch.zeros_like(self.values), moves, strains)
+
     @torch.enable_grad()
     def weight_gradients(self, seeds: Tensor) -> tuple[Tensor, Tensor]:
         table, mix = torch.autograd.grad(self._pushed + (self.values * seeds).sum(), self._weights)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from ase.build import bulk, molecule
 from numpy.testing import assert_allclose
-from support.structures import alloy_frames, labelled
+from support.structures import alloy, alloy_frames, labelled
 from support.training import (
     LEARNED,
     TRAIN,
@@ -31,9 +31,9 @@ from uqpot.potentials.settings import Settings
 from uqpot.structures.readers import read_frames
 
 
-def untrained(dtype=torch.float64, **options):
+def untrained(dtype=torch.float64, atoms=None, **options):
     """A potential and one batch, in which each kind of label is missing from a frame."""
-    atoms, settings = alloy_frames(4), Settings.resolve(None, LEARNED | options)
+    atoms, settings = atoms or alloy_frames(4), Settings.resolve(None, LEARNED | options)
     frames = read_frames(atoms)
     for index, name in enumerate(("energy", "forces", "stress")):
         frames[index] = dataclasses.replace(frames[index], **{name: None})
@@ -78,6 +78,18 @@ def test_the_last_layers_jacobian_is_autograds(options):
         assert_allclose(
             row, torch.autograd.grad(residual, weight, retain_graph=True)[0][0], atol=1e-10
         )
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_both_ways_give_the_last_layers_jacobian_in_frames_of_unequal_size(plain, monkeypatch):
+    potential, batch = untrained(atoms=[labelled(alloy(k, (k, 1, 1))) for k in (2, 3, 1, 2)])
+    if plain:
+        monkeypatch.delitem(learned_potential.EXPANSIONS, "cpu")
+    with torch.no_grad():
+        expected = potential._by_feature(batch, potential.expand(batch))
+        found = potential._by_coordinate(batch, potential.expand(batch))
+    assert_allclose(found[:, : expected.shape[1]], expected, atol=1e-10)
+    assert expected.abs().max() > 1 and not found[:, expected.shape[1] :].any()
 
 
 def test_whole_steps_never_leave_the_device():

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot, pad
 
 from uqpot.descriptors.learned import Shape
 from uqpot.descriptors.native_expansion import NativeExpansion
@@ -15,6 +16,7 @@ from uqpot.potentials.fit.potential import Prediction, TrainablePotential, energ
 from uqpot.potentials.kinds.learned.radials import Radials
 from uqpot.uq.networks.layers import Noise, with_bias
 from uqpot.uq.networks.network import Network
+from uqpot.uq.networks.sensitivity import Sensitivity
 
 Expansion = NativeExpansion | PlainExpansion
 # By device. A uqpot that was built without CUDA trains on a GPU in plain torch.
@@ -90,34 +92,50 @@ class LearnedPotential(TrainablePotential):
     @torch.no_grad()
     def jacobian(self, batch: Batch, readout_only: bool) -> Tensor:
         assert readout_only, "Gauss-Newton needs fixed functions"
-        expansion = self.expand(batch)
-        with torch.enable_grad():
-            values = expansion.values.detach().requires_grad_()
-            features = self.networks[0].features(self.inputs(batch, values))
-        network, width = self.networks[0], self.shape.width
-        skip = network.skip or not network.activations
-        n_hidden = features.shape[1] - skip * (width + len(self.offsets))
-        with torch.enable_grad():
-            totals = features[:, :n_hidden].sum(0)
-
-        def seeds() -> Iterator[Tensor]:
-            for row in torch.eye(n_hidden):
-                yield torch.autograd.grad(totals, values, row, retain_graph=True)[0]
-            yield from (
-                row.expand_as(values).contiguous() for row in self.scale.diag()[: skip * width]
-            )
-
-        slopes = torch.cat([each.flatten(0, 1) for each in self._pulled(batch, expansion, seeds())])
-        constant = features.shape[1] + 1 - slopes.shape[1]
-        rows = [
-            by_frame(batch, with_bias(features)),
-            torch.nn.functional.pad(slopes, (0, constant)),
-        ]
-        return torch.cat(rows)
+        expansion, network = self.expand(batch), self.networks[0]
+        features = with_bias(network.features(self.inputs(batch, expansion.values)))
+        # Each way takes a pass over the pairs for each of what it goes by.
+        is_small = 3 * int(batch.n_atoms.max()) < features.shape[1] / 2
+        slopes = (self._by_coordinate if is_small else self._by_feature)(batch, expansion)
+        constant = features.shape[1] - slopes.shape[1]
+        return torch.cat([by_frame(batch, features), pad(slopes, (0, constant))])
 
     def inputs(self, batch: Batch, values: Tensor) -> Tensor:
         assert batch.geometry is not None
         return torch.cat([(values - self.shift) * self.scale, batch.geometry.elements], dim=1)
+
+    def _by_feature(self, batch: Batch, expansion: Expansion) -> Tensor:
+        """The forces, and then the stress, of each feature that follows the positions."""
+        network, width = self.networks[0], self.shape.width
+        skip = network.skip or not network.activations
+        with torch.enable_grad():
+            values = expansion.values.detach().requires_grad_()
+            features = network.features(self.inputs(batch, values))
+            totals = features[:, : features.shape[1] - skip * (width + len(self.offsets))].sum(0)
+
+        def seeds() -> Iterator[Tensor]:
+            for row in torch.eye(len(totals)):
+                yield torch.autograd.grad(totals, values, row, retain_graph=True)[0]
+            for row in self.scale.diag()[: skip * width]:
+                yield row.expand_as(values).contiguous()
+
+        return torch.cat([each.flatten(0, 1) for each in self._pulled(batch, expansion, seeds())])
+
+    def _by_coordinate(self, batch: Batch, expansion: Expansion) -> Tensor:
+        """The same rows. One pass moves the nth coordinate of every frame, or strains them all."""
+        frames, atoms = batch.frame_of_atom, torch.arange(len(batch.frame_of_atom))
+        coordinates = 3 * (atoms - torch.searchsorted(frames, frames))[:, None] + torch.arange(3)
+        moves = one_hot(coordinates).to(self.scale).unbind(2)
+        strains = torch.eye(6)[:, None].repeat(1, len(atoms), 1).to(self.scale)
+        changes = [expansion.changes(each.contiguous(), None) for each in moves]
+        changes += [expansion.changes(0 * moves[0], each) for each in strains]
+        directions = pad(torch.stack(changes, 1) * self.scale, (0, len(self.offsets)))
+        network = Sensitivity(self.networks[0], self.inputs(batch, expansion.values), True)
+        totals = by_frame(batch, network.of_slopes(atoms[:, None], directions[:, :, None]))
+        forces, stress = totals[frames[:, None], coordinates], totals[:, -6:]
+        return torch.cat(
+            [forces.flatten(0, 1), (stress / batch.volumes[:, None, None]).flatten(0, 1)]
+        )
 
     def _pulled(
         self, batch: Batch, expansion: Expansion, seeds: Iterable[Tensor]
