@@ -30,7 +30,8 @@ def stored_network(
 
 
 def with_terms(fitted: Parameters, planned: Sequence[Term]) -> Parameters:
-    """Adds each term in turn, adapted to the potential so far."""
+    """With each term in turn adapted to the potential so far, in place of those that it has."""
+    fitted = replace(fitted, terms=())
     for term in planned:
         adapted = term.adapted_to(Model.from_parameters(fitted))
         fitted = replace(fitted, terms=(*fitted.terms, adapted))

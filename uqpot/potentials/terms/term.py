@@ -48,7 +48,8 @@ class Term(ABC):
 
     @abstractmethod
     def adapted_to(self, model: Model) -> Self:
-        """After each fit: the term as it joins ``model``, which does not have it yet."""
+        """After the last fit: the term as it joins ``model``, which does not have it yet. Errors
+        are measured with the planned term, so the two must agree on the data."""
 
     @abstractmethod
     def check(self, model: Model) -> None:

@@ -106,12 +106,12 @@ class Trainer:
         folds = self.cross_validate(settings)
         finished = self.finish(fitted, settings)
         measured = measure(self.plan.dataset, fitted, folds, finished)
-        calibrated = calibrate_measured(measured)
+        calibrated = with_terms(calibrate_measured(measured), self.plan.terms)
         return freeze(calibrated, measured.frames, self.plan, settings)
 
     def fit(self, settings: Settings) -> Parameters:
         if (key := settings.model_dump_json()) not in self._fits:
-            self._fits = {key: with_terms(self._fitter.fit(settings), self.plan.terms)}
+            self._fits = {key: replace(self._fitter.fit(settings), terms=(*self.plan.terms,))}
         return self._fits[key]
 
     def cross_validate(self, settings: Settings) -> Errors | None:
@@ -146,7 +146,7 @@ class Trainer:
         plan, run = self.plan, self._run
         batched = plan.kind.batches(plan.recipe, frames, [], settings)
         fitted = plan.kind.fitter(batched, run, start, plan.dataset.lone, finishing).fit(settings)
-        return None if run.interrupted else with_terms(fitted, plan.terms)
+        return None if run.interrupted else replace(fitted, terms=(*plan.terms,))
 
 
 def freeze(
