@@ -1,8 +1,12 @@
 """What uqpot raises and warns with."""
 
 import difflib
+import inspect
+import traceback
+import warnings
 from collections.abc import Iterable
 from importlib.util import find_spec
+from itertools import takewhile
 from typing import Any
 
 
@@ -20,6 +24,14 @@ class TrainingInterrupted(KeyboardInterrupt):
     def __init__(self, model: Any) -> None:
         super().__init__("Training was interrupted.")
         self.model = model
+
+
+def warn(message: str) -> None:
+    """A UqpotWarning that points to the line of the user's program, however deep it arises."""
+    callers = traceback.walk_stack(inspect.currentframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in callers)
+    own = [*takewhile(lambda name: name.startswith("uqpot."), modules)]
+    warnings.warn(message, UqpotWarning, stacklevel=len(own) + 1)
 
 
 def require(extra: str, *modules: str) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from functools import partial
 from typing import Any
 
@@ -22,7 +21,7 @@ from uqpot.active.sources import Sources, read_sources
 from uqpot.active.store import MAKER, Store
 from uqpot.active.walkers.exploration import Walk, walk
 from uqpot.active.walkers.first_frames import arranged, first_frames
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.files import PathLike
 from uqpot.optimisers.progress import Progress
 from uqpot.potentials.model.potential import Model, load
@@ -199,14 +198,12 @@ class _Campaign:
         tested = (k for k in reversed(range(store.n_rounds)) if store.model_path(k).exists())
         agreement = self._agreement()
         if doubted := agreement.doubted:
-            message = (
+            warn(
                 f"{len(doubted)} label(s), from {doubted[0]} on, are left out. Another labeller "
                 "made them, which has not been found to agree with that of the rest."
             )
-            warnings.warn(message, UqpotWarning, stacklevel=4)
         if not agreement.trusts_labeller and status != "waiting for labels":
-            message = "The model is of the earlier labeller. Raise the budget to test the new one."
-            warnings.warn(message, UqpotWarning, stacklevel=4)
+            warn("The model is of the earlier labeller. Raise the budget to test the new one.")
         unused = [*store.set_aside, *agreement.unused]
         trials = (trial_of(store, k, self._config.target, unused) for k in tested)
         trial = next((each for each in trials if not math.isnan(each.error)), None)

@@ -3,7 +3,6 @@
 import json
 import threading
 import time
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.files import PathLike, check_output, write_whole
 from uqpot.optimisers.migrations import FORMAT_VERSION, Header
 
@@ -45,11 +44,10 @@ class Checkpoint:
         if resume and path.exists():
             checkpoint._read(path)
         elif resume:
-            warnings.warn(f"There is no {path}, so training starts afresh.", UqpotWarning, 3)
+            warn(f"There is no {path}, so training starts afresh.")
         elif path.exists():
             kept = path.replace(path.with_name(f"{path.name}.old"))
-            message = f"Starting afresh, without --resume. The earlier checkpoint is now {kept}."
-            warnings.warn(message, UqpotWarning, 3)
+            warn(f"Starting afresh, without --resume. The earlier checkpoint is now {kept}.")
         return checkpoint
 
     def stage(self, number: int) -> State | None:

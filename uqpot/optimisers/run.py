@@ -4,7 +4,6 @@ import copy
 import math
 import signal
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import torch
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.optimisers.checkpoints import Checkpoint, State
 from uqpot.optimisers.progress import Progress
 
@@ -117,8 +116,7 @@ class TrainingRun:
             if optimiser.restore(state):
                 done, optimiser.converged = int(state["steps"]), bool(state["converged"])
             else:
-                message = "A stage of the checkpoint no longer gives its loss, and starts again."
-                warnings.warn(message, UqpotWarning, stacklevel=2)
+                warn("A stage of the checkpoint no longer gives its loss, and starts again.")
 
         def steps() -> Iterator[str]:
             nonlocal done

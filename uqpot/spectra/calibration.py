@@ -1,11 +1,10 @@
 """Sets the scales of σ and of novelty from spectra that a fit did not see."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.files import PathLike
 from uqpot.spectra.data.samples import FEWEST_SAMPLES, Labelled
 from uqpot.spectra.evaluation import Errors, was_trained_on
@@ -64,8 +63,7 @@ def _unseen(parameters: Parameters, data: Labelled) -> Labelled:
             "Calibrate on others."
         )
     if seen.any():
-        message = f"Left out {seen.sum()} spectra, of samples that the model was trained on."
-        warnings.warn(message, UqpotWarning, stacklevel=3)
+        warn(f"Left out {seen.sum()} spectra, of samples that the model was trained on.")
     return data[~seen]
 
 
@@ -77,8 +75,7 @@ def calibrated(parameters: Parameters, errors: Errors, source: str) -> Parameter
         samples = errors.samples[rows]
         if (count := len(np.unique(samples))) < 2 * FEWEST_SAMPLES:
             effect = "is poorly known" if count else "stays as it was"
-            message = f"{count} samples calibrate {name}, so the scale of its σ {effect}."
-            warnings.warn(message, UqpotWarning, stacklevel=3)
+            warn(f"{count} samples calibrate {name}, so the scale of its σ {effect}.")
         if count:
             scores = np.abs(errors.errors(rows, k)) / errors.found.sigma[rows, k].clip(1e-300)
             factors[k] = coverage_scale(scores, samples, clusters_alike=True)

@@ -1,13 +1,12 @@
 """A model's errors on labelled spectra, and their metrics beside PLS's."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.files import PathLike
 from uqpot.spectra.data.samples import Labelled
 from uqpot.spectra.model import Data, SpectralModel, as_model
@@ -87,11 +86,10 @@ def was_trained_on(parameters: Parameters, data: Labelled) -> np.ndarray:
 def errors_on(model: SpectralModel, data: Data, group: str | None, resample: bool) -> Errors:
     labelled = model._labelled(data, group, resample)
     if count := was_trained_on(model.parameters, labelled).sum():
-        message = (
+        warn(
             f"The model was trained on {count} of these {len(labelled)} spectra, so its errors "
             "on new ones will be larger."
         )
-        warnings.warn(message, UqpotWarning, stacklevel=3)
     errors = Errors.of(model.parameters, labelled)
     check_instrument(model.parameters, errors.found)
     return errors

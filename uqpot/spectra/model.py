@@ -1,14 +1,13 @@
 """A trained model of spectra, as users hold it."""
 
 import copy
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.spectra import model_file
 from uqpot.spectra.data.grids import Spectra
@@ -99,8 +98,7 @@ def load(path: PathLike) -> SpectralModel:
     """Read a model file. It holds only numbers and text, so reading it runs no code."""
     model = SpectralModel(read_model(path, model_file.from_bytes))
     if model.parameters.record.get("unfinished"):
-        message = f"The training of {path} was interrupted. Finish it with --resume."
-        warnings.warn(message, UqpotWarning, stacklevel=2)
+        warn(f"The training of {path} was interrupted. Finish it with --resume.")
     return model
 
 

@@ -4,13 +4,12 @@ The error is taken as a sum of terms with normal weights: the model's own episte
 offset and a slope. The transfer samples give those weights by Bayesian linear regression.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.spectra.data.samples import FEWEST_SAMPLES, Labelled, spread_rows
 from uqpot.spectra.evaluation import Errors
 from uqpot.spectra.parameters import Correction, Parameters, error_terms
@@ -59,8 +58,7 @@ def _can_correct(name: str, count: int) -> bool:
         )
     if count < FEWEST_SAMPLES:
         effect = "its correction is poorly known" if count else "it stays as it was"
-        message = f"{name} is known for {count} transfer samples, so {effect}."
-        warnings.warn(message, UqpotWarning, stacklevel=4)
+        warn(f"{name} is known for {count} transfer samples, so {effect}.")
     return count > 0
 
 

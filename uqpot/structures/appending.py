@@ -2,12 +2,11 @@
 
 import fcntl
 import os
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.files import naming
 
 
@@ -38,8 +37,7 @@ def _drop_cut_frame(path: Path, file: BinaryIO) -> int:
         kept = path.with_name(path.name + ".cut")
         with kept.open("ab") as aside:
             aside.write(tail + b"\n")
-        message = f"The last frame of {path} was cut short. It has been moved to {kept.name}."
-        warnings.warn(message, UqpotWarning, stacklevel=4)
+        warn(f"The last frame of {path} was cut short. It has been moved to {kept.name}.")
     if end < size:
         file.truncate(end)
     return end

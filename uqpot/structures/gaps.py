@@ -1,11 +1,10 @@
 """Leaves out the frames that have no labels, and says what the others lack."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.structures.labels import Frame, LabelKeys, is_from_a_model, stored_fields
 from uqpot.structures.predictions import TOLERANCES
 from uqpot.structures.weights import unused_weights
@@ -62,8 +61,7 @@ def _without(frames: list[Frame], is_out: Callable[[Frame], bool], what: str) ->
     if len(out) == len(frames):
         raise InputError(f"Every frame has {what}, from {out[0]} on. Give labelled frames.")
     if out:
-        message = f"Left out {len(out)} frame(s) that have {what}, the first being {out[0]}."
-        warnings.warn(message, UqpotWarning, stacklevel=5)
+        warn(f"Left out {len(out)} frame(s) that have {what}, the first being {out[0]}.")
     return [frame for frame in frames if not is_out(frame)]
 
 
@@ -120,4 +118,4 @@ def _report_gaps(frames: list[Frame]) -> None:
         for name, origin in unused.items()
     ]
     for note in notes:
-        warnings.warn(note, UqpotWarning, stacklevel=5)
+        warn(note)

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from ase import Atoms
 from ase.data import atomic_numbers
 
-from uqpot.errors import InputError
+from uqpot.errors import InputError, warn
 from uqpot.files import PathLike
 from uqpot.structures.formats.crystals.occupancy import refuse_disorder
 from uqpot.structures.formats.dft.steps import overflow
@@ -76,7 +76,8 @@ def read_structures(
                     yield origin, each
     if count == 0 and tally.messages():
         raise InputError(" ".join(["No frame is left.", *tally.messages()]))
-    tally.warn()
+    for message in tally.messages():
+        warn(message)
 
 
 def read_frames(

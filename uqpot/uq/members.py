@@ -1,11 +1,10 @@
 """Finds members that must not be averaged in."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 
 
 def faults(predictions: Sequence[np.ndarray], targets: np.ndarray) -> list[str | None]:
@@ -35,5 +34,5 @@ def sound(predictions: Sequence[np.ndarray], targets: np.ndarray, fewest: int) -
             "learning_rate or l2."
         )
     for reason in reasons:
-        warnings.warn(f"Left out of the model: {reason}.", UqpotWarning, stacklevel=3)
+        warn(f"Left out of the model: {reason}.")
     return [index for index, fault in enumerate(found) if fault is None]

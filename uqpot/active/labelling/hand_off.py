@@ -1,7 +1,6 @@
 """Writes frames out for the user to label, and takes in the results that appear."""
 
 import shutil
-import warnings
 from pathlib import Path
 
 from ase import Atoms
@@ -11,7 +10,7 @@ from uqpot.active.fixed_atoms import freed
 from uqpot.active.labelling.labeller import Labeller
 from uqpot.active.labelling.matching import result_in
 from uqpot.active.store import Store
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.structures.formats.dft.steps import UNCONVERGED
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.writers import write_frames
@@ -70,5 +69,5 @@ def _result(store: Store, name: str, asked: Atoms, keys: LabelKeys) -> Frame | s
             if UNCONVERGED in str(error):
                 failure = f"The SCF did not converge in {path}."
     if faults and failure is None:
-        warnings.warn(f"Still waiting for {name}. {' '.join(faults)}", UqpotWarning, stacklevel=2)
+        warn(f"Still waiting for {name}. {' '.join(faults)}")
     return failure

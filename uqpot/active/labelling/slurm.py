@@ -9,7 +9,6 @@ import re
 import shutil
 import subprocess
 import time
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from typing import NamedTuple
 from uqpot.active.config import Slurm
 from uqpot.active.labelling.job import Job
 from uqpot.active.store import Store
-from uqpot.errors import InputError, UqpotWarning, require
+from uqpot.errors import InputError, require, warn
 from uqpot.files import write_whole
 
 _STRAGGLING = 0.25  # of a batch, at most
@@ -207,7 +206,6 @@ def _squeue(clusters: str, *flags: str) -> list[str] | None:
     except subprocess.TimeoutExpired:
         return None
     if done.returncode:
-        message = f"squeue failed, and will be asked again: {done.stderr.strip()}"
-        warnings.warn(message, UqpotWarning, stacklevel=2)
+        warn(f"squeue failed, and will be asked again: {done.stderr.strip()}")
         return None
     return done.stdout.splitlines()

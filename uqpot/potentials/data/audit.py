@@ -1,6 +1,5 @@
 """Names the frames whose labels disagree with a first fit, and sets aside the plainly wrong."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.potentials.data.dataset import Dataset
 from uqpot.potentials.data.energy_zeros import other_zeros
 from uqpot.potentials.data.residuals import Residuals, misfit, residuals
@@ -85,11 +84,11 @@ def _judged(
     if np.nanmedian(found.forces) > _ROUGH_FIT * found.force_rms:
         wrong = {k: v for k, v in wrong.items() if found.forces[k] > _WRONG_UNIT * found.force_rms}
     if keep or not wrong or len(findings) > _MOST_SHARE * len(frames):
-        _warn(frames, findings, "and are kept. Check their labels")
+        _report(frames, findings, "and are kept. Check their labels")
         return {}
     # The next fit will judge the doubtful ones better, and all that a wild label has bent.
     wrong = {k: v for k, v in wrong.items() if found.forces[k] > _WILD * found.force_rms} or wrong
-    _warn(frames, wrong, "and are set aside. --keep-outliers keeps them")
+    _report(frames, wrong, "and are set aside. --keep-outliers keeps them")
     return wrong
 
 
@@ -161,9 +160,9 @@ def _wrong_elements(
             )
 
 
-def _warn(frames: Sequence[Frame], findings: dict[int, Finding], verdict: str) -> None:
+def _report(frames: Sequence[Frame], findings: dict[int, Finding], verdict: str) -> None:
     lines = [f"\n  {frames[k].origin}: {findings[k].reason}" for k in sorted(findings)]
     if lines:
         more = "\n  and more" * (len(lines) > _LISTED)
         message = f"{len(lines)} frame(s) disagree with the rest, {verdict}:"
-        warnings.warn(message + "".join(lines[:_LISTED]) + more, UqpotWarning, stacklevel=3)
+        warn(message + "".join(lines[:_LISTED]) + more)

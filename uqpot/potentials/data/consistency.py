@@ -4,7 +4,6 @@ A linear potential fitted to the forces alone predicts the other two well enough
 """
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uqpot.descriptors.acsf import ACSF
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.potentials.data.functions import choose_functions
 from uqpot.potentials.data.survey import elements_of
 from uqpot.structures.checks.distances import neighbour_distances
@@ -69,7 +68,7 @@ def check_consistency(frames: Sequence[Frame], use_stress: bool, lenient: bool =
         if fault and not lenient:
             raise InputError(f"{fault} If the labels are right, give --keep-outliers.")
         if fault:
-            warnings.warn(fault, UqpotWarning, stacklevel=4)
+            warn(fault)
         if stresses:
             _check_stress(sample, np.array([each.stress for each in rows]) @ weights)
     if stresses and np.median(stresses) > _LARGEST_STRESS:
@@ -171,7 +170,7 @@ def _unlike_energies(frames: Sequence[Frame], predicted: np.ndarray) -> str | No
     )
     if is_sure:
         return fault
-    warnings.warn(fault, UqpotWarning, stacklevel=5)
+    warn(fault)
     return None
 
 

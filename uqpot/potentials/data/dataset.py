@@ -1,6 +1,5 @@
 """The first stages of training: read the frames, screen them, and split them."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -10,7 +9,7 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from uqpot.descriptors.searched import Allowance, Searched
-from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.errors import InputError, unknown_name, warn
 from uqpot.potentials.data.consistency import check_consistency
 from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.options import Hardware, Labels, Optimisation, TrainingOptions
@@ -94,11 +93,9 @@ def unshared(dataset: Dataset) -> Dataset:
     else:
         fresh = [*compress(held_out, matches(others, own) < 0)]
         role, dataset = "training", dataset._replace(held_out=fresh)
-    warnings.warn(
+    warn(
         f"{len(shared)} training frame(s) are also validation frames, and serve only for {role}. "
-        f"The first is {frames[shared[0]].origin}, which is {held_out[copies[shared[0]]].origin}.",
-        UqpotWarning,
-        stacklevel=5,
+        f"The first is {frames[shared[0]].origin}, which is {held_out[copies[shared[0]]].origin}."
     )
     return dataset
 

@@ -1,13 +1,12 @@
 """Finds a part of the data whose energies are all off by one amount, as from other DFT settings."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 import numpy as np
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.structures.labels import Frame
 
 _RATIO, _LEAST = 5.0, 0.02  # of a part's offset: over the scatter in it, and in eV/atom
@@ -39,12 +38,10 @@ def other_zeros(frames: Sequence[Frame], residuals: np.ndarray) -> set[int]:
         ]
         if off:
             listed = "; ".join(f"{name or '(none)'} by {shifts[name]:+.2g} eV/atom" for name in off)
-            warnings.warn(
+            warn(
                 f"The data has more than one zero of energy, as from other DFT settings. Beside "
                 f"the {kind} {most or '(none)'}, these are off: {listed}. Only their forces "
-                "and stress are used, unless --keep-outliers is given.",
-                UqpotWarning,
-                stacklevel=3,
+                "and stress are used, unless --keep-outliers is given."
             )
             return {k for k, name in enumerate(names) if name in off}
     return set()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +10,7 @@ import numpy as np
 from ase import Atoms
 from ase.symbols import symbols2numbers
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.potentials.terms.term import Term
 
 if TYPE_CHECKING:
@@ -85,8 +84,7 @@ class Core(Term):
         ]
         if holes:
             listed = ", ".join(holes[:5]) + ", and more" * (len(holes) > 5)
-            message = f"A lone pair attracts despite the core: {listed}. Add dimers to the data."
-            warnings.warn(message, UqpotWarning, stacklevel=2)
+            warn(f"A lone pair attracts despite the core: {listed}. Add dimers to the data.")
 
     def _pairs(self) -> np.ndarray:
         return np.column_stack(np.triu_indices(len(self.contacts)))

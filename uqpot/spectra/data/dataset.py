@@ -1,13 +1,12 @@
 """The spectra that a model is trained on: screened for mistakes, then split."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.files import fingerprint
 from uqpot.spectra.data import pds
 from uqpot.spectra.data.grids import Spectra, used_wavelengths
@@ -101,8 +100,7 @@ def split(data: Dataset, valid: Table | None, seed: int, hold_out: bool) -> Data
 
 def _warn_of_shared(table: Table, valid: Table, group: str | None) -> None:
     if group and (shared := set(table.column(group)) & set(valid.column(group))):
-        message = (
+        warn(
             f"{len(shared)} samples are in both the training and the validation spectra, so σ "
             f"will be too small: {', '.join(sorted(shared)[:10])}."
         )
-        warnings.warn(message, UqpotWarning, stacklevel=4)

@@ -1,7 +1,6 @@
 """Finds the spectra among a sheet's cells, in rows or in columns, below any title."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice, takewhile, zip_longest
@@ -9,7 +8,7 @@ from itertools import chain, islice, takewhile, zip_longest
 import numpy as np
 import pandas as pd
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.spectra.data.channels import (
     AXIS,
     FEWEST,
@@ -116,7 +115,7 @@ def _warn_of_lost_channels(header: list[str], channels: Channels) -> None:
                 f"not named as the channels are ('{header[first][:40]}')."
             )
     for note in notes[:5]:
-        warnings.warn(f"{note} It is left out.", UqpotWarning, stacklevel=2)
+        warn(f"{note} It is left out.")
 
 
 def _is_spoiled(name: str, place: int, channels: Channels) -> bool:
@@ -150,8 +149,7 @@ def _is_axis_again(row: list[str], channels: Channels) -> bool:
         raise InputError(
             f"'{name[:40]}' holds other wavelengths than the first. Use a file for each"
         )
-    message = f"'{name[:40]}' is a second axis, not a spectrum. It is left out."
-    warnings.warn(message, UqpotWarning, stacklevel=2)
+    warn(f"'{name[:40]}' is a second axis, not a spectrum. It is left out.")
     return True
 
 
@@ -198,7 +196,6 @@ def _by_rows(
         cells = columns.iloc[:, others.index(k)]
         is_index = k < min(channels) and cells.str.isdecimal().all()
         if not header[k] and not is_index and k > 0 and cells.map(is_number).all():
-            message = "The values beside the channels have no wavelength. They are left out."
-            warnings.warn(message, UqpotWarning, stacklevel=2)
+            warn("The values beside the channels have no wavelength. They are left out.")
     used = [k for k, name in enumerate(columns) if name or columns.iloc[:, k].any()]
     return Table(spectra, wavelengths, columns.iloc[:, used], decimal=mark)

@@ -1,14 +1,13 @@
 """ChemCam's files in the Planetary Data System: single shots, and the standards' compositions."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.spectra.data import numbers
 from uqpot.spectra.data.sheets import open_sheet
 from uqpot.spectra.data.table import Table
@@ -63,7 +62,7 @@ def labelled(
         message = f"{len(unknown)} folders have no composition: {', '.join(unknown[:10])}"
         if not any(known.values()):
             raise InputError(f"{message}. Each standard's files belong in a folder of its name.")
-        warnings.warn(f"{message}. They are left out.", UqpotWarning, stacklevel=2)
+        warn(f"{message}. They are left out.")
     return {file: own for file, own in known.items() if own}
 
 

@@ -3,14 +3,13 @@
 import csv
 import gzip
 import statistics
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.spectra.data.numbers import is_number
 
 EXCEL = (".xlsx", ".xlsm")
@@ -70,11 +69,10 @@ def _excel_rows(path: Path) -> Iterator[list[str]]:
         for row in first.iter_rows(values_only=True):
             yield ["" if cell is None else str(cell) for cell in row]
     if unread:
-        message = (
+        warn(
             f"Only the first sheet of {path} is read, and not {', '.join(unread)}. To use those "
             "too, save each as a file in one folder, and name the folder."
         )
-        warnings.warn(message, UqpotWarning, stacklevel=2)
 
 
 def _count_numbers(sheet: Any) -> int:

@@ -1,11 +1,10 @@
 """Rows that sum up a table, which spreadsheets add among its spectra."""
 
 import re
-import warnings
 
 import numpy as np
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.spectra.data.numbers import is_number
 from uqpot.spectra.data.table import Table
 
@@ -29,8 +28,7 @@ def without_summaries(table: Table, origin: object) -> Table:
     found[-1] |= _ends_in_sum(table)
     if found.any():
         listed = ", ".join(f"{k + 1} ('{names[k]}')" for k in np.flatnonzero(found)[:5])
-        message = f"{origin}: left out {found.sum()} line(s) that sum up the others: {listed}."
-        warnings.warn(message, UqpotWarning, stacklevel=2)
+        warn(f"{origin}: left out {found.sum()} line(s) that sum up the others: {listed}.")
     return table.take(np.flatnonzero(~found))
 
 

@@ -1,13 +1,12 @@
 """Warns of frames that look out of place among the others."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from ase.data import covalent_radii
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.files import fingerprint
 from uqpot.structures.checks.distances import neighbour_distances
 from uqpot.structures.checks.packing import Packings
@@ -58,7 +57,7 @@ def _energies(frames: Sequence[Frame], packings: Packings) -> list[Frame]:
     misses = abs(energies - [zeros[frame.atoms.numbers].mean() for frame in frames])
     limit = max(_FAR_ENERGY, 15 * float(np.median(misses)))
     far = [k for k in np.argsort(-misses) if misses[k] > limit and packings.has_like(frames[k])]
-    _warn(
+    _report(
         [f"{frames[k].origin} ({misses[k]:.3g} eV/atom)" for k in far],
         "frame(s) have energies far off the rest, as from other units or settings, or a failed "
         "run. Unless --keep-outliers is given, only their forces and stress are used",
@@ -72,7 +71,7 @@ def _forces(frames: Sequence[Frame], packings: Packings) -> None:
         k for k in np.argsort(-sizes) if sizes[k] > _LARGE_FORCE and packings.has_like(frames[k])
     ]
     large = [k for k in large if not _has_collision(frames[k])]
-    _warn(
+    _report(
         [f"{frames[k].origin} ({sizes[k]:.3g} RMS)" for k in large],
         "frame(s) have forces so large that they may be in other units than eV/Å",
     )
@@ -92,7 +91,7 @@ def _lengths(frames: Sequence[Frame]) -> None:
     for own in by_file.values():
         if min(map(spacing, own[:: -(-len(own) // 10)])) > _WIDE_SPACING:
             odd.append(f"{own[0].origin} and on")
-    _warn(odd, "file(s) have atoms so far apart that lengths may be in Bohr, not Å")
+    _report(odd, "file(s) have atoms so far apart that lengths may be in Bohr, not Å")
 
 
 def spacing(frame: Frame) -> float:
@@ -101,7 +100,7 @@ def spacing(frame: Frame) -> float:
     return float(np.median(neighbour_distances(frame, [1], 8.0)[:, 0] / (radii + radii.max())))
 
 
-def _warn(names: Sequence[str], finding: str) -> None:
+def _report(names: Sequence[str], finding: str) -> None:
     if names:
         listed = "; ".join(names[:_NAMED]) + ("; and more" if len(names) > _NAMED else "")
-        warnings.warn(f"{len(names)} {finding}: {listed}.", UqpotWarning, stacklevel=4)
+        warn(f"{len(names)} {finding}: {listed}.")

@@ -1,13 +1,10 @@
 """What a reader yields besides plain structures, and how it complains."""
 
-import warnings
 from collections import defaultdict
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from ase import Atoms
-
-from uqpot.errors import UqpotWarning
 
 _NAMED = 3  # places in one warning
 
@@ -59,10 +56,6 @@ class Tally:
             f"Left out {len(origins)} step(s) {fault}: {_listed(origins)}."
             for fault, origins in self._left_out.items()
         ] + [f"{_listed(list(places))}: {text}" for text, places in self._remarks.items()]
-
-    def warn(self) -> None:
-        for message in self.messages():
-            warnings.warn(message, UqpotWarning, stacklevel=4)
 
 
 def _listed(places: list[str]) -> str:

@@ -2,11 +2,10 @@
 
 import glob
 import re
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.files import PathLike
 from uqpot.structures.formats.kinds import DFT_KINDS, head, kind_of, readable
 
@@ -56,11 +55,10 @@ def _in_folder(folder: Path) -> list[Path]:
             return pickles  # whose refusal says how to convert them
         raise InputError(f"{folder} holds no file of a known kind. Name the files themselves.")
     if others:
-        message = (
+        warn(
             f"Passing over {len(others)} file(s) of unknown kind or with no labels, the first "
             f"being {others[0]}."
         )
-        warnings.warn(message, UqpotWarning, stacklevel=2)
     # Within a run, the files that tell most of a step come first.
     outputs = [path for path in found if kinds[path] in DFT_KINDS]
     ranked = iter(sorted(outputs, key=lambda p: (_natural(p.parent), DFT_KINDS.index(kinds[p]))))

@@ -1,12 +1,11 @@
 """The learned descriptor, as training sees it."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from uqpot.descriptors.learned import Learned
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.kinds.base import Kind
 from uqpot.potentials.kinds.learned.batches import PairSet
@@ -46,8 +45,7 @@ class LearnedKind(Kind[TrainingOptions, Recipe, PairSet]):
         descriptor, elements = start.descriptor, elements_of(frames)
         assert isinstance(descriptor, Learned)
         if lost := [element for element in descriptor.elements if element not in elements]:
-            message = f"The frames hold no {', '.join(lost)}, so the new model will not either."
-            warnings.warn(message, UqpotWarning, stacklevel=5)
+            warn(f"The frames hold no {', '.join(lost)}, so the new model will not either.")
         recipe = choose_recipe(frames, options, descriptor.cutoff)
         return recipe._replace(shape=replace(descriptor.shape, elements=elements))
 
