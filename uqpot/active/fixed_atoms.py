@@ -35,15 +35,6 @@ def fixed_in(atoms: Atoms) -> np.ndarray:
     return fixed
 
 
-def with_fixed(atoms: Atoms, fixed: np.ndarray) -> Atoms:
-    """Sets the constraints of ``atoms`` to those that extended XYZ can hold."""
-    whole = fixed.all(axis=1)
-    constraints = [FixAtoms(mask=whole)] if whole.any() else []
-    constraints += [FixCartesian(k, fixed[k]) for k in np.flatnonzero(fixed.any(axis=1) & ~whole)]
-    atoms.set_constraint(constraints)
-    return atoms
-
-
 def freed(atoms: Atoms) -> Atoms:
     """A copy for a labeller, which would give zeros as the forces on fixed atoms."""
     atoms = atoms.copy()

@@ -84,9 +84,8 @@ def _has_stress_without_cell(frame: Frame) -> bool:
 
 
 def _report_gaps(frames: list[Frame]) -> None:
-    notes = []
     if any(frame.uses_free_energy for frame in frames):
-        notes.append("Using free_energy, not energy, because the forces are its gradient.")
+        warn("Using free_energy, not energy, because the forces are its gradient.")
     for quantity in ("energy", "forces"):
         lacking = [
             frame
@@ -96,12 +95,12 @@ def _report_gaps(frames: list[Frame]) -> None:
             and (quantity == "energy" or len(frame.atoms) > 1)  # A lone atom feels no force.
         ]
         if lacking:
-            notes.append(
+            warn(
                 f"{len(lacking)} frame(s) have no {quantity}, the first being {lacking[0].origin}. "
                 "Their other labels are used."
             )
     if masked := [f for f in frames if f.forces is not None and f.masked is not None]:
-        notes.append(
+        warn(
             f"The forces on {sum(np.sum(~f.has_force) for f in masked)} atom(s) are a constraint's "
             f"zeros, and are not used. They lie in {len(masked)} frame(s), the first being "
             f"{masked[0].origin}."
@@ -109,13 +108,10 @@ def _report_gaps(frames: list[Frame]) -> None:
     unused: dict[str, str] = {}
     for frame in frames:
         names = {*map(str, frame.atoms.info), *frame.atoms.arrays}
-        unused = (
-            dict.fromkeys(sorted(unused_weights(names, frame.atoms.info)), frame.origin) | unused
+        for name in sorted(unused_weights(names, frame.atoms.info)):
+            unused.setdefault(name, frame.origin)
+    for name, origin in unused.items():
+        warn(
+            f"'{name}', first in {origin}, is not used. Frames are weighted by weight, "
+            "energy_weight, forces_weight and stress_weight."
         )
-    notes += [
-        f"'{name}', first in {origin}, is not used. Frames are weighted by weight, energy_weight, "
-        "forces_weight and stress_weight."
-        for name, origin in unused.items()
-    ]
-    for note in notes:
-        warn(note)

@@ -11,10 +11,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from uqpot.active.fixed_atoms import fixed_in, with_fixed
+from uqpot.active.fixed_atoms import fixed_in
 from uqpot.active.labelling.electrons import charge_of
 from uqpot.active.shape import NONMETALS
 from uqpot.errors import InputError
+from uqpot.structures.formats.findings import with_fixed
 from uqpot.structures.labels import settings_of, without_labels
 
 _TRIALS = 600

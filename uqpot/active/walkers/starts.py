@@ -12,7 +12,7 @@ from ase import Atoms
 from ase.build import make_supercell
 from ase.geometry import minkowski_reduce
 
-from uqpot.active.fixed_atoms import fixed_in, freed, with_fixed
+from uqpot.active.fixed_atoms import fixed_in, freed
 from uqpot.active.labelling.electrons import charge_of
 from uqpot.active.shape import bonded_axes
 from uqpot.active.store import CENTRE, MAKER, REPEATS
@@ -21,6 +21,7 @@ from uqpot.properties.crystal import Crystal, distinct_directions
 from uqpot.properties.geometry.vacuum import dimensions
 from uqpot.properties.imperfections.surfaces import cleaved, weakest_cut
 from uqpot.structures.formats.crystals.occupancy import RECORD, is_disordered, random_supercell
+from uqpot.structures.formats.findings import with_fixed
 from uqpot.structures.labels import settings_of, stored_fields, without_labels
 
 _PLAIN_WASTE, _MOST_SEARCHED = 1.6, 64  # Past either, a cell is simply repeated along its sides.

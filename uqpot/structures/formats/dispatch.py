@@ -26,7 +26,7 @@ from uqpot.structures.formats.dft.vasp_files.ml_ab import read_ml_ab
 from uqpot.structures.formats.dft.vasp_files.outcar import read_outcar
 from uqpot.structures.formats.dft.vasp_files.vasprun import read_vasprun
 from uqpot.structures.formats.findings import Finding, Malformed
-from uqpot.structures.formats.kinds import head, kind_of, open_text
+from uqpot.structures.formats.kinds import head, kind_of, open_text, text_of
 from uqpot.structures.formats.sets.deepmd import read_deepmd, read_deepmd_hdf5
 from uqpot.structures.formats.sets.fitsnap import read_fitsnap
 from uqpot.structures.formats.sets.mlearn import read_mlearn
@@ -88,8 +88,9 @@ def _read_other(path: Path, types: Sequence[str] | None) -> Iterator[Finding]:
 
 
 def _read_json(path: Path) -> Iterator[Atoms]:
-    with open_text(path, "strict") as file:
-        content = json.loads(re.sub(r"\A(\s*#.*)+", "", file.read()))  # FitSNAP's has a title.
+    content = json.loads(
+        re.sub(r"\A(\s*#.*)+", "", text_of(path, "strict"))
+    )  # FitSNAP's has a title.
     if isinstance(content, list):
         return read_mlearn(content)
     if "Dataset" in content:

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from ase import Atoms
+from ase.constraints import FixAtoms, FixCartesian
 
 _NAMED = 3  # places in one warning
 
@@ -35,6 +36,14 @@ def with_labels(atoms: Atoms, forces: np.ndarray | None = None, **others: object
     atoms.info.update({name: value for name, value in others.items() if value is not None})
     if forces is not None:
         atoms.arrays["forces"] = np.array(forces, float)
+    return atoms
+
+
+def with_fixed(atoms: Atoms, fixed: np.ndarray) -> Atoms:
+    """Sets the constraints that extended XYZ can hold, from three flags for each atom."""
+    whole = fixed.all(axis=1)
+    partly = [FixCartesian(int(k), fixed[k]) for k in np.flatnonzero(fixed.any(axis=1) & ~whole)]
+    atoms.set_constraint([FixAtoms(mask=whole)] * bool(whole.any()) + partly)
     return atoms
 
 

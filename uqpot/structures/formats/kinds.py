@@ -71,6 +71,11 @@ def open_text(path: Path, errors: str = "replace") -> TextIO:
     return io.TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8-sig", errors)
 
 
+def text_of(path: Path, errors: str = "replace") -> str:
+    with open_text(path, errors) as file:
+        return file.read()
+
+
 def readable(path: Path) -> bool:
     """Whether it can be looked into. A run's folder may hold broken links and damaged archives."""
     try:

@@ -7,7 +7,7 @@ import numpy as np
 from ase.data import atomic_numbers
 
 from uqpot.structures.formats.findings import Malformed
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.kinds import text_of
 
 TYPE_MAP = "type_map.raw"
 
@@ -23,10 +23,8 @@ def names_for(listed: Sequence[str] | None, given: Sequence[str] | None) -> Sequ
 
 
 def names_beside(path: Path) -> Sequence[str] | None:
-    if not (file := path.with_name(TYPE_MAP)).exists():
-        return None
-    with open_text(file) as text:
-        return symbols_in(text.read())
+    file = path.with_name(TYPE_MAP)
+    return symbols_in(text_of(file)) if file.exists() else None
 
 
 def symbols_of(types: np.ndarray, names: Sequence[str] | None, tool: str) -> list[str]:

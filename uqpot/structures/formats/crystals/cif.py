@@ -17,10 +17,12 @@ from uqpot.structures.formats.crystals.occupancy import RECORD
 from uqpot.structures.formats.crystals.sites import Site, site_of
 from uqpot.structures.formats.crystals.space_groups import Setting
 from uqpot.structures.formats.findings import Finding, Malformed
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.kinds import text_of
 
 _CELL = [f"cell_length_{each}" for each in "abc"]
 _CELL += [f"cell_angle_{each}" for each in ("alpha", "beta", "gamma")]
+_HALL = "space_group_name_hall", "symmetry_space_group_name_hall"
+_NUMBER = "space_group_it_number", "symmetry_int_tables_number"
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013\u00a0", "''\"\"-- ")
 _UNREAD = {"space_group_symop_magn": "magnetic", "space_group_symop_ssg": "superspace"}
 
@@ -52,8 +54,7 @@ def read_cif(path: Path) -> Iterator[Finding]:
     """A structure for each data block that has sites."""
     from gemmi import cif
 
-    with open_text(path) as file:
-        text = _regular(file.read())
+    text = _regular(text_of(path))
     try:
         # Level 0 allows the blocks without a name, and the repeated tags, that programs write.
         document = cif.read_string(text, check_level=0)
@@ -126,10 +127,10 @@ def _is_complete(sites: list[Site], cell: Cell, listed: Setting, fuller: list[Se
 def _named_settings(block: _Block) -> list[Setting]:
     """By the most exact statement that can be understood."""
     code = block.text("space_group_it_coordinate_system_code", "symmetry_space_group_setting")
-    hall = block.text("space_group_name_hall", "symmetry_space_group_name_hall")
+    hall = block.text(*_HALL)
     if found := space_groups.of_hall_symbol(hall) if hall else []:
         return found
-    number = block.text("space_group_it_number", "symmetry_int_tables_number")
+    number = block.text(*_NUMBER)
     if name := _name(block):
         return space_groups.named(name, code[:1]) or space_groups.numbered(1) * (number == "1")
     return space_groups.numbered(int(number), code[:1]) if number.isdecimal() else []
@@ -149,12 +150,7 @@ def _required(block: _Block, named: list[Setting]) -> list[Setting]:
     for start, kind in _UNREAD.items():
         if any(tag.startswith(start) for tag in block.columns):
             raise Malformed(f"its symmetry is a {kind} group. Export the structure in P 1")
-    stated = _name(block) or block.text(
-        "space_group_name_hall",
-        "symmetry_space_group_name_hall",
-        "space_group_it_number",
-        "symmetry_int_tables_number",
-    )
+    stated = _name(block) or block.text(*_HALL, *_NUMBER)
     if stated and not named:
         raise Malformed(
             f"'{stated:.40}' is not a known space group, and no symmetry operations are listed"

@@ -10,19 +10,18 @@ from typing import Any
 import ase.io
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixAtoms, FixCartesian
 from ase.data import atomic_numbers
 
 from uqpot.structures.formats.crystals.masses import HYDROGENS, keep_masses
 from uqpot.structures.formats.crystals.occupancy import RECORD
-from uqpot.structures.formats.findings import Finding, Malformed, Remark
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.findings import Finding, Malformed, Remark, with_fixed
+from uqpot.structures.formats.kinds import text_of
 
 _COUNTS = 5  # the line of a POSCAR on which VASP 4 has its counts, and VASP 5 its elements
 
 
 def read_poscar(path: Path, types: Sequence[str] | None) -> Iterator[Finding]:
-    title, *lines = _text(path).split("\n")
+    title, *lines = text_of(path).split("\n")
     lines = [title, *(re.sub(r"[!#].*", "", line) for line in lines)]
     if len(lines) < _COUNTS + 3:
         raise Malformed("the file ends before its atoms begin")
@@ -49,7 +48,7 @@ def read_poscar(path: Path, types: Sequence[str] | None) -> Iterator[Finding]:
 def read_pw_input(path: Path) -> Iterator[Finding]:
     from ase.io.espresso import read_fortran_namelist
 
-    text = re.sub(r"[!#].*", "", _text(path))
+    text = re.sub(r"[!#].*", "", text_of(path))
     namelists, cards = read_fortran_namelist(io.StringIO(text))
     system = {key.lower(): value for key, value in namelists["system"].items()}
     if system.get("space_group"):
@@ -64,15 +63,11 @@ def read_pw_input(path: Path) -> Iterator[Finding]:
     rows = _card(cards, "ATOMIC_POSITIONS", len(atoms))
     keep_masses(atoms, np.array([stated[row[0]] for row in rows]))
     held = np.array([(row[4:7] or ["1"] * 3) for row in rows], int) == 0  # ASE 3.22 drops if_pos.
-    atoms.set_constraint(
-        [FixAtoms(mask=held.all(axis=1))] * bool(held.all(axis=1).any())
-        + [FixCartesian(k, mask) for k, mask in enumerate(held) if 0 < mask.sum() < 3]
-    )
-    yield atoms
+    yield with_fixed(atoms, held)
 
 
 def read_castep_cell(path: Path) -> Iterator[Finding]:
-    text = re.sub(r"[!#;].*", "", _text(path))
+    text = re.sub(r"[!#;].*", "", text_of(path))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*(castep_keywords|CASTEP|Generating)")
         atoms = _parsed(text, "castep-cell")
@@ -89,16 +84,11 @@ def read_aims_geometry(path: Path) -> Iterator[Finding]:
     """ASE would give a lattice vector's constraint to the atom before it."""
     from ase.io.aims import parse_geometry_lines
 
-    text = re.sub(r"#.*", "", _text(path))
+    text = re.sub(r"#.*", "", text_of(path))
     text, held = re.subn(r"(?m)^(\s*lattice_vector.*)(\s+constrain_relaxation.*)+", r"\1", text)
     if held:
         yield Remark("constrain_relaxation on lattice vectors is not used, only that on atoms.")
     yield parse_geometry_lines(text.splitlines())
-
-
-def _text(path: Path) -> str:
-    with open_text(path) as file:
-        return file.read()
 
 
 def _parsed(text: str, kind: str) -> Atoms:
@@ -108,7 +98,7 @@ def _parsed(text: str, kind: str) -> Atoms:
 def _unnamed_elements(path: Path, title: str, count: int, types: Sequence[str] | None) -> list[str]:
     """VASP goes by the POTCAR. A title counts only if it is nothing but elements or a formula."""
     for beside in (path.with_name("POTCAR"), path.with_name("OUTCAR")):
-        if beside.is_file() and (names := re.findall(r"TITEL *= *\S+ +(\S+)", _text(beside))):
+        if beside.is_file() and (names := re.findall(r"TITEL *= *\S+ +(\S+)", text_of(beside))):
             if len(names) != count:
                 raise Malformed(f"it has {count} kind(s) of atom, and {beside.name} {len(names)}")
             return names

@@ -16,10 +16,8 @@ from uqpot.structures.formats.findings import Finding, Malformed, Remark
 _ROUNDED = 0.02  # of a cell's atoms, by which a formula may differ from the refined occupancies
 # Shortest distances, over the sum of two covalent radii.
 _OVERLAPPING = 0.5  # No bond is so short.
-_CROWDED, _CLEARLY_ROOMIER = (
-    0.9,
-    1.15,
-)  # Diamond's sites, read with the other origin, are 0.82 as far apart.
+# Diamond's sites, read with the other origin, are 0.82 as far apart.
+_CROWDED, _CLEARLY_ROOMIER = 0.9, 1.15
 
 
 @dataclass(frozen=True)

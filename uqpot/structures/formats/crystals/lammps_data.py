@@ -17,7 +17,7 @@ from uqpot.structures.formats.crystals.masses import (
     keep_masses,
 )
 from uqpot.structures.formats.findings import Malformed
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.kinds import text_of
 
 # For each atom style, the columns of the type and of x. Three image flags may follow z.
 _COLUMNS = {"atomic": (1, 2), "charge": (1, 3), "full": (2, 4)}
@@ -28,9 +28,8 @@ _BY_WIDTH = {5: "atomic", 8: "atomic", 7: "full", 10: "full"}
 def read_lammps_data(path: Path, types: Sequence[str] | None) -> Iterator[Atoms]:
     """An atom type's element is the one that the file names, or else the one that has its mass.
     Without either, ``types`` must say."""
-    with open_text(path) as file:
-        # ASE skips a line of the box whose keywords are not one plain space apart.
-        text = re.sub(r"[^\S\n]+", " ", file.read())
+    # ASE skips a line of the box whose keywords are not one plain space apart.
+    text = re.sub(r"[^\S\n]+", " ", text_of(path))
     labels = {int(row[0]): row[1] for row in _section(text, "Atom Type Labels")}
     kinds = {label: kind for kind, label in labels.items()}
     masses, names = {}, dict(labels)

@@ -12,7 +12,7 @@ from uqpot.structures.formats.crystals import space_groups
 from uqpot.structures.formats.crystals.group_settings import Claims, settled
 from uqpot.structures.formats.crystals.sites import Site, filled, site_of
 from uqpot.structures.formats.findings import Finding, Malformed
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.kinds import text_of
 
 _CENTRINGS = "PIRFABC"  # by LATT, which is positive if there is an inversion centre
 _ATOM = r"[A-Za-z]\S* +\d+( +[-+]?\d*\.\d+(e[-+]?\d+)?){3}( .*)?"
@@ -20,8 +20,7 @@ _NUMERIC_CARDS = {"ZERR", "UNIT", "FVAR", "WGHT", "HKLF", "TWIN", "AFIX", "SUMP"
 
 
 def read_shelx(path: Path) -> Iterator[Finding]:
-    with open_text(path) as file:
-        text = re.sub(r"=\s*\n|!.*", " ", file.read())
+    text = re.sub(r"=\s*\n|!.*", " ", text_of(path))
     cards: dict[str, list[list[str]]] = {}
     rows = []
     for words in filter(None, map(str.split, io.StringIO(text))):

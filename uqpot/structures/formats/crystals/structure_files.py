@@ -17,7 +17,7 @@ from uqpot.structures.formats.crystals.occupancy import RECORD
 from uqpot.structures.formats.crystals.shelx import read_shelx
 from uqpot.structures.formats.crystals.sites import Site
 from uqpot.structures.formats.findings import Finding, Malformed
-from uqpot.structures.formats.kinds import head, open_text
+from uqpot.structures.formats.kinds import head, text_of
 
 _SIGNS = {
     "cif": rb"^\s*data_(?s:.*)^\s*_(cell[._]length_a|atom_site[._])",
@@ -61,8 +61,7 @@ def _kind_of(path: Path) -> str | None:
 
 def _read_pdb(path: Path) -> Iterator[Finding]:
     """ASE applies no space group, and knows no deuterium."""
-    with open_text(path) as file:
-        lines = file.read().splitlines()
+    lines = text_of(path).splitlines()
     rows = [k for k, line in enumerate(lines) if line.startswith(("ATOM", "HETATM"))]
     isotopes = (HYDROGENS.get(lines[k][76:78].strip(), np.nan) for k in rows)
     masses = np.fromiter(isotopes, float)

@@ -11,7 +11,6 @@ from ase.units import Bohr
 
 from uqpot.structures.formats.dft import abacus_files, steps
 from uqpot.structures.formats.findings import Malformed, Step, with_labels
-from uqpot.structures.formats.kinds import open_text
 from uqpot.structures.formats.numerals import table
 
 _NUMBER = r"\s+[-+]?(\d|\.\d|nan|inf)\S*"
@@ -95,21 +94,17 @@ def read_md_dump(path: Path) -> Iterator[Step]:
 def _points(path: Path, run: _Run) -> Iterator[tuple[_Point, Atoms | None]]:
     """Each step with the structure that was printed for it."""
     point = _Point()
-    with open_text(path) as file:
-        lines = map(str.strip, steps.whole_lines(file))
-        try:
-            for line in lines:
-                new, moved = _NEW_STEP.match(line), _COORDINATES.match(line)
-                again = point.forces is not None and _VERDICT.search(line)
-                if point.begun and (new or moved or again):
-                    yield point, run.take_atoms()
-                    point = _Point()
-                if new:
-                    point.number, run.is_dynamics = int(new[1]), "DYNAMICS" in line
-                _take_setting(line, lines, run)
-                _take_result(line, lines, run, point)
-        except EOFError:
-            pass  # A step is whole once it has its forces.
+    with steps.reading(path) as lines:  # A step is whole once it has its forces.
+        for line in lines:
+            new, moved = _NEW_STEP.match(line), _COORDINATES.match(line)
+            again = point.forces is not None and _VERDICT.search(line)
+            if point.begun and (new or moved or again):
+                yield point, run.take_atoms()
+                point = _Point()
+            if new:
+                point.number, run.is_dynamics = int(new[1]), "DYNAMICS" in line
+            _take_setting(line, lines, run)
+            _take_result(line, lines, run, point)
     if point.begun or not run.ended or run.fault:
         point.is_last = True
         yield point, None if point.energy is None else run.take_atoms()

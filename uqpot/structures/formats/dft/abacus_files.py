@@ -11,7 +11,7 @@ from ase.io.espresso import label_to_symbol
 
 from uqpot.structures.formats.dft import steps
 from uqpot.structures.formats.findings import Malformed, with_labels
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.kinds import open_text, text_of
 from uqpot.structures.formats.numerals import table
 
 _SAME_FORCE = 1e-4  # eV/Å; old logs print six digits, and the two files' constants differ
@@ -25,9 +25,8 @@ def symbols_of(names: list[str]) -> list[str]:
 def settings_beside(log: Path) -> dict[str, str]:
     """ABACUS writes out every setting of a run."""
     for path in filter(Path.exists, (log.with_name("INPUT.info"), log.with_name("INPUT"))):
-        with open_text(path) as file:
-            rows = (line.partition("#")[0].split() for line in file)
-            return {row[0].lower(): row[1] for row in rows if len(row) > 1}
+        rows = (line.partition("#")[0].split() for line in text_of(path).splitlines())
+        return {row[0].lower(): row[1] for row in rows if len(row) > 1}
     return {}
 
 
@@ -35,8 +34,7 @@ def after_step(log: Path, number: int, names: list[str]) -> Atoms | None:
     """Some optimisers print no positions. With out_stru, each step writes where it moved them."""
     if not (path := log.with_name(f"STRU_ION{number}_D")).exists():
         return None
-    with open_text(path) as file:
-        text = re.sub(r"(#|//).*", "", file.read())
+    text = re.sub(r"(#|//).*", "", text_of(path))
     found = re.search(
         r"LATTICE_CONSTANT\s+(\S+).*LATTICE_VECTORS(.*)ATOMIC_POSITIONS\s+Direct(.*)", text, re.S
     )

@@ -12,8 +12,14 @@ from ase.data import chemical_symbols
 from ase.io.espresso import label_to_symbol
 
 from uqpot.structures.formats.dft import steps
-from uqpot.structures.formats.findings import Finding, Malformed, Remark, Step, with_labels
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.findings import (
+    Finding,
+    Malformed,
+    Remark,
+    Step,
+    with_fixed,
+    with_labels,
+)
 
 _FAILED = re.compile(r"(scf|self-consistency) cycle (did not|not|not yet) converge", re.IGNORECASE)
 _PLACED = re.compile(r"(atom|lattice_vector|velocity|empty) +[-\d.*]")
@@ -44,30 +50,26 @@ class _Loop:
 def read_aims(path: Path) -> Iterator[Finding]:
     """A structure's last SCF is its step. Earlier ones restart the mixer, or strain the cell."""
     run, loop, ended = _Run(), _Loop(), False
-    with open_text(path) as file:
-        lines = map(str.strip, steps.whole_lines(file))
-        try:
-            for line in lines:
-                if line.startswith(("Invoking FHI-aims", "Have a nice day")):
-                    ended = line.startswith("Have")
-                    yield from _finish(run, loop, ended)
-                    run, loop = _Run(), _Loop()
-                elif line.startswith("Updated atomic structure"):
-                    yield from _finish(run, loop, True)
-                    loop = _Loop()
-                    _take_structure(lines, run)
-                    run.has_moved = False
-                elif line.startswith("Atomic structure") and "preceding time step" in line:
-                    _take_structure(lines, run)
-                    yield from _finish(run, loop, True)
-                    run.has_moved, loop = True, _Loop()
-                elif line.startswith("Advancing structure using"):
-                    run.has_moved = True
-                else:
-                    _take_setting(line, lines, run)
-                    _take_result(line, lines, run, loop)
-        except EOFError:
-            pass  # A step is whole once it has its forces and its positions.
+    with steps.reading(path) as lines:  # A step is whole once it has its forces and its positions.
+        for line in lines:
+            if line.startswith(("Invoking FHI-aims", "Have a nice day")):
+                ended = line.startswith("Have")
+                yield from _finish(run, loop, ended)
+                run, loop = _Run(), _Loop()
+            elif line.startswith("Updated atomic structure"):
+                yield from _finish(run, loop, True)
+                loop = _Loop()
+                _take_structure(lines, run)
+                run.has_moved = False
+            elif line.startswith("Atomic structure") and "preceding time step" in line:
+                _take_structure(lines, run)
+                yield from _finish(run, loop, True)
+                run.has_moved, loop = True, _Loop()
+            elif line.startswith("Advancing structure using"):
+                run.has_moved = True
+            else:
+                _take_setting(line, lines, run)
+                _take_result(line, lines, run, loop)
     if not ended:
         yield from _finish(run, loop, False) if loop.begun else [Step(None, steps.CUT_SHORT)]
 
@@ -146,7 +148,7 @@ def _finish(run: _Run, loop: _Loop, ended: bool) -> Iterator[Finding]:
     symbols = [run.elements.get(name) or label_to_symbol(name) for name in run.names]
     atoms = Atoms(symbols, run.positions, cell=run.cell, pbc=run.cell is not None)
     if run.fixed:
-        steps.fix(atoms, np.array([run.fixed.get(k, [False] * 3) for k in range(len(atoms))]))
+        with_fixed(atoms, np.array([run.fixed.get(k, [False] * 3) for k in range(len(atoms))]))
     with_labels(
         atoms, loop.forces, energy=loop.free_energy, stress=loop.stress, total_charge=run.charge
     )

@@ -9,8 +9,7 @@ import numpy as np
 from ase import Atoms
 
 from uqpot.structures.formats.dft import steps
-from uqpot.structures.formats.findings import Malformed, Step, with_labels
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.findings import Malformed, Step, with_fixed, with_labels
 
 TRAJECTORIES = (".md", ".geom")
 _NEW_SCF = re.compile(r"(Final|Current total) energy(, E)? *=")
@@ -62,38 +61,32 @@ def read_castep(path: Path) -> Iterator[Step]:
 
 def _steps(path: Path) -> Iterator[Step]:
     run, point, ended, any_step = _Run(), None, False, False
-    with open_text(path) as file:
-        lines = map(str.strip, steps.whole_lines(file))
-        try:
-            for line in lines:
-                if re.match(r"\|.*(Welcome to|Materials Studio).*CASTEP", line):
-                    yield from _close(run, point, ended)
-                    run, point, ended = _Run(), None, False
-                elif re.match(r"(Total|Finalisation) time +=", line):
-                    ended = True
-                elif line.startswith("Calculating total energy with cut-off"):
-                    # Of the cut-offs that give the finite-basis correction, the last is the run's.
-                    if run.is_placed:
-                        yield from _finish(run, point)
-                    point, run.is_placed = None, True
-                elif _NEW_SCF.match(line):
+    with steps.reading(path) as lines:  # A step is whole once it has its forces.
+        for line in lines:
+            if re.match(r"\|.*(Welcome to|Materials Studio).*CASTEP", line):
+                yield from _close(run, point, ended)
+                run, point, ended = _Run(), None, False
+            elif re.match(r"(Total|Finalisation) time +=", line):
+                ended = True
+            elif line.startswith("Calculating total energy with cut-off"):
+                # Of the cut-offs that give the finite-basis correction, the last is the run's.
+                if run.is_placed:
                     yield from _finish(run, point)
-                    point = _Point(
-                        run.atoms() if run.is_placed else None, _energy(line), run.failing
-                    )
-                    point.is_trial, any_step = not run.is_single_point, True
-                    run.is_placed = run.failing = run.running = False
-                elif any(words in line for words in _FAILED):
-                    if point and not run.running and _FAILED[1] in line:  # It follows the energy.
-                        point.failed = True
-                    else:
-                        run.failing = True
+                point, run.is_placed = None, True
+            elif _NEW_SCF.match(line):
+                yield from _finish(run, point)
+                point = _Point(run.atoms() if run.is_placed else None, _energy(line), run.failing)
+                point.is_trial, any_step = not run.is_single_point, True
+                run.is_placed = run.failing = run.running = False
+            elif any(words in line for words in _FAILED):
+                if point and not run.running and _FAILED[1] in line:  # It follows the energy.
+                    point.failed = True
                 else:
-                    _take_structure(line, lines, run)
-                    if point:
-                        _take_result(line, lines, run, point)
-        except EOFError:
-            pass  # A step is whole once it has its forces.
+                    run.failing = True
+            else:
+                _take_structure(line, lines, run)
+                if point:
+                    _take_result(line, lines, run, point)
     yield from _close(run, point, ended)
     if not any_step and not run.running and not run.failing:
         yield Step(None, steps.not_self_consistent("no SCF was run") if ended else steps.CUT_SHORT)
@@ -176,7 +169,7 @@ def _finish(run: _Run, point: _Point | None) -> Iterator[Step]:
         yield Step(None, steps.UNCONVERGED if point.failed else steps.NO_POSITIONS)
         return
     if point.fixed is not None:
-        steps.fix(atoms, point.fixed)
+        with_fixed(atoms, point.fixed)
     with_labels(
         atoms, point.forces, energy=point.energy, stress=point.stress, total_charge=run.charge
     )

@@ -12,7 +12,6 @@ from ase.io.espresso import label_to_symbol, units
 
 from uqpot.structures.formats.dft import steps
 from uqpot.structures.formats.findings import Malformed, Step, with_labels
-from uqpot.structures.formats.kinds import open_text
 
 _BOHR, _RYDBERG = units["Bohr"], units["Ry"]
 _NEW_STRUCTURE = ("Program PWSCF", "celldm(1)", "CELL_PARAMETERS", "ATOMIC_POSITIONS")
@@ -45,25 +44,21 @@ class _Loop:
 
 def read_espresso(path: Path) -> Iterator[Step]:
     system, loop, any_step, done = _System(), _Loop(), False, False
-    with open_text(path) as file:
-        lines = steps.whole_lines(file)
-        try:
-            for line in map(str.strip, lines):
-                again = line.startswith("Self-consistent Calc") and loop.forces is not None
-                if loop.begun and (again or line.startswith(_NEW_STRUCTURE)):
-                    yield _step(system, loop, done or not line.startswith("Program"))
-                    loop, any_step = _Loop(), True
-                done = line.startswith("JOB DONE") or (done and not line.startswith("Program"))
-                if line.startswith("Program PWSCF"):
-                    system = _System()
-                elif line.startswith("Band Structure Calc") and not loop.begun:
-                    yield Step(None, steps.not_self_consistent("a bands or nscf calculation"))
-                    any_step = True
-                _take_setting(line, lines, system)
-                _take_structure(line, lines, system)
-                _take_result(line, lines, system, loop)
-        except EOFError:
-            pass  # A step is whole once it has its forces.
+    with steps.reading(path) as lines:  # A step is whole once it has its forces.
+        for line in lines:
+            again = line.startswith("Self-consistent Calc") and loop.forces is not None
+            if loop.begun and (again or line.startswith(_NEW_STRUCTURE)):
+                yield _step(system, loop, done or not line.startswith("Program"))
+                loop, any_step = _Loop(), True
+            done = line.startswith("JOB DONE") or (done and not line.startswith("Program"))
+            if line.startswith("Program PWSCF"):
+                system = _System()
+            elif line.startswith("Band Structure Calc") and not loop.begun:
+                yield Step(None, steps.not_self_consistent("a bands or nscf calculation"))
+                any_step = True
+            _take_setting(line, lines, system)
+            _take_structure(line, lines, system)
+            _take_result(line, lines, system, loop)
     if loop.begun or not any_step:
         yield _step(system, loop, done)
 

@@ -13,7 +13,6 @@ from ase import Atoms, units
 from uqpot.structures.formats.dft import steps
 from uqpot.structures.formats.dft.orientation import InputAxes
 from uqpot.structures.formats.findings import Malformed, Step, with_labels
-from uqpot.structures.formats.kinds import open_text
 
 # Each of these improves on the energy printed before it, so the last belongs to the forces.
 _CORRELATED = re.compile(
@@ -62,27 +61,23 @@ class _Point:
 
 def read_gaussian(path: Path) -> Iterator[Step]:
     job, point, ended = _Job(), _Point(), False
-    with open_text(path) as file:
-        lines = map(str.strip, steps.whole_lines(file))
-        try:
-            for line in lines:
-                is_own, is_standard = line.startswith(_OWN_AXES), line.startswith("Standard orient")
-                if is_own or is_standard:
-                    if is_own or point.standard or point.energy is not None:
-                        yield from _finish(job, point)
-                        point = _Point()
-                    ended = False
-                    setattr(point, "own" if is_own else "standard", _centres(lines))
-                elif line.startswith(("Normal termination", "Error termination")):
-                    if line.startswith("Error") and point.forces is None and not ended:
-                        yield Step(None, point.fault or steps.STOPPED)
-                    else:
-                        yield from _finish(job, point)
-                    job, point, ended = _Job(axes=job.axes), _Point(), True
-                elif point.forces is None:
-                    _take(line, lines, job, point)
-        except EOFError:
-            pass  # A step is whole once it has its forces.
+    with steps.reading(path) as lines:  # A step is whole once it has its forces.
+        for line in lines:
+            is_own, is_standard = line.startswith(_OWN_AXES), line.startswith("Standard orient")
+            if is_own or is_standard:
+                if is_own or point.standard or point.energy is not None:
+                    yield from _finish(job, point)
+                    point = _Point()
+                ended = False
+                setattr(point, "own" if is_own else "standard", _centres(lines))
+            elif line.startswith(("Normal termination", "Error termination")):
+                if line.startswith("Error") and point.forces is None and not ended:
+                    yield Step(None, point.fault or steps.STOPPED)
+                else:
+                    yield from _finish(job, point)
+                job, point, ended = _Job(axes=job.axes), _Point(), True
+            elif point.forces is None:
+                _take(line, lines, job, point)
     if point.forces is not None:
         yield from _finish(job, point)
     elif not ended:

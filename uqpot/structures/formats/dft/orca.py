@@ -58,25 +58,21 @@ def read_orca(path: Path) -> Iterator[Step]:
 
 def _points(path: Path) -> Iterator[tuple[_Job, _Point]]:
     job, point, ended = _Job(), _Point(), False
-    with open_text(path) as file:
-        lines = map(str.strip, steps.whole_lines(file))
-        try:
-            for line in lines:
-                if line.startswith("CARTESIAN COORDINATES (ANGSTROEM)"):
-                    yield job, point
-                    point, ended = _Point(), False
-                    rows = steps.rows_of(lines, r"\S+ +-?\d*\.\d")
-                    point = _Point([row.split()[0] for row in rows], steps.vectors(rows))
-                elif "ORCA TERMINATED NORMALLY" in line:
-                    yield job, point
-                    job, point, ended = _Job(), _Point(), True
-                elif line.startswith("ORCA finished by error") and point.gradient is None:
-                    yield job, _Point(fault=point.fault or steps.STOPPED)
-                    job, point, ended = _Job(), _Point(), True
-                else:
-                    _take(line, lines, job, point)
-        except EOFError:
-            pass  # A step is whole once it has its energy and its gradient.
+    with steps.reading(path) as lines:  # A step is whole once it has its energy and its gradient.
+        for line in lines:
+            if line.startswith("CARTESIAN COORDINATES (ANGSTROEM)"):
+                yield job, point
+                point, ended = _Point(), False
+                rows = steps.rows_of(lines, r"\S+ +-?\d*\.\d")
+                point = _Point([row.split()[0] for row in rows], steps.vectors(rows))
+            elif "ORCA TERMINATED NORMALLY" in line:
+                yield job, point
+                job, point, ended = _Job(), _Point(), True
+            elif line.startswith("ORCA finished by error") and point.gradient is None:
+                yield job, _Point(fault=point.fault or steps.STOPPED)
+                job, point, ended = _Job(), _Point(), True
+            else:
+                _take(line, lines, job, point)
     if point.energy is not None and point.gradient is not None:
         yield job, point
     elif not ended:

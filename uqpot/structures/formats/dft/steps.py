@@ -3,14 +3,16 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixAtoms, FixCartesian
 
 from uqpot.structures.formats.findings import Malformed, Remark
+from uqpot.structures.formats.kinds import open_text
 from uqpot.structures.formats.units.unit_names import factor
 
 UNCONVERGED = "whose SCF did not converge"
@@ -50,6 +52,13 @@ def whole_lines(file: TextIO) -> Iterator[str]:
                 return
         yield line
         before = line
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Iterator[str]]:
+    """An output's whole lines, stripped. If the file ends within a table, the block ends there."""
+    with open_text(path) as file, suppress(EOFError):
+        yield map(str.strip, whole_lines(file))
 
 
 def following(lines: Iterator[str], count: int) -> list[str]:
@@ -101,13 +110,6 @@ def printed_unit(quantity: str, name: str) -> float:
 def bracketed_unit(quantity: str, line: str) -> float:
     """Of a heading such as "Forces [eV/Ang]:"."""
     return printed_unit(quantity, ["", *re.findall(r"[\[(]([^\])]+)[\])]", line)][-1])
-
-
-def fix(atoms: Atoms, fixed: np.ndarray) -> None:
-    """``fixed`` has a row of three flags for each atom."""
-    whole = fixed.all(axis=1)
-    partly = [FixCartesian(int(k), fixed[k]) for k in np.flatnonzero(fixed.any(axis=1) & ~whole)]
-    atoms.set_constraint([FixAtoms(mask=whole)] * bool(whole.any()) + partly)
 
 
 def net_charge(valences: np.ndarray, electrons: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from ase import Atoms
 
 from uqpot.structures.formats.findings import Finding, Malformed, Remark, with_labels
-from uqpot.structures.formats.kinds import open_text
+from uqpot.structures.formats.kinds import text_of
 from uqpot.structures.formats.numerals import numbers
 from uqpot.structures.formats.type_names import TYPE_MAP, names_beside, names_for, symbols_of
 
@@ -18,14 +18,15 @@ _USED = ("coord", "box", "energy", "force", "virial", "real_atom_types")
 def read_deepmd(type_file: Path, elements: Sequence[str] | None) -> Iterator[Finding]:
     """The system that holds this type.raw. Its raw files count only if it has no sets."""
     folder, names = type_file.parent, names_for(names_beside(type_file), elements)
-    types, periodic = _raw(type_file).astype(int), not (folder / "nopbc").exists()
+    types, periodic = numbers(text_of(type_file)).astype(int), not (folder / "nopbc").exists()
     sets = [path for path in sorted(folder.glob("set.*")) if path.is_dir()]
     for place in sets:
         arrays = {path.stem: _array(path) for path in place.glob("*.npy")}
         yield from _frames(arrays, types, names, periodic, place.name)
     if not sets:
         files = (path for path in folder.glob("*.raw") if path.name not in ("type.raw", TYPE_MAP))
-        yield from _frames({f.stem: _raw(f) for f in files}, types, names, periodic, "the system")
+        arrays = {path.stem: numbers(text_of(path)) for path in files}
+        yield from _frames(arrays, types, names, periodic, "the system")
 
 
 def read_deepmd_hdf5(path: Path, elements: Sequence[str] | None) -> Iterator[Finding]:
@@ -79,11 +80,6 @@ def _frames(
         forces = own["force"][real] if "force" in own else None
         virial = own.get("virial") if periodic else None
         yield with_labels(atoms, forces, energy=own.get("energy"), virial=virial)
-
-
-def _raw(path: Path) -> np.ndarray:
-    with open_text(path) as file:
-        return numbers(file.read())
 
 
 def _array(path: Path) -> np.ndarray:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 from ase import Atoms
 
-from uqpot.structures.formats.findings import Malformed
+from uqpot.structures.formats.findings import Malformed, with_labels
 
 
 def read_mlearn(entries: list[dict]) -> Iterator[Atoms]:
@@ -21,12 +20,9 @@ def read_mlearn(entries: list[dict]) -> Iterator[Atoms]:
             cell=structure["lattice"]["matrix"],
             pbc=True,
         )
-        if "group" in entry:
-            atoms.info["config_type"] = entry["group"]
-        if "energy" in labels:
-            atoms.info["energy"] = labels["energy"]
-        elif "energy_per_atom" in labels:
-            atoms.info["energy"] = labels["energy_per_atom"] * len(atoms)
-        if "forces" in labels:
-            atoms.arrays["forces"] = np.array(labels["forces"], dtype=float)
-        yield atoms
+        energy = labels.get("energy")
+        if energy is None and "energy_per_atom" in labels:
+            energy = labels["energy_per_atom"] * len(atoms)
+        yield with_labels(
+            atoms, labels.get("forces"), config_type=entry.get("group"), energy=energy
+        )

@@ -12,6 +12,7 @@ from ase.data import atomic_numbers
 from ase.units import Bohr, Hartree
 
 from uqpot.errors import InputError, unknown_name
+from uqpot.structures.formats.findings import with_labels
 
 
 class Units(NamedTuple):
@@ -114,9 +115,7 @@ def _structure(lines: list[Line], units: Units) -> Atoms:
         cell=lattice * units.length if len(lattice) else None,
         pbc=len(lattice) > 0,
     )
-    atoms.arrays["forces"] = table("atom", [6, 7, 8]) * units.energy / units.length
-    if len(energy):
-        atoms.info["energy"] = float(energy[0, 0]) * units.energy
-    if table("charge", [0]).any():
-        atoms.info["total_charge"] = float(table("charge", [0])[0, 0])
-    return atoms
+    forces, charges = table("atom", [6, 7, 8]) * units.energy / units.length, table("charge", [0])
+    total = energy.item() * units.energy if len(energy) else None
+    charge = float(charges[0, 0]) if charges.any() else None
+    return with_labels(atoms, forces, energy=total, total_charge=charge)

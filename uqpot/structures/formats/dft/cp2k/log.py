@@ -12,7 +12,6 @@ from ase.data import chemical_symbols
 from ase.geometry import cell_to_cellpar, cellpar_to_cell
 
 from uqpot.structures.formats.dft import steps
-from uqpot.structures.formats.kinds import open_text
 from uqpot.structures.formats.numerals import numbers, table
 
 FORCE_UNIT = units.Hartree / units.Bohr
@@ -63,45 +62,41 @@ def stretched(cell: np.ndarray, shape: Sequence[float]) -> np.ndarray:
 
 def read_log(path: Path) -> Log:
     log, converged, structure, cell = Log(), True, None, None
-    with open_text(path) as file:
-        lines = map(str.strip, steps.whole_lines(file))
-        try:
-            for line in lines:
-                if line.startswith("CELL| Vector a"):
-                    cell = _cell(line, lines, log)
-                    log.cell = log.cell if log.evaluations else cell
-                elif (shape := _SHAPE.match(line)) and log.evaluations:
-                    own, values = log.evaluations[-1], numbers(re.split("[]=]", line)[-1])
-                    log.cell_moves |= "INI" not in shape[0]
-                    if shape[1].lower().startswith("ang"):
-                        own.shape = [*own.shape[:3], *values]
-                    else:
-                        own.shape = [*values * steps.bracketed_unit("length", line), *own.shape[3:]]
-                elif line.startswith(("GLOBAL|", "CELL|", "MD|", "MD_PAR|", "DFT| Charge")):
-                    _take_setting(line, log)
-                elif "[ABORT]" in line and log.open_fault == steps.CUT_SHORT:
-                    log.open_fault = steps.STOPPED
-                elif "are GHOST atoms" in line:
-                    log.has_ghosts = True
-                elif "ATOMIC COORDINATES IN ANGSTROM" in line.upper():
-                    structure = _coordinates(lines)
-                elif line.startswith("SCF WAVEFUNCTION OPTIMIZATION"):
-                    log.open_fault = steps.CUT_SHORT
-                elif verdict := _VERDICT.search(line):
-                    converged = verdict[1] == "converged"  # The outer loop has the last word.
-                    log.open_fault = steps.CUT_SHORT if converged else steps.UNCONVERGED
-                elif line.startswith("ENERGY| Total FORCE_EVAL"):
-                    energy = float(line.split()[-1]) * steps.bracketed_unit("energy", line)
-                    own = Evaluation(energy / units.Hartree, converged, structure, cell=cell)
-                    log.evaluations.append(own)
-                    converged, log.open_fault, cell = True, None, None
-                elif _REPORT.match(line) and log.evaluations:
-                    # A line search reports its lowest energy, and writes out its last structure.
-                    log.reported[round(float(line.split()[-1]), 7)] = log.evaluations[-1]
-                elif log.evaluations:
-                    _take_derivative(line, lines, log.evaluations[-1])
-        except EOFError:
-            pass  # The last evaluation lacks what was being printed.
+    with steps.reading(path) as lines:  # A cut leaves the last evaluation incomplete.
+        for line in lines:
+            if line.startswith("CELL| Vector a"):
+                cell = _cell(line, lines, log)
+                log.cell = log.cell if log.evaluations else cell
+            elif (shape := _SHAPE.match(line)) and log.evaluations:
+                own, values = log.evaluations[-1], numbers(re.split("[]=]", line)[-1])
+                log.cell_moves |= "INI" not in shape[0]
+                if shape[1].lower().startswith("ang"):
+                    own.shape = [*own.shape[:3], *values]
+                else:
+                    own.shape = [*values * steps.bracketed_unit("length", line), *own.shape[3:]]
+            elif line.startswith(("GLOBAL|", "CELL|", "MD|", "MD_PAR|", "DFT| Charge")):
+                _take_setting(line, log)
+            elif "[ABORT]" in line and log.open_fault == steps.CUT_SHORT:
+                log.open_fault = steps.STOPPED
+            elif "are GHOST atoms" in line:
+                log.has_ghosts = True
+            elif "ATOMIC COORDINATES IN ANGSTROM" in line.upper():
+                structure = _coordinates(lines)
+            elif line.startswith("SCF WAVEFUNCTION OPTIMIZATION"):
+                log.open_fault = steps.CUT_SHORT
+            elif verdict := _VERDICT.search(line):
+                converged = verdict[1] == "converged"  # The outer loop has the last word.
+                log.open_fault = steps.CUT_SHORT if converged else steps.UNCONVERGED
+            elif line.startswith("ENERGY| Total FORCE_EVAL"):
+                energy = float(line.split()[-1]) * steps.bracketed_unit("energy", line)
+                own = Evaluation(energy / units.Hartree, converged, structure, cell=cell)
+                log.evaluations.append(own)
+                converged, log.open_fault, cell = True, None, None
+            elif _REPORT.match(line) and log.evaluations:
+                # A line search reports its lowest energy, and writes out its last structure.
+                log.reported[round(float(line.split()[-1]), 7)] = log.evaluations[-1]
+            elif log.evaluations:
+                _take_derivative(line, lines, log.evaluations[-1])
     return log
 
 

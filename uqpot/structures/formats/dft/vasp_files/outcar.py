@@ -12,7 +12,6 @@ from ase import Atoms
 from uqpot.structures.formats.dft import steps
 from uqpot.structures.formats.dft.vasp_files import vasp
 from uqpot.structures.formats.findings import Finding, Malformed, Remark, Step, with_labels
-from uqpot.structures.formats.kinds import open_text
 
 _WANTED = re.compile(
     r"[ -]*(vasp\.\d|Iteration +\d|total energy-change|aborting loop|in kB|direct lattice"
@@ -58,36 +57,32 @@ class _Loop:
 
 def read_outcar(path: Path) -> Iterator[Finding]:
     run, loop, predicted = _Run(), _Loop(), False
-    with open_text(path) as file:
-        lines = steps.whole_lines(file)
-        try:
-            for line in lines:
-                if not (wanted := _WANTED.match(line)):
-                    if not run.begun:
-                        _take_setting(line, run)
-                    continue
-                word = wanted[1]
-                if word.startswith("vasp"):  # Segments may have been joined into one file.
-                    if run.begun:
-                        yield from _close(run, loop)
-                    run, loop, predicted = _Run(), _Loop(), False
-                elif word == "ML FORCE on" or "(ML)" in line:
-                    predicted = True
-                elif word == "ML FREE":
-                    predicted = False
-                    yield steps.PREDICTED
-                elif not (predicted and word.startswith(("in kB", "POSITION"))):
-                    if word.startswith("Iteration") and loop.energies:
-                        yield from _finish(run, loop)
-                        loop = _Loop()
-                    predicted = predicted and not word.startswith("Iteration")
-                    _take(word, line, lines, run, loop)
-                    # Up to VASP 5.2 the energies come before the forces, and later after them.
-                    if loop.energies and loop.rows is not None:
-                        yield from _finish(run, loop)
-                        loop = _Loop()
-        except EOFError:
-            pass  # The loop that it interrupts is still open.
+    with steps.reading(path) as lines:  # A cut leaves the last loop open.
+        for line in lines:
+            if not (wanted := _WANTED.match(line)):
+                if not run.begun:
+                    _take_setting(line, run)
+                continue
+            word = wanted[1]
+            if word.startswith("vasp"):  # Segments may have been joined into one file.
+                if run.begun:
+                    yield from _close(run, loop)
+                run, loop, predicted = _Run(), _Loop(), False
+            elif word == "ML FORCE on" or "(ML)" in line:
+                predicted = True
+            elif word == "ML FREE":
+                predicted = False
+                yield steps.PREDICTED
+            elif not (predicted and word.startswith(("in kB", "POSITION"))):
+                if word.startswith("Iteration") and loop.energies:
+                    yield from _finish(run, loop)
+                    loop = _Loop()
+                predicted = predicted and not word.startswith("Iteration")
+                _take(word, line, lines, run, loop)
+                # Up to VASP 5.2 the energies come before the forces, and later after them.
+                if loop.energies and loop.rows is not None:
+                    yield from _finish(run, loop)
+                    loop = _Loop()
     yield from _close(run, loop)
 
 
