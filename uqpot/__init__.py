@@ -7,38 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from uqpot.active.campaign import learn
-    from uqpot.active.choosing.selection import select
-    from uqpot.engines.calculator import Calculator
-    from uqpot.engines.guard import Guard, UncertaintyStop
-    from uqpot.engines.lammps_driver import run_lammps
-    from uqpot.errors import InputError, TrainingInterrupted, UqpotWarning
-    from uqpot.interop.n2p2 import import_n2p2
-    from uqpot.potentials.model.potential import Model, load, pretrained
-    from uqpot.potentials.train.recalibration import calibrate
-    from uqpot.potentials.train.trainer import train
-    from uqpot.potentials.trust.evaluation import evaluate
-    from uqpot.properties.propagation.propagate import propagate
-
-__all__ = [
-    "Calculator",
-    "Guard",
-    "InputError",
-    "Model",
-    "TrainingInterrupted",
-    "UncertaintyStop",
-    "UqpotWarning",
-    "calibrate",
-    "evaluate",
-    "import_n2p2",
-    "learn",
-    "load",
-    "pretrained",
-    "propagate",
-    "run_lammps",
-    "select",
-    "train",
-]
+    from uqpot.active.campaign import learn as learn
+    from uqpot.active.choosing.selection import select as select
+    from uqpot.engines.calculator import Calculator as Calculator
+    from uqpot.engines.guard import Guard as Guard
+    from uqpot.engines.guard import UncertaintyStop as UncertaintyStop
+    from uqpot.engines.lammps_driver import run_lammps as run_lammps
+    from uqpot.errors import InputError as InputError
+    from uqpot.errors import TrainingInterrupted as TrainingInterrupted
+    from uqpot.errors import UqpotWarning as UqpotWarning
+    from uqpot.interop.n2p2 import import_n2p2 as import_n2p2
+    from uqpot.potentials.model.potential import Model as Model
+    from uqpot.potentials.model.potential import load as load
+    from uqpot.potentials.model.potential import pretrained as pretrained
+    from uqpot.potentials.train.recalibration import calibrate as calibrate
+    from uqpot.potentials.train.trainer import train as train
+    from uqpot.potentials.trust.evaluation import evaluate as evaluate
+    from uqpot.properties.propagation.propagate import propagate as propagate
 
 _HOMES = {
     "Calculator": "engines.calculator",
@@ -59,6 +44,7 @@ _HOMES = {
     "run_lammps": "engines.lammps_driver",
     "train": "potentials.train.trainer",
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

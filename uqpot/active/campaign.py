@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -32,28 +34,24 @@ _OF_THE_LABELLER = "labeller", "labeller_options", MAKER
 
 def learn(config: PathLike, *, progress: bool = True) -> Outcome:
     """Run or resume the campaign that the YAML file ``config`` describes."""
-    options, say = Config.read(config), Progress(progress)
+    options, shown = Config.read(config), Progress(progress)
     store = Store(options.folder)
     sources = read_sources(options, store)
-    dispatcher = Dispatcher.checked(options, store, sources.elements, say)
+    dispatcher = Dispatcher.checked(options, store, sources.elements, shown)
     with store.opened(), cluster.runner(options.ray, options.cpus_per_task) as run:
-        outcome = _Campaign(options, store, sources, dispatcher, run, say).run()
+        outcome = _Campaign(options, store, sources, dispatcher, run, shown.say).run()
         write_record(store, outcome.status, options.target)
     return outcome
 
 
+@dataclass(frozen=True)
 class _Campaign:
-    def __init__(
-        self,
-        config: Config,
-        store: Store,
-        sources: Sources,
-        dispatcher: Dispatcher,
-        run: cluster.Runner,
-        progress: Progress,
-    ) -> None:
-        self._config, self._store, self._sources = config, store, sources
-        self._dispatcher, self._run, self._say = dispatcher, run, progress.say
+    _config: Config
+    _store: Store
+    _sources: Sources
+    _dispatcher: Dispatcher
+    _run: cluster.Runner
+    _say: Callable[[str], None]
 
     def run(self) -> Outcome:
         config, store, ending = self._config, self._store, False
@@ -102,7 +100,7 @@ class _Campaign:
     def _last_walked(self) -> int:
         """The last round that did more than repeat labels."""
         rounds = reversed(range(self._store.n_rounds))
-        return next((k for k in rounds if (self._store.exploration(k) or {}).get("walks")), 0)
+        return next((k for k in rounds if self._store.exploration(k).get("walks")), 0)
 
     def _begin(self) -> None:
         config, starts = self._config, self._sources.starts

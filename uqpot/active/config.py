@@ -191,9 +191,8 @@ class Config(BaseModel):
 
     @property
     def settings(self) -> "Settings":
-        from uqpot.potentials.settings import (
-            Settings,  # It imports torch, which walkers do without.
-        )
+        # It imports torch, which walkers do without.
+        from uqpot.potentials.settings import Settings
 
         given = {name.replace("-", "_"): value for name, value in self.train.items()}
         return Settings.resolve(None, {"seed": self.seed} | given)

@@ -33,7 +33,7 @@ class Trial(NamedTuple):
 
 def trial_of(store: Store, number: int, target: float | None, wrong: Collection[str]) -> Trial:
     """``wrong`` names the labels that training has set aside or left out."""
-    summary, model = store.exploration(number) or {}, load(store.model_path(number))
+    summary, model = store.exploration(number), load(store.model_path(number))
     labels = {k: frame for k, frame in store.labelled(number).items() if k not in wrong}
     drawn = list(store.picks(number))[: summary.get("sampled", 0)]
     sample = [labels.pop(name) for name in drawn if name in labels]

@@ -12,6 +12,8 @@ from uqpot.files import replacing
 from uqpot.potentials.model.potential import load
 from uqpot.report.learning import write_learning_report
 
+_STRUCTURE, _LABELS = ("numbers", "positions", "cell", "pbc"), ("energy", "forces", "stress")
+
 
 def write_record(store: Store, status: str, target: float | None) -> None:
     rounds, n_labels = [], 0
@@ -24,17 +26,10 @@ def write_record(store: Store, status: str, target: float | None) -> None:
                 )
             for name, frame in store.labelled(number).items():
                 group, atoms = record.create_group(f"labels/{name}"), frame.atoms
-                arrays = {
-                    "numbers": atoms.numbers,
-                    "positions": atoms.positions,
-                    "cell": atoms.cell.array,
-                    "pbc": atoms.pbc,
-                }
-                for key, values in (
-                    arrays | {k: getattr(frame, k) for k in ("energy", "forces", "stress")}
-                ).items():
+                arrays = {key: getattr(atoms, key) for key in _STRUCTURE}
+                for key, values in (arrays | {key: getattr(frame, key) for key in _LABELS}).items():
                     if values is not None:
-                        group[key] = values
+                        group[key] = np.asarray(values)
                 group.attrs.update(round=number, reason=str(atoms.info.get("selection_reason", "")))
                 n_labels += 1
         for key in rounds[0] if rounds else ():
@@ -50,7 +45,7 @@ def _figures(store: Store, number: int, target: float | None) -> dict[str, Any]:
     sample and on the other frames that it went on to pick."""
     validation = load(store.model_path(number)).info["validation"]["all"]
     trial = trial_of(store, number, target, store.set_aside)
-    steps = [each["steps"] for each in (store.exploration(number) or {}).get("walks", [])]
+    steps = [each["steps"] for each in store.exploration(number).get("walks", [])]
     return {
         "energy_rmse": validation["energy"]["rmse"],
         "force_rmse": validation["forces"]["rmse"],

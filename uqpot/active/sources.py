@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
 from ase import Atoms
-from ase.geometry import minkowski_reduce
 
 from uqpot.active.config import Config
 from uqpot.active.fixed_atoms import fixed_in
@@ -15,7 +13,7 @@ from uqpot.active.store import Store
 from uqpot.active.walkers.starts import Start, starts_from
 from uqpot.errors import InputError
 from uqpot.files import fingerprint
-from uqpot.potentials.data.survey import elements_of
+from uqpot.potentials.data.survey import cell_width, elements_of
 from uqpot.structures.formats.crystals.occupancy import is_disordered, sublattices
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import blaming, read_structures
@@ -58,7 +56,8 @@ def read_sources(config: Config, store: Store) -> Sources:
     if width is None and began_bare:
         width = _usual_width(config, structures)
     elif width is None and config.structures:
-        width = min(_usual_width(config, structures), _NEARLY * max(map(_width_of, frames)))
+        widest = max(cell_width(frame.atoms) for frame in frames)
+        width = min(_usual_width(config, structures), _NEARLY * widest)
     starts = starts_from(structures, width, config.vacancies, config.surfaces)
     moving = [Frame(start.atoms, "A structure", None, None, None) for start in starts]
     if known and (unknown := set(elements_of(moving)) - known):
@@ -95,13 +94,6 @@ def _usual_width(config: Config, structures: Sequence[Atoms]) -> float:
     if config.labeller in ("sevennet", "xtb"):
         return _CHEAP_WIDTH
     return _IONIC_WIDTH if any(map(is_ionic, structures)) else _CELL_WIDTH
-
-
-def _width_of(frame: Frame) -> float:
-    """The distance from an atom to its nearest image, or 0 if it has none."""
-    atoms = frame.atoms
-    lengths = np.linalg.norm(minkowski_reduce(atoms.cell, atoms.pbc)[0], axis=1)
-    return float(min(lengths[atoms.pbc], default=0))
 
 
 def _fingerprint_of_starts(given: Sequence[Frame]) -> str:

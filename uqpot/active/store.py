@@ -41,7 +41,7 @@ class Store:
             raise InputError(f"{self.folder} holds other files. Name a new or empty folder.")
         with locked(self.folder):
             today = {"format": FORMAT, "format_version": FORMAT_VERSION}
-            stored = _read_json(marker) if marker.exists() else today
+            stored = _read_json(marker, today)
             version = check_format(str(marker), stored, FORMAT, FORMAT_VERSION)
             for migration in (self._from_version_1, self._from_version_2)[version - 1 :]:
                 migration()
@@ -71,11 +71,11 @@ class Store:
     @property
     def n_rounds(self) -> int:
         """Of those that have picked frames to label."""
-        return next(k for k in itertools.count() if not (self.exploration(k) or {}).get("picks"))
+        return next(k for k in itertools.count() if not self.exploration(k).get("picks"))
 
     @property
     def spent(self) -> int:
-        return sum((self.exploration(k) or {})["picks"] for k in range(self.n_rounds))
+        return sum(self.exploration(k)["picks"] for k in range(self.n_rounds))
 
     @property
     def set_aside(self) -> list[str]:
@@ -84,8 +84,7 @@ class Store:
         return next((each["set_aside"] for each in records if each), [])
 
     def training(self, number: int) -> dict[str, Any]:
-        path = self._round(number) / "training.json"
-        return _read_json(path) if path.exists() else {}
+        return _read_json(self._round(number) / "training.json", {})
 
     def save_training(self, number: int, record: dict[str, Any]) -> None:
         write_whole(self._round(number) / "training.json", json.dumps(record, indent=2))
@@ -93,40 +92,34 @@ class Store:
     def change_labeller(self, settings: dict[str, Any]) -> bool:
         """Notes the labeller, and says whether it was another before."""
         path = self.folder / "labeller.json"
-        before = _read_json(path) if path.exists() else {"settings": settings}
+        before = _read_json(path, {"settings": settings})
         write_whole(path, json.dumps({"settings": settings}, indent=2))
         return before.get("settings") != settings
 
     def model_path(self, number: int) -> Path:
         return self._round(number) / "model.uqpot"
 
-    def exploration(self, number: int) -> dict[str, Any] | None:
-        path = self._round(number) / "exploration.json"
-        return _read_json(path) if path.exists() else None
+    def exploration(self, number: int) -> dict[str, Any]:
+        return _read_json(self._round(number) / "exploration.json", {})
 
     def settings(self, number: int) -> dict[str, Any]:
         """Those that a round ran with."""
-        return dict((self.exploration(number) or {}).get("settings", {}))
+        return dict(self.exploration(number).get("settings", {}))
 
     def add_settings(self, number: int, more: dict[str, Any]) -> None:
-        summary = (self.exploration(number) or {}) | {"settings": self.settings(number) | more}
+        summary = self.exploration(number) | {"settings": self.settings(number) | more}
         write_whole(self._round(number) / "exploration.json", json.dumps(summary, indent=2))
 
     def save_exploration(self, number: int, summary: dict[str, Any], picks: list[Atoms]) -> None:
         write_frames(self._round(number) / "picks.extxyz", picks)
-        write_whole(
-            self._round(number) / "exploration.json",
-            json.dumps(summary | {"picks": len(picks)}, indent=2),
-        )
+        content = json.dumps(summary | {"picks": len(picks)}, indent=2)
+        write_whole(self._round(number) / "exploration.json", content)
 
     def picks(self, number: int) -> dict[str, Atoms]:
         """By the name that each one's label has."""
-        summary = self.exploration(number)
-        frames = (
-            read(self._round(number) / "picks.extxyz", ":", do_not_split_by_at_sign=True)
-            if summary and summary["picks"]
-            else []
-        )
+        if not self.exploration(number).get("picks"):
+            return {}
+        frames = read(self._round(number) / "picks.extxyz", ":", do_not_split_by_at_sign=True)
         return {f"{number:03d}-{index:03d}": atoms for index, atoms in enumerate(frames)}
 
     def waiting(self) -> dict[str, Atoms]:
@@ -213,8 +206,8 @@ class Store:
         return self.folder / "rounds" / f"{number:03d}"
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path, absent: dict[str, Any]) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_bytes()))
+        return dict(json.loads(path.read_bytes())) if path.exists() else absent
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged: {error}") from None

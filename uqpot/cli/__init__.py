@@ -2,30 +2,18 @@
 
 import sys
 import warnings
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 import uqpot
-from uqpot.cli import (
-    calibrate,
-    compare,
-    data,
-    demo,
-    evaluate,
-    import_n2p2,
-    info,
-    learn,
-    plugin,
-    predict,
-    properties,
-    select,
-    spectra,
-    study,
-    train,
-    tune,
-)
+from uqpot.cli import data, spectra
 from uqpot.errors import InputError, UqpotWarning
+
+# Each is the function `run` in the module of its name. The help lists them in this order.
+_COMMANDS = ["demo", "train", "evaluate", "predict", "properties", "info", "select", "learn"]
+_COMMANDS += ["calibrate", "compare", "tune", "study", "import-n2p2", "plugin"]
 
 app = typer.Typer(
     help="Neural-network interatomic potentials that know when they are wrong.\n\n"
@@ -52,23 +40,8 @@ def _options(
     pass
 
 
-for module in (
-    demo,
-    train,
-    evaluate,
-    predict,
-    properties,
-    info,
-    select,
-    learn,
-    calibrate,
-    compare,
-    tune,
-    study,
-    import_n2p2,
-    plugin,
-):
-    app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.run)
+for name in _COMMANDS:
+    app.command(name)(import_module(f"uqpot.cli.{name.replace('-', '_')}").run)
 app.add_typer(data.app, name="data")
 app.add_typer(spectra.app, name="spectra")
 

@@ -5,7 +5,9 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from uqpot.cli import options
 from uqpot.errors import InputError
@@ -23,7 +25,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat = [
         each.replace(kind=each.KEYWORD_ONLY)
         for name, own in declared.items()
-        for each in (_members(groups[name]) if name in groups else [own])
+        for each in (
+            inspect.signature(groups[name]).parameters.values() if name in groups else [own]
+        )
     ]
 
     @functools.wraps(command)
@@ -35,10 +39,6 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     gathered.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     gathered.__annotations__ = {each.name: each.annotation for each in flat}
     return gathered
-
-
-def _members(group: Any) -> list[inspect.Parameter]:
-    return list(inspect.signature(group).parameters.values())
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ class Run:
 class Scoring:
     """What an evaluation gives."""
 
-    as_json: options.Json = False
+    as_json: Annotated[bool, Option("--json", help="Print every metric as JSON.")] = False
     report: options.Report = None
-    bootstrap: options.Bootstrap = 200
+    bootstrap: Annotated[int, Option(min=0, help="Resamples for the 95% intervals.")] = 200
 
     @property
     def draws(self) -> int:

@@ -29,7 +29,6 @@ Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint besi
 Method = Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")]
 Units = Annotated[str | None, Option(help="Of n2p2 data files: bohr-hartree or angstrom-ev.")]
 Device = Annotated[str | None, Option(help="cpu, the default; cuda; or cuda:N.")]
-Trials = Annotated[int, Option(min=1, help="How many settings to try, earlier runs' included.")]
 Address = Annotated[str, Option(help="Of a Ray cluster to join; local starts Ray here.")]
 _TYPES = "The element of each atom type, in files that only number them: Si,C."
 Types = Annotated[str | None, Option("--types", "--type-map", help=_TYPES)]
@@ -39,9 +38,7 @@ KeepOutliers = Annotated[
     bool | None, Option("--keep-outliers", help="Train even on labels that look plainly wrong.")
 ]
 
-Json = Annotated[bool, Option("--json", help="Print every metric as JSON.")]
 Report = Annotated[Path | None, Option(help="Write an HTML report with plots.")]
-Bootstrap = Annotated[int, Option(min=0, help="Resamples for the 95% intervals.")]
 
 _SPECTRA = "Spectra: "
 Targets = Annotated[str | None, Option(help=_SPECTRA + "the columns to predict, as A,B.")]

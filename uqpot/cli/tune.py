@@ -20,7 +20,9 @@ def run(
     objective: Annotated[
         str, Option(help="loss, or a calibration score: crps, nll, rmsce.")
     ] = "loss",
-    trials: options.Trials = 32,
+    trials: Annotated[
+        int, Option(min=1, help="How many settings to try, earlier runs' included.")
+    ] = 32,
     top: Annotated[int, Option(min=2, max=25, help="Trials in the ensemble.")] = 10,
     address: options.Address = "local",
     cpus_per_trial: Annotated[int, Option(min=1, help="Cores that a trial trains on.")] = 1,

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,31 +11,17 @@ from torch import Tensor
 from uqpot import _native
 from uqpot.devices import CUDA_LIBRARY, stream_of
 
+if TYPE_CHECKING:
+    from uqpot.descriptors.acsf import ACSF
+
 _OPERATIONS = ("values", "vjp", "jvp")
-
-
-class FunctionSet(Protocol):
-    """What these rules need of a set of symmetry functions."""
-
-    @property
-    def cutoff(self) -> float: ...
-
-    @property
-    def width(self) -> int: ...
-
-    @property
-    def _definition(self) -> tuple[np.ndarray, int, bool, int, float, list[float]]: ...
-
-    def element_indices(self, numbers: np.ndarray) -> np.ndarray: ...
-
-    def __hash__(self) -> int: ...
 
 
 class HostOperator:
     """The descriptor of one structure, and its products with vectors."""
 
-    def __init__(self, acsf: FunctionSet, neighbours: _native.Neighbours, sites: Tensor) -> None:
-        self._kernel = _native.Descriptor(*acsf._definition, sites.dtype == torch.float64, 0)
+    def __init__(self, acsf: "ACSF", neighbours: _native.Neighbours, sites: Tensor) -> None:
+        self._kernel = acsf._kernel(sites.dtype == torch.float64)
         self._neighbours = neighbours
 
     def __call__(self, operation: str, sites: Tensor, *vector: Tensor) -> Tensor:
@@ -46,7 +32,7 @@ class HostOperator:
 class DeviceOperator:
     """The same on tensors that stay where they are, queued on torch's current stream."""
 
-    def __init__(self, acsf: FunctionSet, neighbours: _native.Neighbours, sites: Tensor) -> None:
+    def __init__(self, acsf: "ACSF", neighbours: _native.Neighbours, sites: Tensor) -> None:
         self._kernel = _device_kernel(acsf, sites.dtype == torch.float64, sites.device.index or 0)
         self._neighbours, self._shape = neighbours, (neighbours.n_atoms, acsf.width)
 
@@ -64,7 +50,7 @@ OPERATORS: dict[str, type[Operator]] = {"cpu": HostOperator, "cuda": DeviceOpera
 
 
 def describe(
-    acsf: FunctionSet, numbers: np.ndarray, positions: Tensor, cell: Tensor, pbc: Sequence[bool]
+    acsf: "ACSF", numbers: np.ndarray, positions: Tensor, cell: Tensor, pbc: Sequence[bool]
 ) -> Tensor:
     neighbours = _native.Neighbours(acsf.cutoff, skin=0.0)
     elements = acsf.element_indices(np.asarray(numbers))
@@ -76,9 +62,7 @@ def describe(
 
 
 @functools.lru_cache(maxsize=4)
-def _device_kernel(
-    acsf: FunctionSet, double_precision: bool, index: int
-) -> _native.DeviceDescriptor:
+def _device_kernel(acsf: "ACSF", double_precision: bool, index: int) -> _native.DeviceDescriptor:
     return _native.DeviceDescriptor(*acsf._definition, double_precision, str(CUDA_LIBRARY), index)
 
 

@@ -30,17 +30,14 @@ class NativeExpansion:
         gradient in strain (atoms, 6), which is empty without ``with_virials``."""
         if torch.is_grad_enabled():
             return _Pull.apply(seeds, self.values, self._passes, with_virials)
-        return self._passes.pull(seeds, with_virials)
+        return self._passes.pull(seeds.detach(), with_virials)
 
 
 class _Passes:
     def __init__(self, kernel: Kernel) -> None:
-        self._kernel, self.values = kernel, kernel.values
+        self._kernel, self.values, self.pull = kernel, kernel.values, kernel.pull
         self._waiting: Tensor | None = None  # the seeds of the last push
         self._earlier: list[tuple[Tensor, Tensor]] = []
-
-    def pull(self, seeds: Tensor, with_virials: bool) -> tuple[Tensor, Tensor]:
-        return self._kernel.pull(seeds.detach(), with_virials)
 
     def push(self, seeds: Tensor, moves: Tensor, strains: Tensor | None) -> Tensor:
         """The gradient in ``seeds`` of moves . forces + strains . virials."""
@@ -83,7 +80,7 @@ class _Pull(torch.autograd.Function):
         ctx: Any, seeds: Tensor, values: Tensor, passes: _Passes, with_virials: bool
     ) -> tuple[Tensor, Tensor]:
         ctx.passes, ctx.seeds = passes, seeds.detach()
-        return passes.pull(seeds, with_virials)
+        return passes.pull(ctx.seeds, with_virials)
 
     @staticmethod
     def backward(ctx: Any, moves: Tensor, strains: Tensor) -> tuple[Tensor, None, None, None]:

@@ -1,17 +1,13 @@
 """The sizes of a learned descriptor, and the pairs of atoms that it reads."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from ase import Atoms
 
 from uqpot import _native
 from uqpot.descriptors.base import Neighbourhood
-
-if TYPE_CHECKING:
-    from ase import Atoms
 
 CUBIC_DEGREE = 4  # the highest in four-body terms
 Array = TypeVar("Array")

@@ -47,7 +47,7 @@ def study(
     elsewhere = Spectra(shifted, whole.wavelengths, whole.chemcam) if shifted else None
     seen = screen(table.take(kept.rows), names, whole.group, whole.chemcam)
     trainer = Trainer(prepare(split(seen, None, shared.seed, shared.trains_hidden_layers), shared))
-    run.say(trainer.summary)
+    run.say(trainer.data.summary)
     errors, away = {}, {}
     for method, settings in methods.items():
         run.say(f"Method {method}")

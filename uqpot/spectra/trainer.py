@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from importlib import metadata
 from typing import Any
 
@@ -50,9 +49,9 @@ def train(
     screened = screen(table, targets, group, settings.chemcam)
     dataset = split(screened, held_out, settings.seed, settings.trains_hidden_layers)
     trainer = Trainer(prepare(dataset, settings))
-    identity = {"data": trainer.fingerprint, **settings.identity}
+    identity = {"data": dataset.fingerprint, **settings.identity}
     run = TrainingRun(progress, Checkpoint.open(checkpoint, identity, resume))
-    run.say(trainer.summary)
+    run.say(dataset.summary)
     with run.catching_interrupt():
         model = trainer.model(settings, run)
     if run.interrupted:
@@ -71,21 +70,13 @@ class Trainer:
     def data(self) -> Dataset:
         return self.prepared.data
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return self.data.fingerprint
-
-    @property
-    def summary(self) -> str:
-        return self.data.summary
-
     def model(self, settings: SpectralSettings, run: TrainingRun) -> SpectralModel:
         parameters = self._fitter(0, self.data, settings, run).fit(settings)
         if self.data.held_out:
             errors = Errors.of(parameters, self.data.held_out)
         else:
             errors = Errors.join([*self._cross_validate(parameters, settings, run)])
-        return _freeze(_calibrate(parameters, errors, self.data), self.data, settings)
+        return _finished(parameters, errors, self.data, settings)
 
     def ensemble(self, models: Sequence[Parameters], settings: SpectralSettings) -> SpectralModel:
         """Of models that this trainer made with held-out spectra, the best first."""
@@ -93,7 +84,7 @@ class Trainer:
         fits = weighted([model.fits for model in models], settings.prediction == "best")
         parameters = self.prepared.parameters(fits)
         errors = Errors.of(parameters, self.data.held_out)
-        return _freeze(_calibrate(parameters, errors, self.data), self.data, settings)
+        return _finished(parameters, errors, self.data, settings)
 
     def _cross_validate(
         self, final: Parameters, settings: SpectralSettings, run: TrainingRun
@@ -118,12 +109,12 @@ class Trainer:
         return self._fitters[fold]
 
 
-def _calibrate(parameters: Parameters, errors: Errors, data: Dataset) -> Parameters:
+def _finished(
+    raw: Parameters, errors: Errors, data: Dataset, settings: SpectralSettings
+) -> SpectralModel:
+    """Calibrated on ``errors``, and with a record of how it was made."""
     source = HELD_OUT if data.held_out else CROSS_VALIDATION
-    return calibrated(*with_unit_novelty(parameters, errors), source)
-
-
-def _freeze(parameters: Parameters, data: Dataset, settings: SpectralSettings) -> SpectralModel:
+    parameters = calibrated(*with_unit_novelty(raw, errors), source)
     record = parameters.record | {
         "method": settings.method_name,
         "settings": settings.identity,

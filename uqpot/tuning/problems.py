@@ -98,7 +98,7 @@ class SpectraProblem:
             screen(table, targets, group, settings.chemcam), valid, settings.seed, hold_out=True
         )
         self._trainer = trainer.Trainer(preparation.prepare(data, settings))
-        self.fingerprint, self.summary = self._trainer.fingerprint, self._trainer.summary
+        self.fingerprint, self.summary = data.fingerprint, data.summary
 
     def attempt(
         self, settings: SpectralSettings, run: TrainingRun

@@ -7,7 +7,6 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +46,7 @@ def run_trials(
                 f"A trial needs {amount} {name}, and Ray has {available.get(name, 0)}."
             )
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # Failures are reported by `ended`.
+    os.environ.update(_QUIET)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     seed = (problem.settings.seed + len(record.trials)) % 2**32
     searcher = OptunaSearch(distributions(space), metric=objective, mode="min", seed=seed)
@@ -60,7 +60,7 @@ def run_trials(
         reuse_actors=True,
     )
     trainable = tune.with_parameters(_trial, problem=problem, first_share=first_share)
-    with tempfile.TemporaryDirectory() as scratch, _quiet_tune():
+    with tempfile.TemporaryDirectory() as scratch:
         place = tune.RunConfig(
             name=Path(scratch).name,
             storage_path=scratch,
@@ -69,18 +69,6 @@ def run_trials(
         )
         resourced = tune.with_resources(trainable, dict(needed))
         tune.Tuner(resourced, tune_config=search, run_config=place).fit()
-
-
-@contextmanager
-def _quiet_tune() -> Iterator[None]:
-    before = {name: os.environ[name] for name in _QUIET if name in os.environ}
-    os.environ.update(_QUIET)
-    try:
-        yield
-    finally:
-        for name in _QUIET:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 def _trial(point: Point, problem: Problem, first_share: float) -> None:

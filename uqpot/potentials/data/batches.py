@@ -110,10 +110,7 @@ class Batcher(ABC):
 
     def fingerprint(self, frames: Sequence[Frame]) -> str:
         """Of all that shapes the frames' batches besides their own numbers."""
-        weights = self._weights(frames)
-        if (weights == weights[:, :1]).all():  # Stored checkpoints have one for each frame.
-            weights = weights[:, 0]
-        options = self.descriptor, self.use_stress, self.dtype, weights
+        options = self.descriptor, self.use_stress, self.dtype, self._weights(frames)
         return fingerprint(*options, self.reference_energies)
 
     def _weights(self, frames: Sequence[Frame]) -> np.ndarray:

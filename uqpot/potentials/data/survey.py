@@ -1,8 +1,10 @@
 """What is read off the training frames before any fit: elements, distances, energies."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
+from ase import Atoms
 from ase.data import chemical_symbols
 from ase.geometry import minkowski_reduce
 
@@ -46,27 +48,19 @@ def energies_per_element(
     descriptor: Neighbourhood, frames: Sequence[Frame], energies: Sequence[float | None]
 ) -> np.ndarray:
     """The energy of an atom of each element that best adds up to each frame's, where given."""
-    rows = [
-        np.append(
-            np.bincount(
-                descriptor.element_indices(frame.atoms.numbers), minlength=len(descriptor.elements)
-            ),
-            energy,
-        )
-        / len(frame.atoms)
-        for frame, energy in zip(frames, energies, strict=True)
-        if energy is not None
-    ]
-    table = np.array(rows)
-    return np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-8)[0]
+    known = [(f.atoms, e) for f, e in zip(frames, energies, strict=True) if e is not None]
+    indices = (descriptor.element_indices(atoms.numbers) for atoms, _ in known)
+    shares = [np.bincount(own, minlength=len(descriptor.elements)) / len(own) for own in indices]
+    return np.linalg.lstsq(shares, [energy / len(atoms) for atoms, energy in known], rcond=1e-8)[0]
+
+
+def cell_width(atoms: Atoms) -> float:
+    """The distance from an atom to its nearest image, or 0 if it has none."""
+    lengths = np.linalg.norm(minkowski_reduce(atoms.cell, atoms.pbc)[0], axis=1)
+    return float(min(lengths[atoms.pbc], default=0))
 
 
 def widest_cell_within(frames: Sequence[Frame], cutoff: float) -> float | None:
     """If every atom sees an image of itself, the largest distance to the nearest in any frame."""
-    widest = 0.0
-    for atoms in (frame.atoms for frame in frames):
-        lengths = np.linalg.norm(minkowski_reduce(atoms.cell, atoms.pbc)[0], axis=1)
-        widest = max(widest, float(lengths[atoms.pbc].min(initial=cutoff)))
-        if widest >= cutoff:
-            return None
-    return widest
+    widths = [*takewhile(lambda w: 0 < w < cutoff, (cell_width(frame.atoms) for frame in frames))]
+    return max(widths) if len(widths) == len(frames) else None

@@ -15,7 +15,7 @@ from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.data.batched import TrainingSet
 from uqpot.potentials.fit import readouts
-from uqpot.potentials.fit.freezing import recentred
+from uqpot.potentials.fit.freezing import Members, recentred
 from uqpot.potentials.fit.least_squares import Weights
 from uqpot.potentials.fit.objective import Objective, Watcher
 from uqpot.potentials.fit.potential import TrainablePotential
@@ -23,7 +23,7 @@ from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.options import TrainingOptions
 from uqpot.structures.labels import Frame
 from uqpot.uq import members
-from uqpot.uq.frozen import FrozenNetwork
+from uqpot.uq.methods import Method
 from uqpot.uq.networks import draws, posteriors
 
 TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
@@ -45,6 +45,9 @@ class Start(NamedTuple, Generic[Potential]):
 
 class Fitter(ABC, Generic[Data, Potential, Options]):
     """Keeps the least-squares fits, so that several methods can start from the same ones."""
+
+    # From the data, the fits and their members, the units of variance and the method.
+    _deploy: Callable[[Data, Sequence[Potential], Members, tuple[float, float], Method], Parameters]
 
     def __init__(
         self,
@@ -78,16 +81,6 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
     def _usual_huber(self, settings: Options) -> float | None:
         """Where a residual stops counting by its square, if the options do not say."""
 
-    @abstractmethod
-    def _deploy(
-        self,
-        fits: Sequence[Potential],
-        members: Sequence[Sequence[Sequence[FrozenNetwork]]],
-        units: tuple[float, float],
-        settings: Options,
-    ) -> Parameters:
-        """``members`` goes by fit, and then by that fit's networks."""
-
     def _fit(self, settings: Options) -> Parameters:
         fits, units, generator = self._members(settings)
         posterior = settings.combination.posterior
@@ -110,7 +103,8 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
             ]
             for fit in fits
         ]
-        parameters = self._deploy(fits, frozen, readouts.variance_units(settings, units), settings)
+        units = readouts.variance_units(settings, units)
+        parameters = self._deploy(self._data, fits, frozen, units, settings.combination)
         parameters = replace(parameters, record={"method": settings.method_name})
         if posterior == "twin":
             return replace(parameters, network_weights=(1.0, 0.0), twin=True)

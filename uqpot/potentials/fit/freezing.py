@@ -14,6 +14,8 @@ from uqpot.structures.labels import Frame
 from uqpot.uq.frozen import FrozenNetwork, Readout
 from uqpot.uq.methods import Method
 
+Members = Sequence[Sequence[Sequence[FrozenNetwork]]]  # of each fit's networks, by fit
+
 
 def stored_layout(potential: TrainablePotential, method: Method) -> Readout:
     trained = potential.networks[0].layout

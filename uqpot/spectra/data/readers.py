@@ -20,7 +20,7 @@ from uqpot.spectra.data.sheets import EXCEL, foreign_faults, open_sheet
 from uqpot.spectra.data.summaries import without_summaries
 from uqpot.spectra.data.table import Table, gathered
 
-_MARKS = {"point": ".", "comma": ","}
+_LAYOUTS, _MARKS = ("rows", "columns"), {"point": ".", "comma": ","}
 _HDF5 = (".h5", ".hdf5")
 _SUFFIXES = (".csv", ".csv.gz", ".tsv", ".npz", *EXCEL, *_HDF5)  # of the files read from a folder
 _FAULTS = (OSError, ValueError, EOFError, csv.Error, zlib.error)
@@ -38,12 +38,10 @@ def read_table(
     ``layout`` ("rows" or "columns") and ``decimal`` ("point" or "comma") are needed only where a
     file is ambiguous. A CCS file loses its first ``drop_shots`` shots.
     """
-    for name, value, known in (
-        ("layout", layout, ("rows", "columns")),
-        ("decimal", decimal, _MARKS),
-    ):
-        if value is not None and value not in known:
-            raise unknown_name(name, value, known)
+    if layout not in (None, *_LAYOUTS):
+        raise unknown_name("layout", layout, _LAYOUTS)
+    if decimal not in (None, *_MARKS):
+        raise unknown_name("decimal", decimal, _MARKS)
 
     def read(file: Path) -> Table:
         with _blaming(file):

@@ -50,11 +50,8 @@ class Fitter:
         self, prepared: Prepared, inputs: Inputs, settings: SpectralSettings, run: TrainingRun
     ) -> None:
         self._prepared, self._settings, self.run = prepared, settings, run
-        self._maps, self._projections, self._designs = (
-            inputs.maps,
-            inputs.projections,
-            inputs.designs,
-        )
+        self._maps, self._projections = inputs.maps, inputs.projections
+        self._designs = inputs.designs
         self._train, self._watched = inputs.train, inputs.watched
         self._starts: dict[tuple[int, bool], _Start] = {}
 
@@ -125,13 +122,7 @@ class Fitter:
         l2 = 1.0 if settings.l2 is None else settings.l2
         precisions = [torch.full_like(head.readout.weight[0], l2).double() for head in heads]
         start = _Start(network, (), precisions)
-        schedule = Schedule(
-            settings.epochs or 300,
-            settings.learning_rate or 1e-2,
-            settings.schedule,
-            settings.patience,
-            settings.rule,
-        )
+        schedule = _schedule(settings, settings.epochs or 300, settings.learning_rate or 1e-2)
 
         def penalty() -> Tensor:
             return self._prior(start) + (network.log_noise - mean).square().sum() / (2 * variance)
@@ -212,13 +203,7 @@ class Fitter:
                 total = total + VARIANCE_RIDGE * n_rows * rows.square().sum()
             return total + (self._prior(start) if start.expansions or not variational else 0)
 
-        schedule = Schedule(
-            settings.refine_epochs,
-            settings.refine_rate,
-            settings.schedule,
-            settings.patience,
-            settings.rule,
-        )
+        schedule = _schedule(settings, settings.refine_epochs, settings.refine_rate)
         self._descend(start, penalty, schedule, generator, settings.method_name)
 
     def _prior(self, start: _Start) -> Tensor:
@@ -254,14 +239,8 @@ class Fitter:
             return (total + (float(penalty()) if watched is train else 0)) / len(rows)
 
         batches = np.array_split(order, -(-len(order) // size))
-        descent = Descent(
-            start.network,
-            by_autograd(start.network, loss),
-            batches,
-            watched_loss,
-            schedule,
-            generator,
-        )
+        gradients = by_autograd(start.network, loss)
+        descent = Descent(start.network, gradients, batches, watched_loss, schedule, generator)
         self.run.optimise(f"{title}, epoch", descent)
 
     @torch.no_grad()
@@ -281,6 +260,10 @@ class Fitter:
             own = self._train.labels[fit.design, k], self._train.data.samples[fit.design]
             shares.append(features.linear_share(design.held_out, pls, *own))
         return np.array(shares)
+
+
+def _schedule(settings: SpectralSettings, epochs: int, rate: float) -> Schedule:
+    return Schedule(epochs, rate, settings.schedule, settings.patience, settings.rule)
 
 
 def weighted(models: Sequence[Sequence[Fit]], first_alone: bool) -> tuple[Fit, ...]:

@@ -5,31 +5,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from uqpot.potentials.fit.freezing import stored_layout, stored_network
+from uqpot.potentials.fit.freezing import Members, stored_layout, stored_network
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.kinds.fixed.batches import FixedSet
 from uqpot.potentials.model.model_file import ElementParameters, Parameters
-from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.methods import Method
 from uqpot.uq.networks.network import Network
 
 
 def deploy(
     data: FixedSet,
-    potential: TrainablePotential,
-    networks: Sequence[Sequence[FrozenNetwork]],
+    fits: Sequence[TrainablePotential],
+    members: Members,
     units: tuple[float, float],
     method: Method,
 ) -> Parameters:
-    """``networks`` holds each element's members, all shaped like ``potential``'s networks."""
-    featuriser, layout, elements = data.featuriser, stored_layout(potential, method), []
+    """Each element gets the members of its network in every fit."""
+    featuriser, layout, elements = data.featuriser, stored_layout(fits[0], method), []
     for index, (shift, matrix) in enumerate(featuriser.input_maps):
-        members = (
-            stored_network(each, potential, layout).after(matrix) for each in networks[index]
-        )
+        own = [stored_network(n, fits[0], layout).after(matrix) for f in members for n in f[index]]
         reference = float(featuriser.reference_energies[index])
-        elements.append(ElementParameters(reference, shift, (*members,), data.novelty_maps[index]))
-    weights = (1 / len(networks[0]),) * len(networks[0])
+        elements.append(ElementParameters(reference, shift, tuple(own), data.novelty_maps[index]))
+    weights = (1 / len(own),) * len(own)
     # A last layer's spread grows in proportion to its features, and the error grows faster.
     widens = method.posterior == "laplace"
     return Parameters(

@@ -73,11 +73,9 @@ class FixedKind(Kind[FixedOptions, ACSF, FixedSet]):
         units = readouts.residuals(potential, data.sample_batches).units
         generator = seeded(options.seed)
         readouts.add_uncertainty(potential, data.sample_batches, options, units[1], generator)
-        frozen, units = (
-            [[each.freeze()] for each in potential.networks],
-            readouts.variance_units(options, units),
-        )
-        fitted = deploy(data, potential, frozen, units, options.combination)
+        frozen = [[each.freeze()] for each in potential.networks]
+        units = readouts.variance_units(options, units)
+        fitted = deploy(data, [potential], [frozen], units, options.combination)
 
         elements = []
         for old, new in zip(model.elements, fitted.elements, strict=True):

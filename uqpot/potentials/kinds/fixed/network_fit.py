@@ -1,7 +1,6 @@
 """Fits a network for each element to fixed functions: by Gauss-Newton, unless that is too dear."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.kinds.fixed.batches import FixedSet
 from uqpot.potentials.kinds.fixed.freezing import deploy, thawed
 from uqpot.potentials.kinds.fixed.options import SIZE, FixedOptions
-from uqpot.potentials.model.model_file import Parameters
-from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.networks.network import Network
 
 # Gauss-Newton's memory grows with the square of the weights, and a step's work with that times the
@@ -31,6 +28,8 @@ _ROBUST = 4.0
 
 
 class FixedFitter(Fitter[FixedSet, TrainablePotential, FixedOptions]):
+    _deploy = staticmethod(deploy)
+
     def _start(self, index: int, settings: FixedOptions) -> Start:
         """A least-squares fit. Only where Adam would fit it and then fit the method's own loss are
         the weights left random, as in the papers."""
@@ -102,13 +101,3 @@ class FixedFitter(Fitter[FixedSet, TrainablePotential, FixedOptions]):
         rate = settings.learning_rate or (1e-3 if fitted else 3e-3)
         rule = "soap" if settings.optimiser == "soap" else "adam"
         return Schedule(epochs, rate, settings.schedule, settings.patience, rule)
-
-    def _deploy(
-        self,
-        fits: Sequence[TrainablePotential],
-        members: Sequence[Sequence[Sequence[FrozenNetwork]]],
-        units: tuple[float, float],
-        settings: FixedOptions,
-    ) -> Parameters:
-        by_element = [[each for fit in own for each in fit] for own in zip(*members, strict=True)]
-        return deploy(self._data, fits[0], by_element, units, settings.combination)

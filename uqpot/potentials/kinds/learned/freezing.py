@@ -10,13 +10,12 @@ import torch
 from uqpot.descriptors.learned import Learned, RadialFactors
 from uqpot.errors import InputError
 from uqpot.potentials.data import survey
-from uqpot.potentials.fit.freezing import stored_layout, stored_network
+from uqpot.potentials.fit.freezing import Members, stored_layout, stored_network
 from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
 from uqpot.potentials.kinds.learned.radials import Radials, most_similar
 from uqpot.potentials.model.model_file import ElementParameters, Parameters
 from uqpot.potentials.trust.novelty import MOST_SEPARATE_ELEMENTS, pooled_novelty
-from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.methods import Method
 from uqpot.uq.networks.network import Network
 from uqpot.uq.whitening import novelty_map
@@ -28,11 +27,12 @@ _RADIAL_FACTORS = tuple(each.name for each in fields(RadialFactors))
 def deploy(
     data: PairSet,
     fits: Sequence[LearnedPotential],
-    networks: Sequence[Sequence[FrozenNetwork]],
+    drawn: Members,
     units: tuple[float, float],
     method: Method,
 ) -> Parameters:
-    """``networks`` holds each fit's members. Each element gets its own copy of them."""
+    """A fit has one network. Each element gets its own copy of that network's members."""
+    networks = [own for (own,) in drawn]
     radials = (
         RadialFactors(*(_array(getattr(f.radials, k)) for k in _RADIAL_FACTORS)) for f in fits
     )

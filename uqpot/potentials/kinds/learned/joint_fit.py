@@ -1,7 +1,6 @@
 """Fits the learned descriptor and its network together, for every method."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -19,7 +18,6 @@ from uqpot.potentials.kinds.learned.potential import LearnedPotential
 from uqpot.potentials.kinds.learned.radials import Radials
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.options import TrainingOptions
-from uqpot.uq.frozen import FrozenNetwork
 from uqpot.uq.networks.network import Network
 
 # The L2 penalty is the mean square of a force's error times a prior precision. That grows with the
@@ -37,6 +35,8 @@ _LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
 
 
 class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
+    _deploy = staticmethod(freezing.deploy)
+
     def fit(self, settings: TrainingOptions) -> Parameters:
         self._has_spare_core = settings.device == "cpu" and torch.get_num_threads() > 1
         with on_one_thread():
@@ -153,13 +153,3 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
     ) -> Schedule:
         rule = "adam" if settings.optimiser == "adam" else "soap"
         return Schedule(epochs, rate, settings.schedule, settings.patience, rule, clip)
-
-    def _deploy(
-        self,
-        fits: Sequence[LearnedPotential],
-        members: Sequence[Sequence[Sequence[FrozenNetwork]]],
-        units: tuple[float, float],
-        settings: TrainingOptions,
-    ) -> Parameters:
-        shared = [own[0] for own in members]
-        return freezing.deploy(self._data, fits, shared, units, settings.combination)

@@ -39,13 +39,10 @@ class Radials(nn.Module):
         super().__init__()
         self.elements = shape.elements
         basis = shared.new_tensor(_basis(shape, float(inner), len(shared), edges))
-        for name, each in {
-            "inner": inner,
-            "edges": edges,
-            "priors": priors,
-            "basis": basis,
-        }.items():
-            self.register_buffer(name, each)
+        self.register_buffer("inner", inner)
+        self.register_buffer("edges", edges)
+        self.register_buffer("priors", priors)
+        self.register_buffer("basis", basis)
         self._varies = len(embedding) > 1 or bool(specific.any())
         self.shared = nn.Parameter(shared)  # (basis, channels)
         self.specific = nn.Parameter(specific, self._varies)  # (products, basis, channels)
