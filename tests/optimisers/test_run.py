@@ -14,6 +14,12 @@ from support.training import LEARNED, SMALL, TRAIN, VALID, force_error, train
 
 import uqpot
 from uqpot.optimisers.checkpoints import Checkpoint
+from uqpot.optimisers.run import TrainingRun
+from uqpot.potentials.fit import fitter
+from uqpot.potentials.fit.objective import Watcher
+from uqpot.potentials.settings import Settings
+from uqpot.potentials.train.plan import prepare
+from uqpot.potentials.train.trainer import Trainer
 
 
 @pytest.mark.parametrize("method", ["twin", "ensemble", "bnn"])
@@ -79,3 +85,15 @@ def test_progress_shows_the_validation_error_and_the_time_left(capsys):
     assert [bool(re.fullmatch(r"\d+ s left", each)) for _, each in lines] == [True] * 9 + [False]
     best = min(float(error) for error, _ in lines)
     assert 1e3 * force_error(model, VALID) == pytest.approx(best, rel=0.1)
+
+
+def test_rare_measurements_of_the_training_error_choose_the_same_epoch(monkeypatch):
+    measured, loss = [], Watcher.loss
+    monkeypatch.setattr(Watcher, "loss", lambda self: measured.append(1) or loss(self))
+    settings = Settings.resolve(None, LEARNED | {"method": "laplace", "epochs": 80})
+    plan = prepare(TRAIN[:8], None, settings)
+    rare = Trainer(plan, TrainingRun(False)).fit(settings)
+    assert len(measured) == 72 // 4 + 8
+    monkeypatch.setattr(fitter, "_MEASUREMENTS", 80)
+    each = Trainer(plan, TrainingRun(False)).fit(settings)
+    assert uqpot.Model.from_parameters(rare).content == uqpot.Model.from_parameters(each).content

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import safetensors
 import safetensors.torch
@@ -34,11 +34,11 @@ class Checkpoint:
         self._written = -_SECONDS_BETWEEN_WRITES
 
     @classmethod
-    def open(cls, file: PathLike | None, identity: Mapping[str, Any], resume: bool) -> "Checkpoint":
+    def open(cls, file: PathLike | None, identity: Mapping[str, Any], resume: bool) -> Self | None:
         if file is None:
             if resume:
                 raise InputError("resume needs the path of a checkpoint.")
-            return cls()
+            return None
         check_output(path := Path(file))
         checkpoint = cls(path, identity)
         if resume and path.exists():

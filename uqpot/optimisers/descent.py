@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
+from torch.optim.adam import adam
 
 from uqpot.optimisers.checkpoints import State
 from uqpot.optimisers.placement import assign
@@ -14,6 +15,10 @@ from uqpot.optimisers.soap import Soap
 
 _ROUNDING = 1e-3  # of a loss that two devices sum in single precision
 _OTHER_RULES = 1.0  # of a loss that an earlier release measured, perhaps on other frames
+_ADAM_STATE = "exp_avg", "exp_avg_sq", "step"
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+_ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
+_LATE = 0.9  # of the training. A falling rate leaves the best fit to the training data after this.
 Batch = TypeVar("Batch")
 Gradients = Mapping[Tensor, Tensor]  # by parameter
 
@@ -29,6 +34,7 @@ class Schedule(NamedTuple):
     patience: int = 20
     rule: str = "adam"
     clip: float = 100.0  # the longest gradient
+    stride: int = 1  # epochs between measurements of the loss, until the last few
 
 
 def by_autograd(
@@ -45,22 +51,21 @@ def by_autograd(
 
 
 class _Adam:
-    """With what ``Soap`` offers."""
+    """With what ``Soap`` offers. ``torch.optim.Adam`` would spend seconds importing a compiler."""
 
-    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
-        self._adam = torch.optim.Adam(parameters, fused=True)
+    def __init__(self, parameters: list[Any]) -> None:
+        self._parameters = parameters
+        self.states = {
+            k: {"exp_avg": torch.zeros_like(each), "exp_avg_sq": torch.zeros_like(each)}
+            | {"step": each.new_zeros((), dtype=torch.float32)}
+            for k, each in enumerate(parameters)
+        }
 
+    @torch.no_grad()
     def step(self, rate: float) -> None:
-        self._adam.param_groups[0]["lr"] = rate
-        self._adam.step()
-
-    @property
-    def states(self) -> dict[int, State]:
-        return self._adam.state_dict()["state"]
-
-    @states.setter
-    def states(self, states: dict[int, State]) -> None:
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": states})
+        means, squares, steps = ([own[k] for own in self.states.values()] for k in _ADAM_STATE)
+        gradients = [each.grad for each in self._parameters]
+        adam(self._parameters, gradients, means, squares, [], steps, lr=rate, **_ADAM)
 
 
 class Descent(Generic[Batch]):
@@ -93,7 +98,8 @@ class Descent(Generic[Batch]):
             self._set_gradients(self._gradients(self._batches[index], done))
             self._rule.step(self._rate(done))
         with torch.no_grad():
-            current = self._validation_loss()
+            is_due = self._epoch % self._schedule.stride == 0 or done > _LATE
+            current = self._validation_loss() if is_due else math.inf
             self._epoch, self._since_best = self._epoch + 1, self._since_best + 1
             if current < self._lowest:
                 self._lowest, self._since_best = current, 0
@@ -136,11 +142,11 @@ class Descent(Generic[Batch]):
         *counts, self._lowest = state["counts"].tolist()
         self._epoch, self._since_best, self._halvings = map(int, counts)
         self._best = state["best"].to(self._best)
-        states: dict[int, State] = {}
         for name, dot, index in (key.partition(".") for key in state):
             if dot:
-                states.setdefault(int(index), {})[name] = state[name + dot + index].clone()
-        self._rule.states = states
+                on_host = name == "step" and isinstance(self._rule, Soap)  # It reads the count.
+                own = state[name + dot + index].clone().to("cpu" if on_host else self._best.device)
+                self._rule.states.setdefault(int(index), {})[name] = own
         return True
 
     @torch.no_grad()

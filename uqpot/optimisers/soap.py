@@ -15,28 +15,18 @@ class Soap:
 
     def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
         self._parameters = parameters
-        self._states: dict[int, dict[str, Tensor]] = {}
-
-    @property
-    def states(self) -> dict[int, dict[str, Tensor]]:
-        return self._states
-
-    @states.setter
-    def states(self, states: dict[int, dict[str, Tensor]]) -> None:
-        for index, own in states.items():
-            device = self._parameters[index].device
-            self._states[index] = {k: v if k == "step" else v.to(device) for k, v in own.items()}
+        self.states: dict[int, dict[str, Tensor]] = {}
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        """The first only finds the bases."""
+        """The first only finds the bases. A vector counts as one row."""
         for index, weight in enumerate(self._parameters):
             assert weight.grad is not None
-            matrix, gradient = torch.atleast_2d(weight, weight.grad)  # A vector is one row.
-            if index in self._states:
-                _advance(matrix, gradient, self._states[index], rate)
+            matrix, gradient = (x if x.ndim > 1 else x[None] for x in (weight, weight.grad))
+            if index in self.states:
+                _advance(matrix, gradient, self.states[index], rate)
             else:
-                self._states[index] = _first_state(gradient)
+                self.states[index] = _first_state(gradient)
 
 
 def _sides(gradient: Tensor) -> tuple[Tensor, Tensor]:

@@ -28,6 +28,7 @@ from uqpot.uq.networks import draws, posteriors
 
 TWIN = -1  # the index of a twin's second fit, which is no member of an ensemble
 _PERTURBATION = 0.3  # of each weight, for members that start from one network
+_MEASUREMENTS = 20  # of the training error in a fit. Each takes half as long as an epoch.
 Data = TypeVar("Data", bound=TrainingSet)
 Potential = TypeVar("Potential", bound=TrainablePotential)
 Options = TypeVar("Options", bound=TrainingOptions)
@@ -224,6 +225,8 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
         title: str,
     ) -> None:
         watcher, indices = Watcher(objective, self._data), range(len(self._data.batches))
+        if schedule.kind == "cosine" and not self._data.validates:
+            schedule = schedule._replace(stride=max(schedule.epochs // _MEASUREMENTS, 1))
         descent = Descent(
             objective.potential, gradients, indices, watcher.loss, schedule, generator
         )
