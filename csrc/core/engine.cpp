@@ -36,6 +36,12 @@ std::vector<int> elements_needed(const TensorFile& file, std::vector<int> wanted
   return wanted.empty() ? std::vector{0} : wanted;
 }
 
+// A row for each departure, with a column for each of the file's elements.
+std::vector<double> read_open_zeros(const TensorFile& file, std::size_t n_stored) {
+  if (!file.has("open_zeros")) return {};
+  return file.tensor("open_zeros", {TensorFile::kAnyLength, int(n_stored)}).values;
+}
+
 // Of the 32-bit words after the header of a file that has been read.
 std::uint64_t sum_of_words(std::string_view bytes) {
   std::uint64_t header_size, sum = 0;
@@ -125,6 +131,7 @@ struct Engine::State {
   std::uint64_t checksum;
   std::vector<std::string> symbols = stored_symbols(file);
   std::vector<int> used = elements_needed(file, {});
+  std::vector<double> open_zeros = read_open_zeros(file, symbols.size());
   Model model;
   Trust trust;
   bool double_precision;
@@ -300,6 +307,19 @@ Variance Engine::energy_variance(const double* summed) const {
   return {epistemic * scale * scale, summed[SpreadLayout::kEnergyVariance] * scale * scale};
 }
 
+double Engine::open_variance(const double* counts) const {
+  const State& state = *state_;
+  double variance = 0;
+  for (std::size_t row = 0; row < state.open_zeros.size(); row += state.symbols.size()) {
+    double shift = 0;
+    for (int k = 0; k < n_elements(); ++k)
+      shift += counts[k] * state.open_zeros[row + state.used[k]];
+    variance += shift * shift;
+  }
+  return variance;
+}
+
+bool Engine::has_open_zeros() const { return !state_->open_zeros.empty(); }
 int Engine::n_elements() const { return int(state_->model.elements.size()); }
 const char* Engine::symbol(int element) const {
   return state_->model.elements[element].symbol.c_str();

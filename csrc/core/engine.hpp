@@ -73,6 +73,11 @@ class Engine {
   // From spread records summed over the atoms.
   Variance energy_variance(const double* summed_spread) const;
 
+  // A further epistemic variance, from the elements' zeros of energy that the compositions of the
+  // training frames leave open. `counts` are of the atoms of each element, or of a change in them.
+  double open_variance(const double* counts) const;
+  bool has_open_zeros() const;
+
   int n_elements() const;
   const char* symbol(int element) const;
   double cutoff() const;

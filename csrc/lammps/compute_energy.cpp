@@ -13,7 +13,8 @@ ComputeUqpotEnergy::ComputeUqpotEnergy(LAMMPS* lmp, int n_words, char** words)
       part_(n_words == 4 ? words[3] : "", "energy_sigma"),
       group_name_(words[1]),
       atoms_id_(std::string(id) + "_uqpot_atoms" + std::to_string(instance_me)),
-      sum_id_(std::string(id) + "_uqpot_sum" + std::to_string(instance_me)) {
+      sum_id_(std::string(id) + "_uqpot_sum" + std::to_string(instance_me)),
+      counts_id_(std::string(id) + "_uqpot_counts" + std::to_string(instance_me)) {
   if (!part_.epistemic && !part_.aleatoric) {
     error->all(FLERR,
                "compute uqpot/energy takes one of: energy_sigma energy_sigma_epistemic "
@@ -31,6 +32,7 @@ void ComputeUqpotEnergy::init() {
   modify->add_compute(atoms_id_ + " " + group_name_ + " uqpot/atom " +
                       ComputeUqpotAtom::kSpreadKeyword);
   modify->add_compute(sum_id_ + " all reduce sum c_" + atoms_id_ + "[*]", 0);
+  modify->add_compute(counts_id_ + " " + group_name_ + " count/type atom");
 }
 
 double ComputeUqpotEnergy::compute_scalar() {
@@ -41,8 +43,9 @@ double ComputeUqpotEnergy::compute_scalar() {
   atoms->invoked_flag = 0;
   sum->compute_vector();
   const PairUqpot& pair = PairUqpot::find(lmp);
-  const double variance = part_.variance(pair.engine().energy_variance(sum->vector));
-  return scalar = SigmaPart::reportable(std::sqrt(variance) * pair.sigma_factor());
+  uqpot::Variance parts = pair.engine().energy_variance(sum->vector);
+  parts.epistemic += pair.engine().open_variance(pair.element_counts(counts_id_).data());
+  return scalar = SigmaPart::reportable(std::sqrt(part_.variance(parts)) * pair.sigma_factor());
 }
 
 }  // namespace LAMMPS_NS

@@ -7,7 +7,7 @@
 
 namespace LAMMPS_NS {
 
-// The sum over ranks is left to a compute reduce, because the plugin makes no MPI call.
+// Sums over ranks are left to LAMMPS's own computes, because the plugin makes no MPI call.
 class ComputeUqpotEnergy : public Compute {
  public:
   ComputeUqpotEnergy(LAMMPS* lmp, int n_words, char** words);
@@ -17,7 +17,7 @@ class ComputeUqpotEnergy : public Compute {
 
  private:
   SigmaPart part_;
-  std::string group_name_, atoms_id_, sum_id_;
+  std::string group_name_, atoms_id_, sum_id_, counts_id_;
 };
 
 }  // namespace LAMMPS_NS

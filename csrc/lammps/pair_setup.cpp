@@ -192,6 +192,7 @@ void PairUqpot::init_style() {
   if (!std::exchange(masses_checked_, true) && comm->me == 0) check_masses();
   if (comm->me == 0) warn_of_exclusions();
   widen_ghosts_for_swaps();
+  watch_exchanges();
 }
 
 // compute heat/flux does not tell which stress it reads, but one that reads the centroid stress

@@ -44,6 +44,7 @@ void PairUqpot::compute(int eflag, int vflag) {
   local_energies_.forget();
   final_positions_.clear();
   check_heat_flux();
+  check_exchange();
   choose_precision();
   step_ = update->ntimestep;
   factor_ = energy_unit_ * uniform_scale();

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "core/engine.hpp"
@@ -73,6 +74,9 @@ class PairUqpot : public Pair {
   // By owned atom, for the last force evaluation: see Engine::mark_cores. Every rank must call it.
   std::vector<double> core_marks();
 
+  // The atoms of each element in use, from a compute count/type. Every rank must call it.
+  std::vector<double> element_counts(const std::string& compute_id) const;
+
   const uqpot::Engine& engine() const { return *engine_; }
   int element(int site) const { return elements_[site]; }  // -1 for a NULL type
 
@@ -117,6 +121,8 @@ class PairUqpot : public Pair {
   void map_types(char** symbols);
   void check_masses();
   void widen_ghosts_for_swaps();
+  void watch_exchanges();
+  void check_exchange();
   void check_heat_flux();
   bool is_time_step() const;
   void choose_precision();
@@ -150,6 +156,14 @@ class PairUqpot : public Pair {
   uqpot::LocalEnergies local_energies_;
   const Ghosts ghosts_{*this};
   Columns in_transit_{};
+
+  // Of Monte Carlo fixes that may change the composition, if the model has open zeros of energy.
+  struct Exchanges {
+    std::string fix_style;       // empty with no such fix
+    bool changes_total = false;  // or else they only turn one element into another
+    bool warned = false;
+    std::vector<double> counts;  // of each element, at the last evaluation
+  } exchanges_;
 
   // By owned atom. They are empty where LAMMPS's list serves.
   std::vector<int> own_counts_, own_entries_;

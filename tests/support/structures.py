@@ -85,3 +85,14 @@ def moving(model, temperature, **options):
     spread = np.sqrt(units.kB * temperature * atoms.get_masses())[:, None]
     atoms.set_momenta(spread * np.random.default_rng(0).normal(size=(len(atoms), 3)))
     return atoms, VelocityVerlet(atoms, 2 * units.fs)
+
+
+def of_composition(n_gold, count, first_seed=0, zeros=(0.0, 0.0)):
+    """Random alloys of 8 atoms, labelled by a code that has these ``zeros`` for Cu and Au."""
+    frames = []
+    for seed in range(first_seed, first_seed + count):
+        atoms = alloy(seed)
+        atoms.numbers = np.random.default_rng(seed).permutation([79] * n_gold + [29] * (8 - n_gold))
+        frames.append(labelled(atoms))
+        frames[-1].calc.results["energy"] += zeros[0] * (8 - n_gold) + zeros[1] * n_gold
+    return frames

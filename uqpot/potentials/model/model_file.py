@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from ase import Atoms
 
 from uqpot import _native, tensor_files
 from uqpot.descriptors.acsf import ACSF
@@ -57,6 +58,13 @@ class Parameters:
     information: dict[str, np.ndarray] = field(default_factory=dict)  # that they hold
     signatures: np.ndarray | None = None  # (frames, numbers) of every frame that it was fitted to
     pooled_novelty: dict[str, np.ndarray] = field(default_factory=dict)  # see trust/novelty.py
+    # (departures, elements), in eV for each atom: see trust/compositions.py
+    open_zeros: np.ndarray | None = None
+
+    def counts(self, atoms: Atoms) -> np.ndarray:
+        """Of the atoms of each element."""
+        indices = self.descriptor.element_indices(atoms.numbers)
+        return np.bincount(indices, minlength=len(self.elements))
 
     @property
     def has_novelty(self) -> bool:
@@ -154,6 +162,7 @@ def _parameters(
         information=under("information."),
         signatures=signatures,
         pooled_novelty=under("novelty."),
+        open_zeros=arrays.get("open_zeros"),
     )
 
 
@@ -176,6 +185,7 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
         "networks_per_fit": parameters.networks_per_fit or None,
         "twin": parameters.twin or None,
         "signatures": parameters.signatures,
+        "open_zeros": parameters.open_zeros,
     }
     groups = {f"factors{fit}": own for fit, own in enumerate(parameters.factors)}
     groups |= {term.name: term.arrays for term in parameters.terms}

@@ -274,19 +274,26 @@ class Predictor:
 
     def _sigmas(self, atoms: Atoms, energy: float, raw: dict[str, Any]) -> dict[str, Any]:
         parameters, forces, summed = self._parameters, raw["force_variances"], raw["summed_spreads"]
-        totals, n_members = forces[..., 0] + forces[..., 1], count_members(parameters)
-        departures = summed[VARIANCE_OUTPUTS:][:n_members]
-        energies = self.engine.energy_variances(summed)
+        totals = forces[..., 0] + forces[..., 1]
+        departures = (
+            summed[VARIANCE_OUTPUTS:][: count_members(parameters)] * parameters.energy_scale
+        )
+        energies = [*self.engine.energy_variances(summed)]
+        raw_energy_sigma = math.sqrt(sum(energies)) / parameters.energy_scale
+        if parameters.open_zeros is not None:
+            shifts = parameters.open_zeros @ parameters.counts(atoms)
+            departures = np.append(departures, shifts)
+            energies[0] += shifts @ shifts
         results = {
             "force_sigma_xyz": totals**0.5,
             "force_sigma": totals.sum(1) ** 0.5,
             "energy_sigma": math.sqrt(sum(energies)),
-            "member_energies": energy + departures * parameters.energy_scale * n_members**0.5,
+            "member_energies": energy + departures * len(departures) ** 0.5,
+            "energy_sigma_raw": raw_energy_sigma,
         }
         if isinstance(forces, np.ndarray):
             scales = self._force_scales[parameters.descriptor.element_indices(atoms.numbers)]
             results["force_sigma_raw"] = results["force_sigma"] / scales
-        results["energy_sigma_raw"] = results["energy_sigma"] / parameters.energy_scale
         for index, part in enumerate(_PARTS):
             results[f"force_sigma_{part}"] = forces[..., index].sum(1) ** 0.5
             results[f"energy_sigma_{part}"] = math.sqrt(energies[index])

@@ -13,12 +13,14 @@ from uqpot.potentials.data.dataset import check_labels, splits
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.settings import Settings, kind_of
+from uqpot.potentials.train.validation import held_out_errors
 from uqpot.potentials.trust.calibration import (
     Measured,
     calibrate_measured,
     calibrated,
     uncalibrated,
 )
+from uqpot.potentials.trust.compositions import with_open_zeros, without_open_energies
 from uqpot.potentials.trust.evaluation import collect_errors, join_errors, trained_on
 from uqpot.structures.checks.charge_states import check_one_state
 from uqpot.structures.checks.signatures import signatures
@@ -65,7 +67,8 @@ def calibrate(
                 stacklevel=2,
             )
         raw = uncalibrated(parameters)
-        errors = collect_errors(Model.from_parameters(raw), _unseen(loaded, held_out or frames))
+        telling = without_open_energies(_unseen(loaded, held_out or frames), parameters)
+        errors = collect_errors(Model.from_parameters(replace(raw, open_zeros=None)), telling)
         rescaled = calibrated(raw, errors, "frames given to calibrate")
         _check_not_easy(parameters, rescaled)
         return Model.from_parameters(rescaled)
@@ -84,7 +87,7 @@ def calibrate(
     raw = kind.with_uncertainty(parameters, frames, settings)
     healthy = collect_errors(Model.from_parameters(raw), frames)
     if held_out:
-        errors, source = collect_errors(Model.from_parameters(raw), held_out), "held-out frames"
+        errors, source = held_out_errors(raw, frames, held_out), "held-out frames"
     else:
         warnings.warn(
             "Without --valid frames, σ is scaled on training frames left out of the posterior in "
@@ -101,7 +104,8 @@ def calibrate(
         errors, source = join_errors(parts), "leave-out residuals of the training frames"
     raw = replace(raw, record=raw.record | {"method": settings.method_name})
     healthy = join_errors([healthy, errors])
-    return Model.from_parameters(calibrate_measured(Measured(raw, frames, errors, healthy, source)))
+    scaled = calibrate_measured(Measured(raw, frames, errors, healthy, source))
+    return Model.from_parameters(with_open_zeros(scaled, frames))
 
 
 def _unseen(model: Model, frames: list[Frame]) -> list[Frame]:

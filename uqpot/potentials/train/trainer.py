@@ -22,9 +22,10 @@ from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.train.plan import Plan, make_plan, prepare
 from uqpot.potentials.train.starting import SHAPING, decided_by
-from uqpot.potentials.train.validation import measure
+from uqpot.potentials.train.validation import held_out_errors, measure
 from uqpot.potentials.trust.calibration import calibrate_measured
-from uqpot.potentials.trust.evaluation import Errors, collect_errors, join_errors
+from uqpot.potentials.trust.compositions import with_open_zeros
+from uqpot.potentials.trust.evaluation import Errors, join_errors
 from uqpot.potentials.trust.information import Information
 from uqpot.potentials.trust.landmarks import landmark_arrays
 from uqpot.structures.checks.signatures import signatures
@@ -124,7 +125,7 @@ class Trainer:
             with run.quietly():
                 fitted = self._fit_to(kept, self.plan.start, settings)
             if fitted is not None:
-                parts.append(collect_errors(Model.from_parameters(fitted), left_out))
+                parts.append(held_out_errors(fitted, kept, left_out))
         return join_errors(parts) if parts else None
 
     def finish(self, fitted: Parameters, settings: Settings) -> Parameters | None:
@@ -164,9 +165,10 @@ def freeze(
     known = [signatures([*frames, *plan.dataset.lone])]
     if plan.start is not None and plan.start.signatures is not None:
         known.append(plan.start.signatures)
+    start = plan.request.start.parameters if plan.request.start else None
     model = Model.from_parameters(
         replace(
-            parameters,
+            with_open_zeros(parameters, frames, start),
             record=parameters.record | made_with,
             landmarks=landmark_arrays(descriptor, sample, frames),
             information=Information.of(descriptor, [f.atoms for f in sample], n_atoms).arrays,

@@ -5,6 +5,7 @@ from uqpot.potentials.data.dataset import Dataset
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.trust.calibration import Measured, carried_over
+from uqpot.potentials.trust.compositions import with_open_zeros, without_open_energies
 from uqpot.potentials.trust.evaluation import Errors, collect_errors, join_errors
 from uqpot.structures.labels import Frame
 
@@ -26,13 +27,19 @@ def measure(
     if not dataset.held_out:  # Ctrl-C has ended a cross-validation.
         errors = collect_errors(raw, frames)
         return Measured(fitted, frames, errors, errors, "training frames (so σ is too small)")
-    errors = collect_errors(raw, dataset.held_out)
+    errors = held_out_errors(fitted, frames, dataset.held_out)
     if finished is None:
         return Measured(fitted, frames, errors, _healthy(raw, frames, errors), "held-out frames")
     last, common = Model.from_parameters(finished), sample_of(frames, _MATCHING_ATOMS)
     errors = carried_over(errors, collect_errors(raw, common), collect_errors(last, common))
     healthy, source = _healthy(last, dataset.all, errors), "frames held out until the last stage"
     return Measured(finished, dataset.all, errors, healthy, source, pessimistic=True)
+
+
+def held_out_errors(fitted: Parameters, frames: list[Frame], held_out: list[Frame]) -> Errors:
+    """Of a fit to ``frames``, less the energies that their compositions leave open."""
+    telling = without_open_energies(held_out, with_open_zeros(fitted, frames))
+    return collect_errors(Model.from_parameters(fitted), telling)
 
 
 def _healthy(model: Model, frames: list[Frame], held_out: Errors) -> Errors:
