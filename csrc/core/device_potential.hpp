@@ -6,7 +6,7 @@
 #include <cstddef>
 
 #include "core/doubt.hpp"
-#include "core/sites.hpp"
+#include "core/exchange.hpp"
 
 namespace uqpot {
 
@@ -88,9 +88,8 @@ struct DevicePotential {
   virtual Handover forward(const Structures&, const Request&, Handover shape) = 0;
   virtual Downloads backward(const Request&) = 0;
 
-  // kVariances and perhaps kDoubts, of the last step's downloaded channel forces, after
-  // Engine::exchange_channel_forces. That step must have wanted the distances that they read.
-  virtual Downloads variances(bool with_doubt) = 0;
+  // kVariances and perhaps kDoubts: Engine::force_variances, on the last step's downloads.
+  virtual Downloads variances(bool with_doubt, const Exchange& host) = 0;
 
   // Of the last step's structures, by site: see Engine::mark_cores.
   virtual Downloaded core_marks() = 0;

@@ -13,6 +13,7 @@
 #include "core/model/factors.hpp"
 #include "core/model/model.hpp"
 #include "core/parallel.hpp"
+#include "core/trust/causes.hpp"
 #include "core/trust/spread.hpp"
 
 namespace uqpot {
@@ -146,6 +147,8 @@ struct Engine::State {
   bool staged = staging_is_forced();
   std::vector<double> handed_over;
   std::vector<double> forces;  // for a twin whose host wants sigma alone
+  std::vector<math::Local> locals;
+  std::string cause;
 };
 
 Engine::Engine(const char* bytes, std::size_t size, bool double_precision, int threads)
@@ -285,19 +288,21 @@ void Engine::mark_cores(const Sites& sites, double* marks) const {
   }
 }
 
-void Engine::exchange_channel_forces(double* channel_forces, const Exchange& host) const {
-  const int width = 3 * spread().force_channels();
-  host.sum_onto_owners(channel_forces, width);
-  if (spread().twin) host.copy_to_ghosts(channel_forces, width);
-}
-
-void Engine::force_variances(const Sites& sites, const Outputs& outputs, Variance* axes,
-                             Doubt* doubts) const {
-  const int n_threads = thread_count(state_->threads, sites.n_centres);
-  set_force_variances(state_->model, state_->trust, sites, outputs, n_threads, axes, doubts);
+void Engine::force_variances(const Sites& sites, const Outputs& outputs, const Exchange& host,
+                             Variance* axes, Doubt* doubts) {
+  const Trust& trust = state_->trust;
+  state_->locals.resize(sites.n_sites + 1);
+  run_second_pass({trust.layout, trust.elements.data(), trust.boxes.data(), outputs,
+                   state_->locals.data(), axes, doubts},
+                  sites, host, thread_count(state_->threads, sites.n_centres));
 }
 
 Distances Engine::reads(bool with_doubt) const { return state_->trust.reads(with_doubt); }
+
+const char* Engine::cause(const Sites& sites, int centre, const Doubt& doubt) {
+  state_->cause = cause_of(state_->file, state_->used, cutoff(), sites, centre, doubt);
+  return state_->cause.c_str();
+}
 
 Variance Engine::energy_variance(const double* summed) const {
   const double scale = state_->model.energy_scale;

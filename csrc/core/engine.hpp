@@ -60,15 +60,16 @@ class Engine {
   // all its neighbours. The host sums ghosts onto their owners.
   void mark_cores(const Sites& sites, double* marks) const;
 
-  // Sums the ghosts' channel forces onto their owners. A twin's sigma reads its neighbours', so
-  // those sums are copied back to the ghosts.
-  void exchange_channel_forces(double* channel_forces, const Exchange& host) const;
-
-  // After that, sets each centre's row of `axes` (sites, 3), and its doubt unless `doubts` is null.
-  // It reads the spread records, the channel forces, and the distances that reads() names.
-  void force_variances(const Sites& sites, const Outputs& outputs, Variance* axes,
-                       Doubt* doubts) const;
+  // The second pass. It sets each centre's row of `axes` (sites, 3), and its doubt unless `doubts`
+  // is null. It reads the spread records, the channel forces and what reads() names, and remoteness
+  // needs the forces too. The host must have summed the ghosts' forces of both kinds onto their
+  // owners.
+  void force_variances(const Sites& sites, const Outputs& outputs, const Exchange& host,
+                       Variance* axes, Doubt* doubts);
   Distances reads(bool with_doubt) const;
+
+  // What a centre with this doubt has met: see cause_of. The text lasts until the next call.
+  const char* cause(const Sites& sites, int centre, const Doubt& doubt);
 
   // From spread records summed over the atoms.
   Variance energy_variance(const double* summed_spread) const;

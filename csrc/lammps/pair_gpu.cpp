@@ -35,8 +35,8 @@ PairUqpot::Found PairUqpot::evaluate_on_gpu(bool with_forces, Signals signals) {
                               list_stamp_,
                               uses_list_ ? &listed : nullptr};
   Request request{{}, engine_->double_precision()};
+  request.wanted[kForces] = with_forces || signals.doubt;
   if (with_forces) {
-    request.wanted[kForces] = true;
     request.wanted[kEnergy] = eflag_global, request.wanted[kEnergies] = eflag_atom;
     request.wanted[kStrainGradient] = vflag_global || vflag_fdotr;
     request.wanted[kVirials] = vflag_atom, request.wanted[kCentroidVirials] = cvflag_atom;

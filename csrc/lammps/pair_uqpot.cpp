@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
@@ -90,21 +91,23 @@ Signals PairUqpot::due_this_step() const {
 }
 
 void PairUqpot::form_variances() {
-  engine_->exchange_channel_forces(channel_forces, ghosts_);
+  ghosts_.sum_onto_owners(channel_forces, 3 * engine_->spread().force_channels());
+  if (engine_->reads(computed_.doubt).remoteness) ghosts_.sum_onto_owners(model_forces_, 3);
   if (on_gpu_) {
     return reporting_faults([&] {
-      const uqpot::Downloads got = engine_->gpu()->variances(computed_.doubt);
+      const uqpot::Downloads got = engine_->gpu()->variances(computed_.doubt, ghosts_);
       variances = reinterpret_cast<const uqpot::Variance*>(got[uqpot::kVariances].values);
       doubts_ = reinterpret_cast<const uqpot::Doubt*>(got[uqpot::kDoubts].values);
     });
   }
   uqpot::Outputs outputs;
   outputs.spreads = spreads, outputs.channel_forces = channel_forces;
+  outputs.forces = model_forces_;
   outputs.novelty = novelty, outputs.remoteness = remoteness_.data();
   variances_.resize(3 * std::size_t(n_owned_) + 1);
   host_doubts_.resize(std::size_t(n_owned_) + 1);
   uqpot::Doubt* const doubts = computed_.doubt ? host_doubts_.data() : nullptr;
-  engine_->force_variances(sites(list), outputs, variances_.data(), doubts);
+  engine_->force_variances(sites(list), outputs, ghosts_, variances_.data(), doubts);
   variances = variances_.data(), doubts_ = doubts;
 }
 
@@ -119,6 +122,20 @@ const uqpot::Doubt* PairUqpot::doubts() {
   update_signals(wanted);
   if (!variances) form_variances();
   return doubts_;
+}
+
+std::string PairUqpot::cause(int site) {
+  // Where the GPU keeps the list, every site is a candidate.
+  std::vector<int> all(uses_list_ ? 0 : elements_.size());
+  std::iota(all.begin(), all.end(), 0);
+  const std::vector<int> counts(all.size(), int(all.size()));
+  const std::vector<const int*> rows(all.size(), all.data());
+  const uqpot::Sites unlisted{int(all.size()), positions_,    elements_.data(), 1,
+                              &site,           counts.data(), rows.data()};
+  std::string words;
+  reporting_faults(
+      [&] { words = engine_->cause(uses_list_ ? sites(list) : unlisted, site, doubts_[site]); });
+  return words;
 }
 
 std::vector<double> PairUqpot::core_marks() {
@@ -148,6 +165,7 @@ void PairUqpot::reporting_faults(const std::function<void()>& work) {
 PairUqpot::Found PairUqpot::evaluate(bool with_forces, Signals signals) {
   if (signals.doubt) require_doubt();
   signals.sigma |= signals.doubt;
+  signals.doubt |= signals.sigma && computed_.doubt;
   signals.novelty |= signals.sigma && engine_->reads(signals.doubt).novelty;
   signals.spreads |= signals.sigma && !on_gpu_;
   Found found;
@@ -158,7 +176,7 @@ PairUqpot::Found PairUqpot::evaluate(bool with_forces, Signals signals) {
   if (signals.spreads) spreads = found.spreads, computed_.spreads = true;
   if (signals.sigma) {
     channel_forces = found.channel_forces, variances = nullptr, computed_.sigma = true;
-    computed_.doubt |= signals.doubt;
+    model_forces_ = found.forces, computed_.doubt = signals.doubt;
   }
   return found;
 }
@@ -166,8 +184,8 @@ PairUqpot::Found PairUqpot::evaluate(bool with_forces, Signals signals) {
 PairUqpot::Found PairUqpot::evaluate_on_cpu(bool with_forces, Signals signals) {
   const std::size_t n_sites = elements_.size();
   Found found;
+  if (with_forces || signals.doubt) found.forces = zeroed(forces_, 3 * n_sites);
   if (with_forces) {
-    found.forces = zeroed(forces_, 3 * n_sites);
     if (eflag_either) found.energies = zeroed(energies_, n_owned_);
     if (vflag_atom) found.virials = zeroed(virials_, 9 * n_sites);
     if (cvflag_atom) found.centroid_virials = zeroed(centroid_virials_, 9 * n_sites);

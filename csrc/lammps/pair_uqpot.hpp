@@ -71,6 +71,10 @@ class PairUqpot : public Pair {
   // it.
   const uqpot::Doubt* doubts();
 
+  // After doubts(), on the rank that owns the atom: words to follow its name, such as "is
+  // compressed".
+  std::string cause(int site);
+
   // By owned atom, for the last force evaluation: see Engine::mark_cores. Every rank must call it.
   std::vector<double> core_marks();
 
@@ -184,6 +188,7 @@ class PairUqpot : public Pair {
   std::vector<double> copied_positions_, forces_, energies_, virials_, centroid_virials_;
   std::vector<double> novelty_, remoteness_, spreads_, channel_forces_;
   std::vector<uqpot::Variance> variances_;
+  double* model_forces_ = nullptr;  // that came with the signals, by site
   std::vector<uqpot::Doubt> host_doubts_;
   const uqpot::Doubt* doubts_ = nullptr;  // in host_doubts_, or the GPU's pinned memory
 };

@@ -15,6 +15,7 @@ class EngineBinding {
     if (doubt) require_doubt(engine);
     sigma |= doubt;
     const Distances reads = sigma ? engine.reads(doubt) : Distances{};
+    forces |= reads.remoteness;
     neighbours.check_serves(engine.cutoff(), engine.n_elements());
     const py::ssize_t n = neighbours.list.sites().n_centres;
     const py::ssize_t n_frames = neighbours.list.first_atoms().size() - 1;
@@ -78,6 +79,13 @@ class EngineBinding {
     return Array<double>(Shape{neighbours.list.sites().n_centres}, marks.data());
   }
 
+  std::string cause(const Neighbours& neighbours, int atom, const std::array<double, 3>& doubt) {
+    neighbours.check_serves(engine.cutoff(), engine.n_elements());
+    const Sites& sites = neighbours.list.sites();
+    if (!within(&atom, 1, sites.n_centres)) throw std::invalid_argument("there is no such atom");
+    return engine.cause(sites, atom, {doubt[0], doubt[1], doubt[2]});
+  }
+
   // Returns the symbols that are then in use.
   std::vector<std::string> use_elements(const std::vector<int>& indices) {
     const py::gil_scoped_release release;
@@ -123,8 +131,8 @@ class EngineBinding {
     collect(outputs.forces, 3, out.atoms.forces);
     collect(outputs.virials, 9, out.atoms.virials);
     if (!outputs.spreads) return;
-    engine.exchange_channel_forces(outputs.channel_forces, list);
-    engine.force_variances(sites, outputs, reinterpret_cast<Variance*>(out.force_variances),
+    list.sum_onto_owners(outputs.channel_forces, channel_width);
+    engine.force_variances(sites, outputs, list, reinterpret_cast<Variance*>(out.force_variances),
                            reinterpret_cast<Doubt*>(out.doubts));
     sum_spreads(list, out);
   }
@@ -189,6 +197,7 @@ void bind_engine(py::module_& module) {
            py::arg("virials"), py::arg("sigma"), py::arg("novelty"), py::arg("doubt") = false)
       .def("use_elements", &EngineBinding::use_elements)
       .def("departures", &EngineBinding::departures)
+      .def("cause", &EngineBinding::cause)
       .def("core_marks", &EngineBinding::core_marks)
       .def("set_double_precision", &EngineBinding::set_double_precision)
       .def_property_readonly("staged",

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/trust/spread.hpp"
 #include "cpu/kernels.hpp"
 #include "python/arrays.hpp"
 
@@ -59,6 +60,18 @@ Array<double> closest(const Neighbours& self, int n) {
   return result;
 }
 
+// (atoms, measures), for a model of n elements: see math::Measure.
+Array<double> measures(const Neighbours& self, int n) {
+  if (n < self.n_elements) throw std::invalid_argument("the list holds more elements than that");
+  const Sites& sites = self.list.sites();
+  const double cutoff = self.list.cutoff();
+  Array<double> rows(Shape{sites.n_centres, math::kFirstShare + n});
+  for (std::size_t atom = 0; atom < std::size_t(sites.n_centres); ++atom) {
+    math::set_measures(cutoff, n, Near{sites, atom, cutoff}, rows.mutable_data(atom));
+  }
+  return rows;
+}
+
 // Atom after atom: the counts of listed neighbours, their owners, and the vectors to them.
 py::tuple pairs(const Neighbours& self) {
   const Sites& all = self.list.sites();
@@ -93,6 +106,7 @@ void bind_neighbours(py::module_& module) {
            py::arg("pbc"))
       .def("join", join)
       .def("closest", closest)
+      .def("measures", measures)
       .def("pairs", pairs)
       .def_property_readonly("searches",
                              [](const Neighbours& self) { return self.list.searches(); })

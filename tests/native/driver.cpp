@@ -101,7 +101,7 @@ std::vector<Numbers> potential_outputs(Engine& engine, const NeighbourList& list
   engine.evaluate(sites, members, list);
   std::vector<Variance> variances(3 * sites.n_sites);
   std::vector<Doubt> doubts(sites.n_sites);
-  engine.force_variances(sites, outputs, variances.data(),
+  engine.force_variances(sites, outputs, list, variances.data(),
                          engine.has_doubt() ? doubts.data() : nullptr);
   for (int site = 0; site < sites.n_sites; ++site) out[10][site] = doubts[site].of_distance;
   for (std::size_t k = 0; k < variances.size(); ++k) {

@@ -14,29 +14,20 @@ void form_departures(const Model& model, const Sites& sites, const Outputs& outp
   }
 }
 
-void set_force_variances(const Model& model, const Trust& trust, const Sites& sites,
-                         const Outputs& outputs, int n_threads, Variance* axes, Doubt* doubts) {
-  const math::ForceVariances formula{model.spread,
-                                     model.descriptor.reach,
-                                     trust.of_sigma,
-                                     trust.of_doubt,
-                                     trust.elements.data(),
-                                     outputs,
-                                     axes,
-                                     doubts};
+void run_second_pass(const math::SecondPass& pass, const Sites& sites, const Exchange& host,
+                     int n_threads) {
 #pragma omp parallel for num_threads(n_threads)
   for (int index = 0; index < sites.n_centres; ++index) {
     const std::size_t site = sites.centres[index];
-    formula.set(site, sites.elements[site], [&](auto visit) {
-      const double* centre = sites.positions + 3 * site;
-      const int* const candidates = sites.candidates[site];
-      for (int k = 0; k < sites.counts[site]; ++k) {
-        const std::size_t other = candidates[k] & sites.index_mask;
-        const double* at = sites.positions + 3 * other;
-        const double vector[] = {at[0] - centre[0], at[1] - centre[1], at[2] - centre[2]};
-        visit(other, math::TwinVariance::square(vector));
-      }
-    });
+    pass.set_local(site, sites.elements[site], Near{sites, site, pass.layout.cutoff});
+  }
+  if (pass.reads_neighbours()) {
+    host.copy_to_ghosts(reinterpret_cast<double*>(pass.locals), math::Local::kColumns);
+  }
+#pragma omp parallel for num_threads(n_threads)
+  for (int index = 0; index < sites.n_centres; ++index) {
+    const std::size_t site = sites.centres[index];
+    pass.finish(site, sites.elements[site], Near{sites, site, pass.layout.cutoff});
   }
 }
 

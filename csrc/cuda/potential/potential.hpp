@@ -14,7 +14,7 @@ class Potential : public DevicePotential {
  public:
   Potential(const Model& model, const Trust& trust, int device)
       : model_(model), trust_(trust), device_(device), keeper_(model.descriptor.reach) {
-    element_trust_ = uploader_(trust.elements).items;
+    element_trust_ = uploader_(trust.elements).items, boxes_ = uploader_(trust.boxes).items;
     const Term* core = find_term(model.terms, TermKind::kCore);
     core_reaches_ = uploader_(core ? core->reaches : std::vector<double>(n_kinds())).items;
     single_.emplace(model);  // so that a model that cannot run is refused now
@@ -53,7 +53,7 @@ class Potential : public DevicePotential {
     return found;
   }
 
-  Downloads variances(bool with_doubt) override {
+  Downloads variances(bool with_doubt, const Exchange& host) override {
     const OnDevice on(device_);
     Request request;
     request.wanted.set(kVariances).set(kDoubts, with_doubt);
@@ -62,7 +62,10 @@ class Potential : public DevicePotential {
     outputs.remoteness = results_[kRemoteness].device.data();
     outputs.spreads = results_[kSpreads].device.data();
     outputs.channel_forces = results_[kChannelForces].send(size_of(kChannelForces, false), stream_);
-    set_variances(outputs, zeroed(request.wanted, request));
+    if (trust_.reads(with_doubt).remoteness) {
+      outputs.forces = results_[kForces].send(size_of(kForces, false), stream_);
+    }
+    run_second_pass(outputs, zeroed(request.wanted, request), &host);
     const Downloads found = download_wanted(request);
     wait(stream_);
     return found;
@@ -135,7 +138,7 @@ class Potential : public DevicePotential {
     need(kNovelty, for_sigma && trust_.reads(all[kDoubts]).novelty);
     need(kRemoteness, for_sigma && trust_.reads(all[kDoubts]).remoteness);
     need(kForces, all[kVirials] || all[kCentroidVirials] || all[kStrainGradient]);
-    need(kForces, for_sigma && model_.spread.twin);
+    need(kForces, (for_sigma && model_.spread.twin) || all[kRemoteness]);
     return all;
   }
 
@@ -179,7 +182,7 @@ class Potential : public DevicePotential {
     sum(kStrainGradient, outputs.strain_gradients, 6);
     sum(kChannelStrainGradients, outputs.channel_strain_gradients, channel_width);
     sum(kSummedSpread, outputs.spreads, model_.spread.size());
-    if (at[kVariances]) set_variances(outputs, at);
+    if (at[kVariances]) run_second_pass(outputs, at, nullptr);
     if (at[kCloseness]) {
       auto* const bits = reinterpret_cast<unsigned long long*>(at[kCloseness]);
       launch(FindCloseness{list, int(model_.elements.size()), bits}, {n}, stream_);
@@ -198,16 +201,25 @@ class Potential : public DevicePotential {
     return found;
   }
 
-  void set_variances(const Outputs& outputs, const Arrays& at) {
-    const math::ForceVariances formula{model_.spread,
-                                       model_.descriptor.reach,
-                                       trust_.of_sigma,
-                                       trust_.of_doubt,
-                                       element_trust_,
-                                       outputs,
-                                       reinterpret_cast<Variance*>(at[kVariances]),
-                                       reinterpret_cast<Doubt*>(at[kDoubts])};
-    launch(SetVariances{keeper_.list(), formula}, {int(n_centres_)}, stream_);
+  // `host` is null where every site is an atom, and the device then need not be waited for.
+  void run_second_pass(const Outputs& outputs, const Arrays& at, const Exchange* host) {
+    const std::size_t size = math::Local::kColumns * n_sites_;
+    const math::SecondPass pass{
+        trust_.layout,
+        element_trust_,
+        boxes_,
+        outputs,
+        reinterpret_cast<math::Local*>(locals_.device.zeroed(size, stream_)),
+        reinterpret_cast<Variance*>(at[kVariances]),
+        reinterpret_cast<Doubt*>(at[kDoubts])};
+    launch(RunSecondPass<false>{keeper_.list(), pass}, {int(n_centres_)}, stream_);
+    if (host && pass.reads_neighbours()) {
+      double* const rows = locals_.fetch(size, stream_);
+      wait(stream_);
+      host->copy_to_ghosts(rows, math::Local::kColumns);
+      locals_.send(size, stream_);
+    }
+    launch(RunSecondPass<true>{keeper_.list(), pass}, {int(n_centres_)}, stream_);
   }
 
   const Model& model_;
@@ -215,6 +227,7 @@ class Potential : public DevicePotential {
   int device_;
   Uploader uploader_;
   const math::ElementTrust* element_trust_;
+  const math::Bounds* boxes_;
   const double* core_reaches_;
   ListKeeper keeper_;
   std::optional<Pipeline<float>> single_;
@@ -225,7 +238,7 @@ class Potential : public DevicePotential {
   std::size_t n_sites_ = 0, n_centres_ = 0, n_frames_ = 0;
   Moment started_, ended_;
   Handover handover_;  // on the device
-  Mirrored<double> positions_, handed_over_, marks_, results_[kResults];
+  Mirrored<double> positions_, handed_over_, marks_, locals_, results_[kResults];
   Buffer<double> strains_, channel_strains_;
   Buffer<char> scratch_;
 };

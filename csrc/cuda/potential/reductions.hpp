@@ -5,7 +5,7 @@
 
 #include "core/model/model.hpp"
 #include "cuda/search.hpp"
-#include "math/spread.hpp"
+#include "math/doubt.hpp"
 
 namespace uqpot::cuda {
 
@@ -26,18 +26,26 @@ struct StrainDepartures : math::Departures {
   }
 };
 
-struct SetVariances {
+// One of the second pass's two steps.
+template <bool Last>
+struct RunSecondPass {
   List list;
-  math::ForceVariances formula;
+  math::SecondPass pass;
 
   UQPOT_MEMBER void operator()(Thread thread) const {
-    const int centre = thread.index;
+    const int centre = thread.index, own = list.points[centre].element;
     if (list.counts[centre] < 0) return;
     const auto for_each_neighbour = [&](auto visit) {
-      list.for_each(centre,
-                    [&](int site, int, Position vector) { visit(site, vector.dot(vector)); });
+      list.for_each(centre, [&](int site, int element, Position vector) {
+        const double square = vector.dot(vector);
+        if (!(square >= pass.layout.cutoff * pass.layout.cutoff)) visit(site, element, square);
+      });
     };
-    formula.set(centre, list.points[centre].element, for_each_neighbour);
+    if constexpr (Last) {
+      pass.finish(centre, own, for_each_neighbour);
+    } else {
+      pass.set_local(centre, own, for_each_neighbour);
+    }
   }
 };
 

@@ -58,6 +58,7 @@ class Parameters:
     information: dict[str, np.ndarray] = field(default_factory=dict)  # that they hold
     signatures: np.ndarray | None = None  # (frames, numbers) of every frame that it was fitted to
     pooled_novelty: dict[str, np.ndarray] = field(default_factory=dict)  # see trust/novelty.py
+    trust: dict[str, np.ndarray] = field(default_factory=dict)  # ranges, and σ's shape and limits
     # (departures, elements), in eV for each atom: see trust/compositions.py
     open_zeros: np.ndarray | None = None
 
@@ -163,6 +164,7 @@ def _parameters(
         signatures=signatures,
         pooled_novelty=under("novelty."),
         open_zeros=arrays.get("open_zeros"),
+        trust=under("trust."),
     )
 
 
@@ -190,7 +192,8 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
     groups = {f"factors{fit}": own for fit, own in enumerate(parameters.factors)}
     groups |= {term.name: term.arrays for term in parameters.terms}
     groups |= {"landmarks": parameters.landmarks, "information": parameters.information}
-    for group, own in (groups | {"novelty": parameters.pooled_novelty}).items():
+    groups |= {"novelty": parameters.pooled_novelty, "trust": parameters.trust}
+    for group, own in groups.items():
         arrays |= {f"{group}.{name}": values for name, values in own.items()}
     copies: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for symbol, element in zip(descriptor.elements, parameters.elements, strict=True):

@@ -87,6 +87,10 @@ class Model:
         predictor = self.predictor("double", device=device)
         return [each.checked() for each in predictor.predict_many(named, results)]
 
+    def cause(self, atoms: Atoms, index: int) -> str:
+        """What an atom with a high ``doubt`` has met, in words such as "is compressed"."""
+        return self.predictor("double").cause(atoms, index)
+
     def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
         """Default limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""
         tails = self._calibration()["tails"]

@@ -80,7 +80,8 @@ def available_results(parameters: Parameters) -> tuple[str, ...]:
     }
     has["total"] = any(has.values())
     sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
-    has_doubt = has["total"] and "tails" in parameters.record.get("calibration", {})
+    calibration = parameters.record.get("calibration", {})
+    has_doubt = has["total"] and ("sigma_limits" in parameters.trust or "tails" in calibration)
     return (*_PLAIN, *sigmas, *["novelty"] * parameters.has_novelty, *["doubt"] * has_doubt)
 
 
@@ -254,6 +255,15 @@ class Predictor:
         if "summed_spreads" in raw:
             results |= self._sigmas(atoms, energy, raw)
         return results
+
+    def cause(self, atoms: Atoms, index: int) -> str:
+        if not 0 <= index < len(atoms):
+            raise InputError(f"There is no atom {index} among {len(atoms)}, counted from 0.")
+        part = self.prepared(atoms, self.wanted("doubt"), True)
+        doubts = self.runner.evaluate([part], needs_of({"doubt"}))["doubts"]
+        return self.engine.cause(
+            self.runner.neighbourhood.neighbour_list(atoms), index, doubts[index]
+        )
 
     def near_core(self) -> np.ndarray:
         """(atoms,), for the structure last predicted: whether an atom has a neighbour inside the

@@ -22,6 +22,7 @@ from uqpot.potentials.trust.calibration import (
 )
 from uqpot.potentials.trust.compositions import with_open_zeros, without_open_energies
 from uqpot.potentials.trust.evaluation import collect_errors, join_errors, trained_on
+from uqpot.potentials.trust.ranges import range_arrays
 from uqpot.structures.checks.charge_states import check_one_state
 from uqpot.structures.checks.signatures import signatures
 from uqpot.structures.labels import Frame, LabelKeys
@@ -82,6 +83,7 @@ def calibrate(
         raise InputError(
             f"The training frames hold no {', '.join(sorted(lacking))}. Give them all."
         )
+    parameters = replace(parameters, trust=range_arrays(parameters.descriptor, frames))
     if np.mean(before.error**2) > 0.8 * np.mean(before.target**2):
         raise InputError("The potential does not predict these forces at all. Check the units.")
     raw = kind.with_uncertainty(parameters, frames, settings)

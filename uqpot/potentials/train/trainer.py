@@ -28,6 +28,7 @@ from uqpot.potentials.trust.compositions import with_open_zeros
 from uqpot.potentials.trust.evaluation import Errors, join_errors
 from uqpot.potentials.trust.information import Information
 from uqpot.potentials.trust.landmarks import landmark_arrays
+from uqpot.potentials.trust.ranges import range_arrays
 from uqpot.structures.checks.signatures import signatures
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
@@ -171,6 +172,7 @@ def freeze(
             with_open_zeros(parameters, frames, start),
             record=parameters.record | made_with,
             landmarks=landmark_arrays(descriptor, sample, frames),
+            trust=parameters.trust | range_arrays(descriptor, [*frames, *plan.dataset.lone]),
             information=Information.of(descriptor, [f.atoms for f in sample], n_atoms).arrays,
             signatures=np.unique(np.concatenate(known), axis=0),
         )

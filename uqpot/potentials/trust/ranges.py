@@ -1,0 +1,67 @@
+"""The ranges that simple geometric measures have in the training data, as a few boxes for each
+element. csrc/math/ranges.hpp has the measures: density, contact, and each element's share.
+
+They see what both fits of a twin are blind to, such as a compressed crystal or a lone adsorbate.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from uqpot.descriptors.base import Neighbourhood
+from uqpot.structures.labels import Frame
+
+# How far past a sharp edge of the data doubt reaches 1. The first two measures are logarithms.
+_DENSITY_MARGIN, _CONTACT_MARGIN, _SHARE_MARGIN = 0.10, 0.03, 0.05
+# A larger or longer run goes past the data's extremes by about as much as those lie beyond this
+# quantile. A longer tail, in margins, comes from a few odd frames. With it, the engine's
+# kTrainingExcess is the most that a training atom can have.
+_QUANTILE, _LONGEST_TAIL = 0.05, 2
+# A gap of so many margins parts two boxes, so that a lone atom or a molecule among the frames does
+# not vouch for the way to it.
+_GAP, _MOST_BOXES = 2, 4
+
+
+def range_arrays(descriptor: Neighbourhood, frames: Sequence[Frame]) -> dict[str, np.ndarray]:
+    """``boxes`` is (boxes, measures, 4): the low and high bounds, and the width beyond each."""
+    count = len(descriptor.elements)
+    margins = np.array([_DENSITY_MARGIN, _CONTACT_MARGIN, *[_SHARE_MARGIN] * count])
+    contacts, rows, elements = np.full((count, count), descriptor.cutoff), [], []
+    for frame in frames:
+        neighbours = descriptor.neighbour_list(frame.atoms)
+        contacts = np.minimum(contacts, neighbours.closest(count))
+        rows.append(neighbours.measures(count).astype(np.float32))
+        elements.append(descriptor.element_indices(frame.atoms.numbers))
+    measures, owners = np.concatenate(rows), np.concatenate(elements)
+    groups = {k: _groups(measures[owners == k], margins) for k in np.unique(owners)}
+    arrays = {
+        "boxes": [_box(group, margins) for own in groups.values() for group in own],
+        "box_elements": [k for k, own in groups.items() for _ in own],
+        "contacts": contacts,
+    }
+    return {name: np.array(values, np.float32) for name, values in arrays.items()}
+
+
+def _groups(measures: np.ndarray, margins: np.ndarray) -> list[np.ndarray]:
+    """Split again and again at the widest gap in density or contact."""
+
+    def widest_gap(group: np.ndarray) -> tuple[float, int, float]:
+        ordered = np.sort(group[:, :2], axis=0)
+        gaps = np.diff(ordered, axis=0, append=ordered[-1:]) / margins[:2]
+        row, column = divmod(int(gaps.argmax()), 2)
+        return gaps[row, column], column, ordered[row, column]
+
+    groups = [measures]
+    while len(groups) < _MOST_BOXES:
+        (gap, column, edge), index = max((widest_gap(own), k) for k, own in enumerate(groups))
+        if gap <= _GAP:
+            break
+        group = groups.pop(index)
+        groups += [group[group[:, column] <= edge], group[group[:, column] > edge]]
+    return groups
+
+
+def _box(group: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    least, low, high, most = np.quantile(group, [0, _QUANTILE, 1 - _QUANTILE, 1], axis=0)
+    tails = np.minimum([low - least, most - high], _LONGEST_TAIL * margins)
+    return np.column_stack([least + tails[0], most - tails[1], *(2 * tails + margins)])
