@@ -5,6 +5,7 @@ The frames are small rattled cells of one to four of 89 elements, labelled by a 
 
 import argparse
 import itertools
+import os
 import time
 import warnings
 from collections import Counter
@@ -17,6 +18,7 @@ from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import covalent_radii
 from common import WORK
+from lammps_runs import Run, uqpot_pair
 
 import uqpot
 from uqpot.optimisers.run import TrainingRun
@@ -85,6 +87,15 @@ def timed_stages() -> Counter[str]:
     return seconds
 
 
+def lammps_seconds(atoms: Atoms, commands: str) -> float:
+    """The CPU time of a whole LAMMPS process that takes one step."""
+    run = Run(atoms, commands, steps=1)
+    run()  # The first may build the plugin.
+    before = os.times()
+    run()
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=3400)
@@ -102,6 +113,9 @@ def main() -> None:
     binary.get_forces()
     print(f"Outside the fit: {outside:.1f} s. File: {path.stat().st_size / 1e6:.1f} MB.")
     print(f"From the file to the first forces on a binary: {time.process_time() - start:.2f} s.")
+    pairs = uqpot_pair(path, binary), "pair_style zero 5\npair_coeff * *\n"
+    whole, bare = (lammps_seconds(binary, commands) for commands in pairs)
+    print(f"LAMMPS, to its first step on it: {whole:.2f} s, and {bare:.2f} s with no potential.")
 
 
 if __name__ == "__main__":
