@@ -80,16 +80,18 @@ def test_the_last_layers_jacobian_is_autograds(options):
         )
 
 
+@pytest.mark.parametrize("options", [{}, {"stress_weight": 0, "skip": False}, {"hidden": []}])
 @pytest.mark.parametrize("plain", [False, True])
-def test_both_ways_give_the_last_layers_jacobian_in_frames_of_unequal_size(plain, monkeypatch):
-    potential, batch = untrained(atoms=[labelled(alloy(k, (k, 1, 1))) for k in (2, 3, 1, 2)])
+def test_both_ways_give_the_jacobian_of_unequal_frames(options, plain, monkeypatch):
+    atoms = [labelled(alloy(k, (k, 1, 1))) for k in (2, 3, 1, 2)]
+    potential, batch = untrained(atoms=atoms, **options)
     if plain:
         monkeypatch.delitem(learned_potential.EXPANSIONS, "cpu")
     with torch.no_grad():
         expected = potential._by_feature(batch, potential.expand(batch))
         found = potential._by_coordinate(batch, potential.expand(batch))
-    assert_allclose(found[:, : expected.shape[1]], expected, atol=1e-10)
-    assert expected.abs().max() > 1 and not found[:, expected.shape[1] :].any()
+    assert_allclose(found, expected, atol=1e-10)
+    assert expected.abs().max() > 1
 
 
 def test_whole_steps_never_leave_the_device():

@@ -19,6 +19,7 @@ from uqpot.uq.whitening import z_scores
 _MOST_FEATURES = 256  # Their Gram matrix then takes 260 kB of the file, for any number of elements.
 _GAIN, _OWN_SHARE = 0.7, 0.5  # the size of a feature's argument, and of an element's own part in it
 _STEP, _STRAIN = 1e-3, 0.1  # Å, and the strain that goes with a motion of 1 Å
+_PARTS = 10  # of a sample. Frame by frame, reading many elements' weights would take most time.
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,12 @@ class Information:
     def of(cls, descriptor: Descriptor, sample: Sequence[Atoms], n_atoms: int) -> "Information":
         """Of ``n_atoms`` training atoms, for which ``sample`` stands."""
         blank, rng = cls.blank(descriptor, sample), np.random.default_rng(0)
-        rows = np.concatenate([blank.rows(atoms, rng) for atoms in sample])
-        return replace(blank, gram=rows.T @ rows * n_atoms / sum(map(len, sample)))
+        gram = np.zeros_like(blank.gram)
+        for part in np.array_split(np.arange(len(sample)), min(_PARTS, len(sample))):
+            values = np.hstack([blank._varied(sample[k], rng) for k in part])
+            rows = blank._rows(values, np.concatenate([sample[k].numbers for k in part]))
+            gram += rows.T @ rows
+        return replace(blank, gram=gram * n_atoms / sum(map(len, sample)))
 
     @classmethod
     def stored(cls, descriptor: Descriptor, arrays: Mapping[str, np.ndarray]) -> "Information":
@@ -67,24 +72,28 @@ class Information:
         self, atoms: Atoms, rng: np.random.Generator, chosen: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
         """(rows, features): of the ``chosen`` atoms, as if their forces were labelled."""
-        still, changes = self._features(atoms, chosen), []
+        return self._rows(self._varied(atoms, rng)[:, chosen], atoms.numbers[chosen])
+
+    def _varied(self, atoms: Atoms, rng: np.random.Generator) -> np.ndarray:
+        """(3, atoms, width): the descriptor as it is, and after each of two random motions."""
+        values = [self.descriptor.values(atoms)]
+        moved = Atoms(atoms.numbers, pbc=atoms.pbc)
         for _ in range(2):
-            moved = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
             strain = np.eye(3) + rng.normal(0, _STEP * _STRAIN, (3, 3))
             moved.cell = atoms.cell.array @ strain
             moved.positions = atoms.positions @ strain + rng.normal(0, _STEP, (len(atoms), 3))
-            changes.append((self._features(moved, chosen) - still) / _STEP)
-        return np.concatenate(changes)
+            values.append(self.descriptor.values(moved))
+        return np.array(values)
 
-    def _features(self, atoms: Atoms, chosen: np.ndarray | slice) -> np.ndarray:
-        values = self.descriptor.values(atoms)[chosen]
-        indices = self.descriptor.element_indices(atoms.numbers[chosen])
-        found = np.empty((len(values), len(self.gram)))
+    def _rows(self, varied: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        indices = self.descriptor.element_indices(numbers)
+        found = np.empty((*varied.shape[:2], len(self.gram)))
         for index in np.unique(indices):
-            scores = (values[indices == index] - self.centres[index]) * self.scales[index]
+            scores = (varied[:, indices == index] - self.centres[index]) * self.scales[index]
             weights = self._weights[index]
-            found[indices == index] = scores @ weights[:-1] + weights[-1]
-        return np.arcsinh(found)  # It never levels off, so a far environment still counts.
+            found[:, indices == index] = scores @ weights[:-1] + weights[-1]
+        features = np.arcsinh(found)  # It never levels off, so a far environment still counts.
+        return np.concatenate(features[1:] - features[0]) / _STEP
 
     @cached_property
     def _weights(self) -> list[np.ndarray]:

@@ -14,9 +14,8 @@ from uqpot.devices import CUDA_LIBRARY
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.potential import Prediction, TrainablePotential, energy_sets
 from uqpot.potentials.kinds.learned.radials import Radials
-from uqpot.uq.networks.layers import Noise, with_bias
+from uqpot.uq.networks.layers import Noise, activated, with_bias
 from uqpot.uq.networks.network import Network
-from uqpot.uq.networks.sensitivity import Sensitivity
 
 Expansion = NativeExpansion | PlainExpansion
 # By device. A uqpot that was built without CUDA trains on a GPU in plain torch.
@@ -128,14 +127,19 @@ class LearnedPotential(TrainablePotential):
         moves = one_hot(coordinates).to(self.scale).unbind(2)
         strains = torch.eye(6)[:, None].repeat(1, len(atoms), 1).to(self.scale)
         changes = [expansion.changes(each.contiguous(), None) for each in moves]
-        changes += [expansion.changes(0 * moves[0], each) for each in strains]
-        directions = pad(torch.stack(changes, 1) * self.scale, (0, len(self.offsets)))
-        network = Sensitivity(self.networks[0], self.inputs(batch, expansion.values), True)
-        totals = by_frame(batch, network.of_slopes(atoms[:, None], directions[:, :, None]))
-        forces, stress = totals[frames[:, None], coordinates], totals[:, -6:]
-        return torch.cat(
-            [forces.flatten(0, 1), (stress / batch.volumes[:, None, None]).flatten(0, 1)]
-        )
+        assert batch.geometry is not None
+        if batch.geometry.stressed:
+            changes += [expansion.changes(0 * moves[0], each) for each in strains]
+        network, hidden = self.networks[0], self.inputs(batch, expansion.values)
+        tangents = direct = torch.stack(changes, 1).mul_(self.scale)
+        for dense, name in zip(network.dense, network.activations, strict=False):
+            hidden, slopes, _ = activated(name, dense(hidden))
+            tangents = tangents @ dense.weight[:, : tangents.shape[2]].T * slopes[:, None]
+        read = [tangents, direct] if network.skip else [tangents]
+        totals = torch.cat([by_frame(batch, each) for each in read], dim=2)
+        forces, virials = totals[frames[:, None], coordinates], totals[:, len(moves) :]
+        stress = pad(virials, (0, 0, 0, 6 - virials.shape[1])) / batch.volumes[:, None, None]
+        return torch.cat([forces.flatten(0, 1), stress.flatten(0, 1)])
 
     def _pulled(
         self, batch: Batch, expansion: Expansion, seeds: Iterable[Tensor]
