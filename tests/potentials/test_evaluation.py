@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.io import write
+from scipy.stats import spearmanr
 from support.structures import alloy_frames
 
 import uqpot
-from uqpot.potentials.trust.evaluation import collect_errors
+from uqpot.potentials.trust.evaluation import Rows, collect_errors, summarise
 from uqpot.report import plots
 from uqpot.structures.readers import read_frames
 
@@ -75,6 +76,24 @@ def test_forces_that_are_zero_by_symmetry_give_no_absurd_interval(silicon, frame
     assert np.abs(list(cold["intervals"].values())).max() < 100
     assert "rmse" in cold["intervals"]
     assert "normalised_calibration_error" not in cold["intervals"]
+
+
+def test_ranks_give_no_credit_for_telling_elements_apart():
+    rng, count = np.random.default_rng(0), 6000
+    elements = rng.choice(["Li", "Ge"], count)
+    sizes = np.where(elements == "Li", 0.1, 1.0)[:, None] * np.ones(3)
+    own = rng.lognormal(0, 0.5, (count, 1))
+    errors, frames = sizes * own * rng.normal(size=(count, 3)), np.arange(count) // 100
+
+    def figures(sigmas):
+        rows = Rows(frames, elements, elements, errors, errors, sigmas, *np.zeros((2, count)))
+        return summarise({"forces": rows})["all"]["forces"]
+
+    blind = figures(sizes * rng.lognormal(0, 0.1, (count, 1)))
+    assert abs(blind["spearman"]) < 0.04 and blind["auroc"] == pytest.approx(0.5, abs=0.04)
+    assert figures(sizes)["spearman"] is None
+    expected = spearmanr(own[:, 0], np.linalg.norm(errors / sizes, axis=1)).statistic
+    assert figures(sizes * own)["spearman"] == pytest.approx(expected, abs=0.005)
 
 
 def test_parity_shows_stress_and_a_colour_for_each_group(silicon, frames):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -78,11 +79,14 @@ def calibration(errors: Errors) -> Figure:
     )
 
     forces = errors["forces"]
-    sigma, error = sampled(forces.sigma_lengths, forces.error_lengths)
+    sigma, error, elements = sampled(forces.sigma_lengths, forces.error_lengths, forces.element)
     floor = 1e-3 * max(metrics.rms(error), 1e-12)
-    scatter.loglog(
-        sigma.clip(floor), error.clip(floor), ".", markersize=3, color=COLOURS[1], alpha=0.5
-    )
+    # In one colour, the differences between elements would pass for a trend.
+    for element, colour in zip(np.unique(elements), cycle(COLOURS)):
+        points = (each[elements == element].clip(floor) for each in (sigma, error))
+        scatter.loglog(*points, ".", markersize=3, color=colour, alpha=0.5, label=element)
+    if 1 < len(scatter.lines) <= len(COLOURS):
+        scatter.legend(loc="upper left", markerscale=3)
     scatter.axline((floor, floor), (10 * floor, 10 * floor), color="grey", linewidth=0.8)
     scatter.set(xlabel="Atom's force σ (eV/Å)", ylabel="Atom's force error (eV/Å)")
     _densities(density, forces)

@@ -65,6 +65,15 @@ def calibration(
     return {"rms_sigma": rms(sigmas), "rmsce": rms(sigmas - np.abs(errors)), **means}
 
 
+def ranks_within(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each value's place among those of its own class, from 0 to 1."""
+    ranks = np.empty(len(values))
+    for name in np.unique(classes):
+        own = classes == name
+        ranks[own] = (rankdata(values[own]) - 0.5) / own.sum()
+    return ranks
+
+
 def spearman(first: np.ndarray, second: np.ndarray) -> float:
     """Rank correlation; NaN where either side is constant."""
     a, b = (ranks - ranks.mean() for ranks in map(rankdata, (first, second)))

@@ -28,15 +28,13 @@ def with_open_zeros(
 ) -> Parameters:
     """With the zeros' posterior, given the ``frames`` that it was fitted to from ``start``."""
     shares = _shares(parameters, [frame for frame in frames if frame.energy is not None])
-    _, values, axes = np.linalg.svd(np.linalg.qr(shares, mode="r"))
+    _, values, axes = np.linalg.svd(_root(shares))
     values = np.pad(values, (0, len(axes) - len(values)))
     if not (weak := np.flatnonzero(values < _WEAK)[::-1]).size:
         return replace(parameters, open_zeros=None)
     axes, values = axes[weak], values[weak]
-    # A QR factor of stacked roots, since the variances can span more digits than a double has.
-    prior = np.linalg.qr(_prior(parameters, shares.mean(axis=0), start), mode="r")
-    roots = np.linalg.solve(prior.T, axes.T), np.diag(values / _error(parameters))
-    precision = np.linalg.qr(np.vstack(roots), mode="r")
+    prior = _root(_prior(parameters, shares.mean(axis=0), start))
+    precision = _root(np.linalg.solve(prior.T, axes.T), np.diag(values / _error(parameters)))
     return replace(parameters, open_zeros=np.linalg.solve(precision.T, axes))
 
 
@@ -72,6 +70,11 @@ def _prior(parameters: Parameters, shares: np.ndarray, start: Parameters | None)
     # An element in no frame with an energy is given the share of the rarest that is.
     bounds = abs(shares @ zeros) / shares.clip(shares[shares > 0].min())
     return np.vstack([np.diag(floors + np.maximum(bounds, abs(zeros))), inherited])
+
+
+def _root(*blocks: np.ndarray) -> np.ndarray:
+    """R, with RᵀR the sum of each block's BᵀB. That sum can span more digits than a double has."""
+    return np.linalg.qr(np.vstack(blocks))[1]
 
 
 def _shares(parameters: Parameters, frames: Sequence[Frame]) -> np.ndarray:

@@ -123,8 +123,11 @@ def join_errors(parts: Sequence[Errors]) -> Errors:
     return {name: Rows.join(rows) for name, rows in found.items()}
 
 
-def measure(rows: Rows, large_error: float) -> dict[str, float]:
-    """Metrics over components; ranks and AUROC compare the lengths of each row's σ and error."""
+def measure(rows: Rows, large_error: float | np.ndarray) -> dict[str, float]:
+    """Metrics over components; ranks and AUROC compare the lengths of each row's σ and error.
+
+    Ranks are within each element. Across elements, one constant σ for each would score well.
+    """
     errors, sigmas = rows.error.ravel(), rows.sigma.ravel()
     figures = metrics.accuracy(errors)
     if rows.has_sigma:
@@ -133,8 +136,11 @@ def measure(rows: Rows, large_error: float) -> dict[str, float]:
         figures |= metrics.calibration(errors, sigmas, (rows.sigma * share[:, None]).ravel())
         if (exact := (sigmas < _NO_SIGMA) & (np.abs(errors) < _NO_ERROR)).any():
             figures["nll"] = metrics.nll(errors[~exact], sigmas[~exact])
-        figures["spearman"] = metrics.spearman(lengths, rows.error_lengths)
-        figures["auroc"] = metrics.auroc(lengths, rows.error_lengths > large_error)
+        of_sigma, of_error = (
+            metrics.ranks_within(each, rows.element) for each in (lengths, rows.error_lengths)
+        )
+        figures["spearman"] = metrics.spearman(of_sigma, of_error)
+        figures["auroc"] = metrics.auroc(of_sigma, rows.error_lengths > large_error)
     return figures
 
 
@@ -142,25 +148,28 @@ def summarise(errors: Errors, draws: int = 0) -> dict[str, Any]:
     """Metrics of each quantity: for "all" frames, by "groups", and for forces by "elements".
 
     Undefined figures are None. With ``draws``, "intervals" holds 95% bootstrap intervals over
-    frames. A large error, for AUROC, is one above the 90th percentile of all frames'.
+    frames. A large error, for AUROC, is one above its element's 90th percentile in all frames.
     """
     summary: dict[str, Any] = {"all": {}, "groups": {}, "elements": {}}
     for name, rows in errors.items():
-        large = float(np.quantile(rows.error_lengths, 0.9))
+        large, lengths = np.empty(len(rows)), rows.error_lengths
+        for element in np.unique(rows.element):
+            own = rows.element == element
+            large[own] = np.quantile(lengths[own], 0.9)
         summary["all"][name] = _figures(rows, large, draws)
         for table, labels in (("groups", rows.group), ("elements", rows.element)):
             for label in filter(None, np.unique(labels).tolist()):
-                figures = _figures(rows[labels == label], large, draws)
+                figures = _figures(rows[labels == label], large[labels == label], draws)
                 summary[table].setdefault(label, {})[name] = figures
     return summary
 
 
-def _figures(rows: Rows, large: float, draws: int) -> dict[str, Any]:
+def _figures(rows: Rows, large: np.ndarray, draws: int) -> dict[str, Any]:
     figures = metrics.defined(measure(rows, large))
     figures["frames"] = len(np.unique(rows.frame))
     if draws:
         figures["intervals"] = metrics.bootstrap(
-            lambda k: measure(rows[k], large), rows.frame, draws
+            lambda k: measure(rows[k], large[k]), rows.frame, draws
         )
     return figures
 
