@@ -39,7 +39,8 @@ class RadialFactors:
         """(knots, channels), in double precision."""
         codes = (np.append(1.0, self.embedding[element]) for element in (centre, neighbour))
         products = np.outer(*codes).ravel()[1:] * self.priors
-        weights = self.shared + np.tensordot(products, self.specific, 1)
+        specific = products @ self.specific.reshape(len(products), -1)
+        weights = self.shared + specific.reshape(self.shared.shape)
         edge = float(self.edges[centre, neighbour])
         return shape.radial_basis(self.inner.item(), len(weights), edge) @ weights
 
@@ -136,7 +137,8 @@ class Learned(Descriptor):
         """The values in plain torch operations, with derivatives of any order."""
         from uqpot.descriptors.plain_expansion import describe  # It imports torch.
 
-        used, shape = self._elements_of(numbers)
+        used = self._used(numbers)
+        shape = replace(self.shape, elements=tuple(self.elements[index] for index in used))
         return describe(shape, self._table(0, used), self.mixes[0], numbers, positions, cell, pbc)
 
     def of_fit(self, *indices: int) -> Learned:
@@ -169,10 +171,9 @@ class Learned(Descriptor):
             f"channels to degree {shape.degree}{fits}"
         )
 
-    def _elements_of(self, numbers: np.ndarray) -> tuple[list[int], Shape]:
-        """The indices of the elements that are present, and the shape with only those."""
-        used = np.unique(self.element_indices(numbers)).tolist() or [0]
-        return used, replace(self.shape, elements=tuple(self.elements[index] for index in used))
+    def _used(self, numbers: np.ndarray) -> list[int]:
+        """The indices of the elements that are present."""
+        return sorted(set(self.element_indices(numbers).tolist())) or [0]
 
     def _table(self, fit: int, used: Sequence[int]) -> np.ndarray:
         if self.dense is not None:
@@ -188,15 +189,15 @@ class Learned(Descriptor):
         return {}
 
     def _kernels(self, atoms: Atoms, pairs: Pairs[np.ndarray]) -> Iterator[_native.DoubleBatch]:
-        used, shape = self._elements_of(atoms.numbers)
-        kinds_in_use = np.add.outer(np.multiply(used, len(self.elements)), used).ravel()
+        used = self._used(atoms.numbers)
+        kinds_in_use = [a * len(self.elements) + b for a, b in product(used, used)]
         kinds, table = np.searchsorted(kinds_in_use, pairs.kinds), self._table(0, used)
         ends = np.append(0, np.cumsum(pairs.counts))
         n_atoms = len(pairs.counts)
         for first, last in pairwise([0, *range(_CHUNK_ATOMS, n_atoms, _CHUNK_ATOMS), n_atoms]):
             own = slice(ends[first], ends[last])
             yield _native.DoubleBatch(
-                shape.native(),
+                self.shape.native(len(used)),
                 pairs.counts[first:last],
                 pairs.neighbours[own],
                 kinds[own],

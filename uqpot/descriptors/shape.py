@@ -42,9 +42,9 @@ class Shape(Neighbourhood):
     def cubic_degree(self) -> int:
         return min(self.degree, CUBIC_DEGREE)
 
-    def native(self) -> _native.LearnedShape:
+    def native(self, n_elements: int | None = None) -> _native.LearnedShape:
         sizes = self.intervals, self.radial, self.angular, self.cubic, self.degree
-        return _native.LearnedShape(len(self.elements), *sizes, self.cutoff)
+        return _native.LearnedShape(n_elements or len(self.elements), *sizes, self.cutoff)
 
     def pairs(self, atoms: Atoms) -> Pairs[np.ndarray]:
         counts, neighbours, vectors = self.neighbour_list(atoms).pairs()

@@ -1,6 +1,7 @@
 """The trainable radial functions: a smooth basis, and weights that pairs of elements share."""
 
 import math
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -128,5 +129,5 @@ def most_similar(element: str, known: tuple[str, ...]) -> int:
 
 def _basis(shape: Shape, inner: float, size: int, edges: Tensor) -> np.ndarray:
     """(centre, neighbour, knots, size), as the engines make it."""
-    native = shape.native()
-    return np.array([[native.radial_basis(inner, size, e) for e in row] for row in edges.tolist()])
+    at_edge = cache(partial(shape.native().radial_basis, inner, size))  # Many pairs share one.
+    return np.array([[at_edge(edge) for edge in row] for row in edges.tolist()])
