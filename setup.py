@@ -13,6 +13,7 @@ FLAGS = ["-O3", "-g0", "-Wextra", "-fno-wrapv", "-fopenmp", "-fno-math-errno", "
 PLUGIN_FILES = [
     "lammps/*",
     "core/geometry/*.hpp",
+    "core/guard/*.hpp",
     *(f"core/{name}.hpp" for name in ("engine", "device_potential", "doubt", "exchange", "sites")),
 ]
 

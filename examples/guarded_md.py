@@ -16,6 +16,8 @@ try:
     for kelvin in range(300, 12_000, 600):
         dynamics.set_temperature(temperature_K=kelvin)
         dynamics.run(300)
-        print(f"{kelvin} K: largest σ {guard.history[-1][1]:.3g} eV/Å")
+        print(
+            f"{kelvin} K: largest σ {guard.history[-1][1]:.3g} eV/Å, doubt {guard.doubts[-1]:.2f}"
+        )
 except uqpot.UncertaintyStop as stop:
     print(f"{stop} Saved {guard.n_saved} frame(s) for labelling.")

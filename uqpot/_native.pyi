@@ -154,3 +154,32 @@ class DeviceBatch:
         sums: Sequence[int],
         stream: int,
     ) -> None: ...
+
+class GuardTuning:
+    save_level: float
+
+class GuardStop:
+    signal: str
+    id: int
+    value: float
+    limit: float
+    cause: str
+
+class GuardVerdict:
+    save: bool
+    stop: GuardStop | None
+
+class GuardPolicy:
+    tuning: GuardTuning
+    def __init__(
+        self, save: Sequence[float | None] = ..., stop: Sequence[float | None] = ...
+    ) -> None: ...
+    def check(
+        self,
+        step: int,
+        n_atoms: int,
+        ids: np.ndarray,
+        elements: np.ndarray,
+        signals: np.ndarray,
+        in_dynamics: bool = True,
+    ) -> GuardVerdict: ...

@@ -26,7 +26,6 @@ from uqpot.potentials.train.trainer import train
 from uqpot.properties.survey import survey
 from uqpot.report.properties import print_properties, write_properties_report
 from uqpot.report.tables import print_validation
-from uqpot.structures.writers import annotated, write_frames
 
 _LATTICE = 3.71
 _TIMESTEP = 0.004  # ps
@@ -42,19 +41,14 @@ timestep     {timestep}
 fix          move all nve
 fix          heat all langevin {cold} {hot} 0.2 {seed} zero yes
 
-compute      sigma all uqpot/atom force_sigma
-compute      worst all reduce max c_sigma
-variable     worst equal c_worst
-fix          stop all halt 10 v_worst > {stop:.4g} error continue
+fix          guard all uqpot/guard 10 last stopped.extxyz error continue
 
 dump         frames all custom {every} heating.dump id element x y z
 dump_modify  frames element {elements} sort id format float %.10g
-thermo_style custom step temp pe c_worst
+thermo_style custom step temp pe f_guard
 thermo       200
 run          {steps}
-write_dump   all custom last.dump id element x y z &
-             modify element {elements} sort id format float %.10g
-print        "$(step) $(temp) $(v_worst)" file outcome.txt
+print        "$(temp)" file temperature.txt
 """
 
 
@@ -72,14 +66,16 @@ def run_demo(folder: Path, seed: int = 0) -> None:
     print_validation(model)
 
     crystal = _cell().repeat(4)
-    stop = model.thresholds(len(crystal)).stop
     print(f"\n2. Running {len(crystal)} atoms at {_COLD} K in ASE, under a guard.", flush=True)
     largest = _cold_run(crystal.copy(), model, rng)
-    print(f"   It ran to the end. The largest σ was {largest:.2g} eV/Å; the limit is {stop:.2g}.")
+    print(f"   It ran to the end. The largest doubt was {largest:.2g}; above 1 means stop.")
 
     rate = (_HOT - _COLD) / (_HEATING_STEPS * _TIMESTEP)
-    print(f"\n3. Heating it in LAMMPS by {rate:.0f} K each ps, until σ passes that.", flush=True)
-    _check_heating(model, stop, *_heat(crystal, model, stop, folder, seed), folder)
+    print(
+        f"\n3. Heating it in LAMMPS by {rate:.0f} K each ps, until the guard stops it.", flush=True
+    )
+    _heat(crystal, model, folder, seed)
+    _check_heating(model, folder)
 
     print("\n4. Computing its properties, beside the truth from EMT.", flush=True)
     found = survey(model, _cell(), _PROPERTIES)
@@ -139,10 +135,10 @@ def _cold_run(atoms: Atoms, model: Model, rng: np.random.Generator) -> float:
     dynamics, guard = VelocityVerlet(atoms, 1000 * _TIMESTEP * units.fs), Guard(atoms)
     guard.watch(dynamics, interval=10)
     dynamics.run(1000)
-    return max(sigma for _, sigma, _ in guard.history)
+    return max(guard.doubts)
 
 
-def _heat(crystal: Atoms, model: Model, stop: float, folder: Path, seed: int) -> tuple[int, float]:
+def _heat(crystal: Atoms, model: Model, folder: Path, seed: int) -> None:
     write(folder / "crystal.data", crystal, format="lammps-data", specorder=model.elements)
     masses = enumerate(Atoms(model.elements).get_masses(), 1)
     lines = [f"mass         {k} {mass}" for k, mass in masses]
@@ -155,48 +151,48 @@ def _heat(crystal: Atoms, model: Model, stop: float, folder: Path, seed: int) ->
         timestep=_TIMESTEP,
         steps=_HEATING_STEPS,
         every=_DUMP_EVERY,
-        stop=stop,
     )
     (folder / "in.heating").write_text(script)
     lmp = [sys.executable, "-c", "from lammps.executable import lmp; lmp()", "-in", "in.heating"]
     done = subprocess.run(lmp, cwd=folder, capture_output=True, text=True)
     if done.returncode != 0:
         raise InputError(f"LAMMPS failed:\n{done.stdout[-1000:]}{done.stderr[-1000:]}")
-    step, temperature, worst = map(float, (folder / "outcome.txt").read_text().split())
-    if step == _HEATING_STEPS and worst <= stop:
-        raise RuntimeError("The heated run reached its end, though σ should have stopped it.")
-    return int(step), temperature
 
 
-def _check_heating(model: Model, stop: float, step: int, temperature: float, folder: Path) -> None:
-    """Compares σ with the true error along the run."""
-    history, emt = [*read(folder / "heating.dump", "1:"), read(folder / "last.dump")], EMT()
-    results = model.predict_many(history, ["forces", "force_sigma", "novelty"])
-    sigmas = np.array([out["force_sigma"] for out in results])
+def _check_heating(model: Model, folder: Path) -> None:
+    """Compares σ and doubt with the true error along the run."""
+    last, emt = read(folder / "stopped.extxyz"), EMT()
+    if "stop_id" not in last.info:
+        raise RuntimeError("The heated run reached its end, though it has left the data.")
+    history, step = [*read(folder / "heating.dump", "1:"), last], last.info["step"]
+    results = model.predict_many(history, ["forces", "force_sigma", "doubt"])
+    sigmas, doubts = (np.array([out[name] for out in results]) for name in ("force_sigma", "doubt"))
     misses = [out["forces"] - emt.get_forces(at) for at, out in zip(history, results, strict=True)]
-    errors = np.linalg.norm(misses, axis=2)
+    errors, atom = np.linalg.norm(misses, axis=2), last.info["stop_id"]
+    temperature = float((folder / "temperature.txt").read_text())
     print(
-        f"   Stopped at step {step}, at {temperature:.0f} K: atom {sigmas[-1].argmax()} has σ "
-        f"{sigmas[-1].max():.2g} eV/Å.\n   The largest true force error has grown from "
+        f"   Stopped at step {step}, at {temperature:.0f} K: {last.symbols[atom - 1]} {atom} "
+        f"{last.info['stop_cause']}.\n   The largest true force error has grown from "
         f"{errors[0].max():.2g} to {errors[-1].max():.2g} eV/Å."
     )
-    write_frames(folder / "stopped.extxyz", [annotated(history[-1], results[-1])])
     times = np.append(np.arange(1, len(history)) * _DUMP_EVERY, step) * _TIMESTEP
-    _plot(times, sigmas, errors, stop, folder / "sigma.png")
+    _plot(times, sigmas, errors, doubts, folder / "sigma.png")
 
 
 def _plot(
-    times: np.ndarray, sigmas: np.ndarray, errors: np.ndarray, stop: float, path: Path
+    times: np.ndarray, sigmas: np.ndarray, errors: np.ndarray, doubts: np.ndarray, path: Path
 ) -> None:
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(7, 5), layout="constrained")
+    axes, below = figure.subplots(2, sharex=True, height_ratios=(5, 2))
     for values, name, colour in ((sigmas, "σ", "#0072b2"), (errors, "true error", "#d55e00")):
         axes.plot(times, values.max(axis=1), color=colour, label=f"{name}, worst atom")
         typical = np.sqrt(np.mean(values**2, axis=1))
         axes.plot(times, typical, color=colour, linestyle="--", label=f"{name}, RMS")
-    axes.axhline(stop, color="black", linewidth=0.8, label="stop limit")
-    axes.set(xlabel="Time (ps)", ylabel="Force (eV/Å)", yscale="log")
-    axes.set_title(f"Cu₃Au trained up to {_WARM} K, and heated until σ stops the run")
-    axes.legend(frameon=False, loc="lower right", ncols=3, fontsize="small")
+    axes.set(ylabel="Force (eV/Å)", yscale="log")
+    axes.set_title(f"Cu₃Au trained up to {_WARM} K, and heated until the guard stops the run")
+    axes.legend(frameon=False, loc="lower right", ncols=2, fontsize="small")
+    below.plot(times, doubts.max(axis=1), color="black")
+    below.axhline(1, color="black", linewidth=0.8, linestyle=":")
+    below.set(xlabel="Time (ps)", ylabel="Largest doubt", ylim=(0, None))
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=110)

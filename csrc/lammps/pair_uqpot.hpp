@@ -28,8 +28,10 @@ struct Signals {
 
 // A fix that derives from this gets its signals from the pass that makes the forces.
 struct SignalWatcher {
-  virtual ~SignalWatcher() = default;
   virtual Signals due(bigint step) const = 0;
+
+ protected:
+  ~SignalWatcher() = default;
 };
 
 class PairUqpot : public Pair {
@@ -86,6 +88,7 @@ class PairUqpot : public Pair {
 
   // From the model's sigma to that of the run's forces and energy: its units, and any scaling.
   double sigma_factor() const { return std::abs(factor_ * hybrid_factor_); }
+  double energy_unit() const { return energy_unit_; }  // 1 eV in the run's units
 
   double *novelty = nullptr, *spreads = nullptr, *channel_forces = nullptr;
   const uqpot::Variance* variances = nullptr;  // (owned atoms, 3), of the forces, once formed

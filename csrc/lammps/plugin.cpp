@@ -5,6 +5,7 @@
 #include <new>
 
 #include "compute_energy.hpp"
+#include "fix_guard.hpp"
 
 namespace {
 
@@ -21,6 +22,10 @@ Pair* make_pair(LAMMPS* lmp) { return new PairUqpot(lmp); }
 template <class Style>
 Compute* make_compute(LAMMPS* lmp, int n_words, char** words) {
   return new Style(lmp, n_words, words);
+}
+
+Fix* make_guard(LAMMPS* lmp, int n_words, char** words) {
+  return new FixUqpotGuard(lmp, n_words, words);
 }
 
 // Asks through the C interface, which does not depend on the layout of any class.
@@ -78,4 +83,5 @@ extern "C" __attribute__((visibility("default"))) void lammpsplugin_init(void* l
   add("pair", "uqpot", "Neural-network potential with uncertainty", make_pair);
   add("compute", "uqpot/atom", "Force uncertainty and novelty", make_compute<ComputeUqpotAtom>);
   add("compute", "uqpot/energy", "Uncertainty of the energy", make_compute<ComputeUqpotEnergy>);
+  add("fix", "uqpot/guard", "Saves doubtful frames, and halts", make_guard);
 }

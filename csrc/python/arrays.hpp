@@ -79,6 +79,7 @@ void bind_descriptor(py::module_& module);
 void bind_device(py::module_& module);
 void bind_engine(py::module_& module);
 void bind_gpu_engine(py::module_& module);
+void bind_guard(py::module_& module);
 void bind_learned(py::module_& module);
 
 }  // namespace uqpot::python

@@ -154,6 +154,7 @@ PYBIND11_MODULE(_native, module) {
   bind_device(module);
   bind_engine(module);
   bind_gpu_engine(module);
+  bind_guard(module);
   bind_learned(module);
 }
 

@@ -24,7 +24,7 @@ band = NEB(images, climb=True, method="improvedtangent")
 band.interpolate()
 
 optimiser = FIRE(band, logfile=None)
-guard = uqpot.Guard(band, trajectory="uncertain-images.extxyz").watch(optimiser, interval=5)
+guard = uqpot.Guard(band, trajectory="uncertain-images.extxyz").watch(optimiser)
 if not optimiser.run(fmax=0.02, steps=500):
     raise SystemExit("The band has not converged.")
 

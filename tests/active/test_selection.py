@@ -10,6 +10,7 @@ from support.lammps import lmp, setup
 from support.structures import alloy, alloy_frames, labelled
 
 import uqpot
+from uqpot._native import GuardTuning
 from uqpot.active.choosing.design import most_informative
 
 
@@ -81,8 +82,11 @@ def test_a_window_bounds_sigma_and_a_seed_fixes_the_draw(model):
     with pytest.warns(uqpot.UqpotWarning, match="Only 12 frame"):
         picks = uqpot.select(model, pool, 30, strategy="window", lower=lower, upper=upper)
     assert sorted(names(picks)) == np.flatnonzero((lower < worst) & (worst < upper)).tolist()
-    save, stop = model.thresholds(8)
-    assert save <= worst[names(uqpot.select(model, pool, 1, strategy="window"))[0]] <= stop
+    doubts = np.array([out["doubt"].max() for out in model.predict_many(pool, ["doubt"])])
+    with pytest.warns(uqpot.UqpotWarning, match="Only"):
+        picks = uqpot.select(model, pool, len(pool), strategy="window")
+    inside = (GuardTuning().save_level <= doubts) & (doubts <= 1)
+    assert sorted(names(picks)) == np.flatnonzero(inside).tolist() != []
     draws = [names(uqpot.select(model, pool, 5, strategy="random", seed=k)) for k in (0, 0, 1)]
     assert draws[0] == draws[1] != draws[2]
 
@@ -105,8 +109,8 @@ def test_exploded_frames_are_passed_over_and_picks_say_why(model, cli):
             rank,
             "uncertain",
         )
-        concern = out["force_sigma"] * np.maximum(out["novelty"], 1)
-        assert pick.info["selection_atoms"][0] == concern.argmax()
+        assert pick.info["selection_atoms"][0] == out["doubt"].argmax()
+        assert_allclose(pick.arrays["doubt"], out["doubt"], rtol=1e-3)
         assert_allclose(pick.get_forces(), source.get_forces(), atol=1e-7)
 
 

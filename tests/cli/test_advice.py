@@ -26,7 +26,6 @@ def test_cells_that_are_all_narrower_than_the_cutoff_are_pointed_out(cli, quick_
     quick_train(frames, cutoff=5.0).save("m.uqpot")
     out = cli("info", "m.uqpot")[1]
     assert bool(re.search(r"No training cell is over [34]\.?\d? Å wide", out)) != with_wide
-    assert len(re.search(r"^10,000,000.*", out, re.M)[0].split()) == 5
 
 
 def test_errors_are_listed_by_file_or_folder(cli, model_path, tmp_path):

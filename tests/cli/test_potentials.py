@@ -138,10 +138,10 @@ def test_demo_stops_the_hot_run_and_leaves_its_files(cli):
     status, out, _ = cli("demo", "my demo")
     assert status == 0
     model, frame = uqpot.load("my demo/alloy.uqpot"), read("my demo/stopped.extxyz")
-    stop = model.thresholds(len(frame)).stop
-    assert frame.arrays["force_sigma"].max() > 0.99 * stop
+    assert model.predict(frame)["doubt"].max() > 0.99
+    before, after = map(float, re.search(r"grown from (\S+) to (\S+) eV", out).groups())
     error = np.linalg.norm(model.predict(frame)["forces"] - EMT().get_forces(frame), axis=1)
-    assert error.max() > 0.5 * stop
+    assert error.max() == pytest.approx(after, rel=0.05) and after > 3 * before
     assert re.search(r"C11 .* yes", out) and re.search(r"surface_111 .* NO", out)
     assert "Phonon bands" in Path("my demo/properties.html").read_text()
     assert int(re.search(r"Stopped at step \d+, at (\d+) K", out)[1]) > 600

@@ -12,12 +12,11 @@ from pathlib import Path
 
 import pytest
 from ase.io import read
-from support.lammps import PAIR, TYPES, lmp, setup
+from support.lammps import PAIR, TYPES, setup
 from support.structures import alloy
 
 import uqpot
 from uqpot.files import write_whole
-from uqpot.structures.formats.crystals.lammps_dumps import GrowingDump
 from uqpot.structures.writers import write_frames
 
 PATH = Path("saved.extxyz")
@@ -58,17 +57,6 @@ def test_sigterm_keeps_the_drivers_frames_and_ends_its_lammps(model):
     assert not Path("/proc", child).exists() and not hidden()
     steps = [frame.info["step"] for frame in read(PATH, ":")]
     assert len(steps) > 2 and steps == list(range(0, 500 * len(steps), 500))
-
-
-def test_a_dump_gives_each_whole_frame_once_as_it_grows():
-    record = "dump d all custom 1 whole.dump id type x y z\nrun 2\n"
-    lmp(setup(alloy(29), TYPES) + "pair_style zero 3\npair_coeff * *\n" + record)
-    content, growing, steps = Path("whole.dump").read_bytes(), GrowingDump(Path("d"), TYPES), []
-    for end in (*range(0, len(content), 7), len(content)):
-        Path("d").write_bytes(content[:end])
-        steps += [frame.info["timestep"] for frame in growing.new_frames()]
-        assert len(steps) == content[:end].count(b"\n") // (9 + 8)
-    assert steps == [0, 1, 2]
 
 
 @pytest.mark.filterwarnings("ignore:The last frame")

@@ -182,15 +182,17 @@ def test_lammps_dynamics_follow_the_cpus(gpu, learned, tmp_path, monkeypatch, ra
             + "compute v all centroid/stress/atom NULL pair\ncompute w all stress/atom NULL pair\n"
             + "compute t all reduce sum c_u c_v[8] c_w[5]\n"
             + "thermo_style custom step pe press c_t[*]\n"
+            + "fix g all uqpot/guard 10 last last.extxyz skip_core stop_above inf inf\n"
             + "velocity all create 900 1 loop geom\nfix md all nve\nrun 60\n"
             + dump("x fy c_s[*] c_u c_v[*] c_w[*]")
-            + show("pe", "pxx", "pxy", "pxz", "pyz", "c_e"),
+            + show("pe", "pxx", "pxy", "pxz", "pyz", "c_e", "f_g"),
             ranks,
         ).stdout
         assert ("cuda kernels" in log) == (device == "cuda")
         assert ("pair uqpot, perpetual" in log) == (device == "cpu" or bool(exclusion))
         assert "Neighbor list builds = 0" not in log
-        return np.append(dumped(), shown())
+        last = [read("last.extxyz").arrays[name] for name in ("doubt", "force_sigma", "novelty")]
+        return np.concatenate([dumped().ravel(), shown(), *last])
 
     assert_allclose(run("cuda"), run("cpu"), rtol=1e-7, atol=1e-8)
 

@@ -9,6 +9,7 @@ from ase.build import bulk
 from ase.io import read
 from ase.optimize import BFGS
 from numpy.testing import assert_allclose
+from scipy.optimize import brentq
 from support import ROOT
 from support.structures import moving
 
@@ -47,7 +48,9 @@ def test_guard_saves_then_stops_a_hot_run(model, tmp_path):
     off = {"novelty_save": math.inf, "novelty_stop": math.inf}
     guard = Guard(atoms, save=1.5 * start, stop=4 * start, trajectory=path, **off)
     dynamics.attach(guard, interval=2)
-    with pytest.raises(UncertaintyStop, match=r"atom \d+ has force_sigma") as raised:
+    with pytest.raises(
+        UncertaintyStop, match=r": (Cu|Au) \d+ has too uncertain a force\. Its force_sigma"
+    ) as raised:
         dynamics.run(500)
     stop, sigma = pickle.loads(pickle.dumps(raised.value)), model.predict(atoms)["force_sigma"]
     assert (stop.step, stop.atom, stop.signal) == (dynamics.nsteps, sigma.argmax(), "force_sigma")
@@ -59,38 +62,63 @@ def test_guard_saves_then_stops_a_hot_run(model, tmp_path):
     assert_allclose(saved[-1].arrays["force_sigma"], sigma, rtol=1e-3)
 
 
-def test_novelty_stops_an_optimiser_where_forces_vanish_by_symmetry(trained):
-    crystal = bulk("Cu", a=3.8 * 0.75 ** (1 / 3), cubic=True)
-    crystal.calc = Calculator(trained(method="ensemble"))
+def test_a_crushed_crystal_is_stopped_though_its_forces_vanish_by_symmetry(model, tmp_path):
+    crystal, path = bulk("Cu", a=3.8 * 0.55 ** (1 / 3), cubic=True), tmp_path / "saved.extxyz"
+    crystal.calc = Calculator(model)
     optimiser = BFGS(crystal, logfile=None)
-    optimiser.attach(Guard(crystal))
-    with pytest.raises(UncertaintyStop, match="novelty") as raised:
+    Guard(crystal, trajectory=path).watch(optimiser)
+    with pytest.raises(UncertaintyStop, match="Its doubt is") as raised:
         optimiser.run()
-    assert raised.value.value > 5
-    assert crystal.calc.results["force_sigma"].max() < 1e-3
+    stop, doubt = pickle.loads(pickle.dumps(raised.value)), model.predict(crystal)["doubt"]
+    assert (stop.signal, stop.value, stop.threshold) == ("doubt", pytest.approx(doubt.max()), 1)
+    assert stop.cause == f"Cu {stop.atom} {model.cause(crystal, stop.atom)}"
+    assert_allclose(read(path).arrays["doubt"], doubt, rtol=1e-6)
+    with pytest.raises(UncertaintyStop, match="Its doubt is"):
+        Guard(crystal, stop=math.inf)()
+    with pytest.raises(UncertaintyStop, match="Its novelty is"):
+        Guard(crystal, novelty_stop=2)()
+    Guard(crystal, stop=math.inf, novelty_stop=math.inf)()
 
 
-def test_novelty_saves_a_squeezed_crystal_and_stops_a_crushed_one(model, tmp_path):
-    def relax(volume):
-        crystal = bulk("Cu", a=3.8 * volume ** (1 / 3), cubic=True)
-        crystal.calc = Calculator(model)
-        assert model.predict(crystal)["force_sigma"].max() < model.thresholds(4).save / 10
-        optimiser = BFGS(crystal, logfile=None)
-        Guard(crystal, trajectory=tmp_path / "saved.extxyz").watch(optimiser)
-        optimiser.run()
+def test_an_excursion_is_borne_in_large_dynamics_and_in_no_relaxation():
+    model, atoms = uqpot.pretrained("Si"), bulk("Si", a=5.47, cubic=True).repeat(5)
+    calm, towards = atoms.positions.copy(), atoms.positions[1] - atoms.positions[0]
 
-    relax(0.75)
-    assert read(tmp_path / "saved.extxyz").arrays["novelty"].max() > 5
-    with pytest.raises(UncertaintyStop, match="novelty"):
-        relax(0.55)
+    def excess(share):
+        atoms.positions = calm
+        atoms.positions[0] += share * towards
+        return model.predict(atoms, ["doubt"])["doubt"].max() - 1.05
+
+    share = brentq(excess, 0, 0.6, xtol=1e-4)
+    atoms.calc = Calculator(model)
+
+    def visit(speeds):
+        guard = Guard(atoms)
+        for where, speed in zip((0, share, 0), speeds, strict=True):
+            excess(where)
+            atoms.set_velocities(np.full((len(atoms), 3), speed))
+            guard()
+        return guard.doubts
+
+    assert visit([0.01, 0.02, 0.03])[1] == pytest.approx(1.05, abs=0.02)
+    with pytest.raises(UncertaintyStop):
+        visit([0.01, 0.01, 0.01])
 
 
-def test_limits_that_come_from_tails_grow_with_the_system(model):
-    first_format = uqpot.load(ROOT / "tests/archive/1/potentials/laplace.uqpot")
-    for own, signal in ((first_format, "force_sigma"), (model, "novelty")):
-        small, large = own.thresholds(100, signal), own.thresholds(100_000, signal)
-        assert small.save < small.stop < large.stop
-        assert small.save < large.save
+def test_the_last_step_of_a_relaxation_is_checked_whatever_the_interval(model):
+    atoms, _ = moving(model, 0)
+    optimiser = BFGS(atoms, logfile=None)
+    guard = Guard(atoms).watch(optimiser, interval=10)
+    optimiser.run(fmax=1e-6, steps=3)
+    assert guard.history[-1][0] == 3
+
+
+def test_a_calculator_that_was_pickled_with_its_results_is_watched(model):
+    atoms, _ = moving(model, 0)
+    largest = atoms.calc.get_property("doubt", atoms).max()
+    guard = Guard(pickle.loads(pickle.dumps(atoms)))
+    guard()
+    assert guard.doubts == [pytest.approx(largest)]
 
 
 def test_a_steady_guard_costs_no_second_pass(learned, monkeypatch):
@@ -115,7 +143,7 @@ def test_a_cell_filter_is_watched(model):
     guard = Guard(relaxing).watch(optimiser)
     optimiser.run(steps=3)
     assert guard.history[-1][1] == pytest.approx(model.predict(atoms)["force_sigma"].max())
-    assert guard.thresholds == Guard(atoms).thresholds
+    assert guard.thresholds["force_sigma"] == model.thresholds(len(atoms))
 
 
 def test_a_collision_can_be_passed_over_and_nothing_else_is():

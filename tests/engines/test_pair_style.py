@@ -168,12 +168,12 @@ def test_real_units(model, atoms):
 def test_the_lines_from_info_run_whatever_the_file_is_called(model, atoms, cli):
     name = "my $HOME #1 'model'.uqpot"
     model.save(name)
-    lines = cli("info", name)[1].partition("1,000 atoms\n")[2]
+    lines = cli("info", name)[1].partition("\nLAMMPS\n")[2]
     assert pair_lines(name, ["Au", "Cu"])[1] in lines
     write("ase.data", atoms, format="lammps-data", masses=True)
-    done = lmp("units metal\nread_data ase.data\n" + lines + "run 10\n" + show("v_max_novelty"))
+    done = lmp("units metal\nread_data ase.data\n" + lines + "run 10\n" + show("f_guard"))
     assert "Check the order" not in done.stdout
-    assert shown()[0] == pytest.approx(model.predict(atoms)["novelty"].max(), abs=1e-3)
+    assert shown()[0] == pytest.approx(model.predict(atoms)["doubt"].max(), abs=1e-3)
 
 
 def test_factors_by_atom_leave_sigma_unscaled_and_not_zero(model, atoms):

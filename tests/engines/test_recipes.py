@@ -215,18 +215,21 @@ def test_the_driver_copes_with_a_fix_that_changes_atoms_after_the_forces(fix):
     assert uqpot.run_lammps("in", stop=np.inf, **NO_NOVELTY).step == 3
 
 
-def test_the_driver_takes_the_models_limits_and_lets_a_calm_run_end(model, atoms):
+def test_the_driver_follows_doubt_and_lets_a_calm_run_end(model, atoms):
     Path("in").write_text(
-        setup(atoms, TYPES) + PAIR + "minimize 0 1e-2 9 99\nwrite_data end.data\n"
+        setup(atoms, TYPES) + PAIR + "minimize 0 1e-2 2 99\nwrite_data end.data\n"
     )
     assert uqpot.run_lammps("in").stop is None
     assert Path("end.data").exists()
     Path("in").write_text(setup(atoms, TYPES) + PAIR + HEAT + "run 1000\n")
-    stop = uqpot.run_lammps("in").stop
-    assert stop.threshold == pytest.approx(model.thresholds(len(atoms), stop.signal).stop, rel=0.05)
+    atoms, _, stop = uqpot.run_lammps("in")
+    doubt = model.predict(atoms)["doubt"]
+    assert (stop.signal, stop.atom, stop.threshold) == ("doubt", doubt.argmax(), 1)
+    assert stop.value == pytest.approx(doubt.max())
+    assert stop.cause == f"{atoms.symbols[stop.atom]} {stop.atom} {model.cause(atoms, stop.atom)}"
     for script, cause in (
         (PAIR, "no run or minimize"),
-        ("run 0\n", "must name one model"),
+        (setup(atoms, TYPES) + "run 0\n", "exactly one pair_style uqpot"),
         (PAIR + "run 0\n", "ERROR"),
     ):
         Path("in").write_text(script)

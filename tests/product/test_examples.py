@@ -18,9 +18,9 @@ from uqpot.structures.readers import read_frames
 def run(tmp_path_factory):
     folder = shutil.copytree(ROOT / "examples", tmp_path_factory.mktemp("run") / "examples")
 
-    def command(*words):
+    def command(*words, status=0):
         done = subprocess.run(words, cwd=folder, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+        assert done.returncode == status, done.stdout[-2000:] + done.stderr[-2000:]
         return done.stdout
 
     command(sys.executable, "make_model.py")
@@ -36,9 +36,12 @@ def test_guarded_md_survives_the_cold_and_is_stopped_in_the_heat(run):
 
 
 def test_the_lammps_input_saves_and_then_stops(run):
-    assert "Fix halt condition" in run(BIN / "lmp", "-in", "in.thresholds")
-    worst = [frame.arrays["c_sigma"].max() for frame in read(run.folder / "uncertain.dump", ":")]
-    assert 0.05 <= min(worst) <= max(worst[:-1]) <= 0.2 < worst[-1]
+    kelvin, count = re.search(
+        r"at (\d+) K, with (\d+)", run(BIN / "lmp", "-in", "in.guarded")
+    ).groups()
+    worst = [frame.arrays["doubt"].max() for frame in read(run.folder / "doubtful.extxyz", ":")]
+    assert int(kelvin) > 600 and 1 < len(worst) == int(count) < 30
+    assert 0.5 < worst[0] < worst[-1] > 1
 
 
 def test_the_campaign_adds_labels(run):
@@ -62,11 +65,8 @@ def test_the_readmes_examples_run(run):
         re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL) for kind in ("python", "lammps")
     )
     assert 0.01 < float(run(sys.executable, "-c", python)) < 0.3
-    for name, signal in ("sigma", "force_sigma"), ("novelty", "novelty"):
-        limit = uqpot.pretrained("Si").thresholds(1000, signal).stop
-        assert f"v_{name} > {limit:.3g} " in lammps
     (run.folder / "in.readme").write_text(lammps)
-    halted = re.search(r"Fix halt condition .* step (\d+)", run(BIN / "lmp", "-in", "in.readme"))
+    halted = re.search(r"the run at step (\d+)", run(BIN / "lmp", "-in", "in.readme", status=1))
     assert int(halted[1]) > 1000, "it runs through the melting point, and is stopped far above it"
     (run.folder / "frame.xyz").write_text(re.search(r"```\n(2\nLattice.*?)```", text, re.S)[1])
     assert read_frames(run.folder / "frame.xyz")[0].forces[0, 0] == 0.45

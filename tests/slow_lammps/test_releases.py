@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ase.io import read
 from numpy.testing import assert_allclose
 from support.lammps import BIN, PAIR, TYPES, dump, dumped, setup, show, shown
 from support.structures import alloy
@@ -20,12 +21,13 @@ OTHERS = ["2024.8.29.3.0", "2025.7.22.2.0"]
 ATOMS = alloy(14, (3, 2, 2))
 SCRIPT = (
     "pair_style hybrid/scaled 0.5 uqpot\npair_coeff * * uqpot m.uqpot Cu Au\n"
-    "compute s all uqpot/atom force_sigma\ncompute e all uqpot/energy energy_sigma\nrun 0\n"
+    "compute s all uqpot/atom force_sigma\ncompute e all uqpot/energy energy_sigma\n"
+    "fix g all uqpot/guard 5 last last.extxyz stop_above inf inf\nrun 0\n"
     + dump("fx fy fz c_s")
-    + show("pe", "c_e")
+    + show("pe", "c_e", "f_g/2")
     + "velocity all create 300 1\nfix md all nve\nthermo_style custom step c_e\nrun 20\n"
 )
-# Does with the two headers what LAMMPS's build does, in a program that loads no plugin.
+# Does with the three headers what LAMMPS's build does, in a program that loads no plugin.
 MAIN = """
 #include "lammps.h"
 #include "force.h"
@@ -33,6 +35,7 @@ MAIN = """
 #include "modify.h"
 #include "pair_uqpot.h"
 #include "compute_uqpot.h"
+#include "fix_uqpot.h"
 using namespace LAMMPS_NS;
 int main(int count, char** words) {
   MPI_Init(&count, &words);
@@ -45,6 +48,10 @@ int main(int count, char** words) {
 #define ComputeStyle(key, Class) (*lmp->modify->compute_map)[#key] = \\
   [](LAMMPS* l, int n, char** w) -> Compute* { return new Class(l, n, w); }
 #include "compute_uqpot.h"
+#define FIX_CLASS
+#define FixStyle(key, Class) (*lmp->modify->fix_map)[#key] = \\
+  [](LAMMPS* l, int n, char** w) -> Fix* { return new Class(l, n, w); }
+#include "fix_uqpot.h"
   lmp->input->file();
   delete lmp;
   MPI_Finalize();
@@ -68,7 +75,10 @@ def assert_runs(model, *command, **environment):
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     out = model.predict(ATOMS)
     assert_allclose(2 * dumped(), np.column_stack([out["forces"], out["force_sigma"]]), atol=1e-9)
-    assert_allclose(2 * shown(), [out["energy"], out["energy_sigma"]], atol=1e-9)
+    assert_allclose(
+        2 * shown(), [out["energy"], out["energy_sigma"], out["doubt"].max()], atol=1e-9
+    )
+    assert read("last.extxyz").info["step"] == 20
     return done.stdout
 
 

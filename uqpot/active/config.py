@@ -128,10 +128,9 @@ class Config(BaseModel):
     bias: Annotated[NonNegativeFloat, Field(le=1)] = 0.0
     """Adds a force toward larger energy σ, as this share of the true force. It needs `ase`."""
     save: PositiveFloat | None = None
-    """A frame with a larger `force_sigma` is kept as a candidate. Otherwise it is the model's
-    limit."""
+    """A frame with a larger `force_sigma` is kept as a candidate. Otherwise `doubt` decides."""
     stop: PositiveFloat | None = None
-    """A larger `force_sigma` stops a walker. Otherwise it is the model's limit."""
+    """A larger `force_sigma` stops a walker. Otherwise `doubt` decides."""
 
     slurm: Slurm | None = None
     """Sends the labels to Slurm, with the options below."""

@@ -2,7 +2,7 @@ from uqpot.cli import options
 
 
 def run(model_file: options.ModelFile) -> None:
-    """Describe a model: its errors, suggested thresholds, and LAMMPS lines to paste.
+    """Describe a model: its errors, and LAMMPS lines to paste.
 
     Example: uqpot info si.uqpot
     """

@@ -1,26 +1,28 @@
 """Watches an ASE run, saves uncertain frames and stops it when it can no longer be trusted."""
 
 import math
+from collections import defaultdict
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from ase import Atoms
+from ase.optimize.optimize import Optimizer
 
+from uqpot._native import GuardPolicy
 from uqpot.engines.calculator import Calculator
 from uqpot.errors import InputError
 from uqpot.files import PathLike, check_output
-from uqpot.potentials.model.potential import Model, Thresholds
+from uqpot.potentials.model.potential import Thresholds
 from uqpot.structures.writers import annotated, check_xyz_name, write_frames
 
-_MEANINGS = {
-    "force_sigma": "eV/Å; the force on it is too uncertain",
-    "novelty": "times the training data's 99th percentile; its environment is unlike that data",
-}
+Limits = tuple[float | None, float | None]  # on force_sigma and on novelty
+_SIGNALS = ("force_sigma", "novelty")
 
 
 class UncertaintyStop(RuntimeError):
     """Raised by a ``Guard``: ``signal`` reached ``value`` on ``atom`` at ``step``. In a band,
-    ``image`` says which structure the atom is in."""
+    ``image`` says which structure the atom is in. ``cause`` says in words what the atom met, such
+    as "O 27 has too few neighbours"."""
 
     def __init__(
         self,
@@ -30,17 +32,19 @@ class UncertaintyStop(RuntimeError):
         value: float,
         threshold: float,
         image: int | None = None,
+        cause: str = "",
     ) -> None:
-        super().__init__(step, atom, signal, value, threshold, image)
+        super().__init__(step, atom, signal, value, threshold, image, cause)
         self.step, self.atom, self.signal = step, atom, signal
         self.value, self.threshold = value, threshold
-        self.image = image
+        self.image, self.cause = image, cause or f"atom {atom} has passed a limit"
 
     def __str__(self) -> str:
         where = "" if self.image is None else f" of image {self.image}"
+        unit = " eV/Å" if self.signal == "force_sigma" else ""
         return (
-            f"Stopped at step {self.step}: atom {self.atom}{where} has {self.signal} "
-            f"{self.value:.3g}, above the limit of {self.threshold:.3g} {_MEANINGS[self.signal]}."
+            f"Stopped at step {self.step}{where}: {self.cause}. Its {self.signal} is "
+            f"{self.value:.3g}, above the limit of {self.threshold:.3g}{unit}."
         )
 
 
@@ -55,13 +59,18 @@ class Guard:
 
     ``atoms`` may also be a cell filter, or an NEB, whose images are all watched.
 
-    A frame is appended to ``trajectory`` when an atom's ``force_sigma`` exceeds ``save`` (eV/Å)
-    or its ``novelty`` exceeds ``novelty_save``. ``stop`` and ``novelty_stop`` raise
-    ``UncertaintyStop``, after saving. A limit left as None is the model's suggestion for this many
-    atoms; ``math.inf`` turns one off. A signal that is not finite always stops the run.
-    ``skip_core`` passes over atoms that collide, inside the repulsive core, and their neighbours.
+    It follows ``doubt``. A few frames that are worth labelling are appended to ``trajectory``. An
+    atom whose doubt passes 1 raises ``UncertaintyStop``, after saving, unless that is a rare and
+    brief excursion in the dynamics of a large cell.
+
+    ``save`` and ``stop`` are limits on ``force_sigma`` (eV/Å), and ``novelty_save`` and
+    ``novelty_stop`` on ``novelty``. One that is given acts at every crossing, and takes the place
+    of that part of doubt; ``math.inf`` turns the part off. A signal that is not finite always stops
+    the run. ``skip_core`` passes over atoms that collide, inside the repulsive core, and their
+    neighbours.
 
     ``history`` has a row per check: the step, and the largest ``force_sigma`` and ``novelty``.
+    ``doubts`` has each check's largest doubt.
     """
 
     def __init__(
@@ -76,25 +85,38 @@ class Guard:
         skip_core: bool = False,
     ) -> None:
         self.atoms, self.skip_core = atoms, skip_core
-        if skip_core:
-            for watched in self._watched():
-                check_core(watched.calculator.model)
-        self.thresholds = {
-            "force_sigma": self._limits("force_sigma", save, stop),
-            "novelty": self._limits("novelty", novelty_save, novelty_stop),
-        }
-        if trajectory is not None:
-            check_xyz_name(trajectory)
-            check_output(trajectory)
+        for watched in self._watched():
+            if skip_core and "core" not in watched.calculator.model.info["terms"]:
+                raise InputError("This model has no repulsive core to skip. Train it with --zbl.")
+            if "doubt" not in watched.calculator.model.results:
+                raise watched.calculator._predictor.lacks("doubt")
+        self._limits = limits = (save, novelty_save), (stop, novelty_stop)
+        check_settings(*limits, trajectory)
         self.trajectory = trajectory
         self.history: list[tuple[int, float, float]] = []
+        self.doubts: list[float] = []
         self.n_saved, self._first_structure = 0, 0
+        self._policies = defaultdict[int | None, GuardPolicy](lambda: GuardPolicy(*limits))
+        self._kinetic_energy = 0.0
+
+    @property
+    def thresholds(self) -> dict[str, Thresholds]:
+        """The limits that were given on each signal, and the model's own for the others."""
+        _, atoms, calculator = self._watched()[0]
+        found = {}
+        for signal, save, stop in zip(_SIGNALS, *self._limits, strict=True):
+            own = calculator.model.thresholds(len(atoms), signal)
+            stop = own.stop if stop is None else stop
+            found[signal] = Thresholds(min(own.save, stop) if save is None else save, stop)
+        return found
 
     def watch(self, dynamics: Any, interval: int = 1) -> Self:
-        """Check every ``interval`` steps of ``dynamics``, whose count names the steps.
+        """Check every ``interval`` steps of ``dynamics``, whose count names the steps. An optimiser
+        is checked on every step, since any may be its last.
 
         σ is computed before any other observer runs, so every trajectory holds it.
         """
+        interval = 1 if isinstance(dynamics, Optimizer) else interval
         dynamics.insert_observer(lambda: [*map(self._results, self._watched())], interval=interval)
         dynamics.attach(lambda: self._check(dynamics.nsteps), interval)
         return self
@@ -108,40 +130,55 @@ class Guard:
         self._check(first.calculator._n_structures - self._first_structure)
 
     def _check(self, step: int) -> None:
-        peaks = [peak for watched in self._watched() for peak in self._inspect(step, watched)]
-        sigma, novelty = (
-            max(peak.value for peak in peaks if peak.signal == signal) for signal in self.thresholds
+        structures = self._watched()
+        # Only dynamics changes the momenta, and only there does an atom come back by itself.
+        before, self._kinetic_energy = (
+            self._kinetic_energy,
+            structures[0].atoms.get_kinetic_energy(),
         )
+        found = [self._inspect(step, each, before != self._kinetic_energy) for each in structures]
+        doubt, _, _, sigma, novelty = np.max([peaks for peaks, _ in found], axis=0).tolist()
         self.history.append((step, sigma, novelty))
-        for signal in self.thresholds:
-            if stops := [peak for peak in peaks if peak.signal == signal and _ends_run(peak)]:
-                raise max(stops, key=lambda peak: peak.value)
+        self.doubts.append(doubt)
+        if stops := [stop for _, stop in found if stop]:
+            raise max(stops, key=lambda stop: (stop.signal == "force_sigma", stop.value))
 
-    def _inspect(self, step: int, watched: _Watched) -> list[UncertaintyStop]:
-        """Each signal's largest value in one structure, which is saved if it is uncertain."""
+    def _inspect(
+        self, step: int, watched: _Watched, in_dynamics: bool
+    ) -> tuple[np.ndarray, UncertaintyStop | None]:
+        """The largest signals of one structure, which is saved if it is worth labelling."""
         image, atoms, calculator = watched
+        judged = np.arange(len(atoms))
         with calculator._lock:
-            results = self._results(watched)
-            skipped = self.skip_core and calculator._predictor.near_core()
-        peaks = []
-        for signal, limits in self.thresholds.items():
-            values = np.where(np.isnan(results[signal]), np.inf, results[signal])
-            values = np.where(skipped, 0.0, values)
-            atom, value = int(values.argmax()), float(values.max())
-            peaks.append(UncertaintyStop(step, atom, signal, value, limits.stop, image))
-        if self.trajectory is not None and any(
-            peak.value > self.thresholds[peak.signal].save or _ends_run(peak) for peak in peaks
-        ):
+            results, predictor = self._results(watched), calculator._predictor
+            assert predictor.doubts is not None
+            signals = np.column_stack([predictor.doubts, *(results[name] for name in _SIGNALS)])
+            if self.skip_core:
+                judged = judged[~predictor.near_core()]
+        signals = np.where(np.isnan(signals), np.inf, signals)[judged]
+        verdict = self._policies[image].check(
+            step, len(judged), judged, atoms.numbers[judged], signals, in_dynamics
+        )
+        if verdict.save and self.trajectory is not None:
             frame = annotated(atoms, results)
             frame.info |= {"step": step} | ({} if image is None else {"image": image})
             write_frames(self.trajectory, [frame], append=True)
             self.n_saved += 1
-        return peaks
+        peaks = signals.max(axis=0, initial=0)
+        if (stop := verdict.stop) is None:
+            return peaks, None
+        words = stop.cause or calculator.model.cause(atoms, stop.id)
+        cause = f"{atoms.symbols[stop.id]} {stop.id} {words}"
+        return peaks, UncertaintyStop(
+            step, stop.id, stop.signal, stop.value, stop.limit, image, cause
+        )
 
     def _results(self, watched: _Watched) -> dict[str, Any]:
         _, atoms, calculator = watched
         with calculator._lock:
-            calculator.calculate(atoms, list(self.thresholds), calculator.check_state(atoms))
+            if calculator._predictor.doubts is None:  # Results that were unpickled lack its parts.
+                calculator.results.pop("doubt", None)
+            calculator.calculate(atoms, ["doubt", *_SIGNALS], calculator.check_state(atoms))
             return dict(calculator.results)
 
     def _watched(self) -> list[_Watched]:
@@ -160,25 +197,15 @@ class Guard:
             raise InputError("A Guard needs atoms.calc to be a uqpot.Calculator. Set it first.")
         return found
 
-    def _limits(self, signal: str, save: float | None, stop: float | None) -> Thresholds:
-        check_limits(signal, save, stop)
-        _, atoms, calculator = self._watched()[0]
-        suggested = calculator.model.thresholds(len(atoms), signal)
-        stop = suggested.stop if stop is None else stop
-        return Thresholds(min(suggested.save, stop) if save is None else save, stop)
 
-
-def _ends_run(peak: UncertaintyStop) -> bool:
-    return peak.value > peak.threshold or math.isinf(peak.value)
-
-
-def check_limits(signal: str, save: float | None, stop: float | None) -> None:
-    if any(limit is not None and not limit >= 0 for limit in (save, stop)):
-        raise InputError(f"Limits on {signal} must not be negative or NaN: {save}, {stop}.")
-    if save is not None and stop is not None and stop < save < math.inf:
-        raise InputError(f"The save limit on {signal}, {save}, is above its stop limit, {stop}.")
-
-
-def check_core(model: Model) -> None:
-    if "core" not in model.info["terms"]:
-        raise InputError("This model has no repulsive core to skip. Train it with --zbl.")
+def check_settings(saves: Limits, stops: Limits, trajectory: PathLike | None) -> None:
+    for signal, save, stop in zip(_SIGNALS, saves, stops, strict=True):
+        if any(limit is not None and not limit >= 0 for limit in (save, stop)):
+            raise InputError(f"Limits on {signal} must not be negative or NaN: {save}, {stop}.")
+        if save is not None and stop is not None and stop < save < math.inf:
+            raise InputError(
+                f"The save limit on {signal}, {save}, is above its stop limit, {stop}."
+            )
+    if trajectory is not None:
+        check_xyz_name(trajectory)
+        check_output(trajectory)

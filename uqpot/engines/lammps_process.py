@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from uqpot.engines.plugin import build_plugin
 from uqpot.errors import InputError
 from uqpot.files import PathLike
 
-_POLL, _GRACE = 0.25, 3.0  # seconds: between calls of `collect`, and for LAMMPS to end
+_POLL, _GRACE = 60.0, 3.0  # seconds: between signs of life, and for LAMMPS to end
 # The wheel's own launcher would start LAMMPS as a child, which no signal of ours would reach.
 _WHEEL = (
     "import os, sys, lammps; program = os.path.join(os.path.dirname(lammps.__file__), 'lmp'); "
@@ -21,14 +21,9 @@ _WHEEL = (
 
 
 def execute(
-    script: Path,
-    original: Path,
-    lmp: PathLike | None,
-    launcher: Sequence[str],
-    collect: Callable[[], None],
-) -> None:
-    """Runs ``script``, which lies in a folder of its own beside ``original``. ``collect`` is called
-    as it runs, and once more however it ends."""
+    script: Path, original: Path, lmp: PathLike | None, launcher: Sequence[str]
+) -> InputError | None:
+    """Runs ``script``, which lies in a folder of its own beside ``original``. Gives any failure."""
     program, environment = _program(lmp)
     command = [*launcher, *program, "-in", f"{script.parent.name}/{script.name}"]
     screen = script.with_name("screen")
@@ -38,19 +33,18 @@ def execute(
         )
     try:
         while not _ends_within(process, _POLL):
-            collect()
             script.parent.touch()  # Other machines then know that the folder is in use.
     finally:
         process.terminate()
         if not _ends_within(process, _GRACE):
             process.kill()
             process.wait()
-        collect()
-    if process.returncode != 0:
-        output = screen.read_text(errors="replace")
-        start = max(output.find("ERROR"), len(output) - 2000, 0)
-        how = f", ended by signal {-process.returncode}" if process.returncode < 0 else ""
-        raise InputError(f"LAMMPS failed on {original}{how}:\n{output[start:]}")
+    if process.returncode == 0:
+        return None
+    output = screen.read_text(errors="replace")
+    start = max(output.find("ERROR"), len(output) - 2000, 0)
+    how = f", ended by signal {-process.returncode}" if process.returncode < 0 else ""
+    return InputError(f"LAMMPS failed on {original}{how}:\n{output[start:]}")
 
 
 def _program(lmp: PathLike | None) -> tuple[list[str], dict[str, str]]:

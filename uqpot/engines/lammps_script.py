@@ -1,4 +1,4 @@
-"""Copies a LAMMPS input, and the files that it brings in, with a watch around every run."""
+"""Copies a LAMMPS input, and the files that it brings in, with a guard before every run."""
 
 import re
 import shlex
@@ -12,23 +12,26 @@ _QUOTED = re.compile(r'"""(.*?)"""|"(.*?)"|\'(.*?)\'', re.DOTALL)
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w)")
 
 
-class WatchedScript:
-    """``work`` is a folder beside ``path``. Its file ``before`` sets up the watch, and ``after``
-    ends LAMMPS if the watch has stopped a run."""
+def guarded_copy(path: Path, work: Path, options: str) -> Path:
+    """``work`` is a folder beside ``path``, and ``options`` are those of fix uqpot/guard."""
+    (work / "fix").write_text(f"fix uqpot all uqpot/guard {options}\n", "utf-8")
+    (work / "guard").write_text(
+        f'if "$(is_defined(fix,uqpot)) == 0" then "include {work.name}/fix"\n'
+    )
+    copier = _Copier(path.parent, work)
+    name = copier.copy(path)
+    if not copier.has_run:
+        raise InputError(f"{path} has no run or minimize command to watch.")
+    return path.parent / name
 
-    def __init__(self, path: Path, work: Path) -> None:
-        self.commands: list[list[str]] = []  # the words of each, in all the files
-        self._home, self._work, self._copies = path.parent, work, dict[Path, str]()
+
+class _Copier:
+    def __init__(self, home: Path, work: Path) -> None:
+        self._home, self._work, self._copies = home, work, dict[Path, str]()
         self._values: dict[str, str | None] = {}
-        self._before, self._after = f"include {work.name}/start", f"include {work.name}/after"
-        (work / "start").write_text(
-            f'if "$(is_defined(compute,uqpot)) == 0" then "include {work.name}/before"\n'
-        )
-        self.path = self._home / self._copy(path)
-        if not any(words[:1] in _RUNS for words in self.commands):
-            raise InputError(f"{path} has no run or minimize command to watch.")
+        self.has_run = False
 
-    def _copy(self, path: Path) -> str:
+    def copy(self, path: Path) -> str:
         """Gives the copy's name."""
         if (key := path.resolve()) not in self._copies:
             name = self._copies[key] = f"{self._work.name}/in{len(self._copies)}"
@@ -38,21 +41,18 @@ class WatchedScript:
 
     def _watched(self, text: str) -> list[str]:
         """The commands that take the place of one."""
-        self.commands.append(words := _words(text))
+        words = _words(text)
         if words[:1] == ["variable"] and len(words) > 3:
             is_text = words[2] in ("string", "index") and len(words) == 4
             known = self._values.setdefault(words[1], words[3]) == words[3]
             self._values[words[1]] = words[3] if is_text and known else None
         elif words[:1] in (["include"], ["jump"]) and words[1:2] not in ([], ["SELF"]):
-            return [" ".join([words[0], self._copy(self._file(words[1])), *words[2:]])]
+            return [" ".join([words[0], self.copy(self._file(words[1])), *words[2:]])]
         elif words[:1] == ["if"]:
             return [_QUOTED.sub(self._within_if, text)]
         elif words[:1] in _RUNS:
-            if "every" in words:  # LAMMPS would go on with the next stretch after a halt.
-                rest = words[words.index("every") + 2 :]
-                kept = " ".join(words[:-1]) if rest == ["NULL"] else _without_comment(text)
-                text = f'{kept} "{self._after}"'
-            return [self._before, text, self._after]
+            self.has_run = True
+            return [f"include {self._work.name}/guard", text]
         return [text]
 
     def _within_if(self, quoted: re.Match[str]) -> str:
@@ -92,8 +92,3 @@ def _words(text: str) -> list[str]:
         return shlex.split(re.sub(r"&\s*\n", " ", text), comments=True)
     except ValueError:  # LAMMPS allows an apostrophe inside a word.
         return text.split()
-
-
-def _without_comment(text: str) -> str:
-    outside_quotes = _QUOTED.sub(lambda found: " " * len(found[0]), text)
-    return text[: outside_quotes.index("#")] if "#" in outside_quotes else text

@@ -11,16 +11,17 @@ from uqpot.errors import InputError
 from uqpot.files import PathLike, write_whole
 
 _PLUGIN_ONLY = ("plugin.cpp", "mpi.h", "json_fwd.h")
-# LAMMPS's builds look in pair_*.h and compute_*.h for these macros.
+# LAMMPS's builds look in pair_*.h, compute_*.h and fix_*.h for these macros.
 _STYLES = {
     "pair": {"uqpot": "PairUqpot"},
     "compute": {"uqpot/atom": "ComputeUqpotAtom", "uqpot/energy": "ComputeUqpotEnergy"},
+    "fix": {"uqpot/guard": "FixUqpotGuard"},
 }
-_HEADERS = {"pair": "pair_uqpot.hpp", "compute": "compute_energy.hpp"}
+_HEADERS = {"pair": "pair_uqpot.hpp", "compute": "compute_energy.hpp", "fix": "fix_guard.hpp"}
 
 
 def add_styles(tree: PathLike) -> str:
-    """Writes src/uqpot and three files beside it, and gives the options that CMake needs."""
+    """Writes src/uqpot and four files beside it, and gives the options that CMake needs."""
     folders = (Path(tree).absolute() / "src", Path(tree).absolute())
     source = next((each for each in folders if (each / "pair.h").is_file()), None)
     if source is None or (release := source_release(source)) is None:

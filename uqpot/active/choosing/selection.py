@@ -10,6 +10,7 @@ import numpy as np
 from ase import Atoms
 from ase.data import atomic_numbers, covalent_radii
 
+from uqpot._native import GuardTuning
 from uqpot.active.choosing.cutting import cut_cell
 from uqpot.active.choosing.design import most_informative
 from uqpot.errors import InputError, UqpotWarning, unknown_name
@@ -23,11 +24,12 @@ from uqpot.uq.metrics import rms
 STRATEGIES = {
     "diverse": "uncertain, and unlike the training data and the earlier picks",
     "top": "among the largest force_sigma",
-    "window": "drawn from the frames whose largest force_sigma lies in the window",
+    "window": "drawn from the frames that lie in the window",
     "random": "drawn at random",
 }
 _SHORTLIST_FRAMES, _SHORTLIST_ATOMS = 500, 2_000_000  # of each of the diverse strategy's two lists
 _CUT_ATOMS, _SCALING_ATOMS, _NAMED_ATOMS = 100, 20_000, 5
+_SIGNALS = ("force_sigma", "novelty", "doubt")
 _EXPLODED = 0.5  # Å, and of the sum of covalent radii
 
 
@@ -35,8 +37,7 @@ class Candidate(NamedTuple):
     position: int
     origin: str
     atoms: Atoms
-    sigma: np.ndarray
-    novelty: np.ndarray
+    signals: dict[str, np.ndarray]  # by atom
 
 
 class _Shortlist:
@@ -74,10 +75,11 @@ def select(
     """Up to ``count`` structures of ``pool``, best first, each with its reason in ``info``.
 
     ``strategy`` is "diverse", "top", "window" or "random". Only frames whose largest
-    ``force_sigma`` lies between ``lower`` and ``upper`` (eV/Å) are eligible. From a frame of more
-    than ``max_atoms``, a small periodic cell is cut around the most uncertain atom. ``types``
-    names the element of each atom type in LAMMPS dumps. Of each file, one frame in ``every`` is
-    considered.
+    ``force_sigma`` lies between ``lower`` and ``upper`` (eV/Å) are eligible. Without those, the
+    window holds the frames whose largest ``doubt`` is worth a label but no reason to stop. From a
+    frame of more than ``max_atoms``, a small periodic cell is cut around the most doubtful atom.
+    ``types`` names the element of each atom type in LAMMPS dumps. Of each file, one frame in
+    ``every`` is considered.
     """
     loaded = as_model(model)
     if strategy not in STRATEGIES:
@@ -86,7 +88,7 @@ def select(
         raise InputError(
             "Selection needs a count of 1 or more, a seed of 0 or more, and 0 ≤ lower < upper."
         )
-    suggested = strategy == "window" and (lower, upper) == (0, math.inf)
+    by_doubt = strategy == "window" and (lower, upper) == (0, math.inf)
     structures = read_structures(
         pool, units or loaded.data_units, loaded.type_names(types), every=every
     )
@@ -95,15 +97,14 @@ def select(
     ranked, drawn = _Shortlist(count, most), _Shortlist(count, most)
     rng, diverse = np.random.default_rng(seed), strategy == "diverse"
     for candidate in _scored(loaded, structures, device):
-        worst = float(candidate.sigma.max())
-        low, high = loaded.thresholds(len(candidate.atoms)) if suggested else (lower, upper)
-        if not low <= worst <= high:
+        sigma, doubt = (float(candidate.signals[name].max()) for name in ("force_sigma", "doubt"))
+        if not (GuardTuning().save_level <= doubt <= 1 if by_doubt else lower <= sigma <= upper):
             continue
         if diverse or strategy == "top":
-            ranked.offer(worst, candidate)
-        # For the diverse strategy a sample weighted by σ² joins the largest, which may be alike.
+            ranked.offer(doubt if diverse else sigma, candidate)
+        # For the diverse strategy a sample weighted by σ² joins the worst, which may be alike.
         if strategy != "top":
-            drawn.offer(rng.gumbel() + 2 * diverse * math.log(worst + 1e-30), candidate)
+            drawn.offer(rng.gumbel() + 2 * diverse * math.log(sigma + 1e-30), candidate)
     picks = list(
         {each.position: each for each in (*ranked.best_first(), *drawn.best_first())}.values()
     )
@@ -128,12 +129,13 @@ def _scored(
     model: Model, structures: Iterator[tuple[str, Atoms]], device: str
 ) -> Iterator[Candidate]:
     predictor = model.predictor("mixed", device=device)
-    if "force_sigma" not in model.results:
-        raise predictor.lacks("force_sigma")
+    for name in _SIGNALS:
+        if name not in model.results:
+            raise predictor.lacks(name)
     radii = covalent_radii[[atomic_numbers[symbol] for symbol in model.elements]]
     too_close = _EXPLODED * np.maximum(radii + radii[:, None], 1.0)
     n_exploded, first = 0, ""
-    predictions = predictor.predict_many(structures, ("force_sigma", "novelty"), closest=True)
+    predictions = predictor.predict_many(structures, _SIGNALS, closest=True)
     for position, (origin, atoms, _, out, refusal) in enumerate(predictions):
         with blaming(origin):
             if not model.descriptor.element_indices(atoms.numbers).size:
@@ -149,15 +151,10 @@ def _scored(
         except InputError as fault:
             n_exploded, first = n_exploded + 1, first or f"{origin}: {fault}"
             continue
-        yield Candidate(position, origin, atoms, out["force_sigma"], out["novelty"])
+        yield Candidate(position, origin, atoms, {name: out[name] for name in _SIGNALS})
     if n_exploded:
         message = f"Passed over {n_exploded} exploded frame(s). The first is {first}."
         warnings.warn(message, UqpotWarning, stacklevel=3)
-
-
-def _concern(candidate: Candidate) -> np.ndarray:
-    """Atoms, the most doubtful first. Novelty counts too, as σ can vanish by symmetry."""
-    return np.argsort(-candidate.sigma * np.maximum(candidate.novelty, 1), kind="stable")
 
 
 def _designed(
@@ -170,15 +167,17 @@ def _designed(
     else:
         stride = 1 + sum(len(each.atoms) for each in shortlist) // _SCALING_ATOMS
         information = Information.blank(model.descriptor, [e.atoms for e in shortlist[::stride]])
-    typical = float(np.median([rms(each.sigma) for each in shortlist])) or 1.0
+    typical = float(np.median([rms(each.signals["force_sigma"]) for each in shortlist])) or 1.0
     candidates, lengths = [], []
     for each in shortlist:
         atoms, chosen = each.atoms, np.arange(len(each.atoms))
         if len(atoms) > max_atoms:  # Only one atom's surroundings will be labelled.
-            chosen = atoms.get_distances(_concern(each)[0], chosen, mic=True).argsort()[:_CUT_ATOMS]
+            worst = each.signals["doubt"].argmax()
+            chosen = atoms.get_distances(worst, chosen, mic=True).argsort()[:_CUT_ATOMS]
         rows = information.rows(atoms, np.random.default_rng(seed), chosen)
         lengths.append(np.linalg.norm(rows, axis=1).clip(1e-12))
-        rows *= (np.resize(each.sigma[chosen] / typical, len(rows)) ** 0.5 / lengths[-1])[:, None]
+        sigma = each.signals["force_sigma"][chosen]
+        rows *= (np.resize(sigma / typical, len(rows)) ** 0.5 / lengths[-1])[:, None]
         candidates.append(np.asarray(np.linalg.qr(rows, "r")) if len(rows) > len(rows.T) else rows)
     known = information.gram / rms(np.concatenate(lengths)) ** 2
     return [shortlist[k] for k in most_informative(candidates, known, count)]
@@ -187,8 +186,8 @@ def _designed(
 def _prepared(
     model: Model, candidate: Candidate, rank: int, strategy: str, max_atoms: int
 ) -> Atoms:
-    atoms, kept, order = candidate.atoms, np.arange(len(candidate.atoms)), _concern(candidate)
-    reason = STRATEGIES[strategy]
+    atoms, kept = candidate.atoms, np.arange(len(candidate.atoms))
+    order, reason = np.argsort(-candidate.signals["doubt"], kind="stable"), STRATEGIES[strategy]
     if len(atoms) > max_atoms:
         cell, indices = cut_cell(atoms, int(order[0]), model.cutoff)
         if len(cell) < len(atoms):
@@ -196,17 +195,13 @@ def _prepared(
             atoms, kept = cell, indices
             atoms.arrays["source_index"] = kept
     atoms = with_labels_alone(atoms, model.predict(atoms, ["energy", "forces"]))
-    atoms.arrays["force_sigma"], atoms.arrays["novelty"] = (
-        candidate.sigma[kept],
-        candidate.novelty[kept],
-    )
+    for name, values in candidate.signals.items():
+        atoms.arrays[name], atoms.info[f"max_{name}"] = values[kept], float(values.max())
     named = np.argsort(np.argsort(order)[kept], kind="stable")[:_NAMED_ATOMS]
     atoms.info |= {
         "selection_rank": rank,
         "selection_reason": reason,
         "selection_source": candidate.origin,
         "selection_atoms": named,
-        "max_force_sigma": float(candidate.sigma.max()),
-        "max_novelty": float(candidate.novelty.max()),
     }
     return atoms

@@ -1,4 +1,4 @@
-"""One walker: dynamics up a ladder of temperatures, until σ or novelty stops it."""
+"""One walker: dynamics up a ladder of temperatures, until its guard stops it."""
 
 import tempfile
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _LIGHT, _LIGHT_TIMESTEP = 4.0, 0.5  # in u and fs: a bond to hydrogen swings in 
 
 
 class Walk(NamedTuple):
-    uncertain: list[Atoms]  # the frames above a save limit
+    uncertain: list[Atoms]  # the frames that its guard saved
     regular: list[Atoms]  # frames at even intervals
     steps: int
     stop: str | None  # why it ended early
@@ -77,7 +77,7 @@ def walk(model: Model, start: Atoms, pressure: float | None, seed: int, config: 
 
 
 def _frames_in(saved: Path) -> list[Atoms]:
-    return read(saved, ":") if saved.exists() and saved.stat().st_size else []
+    return read(saved, ":") if saved.exists() else []
 
 
 def _barostat(steps: float) -> float:

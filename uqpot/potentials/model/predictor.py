@@ -128,6 +128,8 @@ class Predictor:
             self.runner = DeviceRunner(gpu, parameters.descriptor, skin)
         self._met = np.zeros(len(parameters.elements), bool)
         self._expand()
+        # (atoms, 3), of the last doubt: its value, and its parts from σ and from distance.
+        self.doubts: np.ndarray | None = None
 
     def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
         """The named results, and any that come with them at no cost."""
@@ -223,6 +225,7 @@ class Predictor:
     ) -> list[dict[str, Any]]:
         wanted = set(self._available) if names is None else names
         raw = self.runner.evaluate(parts, needs_of(wanted)._replace(closest=closest))
+        self.doubts = raw.get("doubts", self.doubts)
         if "stress_sigma" in wanted:
             raw["member_virials"] = self._departures()[2]
         if closest:

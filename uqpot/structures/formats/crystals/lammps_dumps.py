@@ -3,8 +3,6 @@
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from pathlib import Path
 
 import ase.io
 from ase import Atoms
@@ -28,27 +26,6 @@ def read_dump(lines: Iterable[str], types: Sequence[str] | None) -> Iterator[Ato
             frame.append(line)
     if frame:
         yield _parse(frame, types)
-
-
-class GrowingDump:
-    """A dump that LAMMPS may still be writing, or may have left in the middle of a frame. Its
-    frames have the usual nine lines before their atoms."""
-
-    def __init__(self, path: Path, types: Sequence[str]) -> None:
-        self._path, self._types, self._offset = path, types, 0
-
-    def new_frames(self) -> Iterator[Atoms]:
-        """The whole frames not yet taken. One counts as taken when the next is asked for."""
-        if not self._path.exists():
-            return
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
-            while len(lines := list(islice(file, 9))) == 9:
-                lines += islice(file, int(lines[3]))
-                if len(lines) < 9 + int(lines[3]) or not lines[-1].endswith(b"\n"):
-                    return
-                yield _parse([line.decode() for line in lines], self._types)
-                self._offset = file.tell()
 
 
 def _parse(lines: list[str], types: Sequence[str] | None) -> Atoms:
