@@ -108,7 +108,9 @@ def test_a_member_that_does_not_relax_leaves_the_models_own_value(cli, monkeypat
 
     monkeypatch.setattr(relaxation.Relaxation, "_relaxed", first_only)
     out = cli("properties", MODEL, "si.cif", "--only", "vacancies", "--to-label", "next.xyz")[1]
-    assert re.search(r"vacancy_Si +3\.\d+ +– +eV +NO +a member's relaxation", out)
+    assert re.search(
+        r"vacancy_Si +3\.\d+ +– +eV +NO +64 sites, with a member, a relaxation did not", out
+    )
     assert 63 in map(len, read("next.xyz", ":"))
 
 

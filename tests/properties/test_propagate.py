@@ -1,20 +1,24 @@
 """σ against the engine's own, and which structures decide the verdict."""
 
+import re
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
-from ase import units
+from ase import Atoms, units
 from ase.build import bulk
 from ase.calculators.mixing import SumCalculator
 from ase.md.verlet import VelocityVerlet
 from ase.optimize import BFGS, FIRE
 from numpy.testing import assert_allclose
-from support.structures import alloy
+from support.structures import alloy, of_composition
 
 import uqpot
+from uqpot.potentials.trust.compositions import with_open_zeros
 from uqpot.properties.propagation.frames import frames_around
 from uqpot.properties.propagation.propagate import WIDENING
+from uqpot.structures.readers import read_frames
 
 SILICON = uqpot.pretrained("Si")
 A, B = alloy(200), alloy(201)
@@ -69,9 +73,9 @@ def test_a_relaxed_length_has_the_sigma_of_perturbation_theory():
     assert found.sigma == pytest.approx(WIDENING * at["stress_sigma"][0] / slope, rel=0.1)
 
 
-def crowded():
+def crowded(closer=0.38):
     atoms = diamond()
-    atoms.positions[0] += 0.25 * atoms.get_distance(0, 1, vector=True)
+    atoms.positions[0] += closer * atoms.get_distance(0, 1, vector=True)
     return atoms
 
 
@@ -107,7 +111,7 @@ def test_a_collapsed_end_is_not_offered_for_labelling():
     end = diamond()
     end.positions[0] += 0.5 * end.get_distance(0, 1, vector=True)
     assert min(frame.get_distance(0, 1) for frame in frames_around(end, diamond())) > 2
-    assert_allclose(next(frames_around(end, crowded())).positions, crowded().positions)
+    assert_allclose(next(frames_around(end, crowded(0.25))).positions, crowded(0.25).positions)
     assert_allclose(next(frames_around(diamond(), crowded())).positions, diamond().positions)
 
 
@@ -148,12 +152,87 @@ def test_a_result_that_is_not_finite_is_not_trusted():
     assert not uqpot.propagate(SILICON, lambda calculator: function(calculator) * np.nan).trusted
 
 
+def collapses(atoms):
+    atoms.positions[0] += 0.4 * atoms.get_distance(0, 1, vector=True)
+    return atoms.get_potential_energy()
+
+
+def stalls(atoms):
+    BFGS(atoms, logfile=None).run(1e-6, steps=2)
+    return atoms.get_potential_energy()
+
+
+@pytest.mark.parametrize(
+    ("mishap", "reason", "has_sigma"),
+    [
+        (collapses, r"with a member, Si [01] \w+", True),
+        (stalls, "with a member, a relaxation did not converge", True),
+        (lambda atoms: np.nan, "with a member, the result is not finite", False),
+        (lambda atoms: 1 / 0, "with a member, ZeroDivisionError.* was raised", False),
+    ],
+)
+def test_a_result_is_not_trusted_if_one_member_fails(mishap, reason, has_sigma):
+    def function(calculator):
+        atoms = bulk("Si", a=5.468, cubic=True)
+        atoms.rattle(0.02, seed=0)
+        atoms.calc = calculator
+        return mishap(atoms) if next(runs) == 3 else atoms.get_potential_energy()
+
+    runs = count()
+    found, sound = (uqpot.propagate(SILICON, function) for _ in range(2))
+    assert (sound.trusted, sound.reason) == (True, "")
+    assert not found.trusted and re.match(reason, found.reason)
+    assert found.value == sound.value and np.isfinite(found.sigma) == has_sigma
+    shortest = [each.frames[0].get_distance(0, 1) for each in (found, sound)]
+    assert (shortest[0] < 1.5) == (mishap is collapses) and shortest[1] > 2
+
+
+def test_a_relaxation_has_converged_only_if_its_last_optimiser_has():
+    def relaxed(calculator, finish):
+        atoms = bulk("Si", a=5.468, cubic=True)
+        atoms.rattle(0.02, seed=0)
+        atoms.calc = calculator
+        FIRE(atoms, logfile=None).run(1e-3, steps=2)
+        optimiser = BFGS(atoms, logfile=None)
+        while finish and not optimiser.run(1e-3, steps=optimiser.nsteps + 1):
+            pass
+        return atoms.get_potential_energy()
+
+    assert uqpot.propagate(SILICON, lambda calculator: relaxed(calculator, True)).trusted
+    found = uqpot.propagate(SILICON, lambda calculator: relaxed(calculator, False))
+    assert (found.trusted, found.reason) == (False, "a relaxation did not converge")
+
+
+def test_only_a_result_that_needs_an_open_zero_of_energy_has_its_sigma(model):
+    frames = read_frames(of_composition(4, 5))
+    opened = uqpot.Model.from_parameters(with_open_zeros(model.parameters, frames))
+    structures = [of_composition(n_gold, 1, 2)[0] for n_gold in (3, 4, 5)]
+    structures += [Atoms("Cu"), Atoms("Au")]
+
+    def both(*weights):
+        def reaction(calculator):
+            parts = zip(weights, structures, strict=False)
+            return sum(weight * calculator.get_potential_energy(each) for weight, each in parts)
+
+        return (uqpot.propagate(each, reaction) for each in (opened, model))
+
+    found, closed = both(1, -2, 1)
+    assert found.sigma == pytest.approx(closed.sigma) and found.trusted and closed.trusted
+    swap = np.linalg.norm(opened.parameters.open_zeros @ [-1, 1])
+    found, closed = both(0, -1, 1)
+    assert 3 < found.sigma == pytest.approx(np.hypot(closed.sigma, WIDENING * swap))
+    assert not found.trusted and "compositions leave open" in found.reason
+    found, closed = both(0, -1, 1, 1, -1)  # The lone atoms' energies do not move with the zeros.
+    assert found.sigma == pytest.approx(np.hypot(closed.sigma, WIDENING * swap))
+
+
 def test_faults_are_named(learned):
     function, counts = energy_of(diamond()), iter(range(1, 99))
     damaged = SILICON.parameters.landmarks | {"Si.points": np.ones((3, 2))}
+    with pytest.raises(uqpot.InputError, match=r"landmarks\.Si\.points"):
+        rebuilt(SILICON, landmarks=damaged)
     for model, given, cause in (
         (learned(method="mve"), function, "mve, has no members.*twin"),
-        (rebuilt(SILICON, landmarks=damaged), function, "landmarks for Si are damaged"),
         (SILICON, 3.0, "needs a function"),
         (SILICON, lambda _: 3.0, "never used the calculator"),
         (SILICON, lambda calculator: {"e": function(calculator)}, "real number or an array"),

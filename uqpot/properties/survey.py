@@ -16,7 +16,7 @@ from uqpot.properties import elastic, equation_of_state, lattice, phonons
 from uqpot.properties.crystal import Crystal
 from uqpot.properties.imperfections import defects, surfaces
 from uqpot.properties.propagation.frames import frames_around, worth_labelling
-from uqpot.properties.propagation.propagate import Propagated, Propagator
+from uqpot.properties.propagation.propagate import UNCONVERGED, Propagated, Propagator
 from uqpot.properties.relaxation import NotRelaxed
 from uqpot.properties.scope import Remark, checked, left_out, remarks_on
 from uqpot.properties.task import Axes, Task
@@ -131,24 +131,23 @@ def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) ->
 def _properties(
     propagator: Propagator, group: str, task: Task, tags: list[str]
 ) -> Iterable[Property]:
-    count, curves, remark = len(task.quantities), None, ""
+    count, curves = len(task.quantities), None
     try:
         found = propagator(task.function)
-        if np.isnan(found.sigma).all():
-            remark = "a member's relaxation did not converge"
-        elif task.caveat is not None:
+        if task.caveat is not None:
             with suppress(NotRelaxed):
                 tags = [*tags, task.caveat(propagator.calculator)]
     except NotRelaxed as failure:
-        unknown, remark = np.full(count, np.nan), "a relaxation did not converge"
+        unknown = np.full(count, np.nan)
         # A compound's defect also needs the vacancies, and the failure may be one of theirs.
-        remote = [seen for seen in propagator.calculator.take_structures() if seen.remoteness > 1]
-        frames = [*worth_labelling(propagator.calculator.model, remote)] if remote else []
-        found = Propagated(unknown, unknown, False, [*frames, *frames_around(failure.start)])
-    if task.axes is not None and not remark:
+        doubtful = [seen for seen in propagator.calculator.account().seen if seen.doubt > 1]
+        frames = [*worth_labelling(propagator.calculator.model, doubtful)] if doubtful else []
+        frames += frames_around(failure.start)
+        found = Propagated(unknown, unknown, False, frames, UNCONVERGED)
+    if task.axes is not None and np.isfinite(found.sigma).all():
         shape = len(task.axes.x), task.axes.lines
         curves = Curves(task.axes, *(v[count:].reshape(shape) for v in (found.value, found.sigma)))
     for k, (name, unit, note) in enumerate(task.quantities):
         numbers, own = (float(found.value[k]), float(found.sigma[k])), None if k else curves
-        notes = ", ".join(filter(None, [remark or note, *tags]))
+        notes = ", ".join(filter(None, [note, *tags, found.reason]))
         yield Property(name, unit, *numbers, found.trusted, group, notes, found.frames, own)

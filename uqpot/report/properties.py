@@ -19,7 +19,7 @@ from uqpot.report.tables import printable
 
 _HEADER = ("Property", "Value", "σ", "Unit", "Trusted", "Note")
 _UNTRUSTED = (
-    "An untrusted result rests on atoms unlike the training data, so its σ may be far too small.\n"
+    "The σ of an untrusted result may be far too small, and its note says why.\n"
     "`uqpot properties --to-label` writes the structures to label."
 )
 _WIDE = (

@@ -1,11 +1,12 @@
-"""Calculators of a model's calibrated departures, for the σ of a derived quantity."""
+"""Predictors of a model's calibrated departures, for the σ of a derived quantity."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
 from ase import Atoms
+from ase.neighborlist import neighbor_list
 
-from uqpot.engines.calculator import Calculator
 from uqpot.errors import InputError
 from uqpot.potentials.model.model_file import Parameters, to_bytes
 from uqpot.potentials.model.potential import Model
@@ -14,22 +15,12 @@ from uqpot.potentials.trust.members import departures
 from uqpot.uq.methods import METHODS
 
 _MOVED = {"energy", "free_energy", "energies", "forces", "stress", "stresses"}
-_SKIN = 1.0  # Å
+SKIN = 1.0  # Å
+_ROUNDING = 1e-6  # eV
 
 
-class Watched(Calculator):
-    """Keeps the first structure that it evaluates after ``first`` is cleared."""
-
-    first: Atoms | None = None
-
-    def calculate(self, atoms: Atoms | None = None, *rest: Any, **named: Any) -> None:
-        super().calculate(atoms, *rest, **named)
-        if self.first is None:
-            self.first = self.atoms
-
-
-def departed_calculators(model: Model) -> list[Calculator]:
-    """Their σ and novelty, which a function may watch, stay those of ``model``."""
+def departed_predictors(model: Model) -> list[Predictor]:
+    """Their σ and doubt, which a function may watch, stay those of ``model``."""
     if "member_energies" not in model.results:
         if model.method is None:
             raise InputError("This model has no uncertainty. Add it with `uqpot calibrate`.")
@@ -38,18 +29,42 @@ def departed_calculators(model: Model) -> list[Calculator]:
             f"This model's method, {model.method}, has no members, so it cannot give σ for a "
             f"derived quantity. Train with one of: {others}."
         )
-    calculators: list[Calculator] = []
-    for parameters in departures(model.parameters):
-        calculators.append(Watched(model, "double"))
-        calculators[-1]._predictor = _Departed(parameters, calculators[-1]._predictor)
-    return calculators
+    original = model.predictor("double", skin=SKIN)
+    return [_Departed(parameters, original) for parameters in departures(model.parameters)]
+
+
+def open_shifts(model: Model, compositions: Collection[tuple[int, ...]]) -> np.ndarray:
+    """(shifts, elements), in eV: the fewest departures of the model's open zeros that carry all
+    their effect on structures with these counts of atoms."""
+    zeros, counts = model.parameters.open_zeros, np.array([*compositions])
+    if zeros is None:
+        return np.zeros((0, len(model.elements)))
+    mixes, sizes, _ = np.linalg.svd(zeros @ counts.T, full_matrices=False)
+    return mixes[:, sizes > _ROUNDING].T @ zeros
+
+
+class Shifted(Predictor):
+    """The model, with ``shift`` eV on each atom of each element. A lone atom keeps its energy,
+    which is either its label or far outside the data."""
+
+    def __init__(self, model: Model, shift: np.ndarray) -> None:
+        super().__init__(model.parameters, model.content, "double", None, SKIN, "cpu")
+        self._shift = shift
+
+    def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
+        found, descriptor = super().predict(atoms, names), self._parameters.descriptor
+        if len(atoms) == 1 and not len(neighbor_list("i", atoms, descriptor.cutoff)):
+            return found
+        each = self._shift[descriptor.element_indices(atoms.numbers)]
+        added = {"energies": each, "energy": each.sum(), "free_energy": each.sum()}
+        return found | {name: found[name] + added[name] for name in added.keys() & found.keys()}
 
 
 class _Departed(Predictor):
     """Leaves to ``original`` every result but energies, forces and stress."""
 
     def __init__(self, parameters: Parameters, original: Predictor) -> None:
-        super().__init__(parameters, to_bytes(parameters), "double", None, _SKIN, "cpu")
+        super().__init__(parameters, to_bytes(parameters), "double", None, SKIN, "cpu")
         self._original = original
 
     def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:

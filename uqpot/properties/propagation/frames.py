@@ -9,16 +9,16 @@ from ase.neighborlist import neighbor_list
 from uqpot.potentials.model.potential import Model
 from uqpot.properties.propagation.recorder import Seen
 
-_MOST_REMOTE, _WIDEST = 4, 2  # structures
+_MOST_DOUBTFUL, _WIDEST = 4, 2  # structures
 _RATTLES = (0.03, 0.06)  # Å
 _COLLAPSED = 0.75  # of the shortest distance at a relaxation's start
 _CONTACT = 3.5  # Å
 
 
 def worth_labelling(model: Model, seen: Sequence[Seen]) -> Iterator[Atoms]:
-    """A spread of the remote structures or, with none, those of the widest energy σ."""
-    if chosen := [each for each in seen if each.remoteness > 1]:
-        chosen = chosen[:: -(-len(chosen) // _MOST_REMOTE)]
+    """A spread of the doubtful structures or, with none, those of the widest energy σ."""
+    if chosen := [each for each in seen if each.doubt > 1]:
+        chosen = chosen[:: -(-len(chosen) // _MOST_DOUBTFUL)]
     else:
         found = model.predict_many([each.atoms for each in seen], ["energy_sigma"])
         chosen = [seen[k] for k in np.argsort([-out["energy_sigma"] for out in found])[:_WIDEST]]

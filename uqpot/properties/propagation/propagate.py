@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -11,10 +11,9 @@ from ase import Atoms
 from uqpot.errors import InputError
 from uqpot.files import PathLike
 from uqpot.potentials.model.potential import Model, as_model
-from uqpot.properties.propagation.departures import departed_calculators
+from uqpot.properties.propagation.departures import SKIN, Shifted, departed_predictors, open_shifts
 from uqpot.properties.propagation.frames import worth_labelling
-from uqpot.properties.propagation.recorder import Recorder
-from uqpot.properties.propagation.trust import Remoteness
+from uqpot.properties.propagation.recorder import Account, Recorder, Seen
 from uqpot.properties.relaxation import NotRelaxed
 
 # Members are calibrated on whole frames' energies. Slopes and curvatures at 0 K also carry a bias
@@ -22,20 +21,27 @@ from uqpot.properties.relaxation import NotRelaxed
 WIDENING = 1.75
 # Of σ, by which two runs with the model itself may differ. Were σ all noise, they would by a fifth.
 _REPEATABLE = 0.01
+_OPEN = 0.5  # eV: a zero of energy with a wider σ rests on its prior, and not on the data
+_ROUNDING = 1e-6  # of a result, from shifts that cancel
+UNCONVERGED = "a relaxation did not converge"
+_UNDETERMINED = "it needs a zero of energy that the training frames' compositions leave open"
 
 
 @dataclass(frozen=True)
 class Propagated:
     """``value`` and ``sigma`` are floats, or arrays of one shape.
 
-    ``trusted`` is false if the result rests on an atom whose environment is outside the training
-    data; σ may then be far too small. ``frames`` are the structures most worth labelling.
+    ``trusted`` is false if σ cannot be believed, and ``reason`` then says why: with the model or
+    with one of its members, an atom's ``doubt`` was above 1, a relaxation did not converge or the
+    run failed; or the training data's compositions leave the result open. ``frames`` are the
+    structures most worth labelling.
     """
 
     value: Any
     sigma: Any
     trusted: bool
     frames: list[Atoms] = field(repr=False)
+    reason: str = ""
 
 
 def propagate(model: Model | PathLike, function: Callable[[Any], Any]) -> Propagated:
@@ -72,34 +78,76 @@ def propagate(model: Model | PathLike, function: Callable[[Any], Any]) -> Propag
     return found
 
 
+class _Outcome(NamedTuple):
+    """Of a run with one member."""
+
+    change: np.ndarray  # in the result; NaN if the run failed
+    fault: str
+    doubtful: list[Seen]
+
+
 class Propagator:
     """Keeps a model's calculators for many functions."""
 
     def __init__(self, model: Model) -> None:
-        self._members = departed_calculators(model)
-        self.calculator = Recorder(model, Remoteness(model))
+        self._model, self._judge = model, model.predictor("double", skin=SKIN)
+        self._members = [Recorder(model, self._judge, each) for each in departed_predictors(model)]
+        self.calculator = Recorder(model, self._judge)
 
     def __call__(self, function: Callable[[Any], Any]) -> Propagated:
         if not callable(function):
             raise InputError(
                 f"propagate needs a function of a calculator, and got {type(function).__name__}."
             )
-        self.calculator.take_structures()
+        self.calculator.forget()
         value = _numbers(function(self.calculator))
-        if not (seen := self.calculator.take_structures()):
+        if not (account := self.calculator.account()).seen:
             raise InputError(
                 "The function never used the calculator that it was given. Set atoms.calc to it."
             )
-        try:
-            changes = [_numbers(function(each), value.shape) - value for each in self._members]
-        except NotRelaxed:  # The model's own result stands, with no σ.
-            changes = [np.full_like(value, np.nan)]
-        sigma = WIDENING * np.sqrt(np.square(changes).sum(axis=0))
-        trusted = bool(seen[0].remoteness <= 1 and np.isfinite(sigma).all())
-        frames = list(worth_labelling(self.calculator.model, seen))
+        outcomes = [self._outcome(function, each, value) for each in self._members]
+        of_members = np.linalg.norm([each.change for each in outcomes], axis=0)
+        for shift in open_shifts(self._model, account.compositions):
+            shifted = Recorder(self._model, self._judge, Shifted(self._model, shift))
+            outcome = self._outcome(function, shifted, value)
+            if abs(shift).max() > _OPEN and np.any(abs(outcome.change) > of_members + _ROUNDING):
+                outcome = outcome._replace(fault=_UNDETERMINED)
+            outcomes.append(outcome)
+        sigma = WIDENING * np.linalg.norm([each.change for each in outcomes], axis=0)
+
+        reason, seen = self._fault(value, account), account.seen
+        if not reason and (failed := next((each for each in outcomes if each.fault), None)):
+            reason, seen = failed.fault, failed.doubtful or seen
+        frames = list(worth_labelling(self._model, seen))
         if value.ndim == 0:
-            return Propagated(float(value), float(sigma), trusted, frames)
-        return Propagated(value, sigma, trusted, frames)
+            return Propagated(float(value), float(sigma), not reason, frames, reason)
+        return Propagated(value, sigma, not reason, frames, reason)
+
+    def _outcome(
+        self, function: Callable[[Any], Any], member: Recorder, value: np.ndarray
+    ) -> _Outcome:
+        """The function has run with the model itself, so any failure now is the member's. The
+        model's own result then stands, with no σ."""
+        member.forget()
+        try:
+            result, account = function(member), member.account()
+        except Exception as error:
+            fault = UNCONVERGED if isinstance(error, NotRelaxed) else f"{error!r:.200} was raised"
+            return _Outcome(np.full_like(value, np.nan), f"with a member, {fault}", [])
+        found = _numbers(result, value.shape)
+        fault, doubtful = self._fault(found, account), [s for s in account.seen if s.doubt > 1]
+        return _Outcome(found - value, fault and f"with a member, {fault}", doubtful)
+
+    def _fault(self, result: np.ndarray, account: Account) -> str:
+        """Why one run's result is not to be trusted, or nothing."""
+        for atoms, doubt, _, index, _ in account.seen[:1]:
+            if doubt > 1:
+                by_doubt = self._model.parameters.landmarks
+                cause = self._model.cause(atoms, index) if by_doubt else "is outside the data"
+                return f"{atoms.symbols[index]} {index} {cause}"
+        if not account.converged:
+            return UNCONVERGED
+        return "" if np.isfinite(result).all() else "the result is not finite"
 
 
 def _numbers(result: object, shape: tuple[int, ...] | None = None) -> np.ndarray:

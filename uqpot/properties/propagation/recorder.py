@@ -1,25 +1,37 @@
 """A calculator that notes which structures a function's result rests on."""
 
 import inspect
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from ase import Atoms
 from ase.optimize.optimize import Optimizer
 
+from uqpot.engines.calculator import Calculator
 from uqpot.potentials.model.potential import Model
-from uqpot.properties.propagation.departures import Watched
+from uqpot.potentials.model.predictor import Predictor
 from uqpot.structures.formats.crystals.occupancy import refuse_disorder
 
-_KEPT = 64  # structures; the most remote stay
-_SAME = 1e-9  # relative difference, in energy and remoteness, of structures that symmetry relates
+_KEPT = 64  # structures; the most doubtful stay
+_SAME = 1e-9  # relative difference, in energy and doubt, of structures that symmetry relates
 
 
 class Seen(NamedTuple):
     atoms: Atoms
-    remoteness: float
+    doubt: float  # of its worst atom
     energy: float
+    worst_atom: int
     start: Atoms | None  # of the relaxation that ended here
+
+
+@dataclass
+class Account:
+    """Of one run of a function."""
+
+    seen: list[Seen] = field(default_factory=list)  # the most doubtful first
+    compositions: set[tuple[int, ...]] = field(default_factory=set)  # counts of each element
+    converged: bool = True  # whether every relaxation did
 
 
 class _Run(NamedTuple):
@@ -28,19 +40,26 @@ class _Run(NamedTuple):
     start: Atoms
     latest: Atoms
 
+    @property
+    def ran_out(self) -> bool:
+        return bool(0 < self.optimiser.max_steps <= self.optimiser.nsteps)
 
-class Recorder(Watched):
+
+class Recorder(Calculator):
     """Every structure that is evaluated counts, except that an ASE optimiser's step is replaced
     by its next. A scan or dynamics can look just like a relaxation, so nothing is inferred from
     the structures themselves: the optimiser is looked for on the call stack, since ASE tells a
-    calculator nothing of who asks."""
+    calculator nothing of who asks.
 
-    def __init__(self, model: Model, remoteness: Callable[[Atoms], float]) -> None:
+    ``judge`` gives the model's doubt. A ``member`` gives the results, in the model's place.
+    """
+
+    first: Atoms | None = None  # the first structure that is evaluated after this is cleared
+
+    def __init__(self, model: Model, judge: Predictor, member: Predictor | None = None) -> None:
         super().__init__(model, "double")
-        self._remoteness = remoteness
-        self._runs: dict[int, _Run] = {}
-        self._seen: list[Seen] = []
-        self._last: Atoms | None = None
+        self._judge, self._predictor = judge, member or self._predictor
+        self.forget()
 
     def get_property(
         self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
@@ -55,14 +74,30 @@ class Recorder(Watched):
         if atoms is not None:
             refuse_disorder(atoms)
         super().calculate(atoms, *rest, **named)
+        if self.first is None:
+            self.first = self.atoms
         self._note(atoms)
 
-    def take_structures(self) -> list[Seen]:
-        """What has counted since the last call, the most remote first."""
-        for run in self._runs.values():
+    def forget(self) -> None:
+        self._account = Account()
+        self._runs: dict[int, _Run] = {}
+        self._last: Atoms | None = None
+
+    def account(self) -> Account:
+        """Of all that was evaluated since ``forget``."""
+        while self._runs:
+            run = self._runs.popitem()[1]
             self._count(run.latest, run.start)
-        seen, self._seen, self._runs, self._last = self._seen, [], {}, None
-        return seen
+            if run.ran_out and not self._is_at_rest(run):
+                self._account.converged = False
+        return self._account
+
+    def _is_at_rest(self, run: _Run) -> bool:
+        """An optimiser may converge on the last step that it is allowed."""
+        if run.moving != run.latest or run.moving.calc is None:
+            return False
+        forces = run.optimiser.atoms.get_forces()
+        return bool(np.linalg.norm(forces, axis=1).max() < run.optimiser.fmax)
 
     def _note(self, atoms: Atoms | None) -> None:
         # self.atoms is a new copy whenever the structure has changed.
@@ -71,22 +106,34 @@ class Recorder(Watched):
             if self.atoms is not self._last:
                 self._last = self.atoms
                 self._count(self.atoms)
-        elif run is not None and run.optimiser is optimiser:
-            self._runs[id(atoms)] = run._replace(latest=self.atoms)
+        elif run is None:
+            self._runs[id(atoms)] = _Run(optimiser, atoms, self.atoms, self.atoms)
+        elif run.optimiser is optimiser or (run.ran_out and self.atoms in (run.start, run.latest)):
+            # Another optimiser may take over from one that ran out of steps, or try again.
+            self._runs[id(atoms)] = run._replace(optimiser=optimiser, latest=self.atoms)
         else:
-            if run is not None:
-                self._count(run.latest, run.start)
+            self._count(run.latest, run.start)
+            self._account.converged &= not run.ran_out
             self._runs[id(atoms)] = _Run(optimiser, atoms, self.atoms, self.atoms)
 
+    def _judged(self, atoms: Atoms) -> dict[str, Any]:
+        """Doubt tells an unseen structure at rest by the landmarks. Without them, novelty must."""
+        if self.model.parameters.landmarks or not len(atoms):
+            return self._judge.predict(atoms, ["doubt"])
+        found = self._judge.predict(atoms, ["doubt", "novelty"])
+        novelty = found["novelty"] / self.model.thresholds(len(atoms), "novelty").save
+        return found | {"doubt": np.maximum(found["doubt"], novelty)}
+
     def _count(self, atoms: Atoms, start: Atoms | None = None) -> None:
-        known = atoms is self.atoms and "energy" in self.results
-        energy = (self.results if known else self._predictor.predict(atoms, "energy"))["energy"]
-        new = Seen(atoms, self._remoteness(atoms), energy, start)
-        for index, old in enumerate(self._seen):
+        found, seen = self._judged(atoms), self._account.seen
+        doubts = np.append(found["doubt"], 0.0)  # There may be no atoms.
+        new = Seen(atoms, float(doubts.max()), found["energy"], int(doubts.argmax()), start)
+        self._account.compositions.add(tuple(self.model.parameters.counts(atoms)))
+        for index, old in enumerate(seen):
             if all(abs(a - b) <= _SAME * abs(a) for a, b in zip(old[1:3], new[1:3], strict=True)):
-                self._seen[index] = old if start is None else new
+                seen[index] = old if start is None else new
                 return
-        self._seen = sorted([*self._seen, new], key=lambda each: -each.remoteness)[:_KEPT]
+        seen[:] = sorted([*seen, new], key=lambda each: -each.doubt)[:_KEPT]
 
 
 def _running_optimiser() -> Optimizer | None:
