@@ -49,7 +49,8 @@ docs: install
 	$(BIN)/mkdocs build
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
+		--durations 25 $(PYTEST_FLAGS)
 
 test-native: install
 	$(BIN)/pytest $(PYTEST_FLAGS) tests/native

@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 from contextlib import nullcontext
 from pathlib import Path
@@ -34,6 +35,7 @@ def pytest_collection_modifyitems(config, items):
         left_out = [item for item in items if item.get_closest_marker("needs_gpu")]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
+    gc.freeze()  # or each full collection would go through all the imported libraries again
 
 
 @pytest.hookimpl(wrapper=True)

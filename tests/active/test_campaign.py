@@ -1,7 +1,6 @@
 """The loop: what it spends, when it ends, and what a rerun does."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import h5py
@@ -14,7 +13,8 @@ from ase.io import read, write
 from ase.units import GPa
 from numpy.testing import assert_allclose
 from support import reference
-from support.campaigns import CLOSE_FIT, FIRST_SIX, LEARN, NO_LIMITS, calls, trained_on
+from support.campaigns import CLOSE_FIT, FIRST_SIX, LEARN, NO_LIMITS, ONE_ENGINE, calls, trained_on
+from support.commands import signalled
 from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED
 
@@ -144,6 +144,7 @@ def test_every_second_walker_may_start_from_another_arrangement(campaign, swaps,
     assert len(moved) == arrangements and False in moved
 
 
+@ONE_ENGINE
 def test_first_labels_that_lack_an_element_so_far_are_no_fault(campaign):
     write("start.extxyz", [bulk("Cu"), bulk("Au")])
     options = {"data": None, "labeller": "folder", "labeller_options": {}, "budget": 12}
@@ -162,11 +163,13 @@ def test_a_walker_that_explodes_has_stopped(campaign, model):
     assert walk(model, read("start.extxyz"), 1e6, 1, config).stop
 
 
-def test_two_campaigns_cannot_share_a_folder(campaign):
+@ONE_ENGINE
+def test_two_campaigns_cannot_share_a_folder(campaign, cli):
     campaign.configure()
     with Store(Path("run")).opened():
-        done = subprocess.run(LEARN, capture_output=True, text=True)
-    assert (done.returncode, "Another campaign or search is running" in done.stderr) == (2, True)
+        assert signalled(LEARN, "never") == 2
+        status, _, err = cli(*LEARN)
+    assert (status, "Another campaign or search is running" in err) == (2, True)
 
 
 @pytest.mark.parametrize(

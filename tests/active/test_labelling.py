@@ -2,20 +2,20 @@
 
 import os
 import signal
-import subprocess
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 from ase.io import read
-from support.campaigns import FIRST_SIX, LEARN, calls, trained_on
+from support.campaigns import FIRST_SIX, LEARN, ONE_ENGINE, calls, trained_on
+from support.commands import signalled
 from support.structures import alloy, labelled
 
 import uqpot
 from uqpot import cluster
 
 
+@ONE_ENGINE
 def test_a_labeller_that_exits_crashes_or_hangs_fails_alone(campaign):
     faults = {"exit": ["000-000"], "crash": ["000-001"], "hang": ["000-002"]}
     assert campaign.learn(faults, budget=4, batch=4, timeout=6).status == "budget spent"
@@ -26,6 +26,7 @@ def test_a_labeller_that_exits_crashes_or_hangs_fails_alone(campaign):
     assert not psutil.pid_exists(program) or psutil.Process(program).status() == "zombie"
 
 
+@ONE_ENGINE
 def test_when_all_fail_it_stops_and_mended_options_try_them_again(campaign):
     with pytest.raises(uqpot.InputError, match=r"Every labelling failed(?s:.*)wrong"):
         campaign.learn({"wrong": 1})
@@ -34,15 +35,11 @@ def test_when_all_fail_it_stops_and_mended_options_try_them_again(campaign):
 
 def test_kills_lose_no_label_and_repeat_none(campaign):
     campaign.configure({"kill_campaign": ["000-001"]}, budget=6)
-    assert subprocess.run(LEARN, capture_output=True).returncode == -signal.SIGKILL
+    assert signalled(LEARN, "never") == -signal.SIGKILL
     first = Path("run/labels/000-000.extxyz").read_bytes()
     # Then from outside: while it trains, and again while it explores.
     for awaited in ("run/labels/000-002.extxyz", "run/rounds/001/model.uqpot"):
-        with subprocess.Popen(LEARN, stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None and not Path(awaited).exists():
-                time.sleep(0.005)
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
+        assert signalled(LEARN, awaited) == -signal.SIGKILL
     assert uqpot.learn("campaign.yaml", progress=False).n_labels == 6
     assert calls() == FIRST_SIX
     assert Path("run/labels/000-000.extxyz").read_bytes() == first

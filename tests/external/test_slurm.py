@@ -1,6 +1,7 @@
 """Campaigns on a real Slurm: see with_slurm.sh."""
 
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +17,7 @@ from uqpot.active.labelling.labeller import Labeller
 from uqpot.active.labelling.slurm import label_on_slurm
 from uqpot.active.store import Store
 
+COMMAND = [sys.executable, "-m", "uqpot", *LEARN]
 SLURM = {"partition": "short", "time": "2:00:00", "tasks": 2, "setup": ["export GREETING='a $b'"]}
 
 PATIENT = """import subprocess
@@ -42,13 +44,13 @@ def wait_for(path, process):
 
 def test_jobs_outlive_a_killed_campaign_and_a_straggler_holds_up_no_round(campaign):
     campaign.configure({"slow": ["000-001"]}, slurm=SLURM, budget=6)
-    with subprocess.Popen(LEARN) as process:
+    with subprocess.Popen(COMMAND) as process:
         wait_for("run/slurm/000-002.job", process)
         process.kill()
     array = Path("run/slurm/000-001.job").read_text().partition("_")[0]
     assert f"{array}_1 short 2:00:00 2" in queue("%i %P %l %C")
 
-    with subprocess.Popen(LEARN) as process:
+    with subprocess.Popen(COMMAND) as process:
         try:
             wait_for("run/rounds/002/model.uqpot", process)
             assert trained_on(uqpot.load("run/rounds/001/model.uqpot")) == 12 + 2

@@ -3,14 +3,12 @@
 import functools
 import re
 import signal
-import subprocess
-import sys
-import time
 
 import pytest
 import yaml
 from ase.io import write
-from support.training import LEARNED, SMALL, TRAIN, VALID, force_error, train
+from support.commands import signalled
+from support.training import LEARNED, SMALLER, TRAIN, VALID, force_error, train
 
 import uqpot
 from uqpot.optimisers.checkpoints import Checkpoint
@@ -24,7 +22,7 @@ from uqpot.potentials.train.trainer import Trainer
 
 @pytest.mark.parametrize("method", ["twin", "ensemble", "bnn"])
 @pytest.mark.parametrize("step", [2, 5])
-@pytest.mark.parametrize("kind", [SMALL | {"iterations": 3}, LEARNED | {"epochs": 4}])
+@pytest.mark.parametrize("kind", [SMALLER | {"iterations": 3}, LEARNED | {"epochs": 4}])
 def test_resuming_from_any_step_gives_the_same_model(tmp_path, monkeypatch, kind, method, step):
     quick_train = functools.partial(uqpot.train, progress=False, **kind)
     options = {"valid": VALID, "method": method, "members": 2}
@@ -53,22 +51,16 @@ def test_a_checkpoint_of_another_run_is_refused(quick_train, tmp_path, change, c
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.parametrize("kind", [SMALL | {"optimiser": "adam"}, LEARNED])
+@pytest.mark.parametrize("kind", [SMALLER | {"optimiser": "adam"}, LEARNED])
 def test_a_stopped_command_resumes(cli, tmp_path, monkeypatch, kind, how):
     monkeypatch.chdir(tmp_path)
     write("train.xyz", TRAIN)
     write("valid.xyz", VALID)
     (tmp_path / "o.yaml").write_text(yaml.safe_dump(kind | {"epochs": 80}))
     words = ["train", "train.xyz", "--valid", "valid.xyz", "--config", "o.yaml", "-o"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "uqpot", *words, "m"],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while process.poll() is None and not (tmp_path / "m.checkpoint").exists():
-            time.sleep(0.005)
-        process.send_signal(how)
+    status = signalled([*words, "m"], "m.checkpoint", how)
     if how == signal.SIGINT:
-        assert process.returncode == 130
+        assert status == 130
         assert uqpot.load("m").predict(VALID[0])["force_sigma"].min() > 0
     else:
         assert not (tmp_path / "m").exists()

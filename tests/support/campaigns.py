@@ -1,10 +1,11 @@
 """Small campaigns on a Cu-Au alloy, in the current folder."""
 
 import shutil
-import sys
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
+import pytest
 import yaml
 from ase.io import write
 
@@ -13,10 +14,14 @@ from support import ROOT
 from support.structures import alloy, alloy_frames
 from support.training import SMALL
 from uqpot.active.fitting import fit_round
+from uqpot.active.labelling.job import label_here
 from uqpot.files import fingerprint, write_whole
+from uqpot.report.pages import Picture
 from uqpot.structures.labels import fingerprint_of
 
-LEARN = [sys.executable, "-m", "uqpot", "learn", "campaign.yaml"]
+LEARN = ["learn", "campaign.yaml"]
+# For a test whose outcome no walker bears on.
+ONE_ENGINE = pytest.mark.parametrize("campaign", ["ase"], indirect=True)
 FIRST_SIX = ["000-000", "000-001", "000-002", "001-000", "001-001", "001-002"]
 NO_LIMITS = {"save": None, "stop": None}
 BRIEF = {"cutoff": 4.0, "size": 300, "epochs": 4, "batch_atoms": 48, "learning_rate": 0.04}
@@ -57,7 +62,13 @@ class Campaign:
         return "campaign.yaml"
 
     def learn(self, labels=None, **changes):
-        with mock.patch("uqpot.active.campaign.fit_round", _fitting_once):
+        """With short cuts. Tests that call ``uqpot.learn`` or the command take none."""
+        with (
+            mock.patch("uqpot.active.campaign.fit_round", _fitting_once),
+            mock.patch("uqpot.active.labelling.dispatch.label_here", _labelling_harmlessly),
+            mock.patch("uqpot.potentials.data.dataset._ENOUGH_LEFT_OUT", 1),  # one fold
+            mock.patch("uqpot.report.learning.picture", lambda caption, _: Picture(caption, "")),
+        ):
             return uqpot.learn(self.configure(labels, **changes), progress=False)
 
 
@@ -73,6 +84,16 @@ def _fitting_once(store, number, data, config, unused):
     fit = fit_round(store, 0, data, config, unused)
     _FIRST_FITS[key] = fit.model.content, store.training(0)
     return fit
+
+
+def _labelling_harmlessly(jobs):
+    """A labeller that cannot end or hang its process is spared the second that a new one takes."""
+    name, options = jobs[0].labeller[:2]
+    if name != "labellers:Logged" or options.keys() - {"log", "fail", "junk"}:
+        label_here(jobs)
+        return
+    for job in jobs:
+        job(SimpleNamespace(call=lambda function, _: function()))
 
 
 def calls():

@@ -10,6 +10,7 @@ from uqpot.structures.readers import read_frames
 
 SMALL = {"descriptor": "fixed", "cutoff": 4.5, "hidden": [4]}
 SMALL |= {"iterations": 8, "epochs": 6, "batch_atoms": 64}
+SMALLER = SMALL | {"descriptor": "fast"}  # Gauss-Newton's work is the cube of the weights.
 LEARNED = {"cutoff": 4.5, "size": 1200, "epochs": 40, "batch_atoms": 64}
 TRAIN, VALID = alloy_frames(30), alloy_frames(12, 100)
 

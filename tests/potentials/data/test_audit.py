@@ -10,13 +10,13 @@ from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io import write
 from support.structures import alloy_frames, labelled
-from support.training import LEARNED, SMALL, VALID, alloys_of, force_error
+from support.training import LEARNED, SMALL, SMALLER, VALID, alloys_of, force_error
 
 import uqpot
 from uqpot.potentials.settings import Settings
 from uqpot.tuning.problems import PotentialProblem
 
-KINDS = {"fixed": SMALL, "learned": LEARNED | {"method": "laplace", "epochs": 100}}
+KINDS = {"fixed": SMALLER, "learned": LEARNED | {"method": "laplace", "epochs": 100}}
 
 
 def trained(frames, kind="fixed", valid=VALID, **options):
@@ -54,7 +54,7 @@ def test_they_can_be_kept(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write("train.xyz", spoiled())
     write("valid.xyz", VALID)
-    (tmp_path / "o.yaml").write_text(str(SMALL))
+    (tmp_path / "o.yaml").write_text(str(SMALLER))
     words = "train train.xyz --valid valid.xyz --config o.yaml -o m --keep-outliers"
     with pytest.warns(uqpot.UqpotWarning, match=r"are kept(?s:.*)train.xyz, frame 11: forces off"):
         uqpot.train(
@@ -80,7 +80,7 @@ def test_a_file_with_another_zero_of_energy_is_named(tmp_path):
         atoms.calc.results["energy"] -= 0.3 * len(atoms)
     write(tmp_path / "old.xyz", frames[:30])
     write(tmp_path / "new.xyz", frames[30:])
-    model, said = trained([tmp_path / "old.xyz", tmp_path / "new.xyz"])
+    model, said = trained([tmp_path / "old.xyz", tmp_path / "new.xyz"], **SMALL)
     shift = re.search(r"more than one zero.*off: \S*new.xyz by (\S+)", said)[1]
     assert float(shift) == pytest.approx(-0.3, rel=0.1) and not named(said)
     assert uqpot.evaluate(model, VALID)["all"]["energy"]["rmse"] < 0.005
@@ -127,7 +127,7 @@ def test_lone_atoms_get_their_energies_at_little_cost_to_the_rest(kind, cost):
     lone = [Atoms(symbol) for symbol in ("Cu", "Au", "Xe")]
     for atoms, energy in zip(lone, (3.5, 3.8, 0.0), strict=True):
         atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=np.zeros((1, 3)))
-    frames, usual_size = alloy_frames(60), {"size": None}
+    frames, usual_size = alloy_frames(60), {"size": None, "descriptor": kind}
     (model, said), (plain, _) = (
         trained(each, kind, **usual_size) for each in (lone + frames, frames)
     )

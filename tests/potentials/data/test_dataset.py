@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from support.structures import alloy, alloy_frames, labelled
-from support.training import LEARNED, SMALL
+from support.training import LEARNED, SMALLER
 
 import uqpot
 from uqpot import _native
@@ -33,7 +33,7 @@ def test_frames_that_each_have_their_own_group_are_still_split():
     assert len(prepare(frames, None, Settings.resolve(None, LEARNED)).dataset.held_out) == 10
 
 
-@pytest.mark.parametrize("options", [LEARNED | {"epochs": 2}, SMALL | {"iterations": 2}])
+@pytest.mark.parametrize("options", [LEARNED | {"epochs": 2}, SMALLER | {"iterations": 2}])
 def test_a_run_finds_each_frames_neighbours_once(options, monkeypatch):
     frames, searches = alloy_frames(100), Counter()
     labelled = {a.positions.tobytes() + (a.numbers == 79).tobytes() for a in frames}

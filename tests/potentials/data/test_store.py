@@ -1,5 +1,7 @@
 """The memory budget and the cache."""
 
+import functools
+
 import torch
 from numpy.testing import assert_allclose
 from support.structures import alloy_frames
@@ -28,6 +30,7 @@ def test_the_engines_products_equal_stored_derivatives():
 
 
 def test_a_cache_serves_only_the_same_data_and_settings(train_fixed, tmp_path, monkeypatch):
+    train_fixed = functools.partial(train_fixed, descriptor="fast")
     computed, original = [], Featuriser.batch
     monkeypatch.setattr(
         Featuriser, "batch", lambda *a, **k: computed.append(1) or original(*a, **k)

@@ -90,7 +90,8 @@ def test_the_trained_torch_model_and_the_engine_agree():
 def test_a_seed_gives_one_file_whatever_the_memory_budget(train_fixed, method):
     state = torch.get_rng_state()
     options = [{}, {}, {"seed": 1}, {"memory_gb": 0}]
-    models = [train_fixed(TRAIN, valid=VALID, method=method, epochs=2, **each) for each in options]
+    common = {"valid": VALID, "descriptor": "fast", "method": method, "epochs": 2}
+    models = [train_fixed(TRAIN, **common, **each) for each in options]
     assert models[0].content == models[1].content
     sigmas = [model.predict(VALID[0])["force_sigma"] for model in models]
     assert_allclose(sigmas[0], sigmas[3], rtol=1e-2)
@@ -202,7 +203,7 @@ def test_a_diverged_member_is_reported_and_left_out(train_fixed, monkeypatch):
 
     monkeypatch.setattr(FixedFitter, "_member", spoiled)
     with pytest.warns(uqpot.UqpotWarning, match="member 2 diverged"):
-        model = train_fixed(TRAIN, valid=VALID, method="ensemble", members=3)
+        model = train_fixed(TRAIN, valid=VALID, descriptor="fast", method="ensemble", members=3)
     assert len(model.predict(VALID[0])["member_energies"]) == 2
 
 
