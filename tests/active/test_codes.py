@@ -12,9 +12,9 @@ from ase.constraints import FixAtoms
 from ase.io import read
 from ase.io.espresso import read_fortran_namelist
 from numpy.testing import assert_allclose
-from support import outputs
 from support.campaigns import Campaign
-from support.outputs import AT_THE_LIMIT, STEPS, STUCK
+from support.formats import outputs
+from support.formats.outputs import AT_THE_LIMIT, STEPS, STUCK
 
 import uqpot
 from uqpot.active.labelling.codes import cp2k

@@ -10,8 +10,8 @@ import torch
 from ase.build import bulk
 from ase.io import read
 from numpy.testing import assert_allclose
+from support.formats.n2p2 import COMPACT, write_potential
 from support.lammps import dump, dumped, lmp, setup, show, shown
-from support.n2p2 import COMPACT, write_potential
 from support.structures import CELLS, alloy, at, moving
 
 import uqpot

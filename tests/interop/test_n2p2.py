@@ -11,8 +11,8 @@ import pytest
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io import read
 from numpy.testing import assert_allclose
+from support.formats.n2p2 import CENTRED, COMPACT, FUNCTIONS, SCALED, WEIGHTED, write_potential
 from support.lammps import dump, dumped, lmp, setup
-from support.n2p2 import CENTRED, COMPACT, FUNCTIONS, SCALED, WEIGHTED, write_potential
 from support.structures import alloy
 
 import uqpot

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import FUZZ_ROUNDS
-from support.n2p2 import COMPACT, write_potential
+from support.formats.n2p2 import COMPACT, write_potential
 
 import uqpot
 from uqpot import _native

@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
-from support import FUZZ_ROUNDS, ROOT, samples
-from support.n2p2 import SCALED, write_potential
+from support import FUZZ_ROUNDS, ROOT
+from support.formats import samples
+from support.formats.n2p2 import SCALED, write_potential
 from support.spectra import cells, simulated, text, write_ccs
 from support.structures import alloy
 

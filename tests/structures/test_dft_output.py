@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from ase import units
 from ase.geometry import cell_to_cellpar
-from support import outputs
-from support.outputs import AT_THE_LIMIT, STEPS, STUCK, assert_same, read, saved
+from support.formats import outputs
+from support.formats.outputs import AT_THE_LIMIT, STEPS, STUCK, assert_same, read, saved
 
 from uqpot import InputError
 

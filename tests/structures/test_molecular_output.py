@@ -6,8 +6,8 @@ import ase.io
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support.molecular_outputs import MOLECULES, assert_molecules, engrad, gaussian, orca
-from support.outputs import read, saved
+from support.formats.molecular_outputs import MOLECULES, assert_molecules, engrad, gaussian, orca
+from support.formats.outputs import read, saved
 
 from uqpot import InputError
 

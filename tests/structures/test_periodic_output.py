@@ -11,8 +11,8 @@ import ase.io
 import pytest
 from ase.calculators.singlepoint import SinglePointCalculator
 from numpy.testing import assert_allclose
-from support.outputs import STEPS, assert_same, read, rows, saved
-from support.periodic_outputs import abacus, aims, castep, castep_md, md_dump
+from support.formats.outputs import STEPS, assert_same, read, rows, saved
+from support.formats.periodic_outputs import abacus, aims, castep, castep_md, md_dump
 
 from uqpot import InputError
 from uqpot.structures.readers import read_structures

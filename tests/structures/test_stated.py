@@ -8,8 +8,8 @@ import pytest
 from ase import units
 from ase.db import connect
 from ase.io import write
-from support import outputs
-from support.outputs import STEPS, assert_same, read
+from support.formats import outputs
+from support.formats.outputs import STEPS, assert_same, read
 
 from uqpot import InputError
 from uqpot.potentials.data.batches import Batcher

@@ -7,8 +7,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import outputs
-from support.outputs import STEPS, assert_same, read
+from support.formats import outputs
+from support.formats.outputs import STEPS, assert_same, read
 
 from uqpot import InputError
 

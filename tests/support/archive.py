@@ -17,7 +17,7 @@ import yaml
 from ase.io import read, write
 
 import uqpot
-from support.n2p2 import write_potential
+from support.formats.n2p2 import write_potential
 from support.spectra import cells, simulated, text
 from support.structures import alloy_frames
 from uqpot import spectra

@@ -3,7 +3,7 @@
 import numpy as np
 from ase import units
 
-from support.outputs import KBAR, pressures, rows
+from support.formats.outputs import KBAR, pressures, rows
 
 
 def _named(atoms, values, before, form="{:18.10f}", after=""):

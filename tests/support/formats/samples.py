@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from support import molecular_outputs as molecular
-from support import outputs
-from support import periodic_outputs as periodic
+from support.formats import molecular_outputs as molecular
+from support.formats import outputs
+from support.formats import periodic_outputs as periodic
 
 _STEPS, _MOLECULES = outputs.STEPS[:2], molecular.MOLECULES[:2]
 _TEXTS = {

@@ -6,7 +6,7 @@ from ase.calculators.morse import MorsePotential
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from support.outputs import rows
+from support.formats.outputs import rows
 
 FORCE = units.Hartree / units.Bohr
 RULE = " " + "-" * 69 + "\n"
