@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pandas as pd
 import pytest
 import yaml
@@ -23,6 +24,7 @@ from uqpot.tuning.importance import importance
 from uqpot.tuning.record import Trial
 from uqpot.tuning.spaces import choose_space, distributions, settings_at
 from uqpot.tuning.study import split
+from uqpot.tuning.trials import _rungs, run_trials
 from uqpot.uq.methods import METHODS
 
 TUNE = ["tune", "train.xyz", "--valid", "valid.xyz", "--config", "o.yaml", "-o", "out"]
@@ -102,7 +104,18 @@ def test_a_search_of_learned_models_joins_fits_with_their_own_radial_functions(c
     assert again.info["settings"] == uqpot.load("out/best.uqpot").info["settings"]
 
 
-def test_the_study_reports_five_methods_by_group(cli, one_worker):
+def trials_without_ray(problem, space, objective, record, count, first_share, cpus, ended):
+    """Each search on Ray starts a worker, whose imports take longer than these trials."""
+    proposals = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    for _ in range(count):
+        point = proposals.ask(distributions(space)).params
+        models, rungs = zip(*_rungs(point, problem, first_share), strict=True)
+        ended(record.add(point, list(rungs), 0.0, models[-1], None))
+
+
+def test_the_study_reports_five_methods_by_group(cli, one_worker, monkeypatch):
+    runners = iter([run_trials, *[trials_without_ray] * 4])
+    monkeypatch.setattr("uqpot.tuning.search.run_trials", lambda *given: next(runners)(*given))
     Path("o.yaml").write_text("members: 2\ncutoff: 4.0\n")
     words = "study train.xyz valid.xyz --trials 2 --epochs 1 --atoms 200 --config o.yaml -o out"
     assert cli(*words.split())[0] == 0
