@@ -75,7 +75,7 @@ test-lammps: install $(LAMMPS_WHEELS)
 
 test-kliff: .venv-kliff/installed
 	.venv-kliff/bin/pytest $(PYTEST_FLAGS) tests/kliff_env tests/structures/test_readers.py \
-		tests/engines/test_calculator.py tests/engines/test_guard.py
+		tests/engines/test_calculator.py tests/engines/guard/test_guard.py
 
 test-install: dist/built
 	PYTHON=$(PYTHON) TORCH="$(TORCH)" tests/install_check.sh "$$(ls "$$PWD"/dist/*.whl)[lammps]"

@@ -76,7 +76,7 @@ speed() {
 }
 
 tests() {
-    "${pytest[@]}" -k "gpu $with_lammps" tests/engines/test_gpu.py tests/descriptors/test_acsf_on_gpu.py \
+    "${pytest[@]}" -k "gpu $with_lammps" tests/engines/gpu/test_gpu.py tests/descriptors/test_acsf_on_gpu.py \
         tests/potentials/test_methods.py tests/potentials/fit/test_core.py
 }
 
@@ -94,7 +94,7 @@ sanitized() {
     [ -z "$emulated" ] || sanitizer=()
     rm -f "$report"
     PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${sanitizer[@]}" "${pytest[@]}" --junit-xml "$report" \
-        tests/engines/test_gpu.py tests/descriptors/test_{acsf_on_gpu,learned}.py \
+        tests/engines/gpu/test_gpu.py tests/descriptors/test_{acsf_on_gpu,learned}.py \
         -k "(gpu and triclinic) or batch_of_every or (gpus_backward and size2)" &&
         grep -q 'errors="0" failures="0" skipped="0"' "$report"
 }
