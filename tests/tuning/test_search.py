@@ -19,6 +19,7 @@ import uqpot
 from uqpot.cluster import private_node, without_api_server
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.trust.members import ensemble_of
+from uqpot.report.pages import Picture
 from uqpot.structures.readers import read_frames
 from uqpot.tuning.importance import importance
 from uqpot.tuning.record import Trial
@@ -116,6 +117,7 @@ def trials_without_ray(problem, space, objective, record, count, first_share, cp
 def test_the_study_reports_five_methods_by_group(cli, one_worker, monkeypatch):
     runners = iter([run_trials, *[trials_without_ray] * 4])
     monkeypatch.setattr("uqpot.tuning.search.run_trials", lambda *given: next(runners)(*given))
+    monkeypatch.setattr("uqpot.report.html.picture", lambda caption, _: Picture(caption, ""))
     Path("o.yaml").write_text("members: 2\ncutoff: 4.0\n")
     words = "study train.xyz valid.xyz --trials 2 --epochs 1 --atoms 200 --config o.yaml -o out"
     assert cli(*words.split())[0] == 0
