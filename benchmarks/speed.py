@@ -109,6 +109,8 @@ def uncertainty() -> None:
 
     cases = {
         "forces alone": Run(atoms, uqpot_pair(silicon_model(), atoms), 500),
+        "doubt every tenth step": watched("doubt", 10),
+        "doubt every step": watched("doubt", 1),
         "σ every tenth step": watched("force_sigma", 10),
         "σ every step": watched("force_sigma", 1),
         "novelty every step": watched("novelty", 1),

@@ -1,0 +1,132 @@
+"""Whether the default guard stops before a model is badly wrong, and leaves healthy runs alone."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms, units
+from ase.io import iread, read
+from common import SETS, WORK, data, system, table, trained_model
+from dynamics import first_frame
+from lammps_runs import Run, uqpot_pair
+from leaving import CASES, labelled
+
+import uqpot
+
+# What matters: a third of a large force, this stress, and this energy for each atom.
+STRESS, ENERGY = 5 * units.GPa, 0.02
+# The training set, a temperature that it holds, a time step in ps, and the cell's repeats.
+HEALTHY = {
+    "Si crystal": ("Si", 1200, 0.003, (8, 8, 8)),
+    "Si liquid": ("Si", 2530, 0.003, (4, 4, 4)),
+    "PbTe": ("PbTe", 900, 0.005, (4, 2, 2)),
+    "water": ("water", 300, 0.001, (7, 3, 1)),
+    "LGPS": ("LGPS", 900, 0.003, (5, 4, 4)),
+}
+
+
+def stops(atoms: Atoms) -> str | None:
+    try:
+        uqpot.Guard(atoms)()
+    except uqpot.UncertaintyStop as stop:
+        return str(stop)
+    return None
+
+
+def harm(atoms: Atoms, truth: Atoms, tolerance: float) -> float:
+    """The largest error, over what matters."""
+    errors = [
+        np.linalg.norm(atoms.get_forces() - truth.get_forces(), axis=1).max() / tolerance,
+        abs(atoms.get_potential_energy() - truth.get_potential_energy()) / len(atoms) / ENERGY,
+    ]
+    if atoms.pbc.all():
+        errors.append(abs(atoms.get_stress() - truth.get_stress()).max() / STRESS)
+    return float(max(errors))
+
+
+def paths(names: list[str], n_frames: int) -> None:
+    """Each frame of each path meets a new guard."""
+    rows = []
+    for name in names or CASES:
+        case, kept = CASES[name], WORK / f"{name.replace('/', '')}-warm-{n_frames}.uqpot"
+        if not kept.exists():
+            uqpot.train(list(case.warm_frames(n_frames))).save(kept)
+        model, labeller = uqpot.load(kept), case.labeller()
+        tolerance = model.thresholds(len(case.start), "force_sigma").stop
+        for path in case.paths:
+            passed, honest, stop = [], [], None
+            for atoms in case.along(path):
+                truth, atoms.calc = labelled(atoms, labeller), uqpot.Calculator(model)
+                if not (stop := stop or stops(atoms)):
+                    passed.append(harm(atoms, truth, tolerance))
+                found = model.predict(atoms, ["forces", "force_sigma", "doubt"])
+                errors = np.linalg.norm(found["forces"] - truth.get_forces(), axis=1)
+                honest.append((errors < 4 * found["force_sigma"]) | (found["doubt"] > 1))
+            worst, share = max(passed, default=None), 100 * float(np.mean(honest))
+            rows.append([name, path.__name__, len(passed), worst, share, stop])
+    header = ["", "path", "frames passed", "their worst harm", "% within 4σ or doubted", "stop"]
+    table(f"Leaving the data, after {n_frames} frames", header, rows)
+
+
+def _start(name: str) -> Atoms:
+    source, _, _, repeats = HEALTHY[name]
+    if name == "Si crystal":
+        return system(source, repeats[0])
+    if name == "Si liquid":
+        frames = iread(data() / SETS[source].format("test"), ":")
+        hottest = max(frames, key=lambda atoms: (len(atoms) == 64, atoms.get_potential_energy()))
+        return hottest.repeat(repeats)
+    return first_frame(source).repeat(repeats)
+
+
+def healthy(names: list[str], picoseconds: float) -> None:
+    """In LAMMPS, under a thermostat, with a check on every tenth step."""
+    rows = []
+    for name in names or HEALTHY:
+        (source, kelvin, step, _), atoms = HEALTHY[name], _start(name)
+        steps = 10 * round(picoseconds / step / 10)
+        with tempfile.TemporaryDirectory() as folder:
+            commands = (
+                f"{uqpot_pair(trained_model(source), atoms)}"
+                f"fix heat all langevin {kelvin} {kelvin} 0.5 1 zero yes\n"
+                f"fix guard all uqpot/guard 10 save {folder}/saved.extxyz\n"
+                f"fix log all ave/time 10 1 10 f_guard[1] f_guard[2] file {folder}/checks\n"
+            )
+            try:
+                Run(atoms, commands, steps, kelvin=kelvin, timestep=step)()
+            except RuntimeError as stop:
+                print(stop, file=sys.stderr)
+            checks = np.loadtxt(Path(folder, "checks"), ndmin=2)
+        last_step, doubts, saved = checks[-1, 0], checks[:, 1], int(checks[-1, 2])
+        rows.append([name, kelvin, len(atoms), last_step * step, len(checks), saved])
+        rows[-1] += [float(np.median(doubts)), float(doubts.max()), int(np.sum(doubts > 1))]
+        print(rows[-1], file=sys.stderr, flush=True)
+    header = ["", "K", "atoms", "ps run", "checks", "saved", "largest doubt: median", "highest"]
+    table("Healthy runs", [*header, "checks above 1"], rows)
+
+
+def larger_cells() -> None:
+    """Whether a new guard would save each of LGPS's test frames of 400 atoms."""
+    model = uqpot.load(trained_model("LGPS"))
+    frames = read(data() / SETS["LGPS"].format("test-large"), ":")
+    doubts = np.array([each["doubt"].max() for each in model.predict_many(frames, ["doubt"])])
+    save, stop = model.thresholds(len(frames[0]), "doubt")
+    row = [len(frames), int(np.sum(doubts > save)), int(np.sum(doubts > stop)), float(doubts.max())]
+    table("LGPS in larger cells", ["frames", "saved", "stopped", "highest doubt"], [row])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("section", choices=["paths", "healthy", "larger"])
+    parser.add_argument("names", nargs="*", help="of materials; by default, all")
+    parser.add_argument("--frames", type=int, default=24, help="to train on, for paths")
+    parser.add_argument("--ps", type=float, default=100, help="the length of a healthy run")
+    given = parser.parse_args()
+    if given.section == "paths":
+        paths(given.names, given.frames)
+    elif given.section == "healthy":
+        healthy(given.names, given.ps)
+    else:
+        larger_cells()
