@@ -29,7 +29,7 @@ struct Outputs {
   // Set for each centre.
   double* energies = nullptr;
   double* novelty = nullptr;
-  double* remoteness = nullptr;  // see Landmarks
+  double* remoteness = nullptr;  // the distance to the nearest of the Landmarks
   double* spreads = nullptr;     // (sites, SpreadLayout::size())
 
   // Added to, on centres and their neighbours. The host sums ghosts onto their owners.

@@ -18,7 +18,6 @@ struct ElementTrust {
 };
 
 struct TrustLayout {
-  static constexpr int kMostMeasures = kFirstShare + 118 + 1;
   SpreadLayout spread;
   double cutoff = 0;
   Distances of_sigma, of_doubt;  // The second includes the first.
@@ -26,7 +25,7 @@ struct TrustLayout {
   double exponent = 1;       // of the raw sigma, above the knee
   double novelty_limit = 0;  // 0 where novelty is no part of doubt
 
-  // Of each box, or 0 without any. The last is a share of 0, for all elements that are not in use.
+  // Of each box, or 0 without any. The last two are 0, for all elements that are not in use.
   int n_measures = 0;
 };
 
@@ -58,14 +57,16 @@ struct SecondPass {
     return layout.spread.twin || layout.shapes_sigma || reads_forces();
   }
 
-  template <class ForEach>
-  UQPOT_MEMBER void set_local(std::size_t centre, int element, ForEach for_each_neighbour) const {
+  // `scratch` has room for the measures.
+  template <class ForEach, class Array>
+  UQPOT_MEMBER void set_local(std::size_t centre, int element, ForEach for_each_neighbour,
+                              Array scratch) const {
     const ElementTrust& own = elements[element];
     Local local;
     if (layout.spread.twin) local.difference = square(outputs.channel_forces + 3 * centre);
     if (reads_forces()) local.force = std::sqrt(square(outputs.forces + 3 * centre));
     if (layout.n_measures > 0 && (doubts || layout.shapes_sigma)) {
-      local.excess = excess(own, for_each_neighbour);
+      local.excess = excess(own, for_each_neighbour, scratch);
       // Sigma returns to the size of the material's forces, as a Gaussian process does to its
       // prior.
       const double x = own.rise * local.excess * local.excess;
@@ -101,11 +102,12 @@ struct SecondPass {
     return v[0] * v[0] + v[1] * v[1] + v[2] * v[2];
   }
 
-  template <class ForEach>
-  UQPOT_MEMBER double excess(const ElementTrust& own, ForEach for_each_neighbour) const {
+  template <class ForEach, class Array>
+  UQPOT_MEMBER double excess(const ElementTrust& own, ForEach for_each_neighbour,
+                             Array measures) const {
     const int n = layout.n_measures;
-    double measures[TrustLayout::kMostMeasures], least = 1e30;
-    set_measures(layout.cutoff, n - kFirstShare, for_each_neighbour, measures);
+    double least = 1e30;
+    set_measures(layout.cutoff, (n - kFirstShare) / 2, for_each_neighbour, measures);
     for (int box = own.first_box; box < own.first_box + own.n_boxes; ++box) {
       least = smaller(least, excess_over(boxes + box * n, n, measures));
     }

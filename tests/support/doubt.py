@@ -19,8 +19,12 @@ def measures(model, atoms):
     symbols = np.array(atoms.symbols)
     count = np.bincount(i, w, len(atoms)) + 0.1
     closeness = np.bincount(i, w * r**-8, len(atoms)) + 0.1 * model.cutoff**-8
-    shares = [np.bincount(i, w * (symbols[j] == s), len(atoms)) / count for s in model.elements]
-    return np.column_stack([np.log(count), -np.log(closeness) / 8, *shares])
+    columns = [np.log(count), -np.log(closeness) / 8]
+    for symbol in model.elements:
+        own = w * (symbols[j] == symbol)
+        near = np.bincount(i, own * (model.cutoff / r) ** 8, len(atoms))
+        columns += [np.bincount(i, own, len(atoms)) / count, np.log1p(near / 60) / 8]
+    return np.column_stack(columns)
 
 
 def excess(model, atoms):

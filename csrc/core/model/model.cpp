@@ -83,11 +83,7 @@ Landmarks read_landmarks(const TensorFile& file, const std::string& name,
   const int n_axes = checked_index(axes.shape[0], Landmarks::kMostAxes + 1, "the landmarks' axes");
   const Tensor& points = file.tensor(name + ".points", {kAny, n_axes});
   const int count = int(points.shape[0]);
-  Landmarks found{{n_axes, size, {}}, points.values, std::vector(count, 1.0)};
-  if (file.has(name + ".radii")) found.radii = file.tensor(name + ".radii", {count}).values;
-  if (*std::min_element(found.radii.begin(), found.radii.end()) <= 0) {
-    throw std::invalid_argument("its '" + name + ".radii' must be positive");
-  }
+  Landmarks found{{n_axes, size, {}}, points.values};
   for (int axis = 0; axis < n_axes; ++axis) {
     double middle = 0;
     for (int k = 0; k < count; ++k) middle += points.values[std::size_t(k) * n_axes + axis] / count;

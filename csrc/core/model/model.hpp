@@ -41,15 +41,13 @@ struct ReadoutLayout {
   constexpr int size() const { return first_offset() + offsets; }
 };
 
-// Points that stand for the training atoms' environments. An atom's remoteness is its least
-// distance to one of them, each in units of its own radius.
+// Points that stand for the training atoms' environments, on axes that are scaled to Angstrom.
 struct Landmarks {
   static constexpr int kMostAxes = 32;
   Affine axes;                 // from the first fit's input to a place among the points
   std::vector<double> points;  // (landmarks, axes)
-  std::vector<double> radii;   // 1 where the file has none
 
-  int size() const { return int(radii.size()); }
+  int size() const { return points.empty() ? 0 : int(points.size()) / axes.n_outputs; }
   const double* point(int landmark) const {
     return &points[std::size_t(landmark) * axes.n_outputs];
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <utility>
 
 #include "core/model/factors.hpp"
 #include "core/trust/spread.hpp"
@@ -10,7 +11,7 @@
 namespace uqpot {
 namespace {
 
-using math::kContact, math::kDensity, math::kFirstShare;
+using math::kContact, math::kDensity;
 
 constexpr double kOutside = math::Bounds::kTrainingExcess;
 // Of one-sidedness, which is 0 with neighbours all around, and 0.3 on a close-packed surface.
@@ -23,7 +24,7 @@ class Surroundings {
       : file_(file),
         symbols_(stored_symbols(file)),
         element_(used[near.sites.elements[near.centre]]),
-        measures_(kFirstShare + symbols_.size()),
+        measures_(math::count_measures(int(symbols_.size()))),
         nearest_(symbols_.size(), near.cutoff) {
     const double *positions = near.sites.positions, inverse = 1 / (near.cutoff * near.cutoff);
     double side[3] = {};
@@ -48,14 +49,21 @@ class Surroundings {
     RangeBox nearest;
     for (const RangeBox& box : stored_boxes(file_, element_)) {
       if (excess(box) <= kOutside) return "";
-      // An atom that leaves a surface is not a crowded lone atom.
-      const bool lone = box[kDensity].high < std::log(2 * math::kLoneCount);
-      if (!lone && (nearest.empty() || excess(box) < excess(nearest))) nearest = box;
+      if (nearest.empty() || rank(box) < rank(nearest)) nearest = box;
     }
     return nearest.empty() ? "" : beside(nearest);
   }
 
  private:
+  // An atom that leaves a surface is not a crowded molecule, so a box with fewer neighbours comes
+  // last unless the atom is a squeezed one of its kind. Then density and contact decide.
+  std::pair<bool, double> rank(const RangeBox& box) const {
+    const bool squeezed = box[kContact].below(measures_[kContact]) > 0 &&
+                          box[kDensity].high > std::log(2 * math::kLoneCount);
+    return {box[kDensity].above(measures_[kDensity]) > kOutside && !squeezed,
+            math::excess_over(box.data(), math::kFirstShare, measures_.data())};
+  }
+
   double excess(const RangeBox& box) const {
     return math::excess_over(box.data(), int(box.size()), measures_.data());
   }
@@ -66,7 +74,8 @@ class Surroundings {
     const auto above = [&](int k) { return box[k].above(measures_[k]); };
     const double density = std::max(below(kDensity), above(kDensity));
     const double contact = std::max(below(kContact), above(kContact));
-    if (std::max(density, contact) < excess(box)) return composition(box);
+    const bool uniform = std::min(density, contact) > kOutside;
+    if (!uniform && std::max(density, contact) < excess(box)) return by_element(box);
     if (below(kContact) > std::max(kOutside, 2 * above(kDensity))) return closest_contact();
     if (above(kDensity) > kOutside) {
       return below(kContact) > 0 ? "is compressed" : "has too many neighbours";
@@ -79,34 +88,44 @@ class Surroundings {
     return below(kContact) > kOutside ? closest_contact() : "has a stretched or broken bond";
   }
 
-  // One element's gain is another's loss, and the gain says more.
-  std::string composition(const RangeBox& box) const {
-    for (const bool more : {true, false}) {
-      std::vector<double> beyond;
-      for (std::size_t k = kFirstShare; k < box.size(); ++k) {
-        beyond.push_back(more ? box[k].above(measures_[k]) : box[k].below(measures_[k]));
+  // A gain says more than the loss that goes with it, and a composition more than a distance.
+  std::string by_element(const RangeBox& box) const {
+    const auto worst = [&](int (*measure)(int), bool high) {
+      int found = -1;
+      double largest = std::max(kOutside, excess(box) / 3);
+      for (int element = 0; element < int(symbols_.size()); ++element) {
+        const int k = measure(element);
+        const double beyond = high ? box[k].above(measures_[k]) : box[k].below(measures_[k]);
+        if (beyond > largest) largest = beyond, found = element;
       }
-      const auto worst = std::max_element(beyond.begin(), beyond.end());
-      if (*worst <= kOutside) continue;
-      return (more ? "has more " : "has fewer ") + symbols_[worst - beyond.begin()] +
-             " neighbours than in the training data";
+      return found;
+    };
+    for (const bool more : {true, false}) {
+      if (const int element = worst(math::share_of, more); element >= 0) {
+        return (more ? "has more " : "has fewer ") + symbols_[element] +
+               " neighbours than in the training data";
+      }
+      if (const int element = worst(math::nearness_of, more); element >= 0) {
+        return more ? too_close_to(element)
+                    : "is farther from " + symbols_[element] + " than in the training data";
+      }
     }
     return "";
   }
 
-  // Several neighbours can be too close together although none is by itself.
   std::string closest_contact() const {
+    return too_close_to(int(std::min_element(nearest_.begin(), nearest_.end()) - nearest_.begin()));
+  }
+
+  // Several neighbours can be too close together although none is by itself.
+  std::string too_close_to(int other) const {
     const int n = int(symbols_.size());
-    const double* least = &file_.tensor("trust.contacts", {n, n}).values[element_ * n];
-    int worst = 0;
-    for (int other = 1; other < n; ++other) {
-      if (nearest_[other] < nearest_[worst]) worst = other;
-    }
-    if (nearest_[worst] > least[worst] - 0.01) return "is too close to its neighbours";
+    const double least = file_.tensor("trust.contacts", {n, n}).values[element_ * n + other];
+    if (nearest_[other] > least - 0.01) return "is too close to its neighbours";
     char lengths[96];
     std::snprintf(lengths, sizeof lengths, "(%.2f Å; the training data has %.2f at least)",
-                  nearest_[worst], least[worst]);
-    return "is too close to its " + symbols_[worst] + " neighbour " + lengths;
+                  nearest_[other], least);
+    return "is too close to its " + symbols_[other] + " neighbour " + lengths;
   }
 
   const TensorFile& file_;
@@ -122,6 +141,7 @@ std::string cause_of(const TensorFile& file, const std::vector<int>& used, doubl
                      const Sites& sites, int centre, const Doubt& doubt) {
   const std::string words = Surroundings(file, used, {sites, std::size_t(centre), cutoff}).words();
   if (!words.empty()) return words;
+  if (doubt.value <= kOutside) return "is like the training atoms";
   return doubt.of_sigma > doubt.of_distance ? "has too uncertain a force"
                                             : "is in surroundings unlike the training data";
 }

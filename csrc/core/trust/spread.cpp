@@ -19,7 +19,8 @@ void run_second_pass(const math::SecondPass& pass, const Sites& sites, const Exc
 #pragma omp parallel for num_threads(n_threads)
   for (int index = 0; index < sites.n_centres; ++index) {
     const std::size_t site = sites.centres[index];
-    pass.set_local(site, sites.elements[site], Near{sites, site, pass.layout.cutoff});
+    double measures[math::count_measures(kMaxElements + 1)];
+    pass.set_local(site, sites.elements[site], Near{sites, site, pass.layout.cutoff}, measures);
   }
   if (pass.reads_neighbours()) {
     host.copy_to_ghosts(reinterpret_cast<double*>(pass.locals), math::Local::kColumns);

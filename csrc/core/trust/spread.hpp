@@ -21,16 +21,18 @@ struct Near {
     constexpr int kBatch = 256;
     int found[kBatch];
     double squares[kBatch];
-    const double* const origin = sites.positions + 3 * centre;
+    const double *const positions = sites.positions, *const origin = positions + 3 * centre;
+    const double x0 = origin[0], y0 = origin[1], z0 = origin[2], reach = cutoff * cutoff;
     const int* const candidates = sites.candidates[centre];
-    for (int first = 0, total = sites.counts[centre]; first < total; first += kBatch) {
+    const int total = sites.counts[centre], mask = sites.index_mask;
+    for (int first = 0; first < total; first += kBatch) {
       int count = 0;
-      for (int k = first; k < std::min(first + kBatch, total); ++k) {
-        found[count] = candidates[k] & sites.index_mask;
-        const double* at = sites.positions + 3 * std::size_t(found[count]);
-        const double x = at[0] - origin[0], y = at[1] - origin[1], z = at[2] - origin[2];
-        squares[count] = x * x + y * y + z * z;
-        count += !(squares[count] >= cutoff * cutoff);
+      for (int k = first, end = std::min(first + kBatch, total); k < end; ++k) {
+        const int site = candidates[k] & mask;
+        const double* at = positions + 3 * std::size_t(site);
+        const double x = at[0] - x0, y = at[1] - y0, z = at[2] - z0, square = x * x + y * y + z * z;
+        found[count] = site, squares[count] = square;
+        count += !(square >= reach);
       }
       for (int k = 0; k < count; ++k) visit(found[k], sites.elements[found[k]], squares[k]);
     }

@@ -9,8 +9,6 @@
 namespace uqpot {
 namespace {
 
-static_assert(math::TrustLayout::kMostMeasures > math::kFirstShare + kMaxElements);
-
 // The tails in earlier files are power laws, fitted to the top 2% of a signal on healthy atoms.
 // Their limit is what one atom passes in 10,000 checks of 1,000 atoms.
 constexpr double kTopShare = 0.02, kHealthyAtoms = 1e7;
@@ -38,19 +36,18 @@ std::vector<double> sigma_limits(const TensorFile& file, int n_stored, bool twin
                      limits.size() == 2 ? limits[1] : tail_limit(file, "force_sigma", twin));
 }
 
-// The other elements all have a share of 0, so the one that is farthest from that stands for them.
+// The other elements' measures are all 0, so the bounds that are farthest from that stand for them.
 RangeBox for_elements(const RangeBox& box, const std::vector<int>& used) {
   RangeBox kept(box.begin(), box.begin() + math::kFirstShare);
   math::Bounds absent{0, 0, 1, 1};
-  for (int element = 0; element < int(box.size()) - math::kFirstShare; ++element) {
-    const math::Bounds& share = box[math::kFirstShare + element];
-    if (std::binary_search(used.begin(), used.end(), element)) {
-      kept.push_back(share);
-    } else if (share.below(0) > absent.below(0)) {
-      absent = share;
+  for (int k = math::kFirstShare; k < int(box.size()); ++k) {
+    if (std::binary_search(used.begin(), used.end(), (k - math::kFirstShare) / 2)) {
+      kept.push_back(box[k]);
+    } else if (box[k].below(0) > absent.below(0)) {
+      absent = box[k];
     }
   }
-  kept.push_back(absent);
+  kept.insert(kept.end(), 2, absent);
   return kept;
 }
 
@@ -58,7 +55,7 @@ RangeBox for_elements(const RangeBox& box, const std::vector<int>& used) {
 
 std::vector<RangeBox> stored_boxes(const TensorFile& file, int element) {
   if (!file.has("trust.boxes")) return {};
-  const int n_measures = math::kFirstShare + int(stored_symbols(file).size());
+  const int n_measures = math::count_measures(int(stored_symbols(file).size()));
   const Tensor& all = file.tensor("trust.boxes", {TensorFile::kAnyLength, n_measures, 4});
   const Tensor& owners = file.tensor("trust.box_elements", {int(all.shape[0])});
   std::vector<RangeBox> boxes;
@@ -80,7 +77,7 @@ Trust::Trust(const TensorFile& file, const Model& model, const std::vector<int>&
   const bool has_ranges = file.has("trust.boxes"), twin = model.spread.twin;
   const bool has_novelty = model.elements[0].novelty.n_outputs > 0;
   layout.spread = model.spread, layout.cutoff = model.descriptor.reach;
-  if (has_ranges) layout.n_measures = math::kFirstShare + int(used.size()) + 1;
+  if (has_ranges) layout.n_measures = math::count_measures(int(used.size()) + 1);
   if (has_novelty && !has_ranges) layout.novelty_limit = tail_limit(file, "novelty", twin);
   layout.of_sigma.novelty = has_novelty && file.number("novelty_widens") != 0;
   layout.of_doubt.novelty = layout.of_sigma.novelty || layout.novelty_limit > 0;

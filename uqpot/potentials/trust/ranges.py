@@ -1,5 +1,6 @@
 """The ranges that simple geometric measures have in the training data, as a few boxes for each
-element. csrc/math/ranges.hpp has the measures: density, contact, and each element's share.
+element. csrc/math/ranges.hpp has the measures: density, contact, and each element's share and
+nearness.
 
 They see what both fits of a twin are blind to, such as a compressed crystal or a lone adsorbate.
 """
@@ -11,8 +12,9 @@ import numpy as np
 from uqpot.descriptors.base import Neighbourhood
 from uqpot.structures.labels import Frame
 
-# How far past a sharp edge of the data doubt reaches 1. The first two measures are logarithms.
-_DENSITY_MARGIN, _CONTACT_MARGIN, _SHARE_MARGIN = 0.10, 0.03, 0.05
+# How far below and above a sharp edge of the data doubt reaches 1. All but shares are logarithms.
+# One element's atoms may recede far, as they do in a healthy liquid or a random alloy.
+_DENSITY, _CONTACT, _SHARE, _NEARNESS = (0.10, 0.10), (0.03, 0.03), (0.05, 0.05), (0.10, 0.04)
 # A larger or longer run goes past the data's extremes by about as much as those lie beyond this
 # quantile. A longer tail, in margins, comes from a few odd frames. With it, the engine's
 # kTrainingExcess is the most that a training atom can have.
@@ -25,7 +27,7 @@ _GAP, _MOST_BOXES = 2, 4
 def range_arrays(descriptor: Neighbourhood, frames: Sequence[Frame]) -> dict[str, np.ndarray]:
     """``boxes`` is (boxes, measures, 4): the low and high bounds, and the width beyond each."""
     count = len(descriptor.elements)
-    margins = np.array([_DENSITY_MARGIN, _CONTACT_MARGIN, *[_SHARE_MARGIN] * count])
+    margins = np.transpose([_DENSITY, _CONTACT, *[_SHARE, _NEARNESS] * count])
     contacts, rows, elements = np.full((count, count), descriptor.cutoff), [], []
     for frame in frames:
         neighbours = descriptor.neighbour_list(frame.atoms)
@@ -33,7 +35,7 @@ def range_arrays(descriptor: Neighbourhood, frames: Sequence[Frame]) -> dict[str
         rows.append(neighbours.measures(count).astype(np.float32))
         elements.append(descriptor.element_indices(frame.atoms.numbers))
     measures, owners = np.concatenate(rows), np.concatenate(elements)
-    groups = {k: _groups(measures[owners == k], margins) for k in np.unique(owners)}
+    groups = {k: _groups(measures[owners == k], margins[0]) for k in np.unique(owners)}
     arrays = {
         "boxes": [_box(group, margins) for own in groups.values() for group in own],
         "box_elements": [k for k, own in groups.items() for _ in own],
