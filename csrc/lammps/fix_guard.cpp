@@ -239,7 +239,7 @@ void FixUqpotGuard::halt(const uqpot::guard::Stop& stop) {
   stop_message_ = "Fix " + std::string(id) + " stopped the run at step " +
                   std::to_string(update->ntimestep) + ": " + cause.substr(0, space) + " " +
                   atom_id + " " + words + ". Its " + stop.signal + " is " +
-                  with_digits(stop.value, 3) + ", above the limit of " + with_digits(stop.limit, 3);
+                  with_digits(stop.value, 4) + ", above the limit of " + with_digits(stop.limit, 4);
   if (!last_path_.empty()) {
     const std::string text = frame(" stop_id=" + atom_id + " stop_signal=" + stop.signal +
                                    " stop_value=" + with_digits(stop.value, 17) + " stop_limit=" +

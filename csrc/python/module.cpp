@@ -65,7 +65,7 @@ Array<double> measures(const Neighbours& self, int n) {
   if (n < self.n_elements) throw std::invalid_argument("the list holds more elements than that");
   const Sites& sites = self.list.sites();
   const double cutoff = self.list.cutoff();
-  Array<double> rows(Shape{sites.n_centres, math::kFirstShare + n});
+  Array<double> rows(Shape{sites.n_centres, math::count_measures(n)});
   for (std::size_t atom = 0; atom < std::size_t(sites.n_centres); ++atom) {
     math::set_measures(cutoff, n, Near{sites, atom, cutoff}, rows.mutable_data(atom));
   }

@@ -95,11 +95,6 @@ def test_a_prior_makes_up_for_what_few_errors_lack(n_atoms):
     assert calibration.supported_scale(1.0, 3000, 6.0) == pytest.approx(1.0, abs=0.002)
 
 
-def test_a_tail_extrapolates_an_exponential():
-    tail = calibration.Tail.fit(1 + np.random.default_rng(1).pareto(6, size=400_000))
-    assert tail.exceeded_once_in(1e9) == pytest.approx(1e9 ** (1 / 6), rel=0.1)
-
-
 def test_mixture_loss_and_variance_match_torch_distributions():
     generator = torch.Generator().manual_seed(0)
     means, spreads = torch.randn(2, 7, 3, 2, generator=generator)

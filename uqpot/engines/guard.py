@@ -44,7 +44,7 @@ class UncertaintyStop(RuntimeError):
         unit = " eV/Å" if self.signal == "force_sigma" else ""
         return (
             f"Stopped at step {self.step}{where}: {self.cause}. Its {self.signal} is "
-            f"{self.value:.3g}, above the limit of {self.threshold:.3g}{unit}."
+            f"{self.value:.4g}, above the limit of {self.threshold:.4g}{unit}."
         )
 
 

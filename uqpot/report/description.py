@@ -11,7 +11,7 @@ from uqpot.report.tables import print_facts, print_validation
 
 _GUARD = (
     "A guard follows each atom's doubt, which joins σ and the distance from the training data. "
-    "Above 1 a run should stop. By itself, a force_sigma of {:.3g} eV/Å would be a doubt of 1."
+    "Above 1 a run should stop. By itself, a force_sigma near {:.2g} eV/Å would be a doubt of 1."
 )
 
 

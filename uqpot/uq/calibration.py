@@ -1,16 +1,13 @@
-"""Scales and conformal factors from held-out errors, and limits from the tail of a signal."""
+"""Scales and conformal factors from held-out errors."""
 
 import math
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
 Z95 = NormalDist().inv_cdf(0.975)
 _KEPT_SCORES = 999
 _PRIOR_ERRORS = 3  # that a prior is worth. With it, scales from 1 to 24 atoms cover about 95%.
-_TAIL = 0.02
-_EXPONENTS = (0.1, 0.25)  # A fit outside these comes from too few samples, or from outliers.
 
 
 def coverage_scale(
@@ -60,22 +57,3 @@ def conformal_factor(sorted_scores: list[float], level: float) -> float:
     """Split conformal: the ⌈(n + 1) level⌉-th score. Infinite when n is too small for the level."""
     rank = math.ceil((len(sorted_scores) + 1) * level - 1e-9)
     return sorted_scores[max(rank, 1) - 1] if rank <= len(sorted_scores) else math.inf
-
-
-class Tail(NamedTuple):
-    """A power law fitted to the top of a healthy signal's distribution, by Hill's estimator.
-
-    An exponential falls too fast: large healthy runs would cross its limits.
-    """
-
-    start: float  # the value that the top 2% of samples exceed
-    exponent: float  # the mean logarithm of their ratio to it
-
-    @classmethod
-    def fit(cls, samples: np.ndarray) -> "Tail":
-        start = max(float(np.quantile(samples, 1 - _TAIL)), 1e-12)
-        ratios = np.append(samples[samples > start] / start, 1.0)
-        return cls(start, float(np.clip(np.log(ratios).mean(), *_EXPONENTS)))
-
-    def exceeded_once_in(self, n_samples: float) -> float:
-        return self.start * max(_TAIL * n_samples, 1.0) ** self.exponent

@@ -14,7 +14,7 @@ class DistanceKernel {
       : landmarks_(element.landmarks),
         whitening_(element.novelty, false),
         axes_(landmarks_.axes, false),
-        squares_(scaled_squares(landmarks_), false) {}
+        ranks_(ranking(landmarks_), false) {}
 
   V novelty(const V* inputs) const {
     V square{};
@@ -26,26 +26,23 @@ class DistanceKernel {
   // single precision, so the distance to that one is then measured directly.
   V remoteness(const V* inputs) const {
     const int n_axes = axes_.n_outputs();
-    V place[Landmarks::kMostAxes + PackedMatrix<V>::kPanel], square{};
+    static_assert(Landmarks::kMostAxes % PackedMatrix<V>::kPanel == 0);
+    V place[Landmarks::kMostAxes], square{};
     axes_.apply(inputs, place);
-    for (int axis = 0; axis < n_axes; ++axis) square += place[axis] * place[axis];
-    place[n_axes] = square;
-
     V least = math::constant<V>(1e36), nearest{};
-    squares_.for_each_output(place, [&](int landmark, V each) UQPOT_LAMBDA {
+    ranks_.for_each_output(place, [&](int landmark, V each) UQPOT_LAMBDA {
       nearest = each < least ? Real(landmark) - V{} : nearest;
       least = math::smaller(each, least);
     });
 
     for (int lane = 0; lane < kLanes<V>; ++lane) {
-      const int landmark = int(nearest[lane]);
-      const double *point = landmarks_.point(landmark), radius = landmarks_.radii[landmark];
+      const double* point = landmarks_.point(int(nearest[lane]));
       double sum = 0;
       for (int axis = 0; axis < n_axes; ++axis) {
         const double difference = place[axis][lane] - point[axis];
         sum += difference * difference;
       }
-      square[lane] = Real(sum / (radius * radius));
+      square[lane] = Real(sum);
     }
     return length(square);
   }
@@ -55,25 +52,23 @@ class DistanceKernel {
 
   static V length(V square) { return math::sqrt(math::smaller(math::constant<V>(1e36), square)); }
 
-  // From a place x and |x|² to (|x|² - 2 x.p + |p|²) / radius², for each landmark p.
-  static Affine scaled_squares(const Landmarks& landmarks) {
-    const int n_axes = landmarks.axes.n_outputs;
-    Affine map{landmarks.size(), n_axes + 1, {}};
-    for (int landmark = 0; landmark < landmarks.size(); ++landmark) {
+  // From a place x to |p|² - 2 x.p for each landmark p, which is its squared distance less |x|².
+  static Affine ranking(const Landmarks& landmarks) {
+    Affine map{landmarks.size(), landmarks.axes.n_outputs, {}};
+    for (int landmark = 0; landmark < map.n_outputs; ++landmark) {
       const double* point = landmarks.point(landmark);
-      const double weight = 1 / (landmarks.radii[landmark] * landmarks.radii[landmark]);
       double square = 0;
-      for (int axis = 0; axis < n_axes; ++axis) {
-        map.rows.push_back(-2 * point[axis] * weight);
+      for (int axis = 0; axis < map.n_inputs; ++axis) {
+        map.rows.push_back(-2 * point[axis]);
         square += point[axis] * point[axis];
       }
-      map.rows.insert(map.rows.end(), {weight, square * weight});
+      map.rows.push_back(square);
     }
     return map;
   }
 
   const Landmarks& landmarks_;
-  PackedMatrix<V> whitening_, axes_, squares_;
+  PackedMatrix<V> whitening_, axes_, ranks_;
 };
 
 }  // namespace

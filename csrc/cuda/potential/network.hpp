@@ -82,13 +82,12 @@ template <class Real>
 struct DeviceLandmarks {
   Layer<Real> axes;
   Weights<Real> points;  // a row for each, padded with zeros
-  Span<Real> weights;    // 1 / radius²
+  int size;
 
   static DeviceLandmarks of(const Landmarks& own, Uploader& uploader) {
     const auto coordinate = [&](int landmark, int axis) { return own.point(landmark)[axis]; };
     return {Layer<Real>::of(own.axes, 0, own.axes.n_inputs, uploader),
-            Weights<Real>::of(own.size(), own.axes.n_outputs, coordinate, uploader),
-            uploader(own.radii, [](double radius) { return Real(1 / (radius * radius)); })};
+            Weights<Real>::of(own.size(), own.axes.n_outputs, coordinate, uploader), own.size()};
   }
 
   // The place stays in registers while the landmarks pass. A NaN in it comes out as one.
@@ -98,7 +97,7 @@ struct DeviceLandmarks {
     Real place[Landmarks::kMostAxes], least = 0;
     UQPOT_UNROLL
     for (int i = 0; i < Landmarks::kMostAxes; ++i) place[i] = i < n_axes ? scratch[i] : 0;
-    for (int landmark = 0; landmark < weights.size; ++landmark) {
+    for (int landmark = 0; landmark < size; ++landmark) {
       const auto* fours = reinterpret_cast<const Packed<Real, 4>*>(points.from(landmark).rows);
       Real square = 0;
       UQPOT_UNROLL
@@ -108,7 +107,6 @@ struct DeviceLandmarks {
         UQPOT_UNROLL
         for (int j = 0; j < 4; ++j) square += (place[i + j] - four[j]) * (place[i + j] - four[j]);
       }
-      square *= weights[landmark];
       least = landmark == 0 ? square : math::smaller(least, square);
     }
     return math::sqrt(least);

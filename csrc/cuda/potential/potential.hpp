@@ -212,7 +212,9 @@ class Potential : public DevicePotential {
         reinterpret_cast<math::Local*>(locals_.device.zeroed(size, stream_)),
         reinterpret_cast<Variance*>(at[kVariances]),
         reinterpret_cast<Doubt*>(at[kDoubts])};
-    launch(RunSecondPass<false>{keeper_.list(), pass}, {int(n_centres_)}, stream_);
+    const int width = trust_.layout.n_measures;
+    const Rows<double> measures{measures_.reserve(whole_warps(n_centres_) * width), width};
+    launch(RunSecondPass<false>{keeper_.list(), pass, measures}, {int(n_centres_)}, stream_);
     if (host && pass.reads_neighbours()) {
       double* const rows = locals_.fetch(size, stream_);
       wait(stream_);
@@ -239,7 +241,7 @@ class Potential : public DevicePotential {
   Moment started_, ended_;
   Handover handover_;  // on the device
   Mirrored<double> positions_, handed_over_, marks_, locals_, results_[kResults];
-  Buffer<double> strains_, channel_strains_;
+  Buffer<double> strains_, channel_strains_, measures_;
   Buffer<char> scratch_;
 };
 

@@ -31,6 +31,7 @@ template <bool Last>
 struct RunSecondPass {
   List list;
   math::SecondPass pass;
+  Rows<double> measures{};  // scratch of the first
 
   UQPOT_MEMBER void operator()(Thread thread) const {
     const int centre = thread.index, own = list.points[centre].element;
@@ -44,7 +45,7 @@ struct RunSecondPass {
     if constexpr (Last) {
       pass.finish(centre, own, for_each_neighbour);
     } else {
-      pass.set_local(centre, own, for_each_neighbour);
+      pass.set_local(centre, own, for_each_neighbour, measures[centre]);
     }
   }
 };

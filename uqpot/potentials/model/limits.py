@@ -1,20 +1,24 @@
-"""The default limits on σ and novelty, above which a frame is saved or a run is stopped."""
+"""The limits on doubt, σ and novelty, above which a frame is saved or a run is stopped."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from uqpot import _native
 from uqpot.potentials.model.model_file import Parameters
-from uqpot.uq.calibration import Tail
+from uqpot.structures.labels import Frame
 
+SIGNALS = ("doubt", "force_sigma", "novelty")
+STOP_SHARE, _SAVE_SHARE = 1 / 3, 1 / 9  # of a large force: errors that matter for the material
 _LARGE_FORCE = 0.95  # a quantile of the lengths of the training forces
-_SAVE_SHARE, _STOP_SHARE = 1 / 9, 1 / 3  # of that force
-# How many checks of a whole healthy system pass, on average, before one atom crosses a threshold.
-_CHECKS_PER_SAVE, _CHECKS_PER_STOP = 10, 10_000
-# Long healthy runs pass the tail of novelty up to fivefold. A twin's σ sees what is new by itself.
-_TWINS_MARGIN = 6
-_TYPICAL_RUN = 1000  # atoms
+_PRIOR_ATOMS = 21  # An element with few atoms takes its large force mostly from the others.
+_NOVELTY_MARGIN = 10  # Long healthy runs go several times as high as held-out frames.
+
+# Files of versions 1 and 2 hold power laws, fitted to this share of a signal's healthy values.
+_TAIL = 0.02
+# How many checks of a whole healthy system pass, by such a law, before one atom crosses a limit.
+_CHECKS_PER_SAVE, _CHECKS_PER_STOP, _TWINS_MARGIN = 10, 10_000, 6
 
 
 class Thresholds(NamedTuple):
@@ -24,42 +28,48 @@ class Thresholds(NamedTuple):
     stop: float
 
 
-def tolerances(forces: Iterable[np.ndarray]) -> Thresholds:
-    """Force errors that matter for a material with these forces, however well it was fitted.
-    Atoms that symmetry holds still say nothing of that."""
-    lengths = np.linalg.norm(np.concatenate(list(forces)), axis=1)
-    large = float(np.quantile(lengths[lengths > 1e-3 * lengths.mean()], _LARGE_FORCE))
-    return Thresholds(_SAVE_SHARE * large, _STOP_SHARE * large)
+def large_forces(frames: Sequence[Frame], elements: Sequence[str]) -> tuple[float, np.ndarray]:
+    """Of all atoms, and of each element's. Atoms that symmetry holds still say nothing of that."""
+    labelled = [frame for frame in frames if len(frame.known_forces)]
+    lengths = np.linalg.norm(np.concatenate([frame.known_forces for frame in labelled]), axis=1)
+    symbols = np.concatenate([np.array(f.atoms.symbols)[f.has_force] for f in labelled])
+    moving = lengths > 1e-3 * lengths.mean()
+    prior = np.quantile(lengths[moving], np.linspace(0, 1, _PRIOR_ATOMS).clip(max=_LARGE_FORCE))
+    own = [np.append(lengths[moving & (symbols == symbol)], prior) for symbol in elements]
+    overall = float(np.quantile(lengths[moving], _LARGE_FORCE))
+    return overall, np.array([np.quantile(each, _LARGE_FORCE) for each in own])
+
+
+def recorded_limits(large_force: float, high_novelty: float) -> dict[str, Thresholds]:
+    return {
+        "limits": Thresholds(_SAVE_SHARE * large_force, STOP_SHARE * large_force),
+        "novelty_limits": Thresholds(high_novelty, _NOVELTY_MARGIN * high_novelty),
+    }
 
 
 def thresholds(parameters: Parameters, n_atoms: int, signal: str) -> Thresholds:
-    """Novelty, and the σ of a model that stores no tolerances, get limits from their tails."""
-    stored: Sequence[float] | None = parameters.record["calibration"].get("limits")
-    if signal == "force_sigma" and stored:
+    if signal == "doubt":
+        return Thresholds(_native.GuardTuning().save_level, 1.0)
+    calibration = parameters.record["calibration"]
+    if stored := calibration.get("limits" if signal == "force_sigma" else "novelty_limits"):
         return Thresholds(*stored)
-    checks = _CHECKS_PER_SAVE, _CHECKS_PER_STOP
-    save, stop = (_healthy_peak(parameters, signal, n_atoms * each) for each in checks)
+    scales = [e.force_scale if signal == "force_sigma" else 1.0 for e in parameters.elements]
+    starts, powers = np.array(
+        [calibration["tails"][signal][symbol] for symbol in parameters.descriptor.elements]
+    ).T
+    save, stop = (
+        float(np.max(scales * starts * max(_TAIL * n_atoms * checks, 1.0) ** powers))
+        for checks in (_CHECKS_PER_SAVE, _CHECKS_PER_STOP)
+    )
     return Thresholds(save, stop * (_TWINS_MARGIN if parameters.twin else 1))
 
 
 def shortfall(parameters: Parameters) -> str | None:
     """Says so if frames like the training data would stop a run."""
-    stop = thresholds(parameters, _TYPICAL_RUN, "force_sigma").stop
-    peak = _healthy_peak(parameters, "force_sigma", _TYPICAL_RUN)
-    if peak <= stop:
+    if (doubt := parameters.record["calibration"].get("held_out_doubt", 0)) <= 1:
         return None
     return (
-        f"This model is too poor for its stop limit of {stop:.2g} eV/Å: among {_TYPICAL_RUN:,} "
-        f"atoms like its training data, the largest σ is about {peak:.2g}. Check the labels, add "
-        "data or try --preset accurate, or keep to milder conditions than the data's."
-    )
-
-
-def _healthy_peak(parameters: Parameters, signal: str, n_atoms: float) -> float:
-    """What one in so many healthy atoms exceeds."""
-    tails = parameters.record["calibration"]["tails"][signal]
-    return max(
-        Tail(*tails[symbol]).exceeded_once_in(n_atoms)
-        * (element.force_scale if signal == "force_sigma" else 1.0)
-        for symbol, element in zip(parameters.descriptor.elements, parameters.elements, strict=True)
+        "This model is too poor for a guard: on frames like its training data, σ alone takes one "
+        f"atom in 1,000 to a doubt of {doubt:.2g}, where 1 stops a run. Check the labels, add data "
+        "or try --preset accurate, or keep to milder conditions than the data's."
     )

@@ -14,7 +14,7 @@ from uqpot.descriptors.base import Descriptor
 from uqpot.errors import InputError, UqpotWarning, unknown_name
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials.model import model_file, record
-from uqpot.potentials.model.limits import Thresholds, thresholds
+from uqpot.potentials.model.limits import SIGNALS, Thresholds, thresholds
 from uqpot.potentials.model.predictor import Predictor, available_results
 from uqpot.potentials.terms.term import Term
 from uqpot.structures.formats.type_names import symbols_in
@@ -92,10 +92,10 @@ class Model:
         return self.predictor("double").cause(atoms, index)
 
     def thresholds(self, n_atoms: int, signal: str = "force_sigma") -> Thresholds:
-        """Default limits on the largest ``force_sigma`` or ``novelty`` among ``n_atoms``."""
-        tails = self._calibration()["tails"]
-        if signal not in tails or n_atoms < 1:
-            raise InputError(f"Thresholds are for {' or '.join(tails)}, and one atom or more.")
+        """Limits on the largest ``doubt``, ``force_sigma`` or ``novelty`` among ``n_atoms``."""
+        self._calibration()
+        if signal not in SIGNALS or n_atoms < 1:
+            raise InputError(f"Thresholds are for {' or '.join(SIGNALS)}, and one atom or more.")
         return thresholds(self.parameters, n_atoms, signal)
 
     def conformal_factors(self, level: float = 0.95) -> dict[str, float]:

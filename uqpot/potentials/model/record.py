@@ -9,6 +9,7 @@ from uqpot.errors import InputError
 from uqpot.tensor_files import check_record
 
 _Figures = dict[str, dict[str, float | None]]  # by quantity, then by metric
+_Limits = tuple[PositiveFloat, PositiveFloat]
 _Tail = tuple[PositiveFloat, Annotated[float, Field(ge=0, le=1)]]
 
 
@@ -30,9 +31,11 @@ class _Tails(BaseModel):
 class _Calibration(BaseModel):
     source: str
     scores: dict[str, list[float]]
-    tails: _Tails
+    tails: _Tails | None = None  # in versions 1 and 2
     stress_scale: PositiveFloat | None = None
-    limits: tuple[PositiveFloat, PositiveFloat] | None = None
+    limits: _Limits | None = None
+    novelty_limits: _Limits | None = None
+    held_out_doubt: float = 0
 
 
 class _Validation(BaseModel):
@@ -52,7 +55,11 @@ class _WithUncertainty(_Record):
 def check(record: Mapping[str, Any], elements: Sequence[str]) -> None:
     has_sigma = "method" in record or "calibration" in record
     check_record(record, _WithUncertainty if has_sigma else _Record)
-    if has_sigma and any(
-        record["calibration"]["tails"][k].keys() != set(elements) for k in _Tails.model_fields
-    ):
-        raise InputError("its header is damaged (its thresholds are for other elements)")
+    if not has_sigma:
+        return
+    calibration = record["calibration"]
+    if tails := calibration.get("tails"):
+        if any(tails[signal].keys() != set(elements) for signal in _Tails.model_fields):
+            raise InputError("its header is damaged (its thresholds are for other elements)")
+    elif not (calibration.get("limits") and calibration.get("novelty_limits")):
+        raise InputError("its header is damaged (it has no thresholds)")

@@ -9,6 +9,7 @@ import numpy as np
 from uqpot.errors import InputError, UqpotWarning
 from uqpot.files import PathLike
 from uqpot.potentials.data import survey
+from uqpot.potentials.data.batched import sample_of
 from uqpot.potentials.data.dataset import check_labels, splits
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model, as_model
@@ -22,6 +23,7 @@ from uqpot.potentials.trust.calibration import (
 )
 from uqpot.potentials.trust.compositions import with_open_zeros, without_open_energies
 from uqpot.potentials.trust.evaluation import collect_errors, join_errors, trained_on
+from uqpot.potentials.trust.landmarks import CLUSTERED_ATOMS, landmark_arrays
 from uqpot.potentials.trust.ranges import range_arrays
 from uqpot.structures.checks.charge_states import check_one_state
 from uqpot.structures.checks.signatures import signatures
@@ -83,11 +85,9 @@ def calibrate(
         raise InputError(
             f"The training frames hold no {', '.join(sorted(lacking))}. Give them all."
         )
-    parameters = replace(parameters, trust=range_arrays(parameters.descriptor, frames))
     if np.mean(before.error**2) > 0.8 * np.mean(before.target**2):
         raise InputError("The potential does not predict these forces at all. Check the units.")
     raw = kind.with_uncertainty(parameters, frames, settings)
-    healthy = collect_errors(Model.from_parameters(raw), frames)
     if held_out:
         errors, source = held_out_errors(raw, frames, held_out), "held-out frames"
     else:
@@ -104,9 +104,13 @@ def calibrate(
             for kept, left_out in splits(frames, _LEAVE_OUT_FOLDS, seed=0, required=True)
         ]
         errors, source = join_errors(parts), "leave-out residuals of the training frames"
-    raw = replace(raw, record=raw.record | {"method": settings.method_name})
-    healthy = join_errors([healthy, errors])
-    scaled = calibrate_measured(Measured(raw, frames, errors, healthy, source))
+    raw = replace(
+        raw,
+        record=raw.record | {"method": settings.method_name},
+        landmarks=landmark_arrays(raw.descriptor, sample_of(frames, CLUSTERED_ATOMS), frames),
+        trust=range_arrays(raw.descriptor, frames),
+    )
+    scaled = calibrate_measured(Measured(raw, frames, errors, source))
     return Model.from_parameters(with_open_zeros(scaled, frames))
 
 

@@ -27,14 +27,13 @@ from uqpot.potentials.trust.calibration import calibrate_measured
 from uqpot.potentials.trust.compositions import with_open_zeros
 from uqpot.potentials.trust.evaluation import Errors, join_errors
 from uqpot.potentials.trust.information import Information
-from uqpot.potentials.trust.landmarks import landmark_arrays
+from uqpot.potentials.trust.landmarks import CLUSTERED_ATOMS, landmark_arrays
 from uqpot.potentials.trust.ranges import range_arrays
 from uqpot.structures.checks.signatures import signatures
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
 
 _AUDITS = 3  # The last only warns.
-_CLUSTERED_ATOMS = 20_000
 
 
 def train(
@@ -159,11 +158,12 @@ def freeze(
         "settings": settings.identity,
         "uqpot_version": metadata.version("uqpot"),
     }
-    sample = sample_of(frames, _CLUSTERED_ATOMS)
+    sample = sample_of(frames, CLUSTERED_ATOMS)
     if width := widest_cell_within(frames, parameters.descriptor.cutoff):
         made_with["widest_cell"] = width
     descriptor, n_atoms = parameters.descriptor, sum(len(frame.atoms) for frame in frames)
-    known = [signatures([*frames, *plan.dataset.lone])]
+    with_lone = [*frames, *plan.dataset.lone] if plan.dataset.lone else frames
+    known = [signatures(with_lone)]
     if plan.start is not None and plan.start.signatures is not None:
         known.append(plan.start.signatures)
     start = plan.request.start.parameters if plan.request.start else None
@@ -171,8 +171,8 @@ def freeze(
         replace(
             with_open_zeros(parameters, frames, start),
             record=parameters.record | made_with,
-            landmarks=landmark_arrays(descriptor, sample, frames),
-            trust=parameters.trust | range_arrays(descriptor, [*frames, *plan.dataset.lone]),
+            landmarks=landmark_arrays(descriptor, sample, with_lone),
+            trust=parameters.trust | range_arrays(descriptor, with_lone),
             information=Information.of(descriptor, [f.atoms for f in sample], n_atoms).arrays,
             signatures=np.unique(np.concatenate(known), axis=0),
         )

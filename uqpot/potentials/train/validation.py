@@ -1,4 +1,4 @@
-"""Measures a fit's errors and signals on frames that it has not seen, for calibration."""
+"""Measures a fit's errors on frames that it has not seen, for calibration."""
 
 from uqpot.potentials.data.batched import sample_of
 from uqpot.potentials.data.dataset import Dataset
@@ -6,10 +6,9 @@ from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.trust.calibration import Measured, carried_over
 from uqpot.potentials.trust.compositions import with_open_zeros, without_open_energies
-from uqpot.potentials.trust.evaluation import Errors, collect_errors, join_errors
+from uqpot.potentials.trust.evaluation import Errors, collect_errors
 from uqpot.structures.labels import Frame
 
-_HEALTHY_ATOMS = 120_000  # on which the tails of σ and novelty are measured
 _MATCHING_ATOMS = 8000  # on which the σ of two stages is compared
 
 
@@ -23,25 +22,20 @@ def measure(
     frames for those of a model that was ``finished`` on them."""
     raw, frames = Model.from_parameters(fitted), dataset.frames
     if folds is not None:
-        return Measured(fitted, frames, folds, folds, "cross-validation")
+        return Measured(fitted, frames, folds, "cross-validation")
     if not dataset.held_out:  # Ctrl-C has ended a cross-validation.
         errors = collect_errors(raw, frames)
-        return Measured(fitted, frames, errors, errors, "training frames (so σ is too small)")
+        return Measured(fitted, frames, errors, "training frames (so σ is too small)")
     errors = held_out_errors(fitted, frames, dataset.held_out)
     if finished is None:
-        return Measured(fitted, frames, errors, _healthy(raw, frames, errors), "held-out frames")
+        return Measured(fitted, frames, errors, "held-out frames")
     last, common = Model.from_parameters(finished), sample_of(frames, _MATCHING_ATOMS)
     errors = carried_over(errors, collect_errors(raw, common), collect_errors(last, common))
-    healthy, source = _healthy(last, dataset.all, errors), "frames held out until the last stage"
-    return Measured(finished, dataset.all, errors, healthy, source, pessimistic=True)
+    source = "frames held out until the last stage"
+    return Measured(finished, dataset.all, errors, source, pessimistic=True)
 
 
 def held_out_errors(fitted: Parameters, frames: list[Frame], held_out: list[Frame]) -> Errors:
     """Of a fit to ``frames``, less the energies that their compositions leave open."""
     telling = without_open_energies(held_out, with_open_zeros(fitted, frames))
     return collect_errors(Model.from_parameters(fitted), telling)
-
-
-def _healthy(model: Model, frames: list[Frame], held_out: Errors) -> Errors:
-    own = collect_errors(model, sample_of(frames, _HEALTHY_ATOMS), stress_sigma=False)
-    return join_errors([held_out, own])

@@ -1,4 +1,4 @@
-"""Sets a potential's σ scales, conformal scores and signal tails from held-out errors."""
+"""Sets a potential's σ scales, conformal scores and limits from held-out errors."""
 
 import warnings
 from collections import Counter
@@ -10,13 +10,16 @@ import numpy as np
 from scipy.stats import gmean
 
 from uqpot.errors import InputError, UqpotWarning
-from uqpot.potentials.model.limits import tolerances
+from uqpot.potentials.model.limits import STOP_SHARE, large_forces, recorded_limits
 from uqpot.potentials.model.model_file import Parameters
+from uqpot.potentials.model.predictor import count_members
+from uqpot.potentials.trust import sigma_shape
 from uqpot.potentials.trust.evaluation import NO_GROUP, Errors, Rows, summarise
 from uqpot.structures.labels import Frame
-from uqpot.uq.calibration import Tail, coverage_scale, supported_scale, thinned, variance_scale
+from uqpot.uq.calibration import coverage_scale, supported_scale, thinned, variance_scale
 
 FEWEST_FRAMES = 10
+_HIGH = 0.999  # the quantile of held-out atoms that stands for the worst of a healthy frame
 _STILL = 1e-4  # eV/Å: a smaller force, with a smaller error, is one that symmetry holds at zero
 # Over eight fits with a single dopant atom, that element needed 1.3 to 13 times its host's scale.
 # Six times covers 94% of their errors, and the excess falls as the root of the count of atoms.
@@ -29,19 +32,34 @@ class Measured(NamedTuple):
     parameters: Parameters
     frames: Sequence[Frame]  # that it was trained on
     errors: Errors  # on frames that it was not
-    healthy: Errors  # on frames like those of a sound run
     source: str  # of the errors, in words
     pessimistic: bool = False  # whether the potential has improved since, which is margin enough
 
 
 def calibrate_measured(measured: Measured) -> Parameters:
-    parameters, frames, errors, healthy, source, pessimistic = measured
+    parameters, frames, errors, source, pessimistic = measured
+    symbols, forces = parameters.descriptor.elements, _complete(errors)["forces"]
     counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
     atoms = dict(Counter(s for frame in frames for s in frame.atoms.get_chemical_symbols()))
     record = parameters.record | {"training_frames": counts, "training_atoms": atoms}
-    record = _noting(record, limits=tolerances(frame.known_forces for frame in frames))
-    parameters = replace(parameters, record=record)
-    return _with_tails(calibrated(parameters, errors, source, not pessimistic), healthy["forces"])
+
+    exponent = sigma_shape.likeliest_exponent(forces, symbols) if parameters.twin else 1.0
+    shape = {"knees": sigma_shape.knees(forces, symbols), "exponent": np.array([exponent])}
+    forces = sigma_shape.bent(forces, symbols, exponent)
+    errors = errors | {"forces": forces}
+    parameters = calibrated(replace(parameters, record=record), errors, source, not pessimistic)
+
+    scales = np.array([element.force_scale for element in parameters.elements])
+    overall, large = large_forces(frames, symbols)
+    trust = {"sigma_limits": STOP_SHARE * large}
+    if count_members(parameters):
+        trust |= shape | sigma_shape.rise(forces, symbols, scales, large)
+    own = [symbols.index(symbol) for symbol in forces.element]
+    doubts = forces.sigma_lengths * (scales / trust["sigma_limits"])[own]
+    high_doubt, high_novelty = np.quantile([doubts, forces.novelty], _HIGH, axis=1).tolist()
+    limits = recorded_limits(overall, max(high_novelty, 1.0))
+    record = _noting(parameters.record, held_out_doubt=high_doubt, **limits)
+    return replace(parameters, record=record, trust=parameters.trust | trust)
 
 
 def uncalibrated(parameters: Parameters) -> Parameters:
@@ -53,11 +71,7 @@ def uncalibrated(parameters: Parameters) -> Parameters:
 def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = True) -> Parameters:
     """``raw`` holds the uncalibrated model's errors on frames that it was not fitted to, and
     ``source`` says what those were. ``wide`` is as in ``coverage_scale``."""
-    if "forces" not in raw or "energy" not in raw:
-        raise InputError(
-            "The held-out frames need both energies and forces. Give some with --valid."
-        )
-    forces, energy = raw["forces"], raw["energy"]
+    forces, energy = _complete(raw)["forces"], raw["energy"]
     n_frames = min(len(energy), len(np.unique(forces.frame)))
     if n_frames < FEWEST_FRAMES:
         _warn(
@@ -133,14 +147,12 @@ def carried_over(held_out: Errors, first: Errors, second: Errors) -> Errors:
     return carried
 
 
-def _with_tails(parameters: Parameters, healthy: Rows) -> Parameters:
-    """``healthy`` holds the uncalibrated model's signals on atoms like those it was trained on."""
-    tails: dict[str, Any] = {"force_sigma": {}, "novelty": {}}
-    for symbol in parameters.descriptor.elements:
-        own = healthy[healthy.element == symbol] if symbol in healthy.element else healthy
-        tails["force_sigma"][symbol] = Tail.fit(own.sigma_lengths)
-        tails["novelty"][symbol] = Tail.fit(own.novelty)
-    return replace(parameters, record=_noting(parameters.record, tails=tails))
+def _complete(errors: Errors) -> Errors:
+    if "forces" not in errors or "energy" not in errors:
+        raise InputError(
+            "The held-out frames need both energies and forces. Give some with --valid."
+        )
+    return errors
 
 
 def _noting(record: dict[str, Any], **entries: Any) -> dict[str, Any]:
@@ -148,9 +160,11 @@ def _noting(record: dict[str, Any], **entries: Any) -> dict[str, Any]:
 
 
 def _telling(forces: Rows) -> Rows:
-    """Where most atoms sit in perfect crystals, their errors of zero would shrink σ to nothing."""
+    """Where most atoms sit in perfect crystals, their errors of zero would shrink σ to nothing.
+    Such atoms all count while they are the fewer, and none do once they are twice the others."""
     still = (np.maximum(abs(forces.target), abs(forces.error)) < _STILL).all(axis=1)
-    return forces[~still] if 2 * still.sum() > len(still) else forces
+    room = 2 * np.sum(~still) - np.sum(still)
+    return forces[~still | (np.cumsum(still) <= room)]
 
 
 def _scores(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

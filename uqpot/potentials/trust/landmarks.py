@@ -7,22 +7,26 @@ Distances are in Å: the size of the random displacements that change a descript
 motion scatters environments, so a structure is allowed a distance that grows with its forces.
 """
 
-from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from ase import Atoms
 
 from uqpot.descriptors.base import Descriptor
-from uqpot.errors import InputError
 from uqpot.structures.labels import Frame
 from uqpot.uq.whitening import z_scores
 
 REACH = 0.15  # Å: how far from a landmark an atom of a structure at rest may be
+CLUSTERED_ATOMS = 20_000  # are enough for a sample
 _AXES, _CENTRES, _OUTPOSTS = 24, 192, 128  # for each element, which then takes 50 kB of the file
 _ATOMS_PER_CENTRE = 8  # or more, so that a centre averages out the vibrations
 _COVERED = 0.5  # of its allowance: a training atom farther than this may become an outpost
+# Long runs go a few times as far as the training atoms' 99th percentile. So landmarks mostly judge
+# structures near rest, and leave warm ones to σ and the ranges.
+_WARM_MARGIN = 3
+_COLD_SHARE = 0.25
 _RATTLE = 0.02  # Å, over which the descriptor is still linear
 _RATTLED_FRAMES = 40  # for each element: only a median is needed
 _LLOYD_ROUNDS = 8  # The centres need not converge, since outposts cover what they miss.
@@ -37,14 +41,6 @@ class Landmarks:
     axes: np.ndarray  # (axes, descriptor size): the main directions of the data, scaled to Å
     points: np.ndarray  # (landmarks, axes)
     slope: np.ndarray  # (1,): the allowance's growth, in Å per eV/Å of the median force
-
-    @classmethod
-    def stored(cls, arrays: Mapping[str, np.ndarray], symbol: str, size: int) -> "Landmarks":
-        found = cls(*(np.array(arrays.get(f"{symbol}.{k.name}", ()), float) for k in fields(cls)))
-        shapes = found.axes.shape[1:], found.points.shape[1:], found.slope.shape
-        if shapes != ((size,), found.axes.shape[:1], (1,)) or not found.points.size:
-            raise InputError(f"The model's landmarks for {symbol} are damaged.")
-        return found
 
     def remoteness(self, values: np.ndarray, force: float) -> np.ndarray:
         """Each atom's distance to the nearest landmark, over what the median ``force`` allows."""
@@ -82,9 +78,17 @@ def landmark_arrays(
     arrays: dict[str, np.ndarray] = {}
     for index, (symbol, own) in enumerate(zip(descriptor.elements, central, strict=True)):
         points = np.vstack([own.points, *_outposts(own, *_joined(remote, index))])
-        stored = vars(own) | {"points": points}
-        arrays |= {f"{symbol}.{name}": each.astype(np.float32) for name, each in stored.items()}
+        unit = _unit(own.axes, points, *_joined(sampled, index))
+        stored = {"axes": own.axes, "points": points, "slope": _WARM_MARGIN * own.slope}
+        arrays |= {f"{symbol}.{k}": (each / unit).astype(np.float32) for k, each in stored.items()}
     return arrays
+
+
+def _unit(axes: np.ndarray, points: np.ndarray, values: np.ndarray, forces: np.ndarray) -> float:
+    """Of the stored distances, in Å. It is above 1 where even the coldest frames lie far from the
+    landmarks, as in a disordered material, whose relaxed structures are as varied."""
+    coldest = values[forces <= np.quantile(forces, _COLD_SHARE)] @ axes.T
+    return max(float(np.quantile(_nearest(coldest, points)[1], 0.99)) / (_COVERED * REACH), 1.0)
 
 
 def _described(descriptor: Descriptor, frames: Sequence[Frame]) -> Iterator[_Described]:

@@ -17,7 +17,7 @@ def copper(rattle, seed=0):
 
 
 def remoteness(descriptor, arrays, atoms, force=0.0):
-    own = Landmarks.stored(arrays, "Cu", descriptor.sizes[descriptor.elements.index("Cu")])
+    own = Landmarks(*(arrays[f"Cu.{name}"] for name in ("axes", "points", "slope")))
     return own.remoteness(descriptor.values(atoms)[atoms.symbols == "Cu"], force)
 
 
@@ -45,3 +45,13 @@ def test_one_frame_outside_the_sample_is_remembered_and_warm_frames_pass(model):
     assert remoteness(model.descriptor, without, warm, median_force(warm.get_forces())).max() < 1
     assert remoteness(model.descriptor, without, rare).max() > 1
     assert remoteness(model.descriptor, including, rare).max() < 0.7
+
+
+def test_a_disordered_material_is_allowed_the_variety_of_its_coldest_frames(model):
+    """Its frames have no forces to speak of, as in a glass at rest."""
+    frames = [labelled(copper(0.25, seed)) for seed in range(81)]
+    for atoms in frames:
+        atoms.calc.results["forces"] *= 1e-3
+    arrays = landmark_arrays(model.descriptor, *[read_frames(frames[1:])] * 2)
+    assert np.median(remoteness(model.descriptor, arrays, frames[0])) < 0.5
+    assert remoteness(model.descriptor, arrays, frames[0]).max() < 1
