@@ -16,6 +16,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
 
 
 def outline(line):
+    line = line.partition("stopped the run at step")[0]  # What an atom meets first is chance.
     return " ".join(re.sub(r"[-+]?\d[\d.,]*(e[-+]?\d+)?|─+|\byes\b|\bNO\b", "#", line).split())
 
 
