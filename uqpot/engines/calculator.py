@@ -1,7 +1,6 @@
 """The ASE calculator."""
 
 import threading
-import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
@@ -12,7 +11,7 @@ from ase.calculators import calculator as ase_calculator
 from ase.outputs import Properties
 
 from uqpot.engines.time_steps import TimeSteps
-from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.errors import InputError, unknown_name, warn
 from uqpot.files import PathLike
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.model.predictor import NEED_CELL, RESULTS, SIGNALS
@@ -61,11 +60,9 @@ class Calculator(ase_calculator.Calculator):
         super().__init__(precision=precision, threads=threads, device=device, skin=skin)
         networks = self.model.parameters.elements[0].networks
         if kinked := set(networks[0].activations).intersection(KINKED_ACTIVATIONS):
-            warnings.warn(
+            warn(
                 f"This model's {kinked.pop()} activation makes forces jump, so dynamics will not "
-                "conserve energy well.",
-                UqpotWarning,
-                stacklevel=2,
+                "conserve energy well."
             )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,6 +1,5 @@
 """A crystal's properties, each with σ and a verdict."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator
 
-from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.errors import InputError, unknown_name, warn
 from uqpot.potentials.model.potential import Model
 from uqpot.properties import elastic, equation_of_state, lattice, phonons
 from uqpot.properties.crystal import Crystal
@@ -119,7 +118,7 @@ def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) ->
             if not groups:
                 raise InputError(remarks[-1].text)
     for remark in remarks:
-        warnings.warn(remark.text, UqpotWarning, stacklevel=2)
+        warn(remark.text)
     tags = [each.tag for each in remarks]
     tasks = ((name, task) for name in groups for task in GROUPS[name](crystal))
     found = [each for name, task in tasks for each in _properties(propagator, name, task, tags)]

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from ase.data import atomic_numbers, covalent_radii
 from uqpot._native import GuardTuning
 from uqpot.active.choosing.cutting import cut_cell
 from uqpot.active.choosing.design import most_informative
-from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.errors import InputError, unknown_name, warn
 from uqpot.files import PathLike
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.trust.information import Information
@@ -111,16 +110,12 @@ def select(
     if diverse and picks:
         picks = _designed(loaded, picks, count, max_atoms, seed)
     if len(picks) < count:
-        warnings.warn(
-            f"Only {len(picks)} frame(s) are eligible, not {count}.", UqpotWarning, stacklevel=2
-        )
+        warn(f"Only {len(picks)} frame(s) are eligible, not {count}.")
     found = [_prepared(loaded, each, k, strategy, max_atoms) for k, each in enumerate(picks, 1)]
     if (largest := max(map(len, found), default=0)) > max_atoms:
-        warnings.warn(
+        warn(
             f"The picks have up to {largest} atoms, since no smaller cell holds an atom's whole "
-            "surroundings. For smaller ones, run the dynamics in a cell that you can label.",
-            UqpotWarning,
-            stacklevel=2,
+            "surroundings. For smaller ones, run the dynamics in a cell that you can label."
         )
     return found
 
@@ -153,8 +148,7 @@ def _scored(
             continue
         yield Candidate(position, origin, atoms, {name: out[name] for name in _SIGNALS})
     if n_exploded:
-        message = f"Passed over {n_exploded} exploded frame(s). The first is {first}."
-        warnings.warn(message, UqpotWarning, stacklevel=3)
+        warn(f"Passed over {n_exploded} exploded frame(s). The first is {first}.")
 
 
 def _designed(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from uqpot.descriptors.base import Descriptor
-from uqpot.errors import InputError, UqpotWarning, unknown_name
+from uqpot.errors import InputError, unknown_name, warn
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials.model import model_file, record
 from uqpot.potentials.model.limits import SIGNALS, Thresholds, thresholds
@@ -151,8 +150,7 @@ def load(path: PathLike) -> Model:
 
     model = read_model(path, checked)
     if model.parameters.record.get("unfinished"):
-        message = f"The training of {path} was interrupted. Finish it with --resume."
-        warnings.warn(message, UqpotWarning, stacklevel=2)
+        warn(f"The training of {path} was interrupted. Finish it with --resume.")
     return model
 
 

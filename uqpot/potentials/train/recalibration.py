@@ -1,12 +1,11 @@
 """``uqpot.calibrate``: refit σ, or add it, leaving energies and forces as they are."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.files import PathLike
 from uqpot.potentials.data import survey
 from uqpot.potentials.data.batched import sample_of
@@ -64,11 +63,7 @@ def calibrate(
     check_one_state([*frames, *held_out])
     if "method" in parameters.record:
         if held_out:
-            warnings.warn(
-                "This model has σ already, so only the --valid frames are used.",
-                UqpotWarning,
-                stacklevel=2,
-            )
+            warn("This model has σ already, so only the --valid frames are used.")
         raw = uncalibrated(parameters)
         telling = without_open_energies(_unseen(loaded, held_out or frames), parameters)
         errors = collect_errors(Model.from_parameters(replace(raw, open_zeros=None)), telling)
@@ -91,11 +86,9 @@ def calibrate(
     if held_out:
         errors, source = held_out_errors(raw, frames, held_out), "held-out frames"
     else:
-        warnings.warn(
+        warn(
             "Without --valid frames, σ is scaled on training frames left out of the posterior in "
-            "turn. The potential itself has seen them, so σ may be too small.",
-            UqpotWarning,
-            stacklevel=2,
+            "turn. The potential itself has seen them, so σ may be too small."
         )
         parts = [
             collect_errors(
@@ -124,8 +117,7 @@ def _unseen(model: Model, frames: list[Frame]) -> list[Frame]:
             "frames that the model has not seen."
         )
     if seen:
-        message = f"{found}, the first being {seen[0].origin}. They are left out."
-        warnings.warn(message, UqpotWarning, stacklevel=3)
+        warn(f"{found}, the first being {seen[0].origin}. They are left out.")
     left_out = set(map(id, seen))
     return [frame for frame in frames if id(frame) not in left_out]
 
@@ -139,5 +131,4 @@ def _check_not_easy(before: Parameters, after: Parameters) -> None:
     if new < _OWN * old:
         raise InputError(f"{found} Only the model's own forces agree so well. Give real labels.")
     if new < _EASY * old:
-        message = f"{found} σ will be too small for frames that are harder than these."
-        warnings.warn(message, UqpotWarning, stacklevel=3)
+        warn(f"{found} σ will be too small for frames that are harder than these.")

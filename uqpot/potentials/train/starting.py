@@ -1,11 +1,10 @@
 """What a starting model decides, whatever the options say."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
 
@@ -32,11 +31,9 @@ def decided_by(start: Model, settings: Settings) -> Settings:
         if name in settings.given and not _same(getattr(settings, name), actual.get(name))
     ]
     if unheeded:
-        warnings.warn(
+        warn(
             "The starting model decides the descriptor and the network, so these have no effect: "
-            f"{', '.join(unheeded)}.",
-            UqpotWarning,
-            stacklevel=3,
+            f"{', '.join(unheeded)}."
         )
     unknown = {name: Settings.model_fields[name].default for name in unheeded}
     unknown.pop("descriptor", None)  # It also tells the two kinds apart.

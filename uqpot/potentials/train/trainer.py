@@ -1,6 +1,5 @@
 """``uqpot.train``, and the stages that lead from a plan to a model."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uqpot.errors import TrainingInterrupted, UqpotWarning
+from uqpot.errors import TrainingInterrupted, warn
 from uqpot.files import PathLike
 from uqpot.optimisers.checkpoints import Checkpoint, begun_with
 from uqpot.optimisers.run import TrainingRun
@@ -74,7 +73,7 @@ def train(
     if run.interrupted:
         raise TrainingInterrupted(model.marked_unfinished())
     if message := shortfall(model.parameters):
-        warnings.warn(message, UqpotWarning, stacklevel=2)
+        warn(message)
     return model
 
 

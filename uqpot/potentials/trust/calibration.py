@@ -1,6 +1,5 @@
 """Sets a potential's σ scales, conformal scores and limits from held-out errors."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import gmean
 
-from uqpot.errors import InputError, UqpotWarning
+from uqpot.errors import InputError, warn
 from uqpot.potentials.model.limits import STOP_SHARE, large_forces, recorded_limits
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.predictor import count_members
@@ -186,4 +185,4 @@ def _scaled(rows: Rows, scales: np.ndarray) -> Rows:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, UqpotWarning, stacklevel=4)
+    warn(message)

@@ -1,6 +1,5 @@
 """A model's errors on labelled frames, and the metrics of them."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import compress
@@ -8,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.files import PathLike
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.structures.checks.signatures import matches, signatures
@@ -181,11 +180,9 @@ def assess(model: Model, frames: Sequence[Frame], by: str, draws: int = 0) -> di
     summary, seen = summarise(errors, draws), trained_on(model, frames)
     summary["training_frames"] = None if seen is None else len(seen)
     if seen:
-        warnings.warn(
+        warn(
             f"{len(seen)} of the {len(frames)} frames are training frames, the first being "
-            f"{seen[0].origin}. They make the errors look smaller than they are.",
-            UqpotWarning,
-            stacklevel=3,
+            f"{seen[0].origin}. They make the errors look smaller than they are."
         )
     for name, rows in errors.items():
         summary["all"][name]["label_rms"] = _label_rms(name, rows, frames)

@@ -4,7 +4,6 @@ In a compound, the chemical potentials add up to the crystal's energy, and give 
 first vacancy the same formation energy. That needs no structure but the crystal's own.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from ase import Atom, Atoms
 from ase.calculators.calculator import Calculator
 from ase.geometry import find_mic
 
-from uqpot.errors import UqpotWarning
+from uqpot.errors import warn
 from uqpot.properties.crystal import Crystal, distinct_directions, index_name
 from uqpot.properties.imperfections.voids import voids
 from uqpot.properties.relaxation import Relaxation
@@ -93,11 +92,9 @@ def _tasks(
 
     names, size = list(defects), len(crystal.atoms) * np.prod(crystal.repeats(_WIDTH))
     if len(names) > _MOST:
-        warnings.warn(
+        warn(
             f"Symmetry ({crystal.title}) leaves {len(names)} distinct defects like {names[0]}. "
-            f"Only the first {_MOST} are computed.",
-            UqpotWarning,
-            stacklevel=2,
+            f"Only the first {_MOST} are computed."
         )
     for name in names[:_MOST]:
         note = ", ".join(filter(None, [f"{size} sites", (notes or {}).get(name)]))
