@@ -217,7 +217,7 @@ def test_the_driver_copes_with_a_fix_that_changes_atoms_after_the_forces(fix):
 
 def test_the_driver_follows_doubt_and_lets_a_calm_run_end(model, atoms):
     Path("in").write_text(
-        setup(atoms, TYPES) + PAIR + "minimize 0 1e-2 2 99\nwrite_data end.data\n"
+        setup(atoms, TYPES) + PAIR + "minimize 0 1e-2 9 99\nwrite_data end.data\n"
     )
     assert uqpot.run_lammps("in").stop is None
     assert Path("end.data").exists()
