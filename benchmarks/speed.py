@@ -107,15 +107,19 @@ def uncertainty() -> None:
         )
         return Run(atoms, uqpot_pair(silicon_model(), atoms) + watch, 500)
 
+    def guarded(interval: int) -> Run:
+        guard = f"fix guard all uqpot/guard {interval}\n"
+        return Run(atoms, uqpot_pair(silicon_model(), atoms) + guard, 500)
+
     cases = {
         "forces alone": Run(atoms, uqpot_pair(silicon_model(), atoms), 500),
-        "doubt every tenth step": watched("doubt", 10),
-        "doubt every step": watched("doubt", 1),
+        "the guard on every tenth step": guarded(10),
+        "the guard on every step": guarded(1),
         "σ every tenth step": watched("force_sigma", 10),
         "σ every step": watched("force_sigma", 1),
         "novelty every step": watched("novelty", 1),
     }
-    _relative("The cost of watching the default silicon model with fix halt", cases)
+    _relative("The cost of watching the default silicon model", cases)
 
 
 def health() -> None:
