@@ -87,11 +87,12 @@ def healthy(names: list[str], picoseconds: float) -> None:
     for name in names or HEALTHY:
         (source, kelvin, step, _), atoms = HEALTHY[name], _start(name)
         steps = 10 * round(picoseconds / step / 10)
+        (kept := WORK / f"guarded-{name.replace(' ', '-')}.extxyz").unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as folder:
             commands = (
                 f"{uqpot_pair(trained_model(source), atoms)}"
                 f"fix heat all langevin {kelvin} {kelvin} 0.5 1 zero yes\n"
-                f"fix guard all uqpot/guard 10 save {folder}/saved.extxyz\n"
+                f"fix guard all uqpot/guard 10 save {kept}\n"
                 f"fix log all ave/time 10 1 10 f_guard[1] f_guard[2] file {folder}/checks\n"
             )
             try:

@@ -19,6 +19,8 @@ _DENSITY, _CONTACT, _SHARE, _NEARNESS = (0.10, 0.10), (0.03, 0.03), (0.05, 0.05)
 # quantile. A longer tail, in margins, comes from a few odd frames. With it, the engine's
 # kTrainingExcess is the most that a training atom can have.
 _QUANTILE, _LONGEST_TAIL = 0.05, 2
+# A liquid's cavities give low densities a longer tail. Contact still sees an atom that leaves.
+_LONGEST_CAVITY_TAIL = 8
 # A gap of so many margins parts two boxes, so that a lone atom or a molecule among the frames does
 # not vouch for the way to it.
 _GAP, _MOST_BOXES = 2, 4
@@ -65,5 +67,7 @@ def _groups(measures: np.ndarray, margins: np.ndarray) -> list[np.ndarray]:
 
 def _box(group: np.ndarray, margins: np.ndarray) -> np.ndarray:
     least, low, high, most = np.quantile(group, [0, _QUANTILE, 1 - _QUANTILE, 1], axis=0)
-    tails = np.minimum([low - least, most - high], _LONGEST_TAIL * margins)
+    longest = _LONGEST_TAIL * margins
+    longest[0, 0] = _LONGEST_CAVITY_TAIL * margins[0, 0]
+    tails = np.minimum([low - least, most - high], longest)
     return np.column_stack([least + tails[0], most - tails[1], *(2 * tails + margins)])
