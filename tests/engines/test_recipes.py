@@ -170,7 +170,7 @@ def test_the_driver_says_where_and_why_an_input_stopped(model, atoms, units, ran
     calm = model.predict(atoms)["force_sigma"].max()
     launcher = [str(BIN / "mpiexec"), "-n", str(ranks)]
     run = uqpot.run_lammps(
-        "my run/in", 2 * calm, 6 * calm, "saved.extxyz", interval=2, launcher=launcher, **NO_NOVELTY
+        "my run/in", 2 * calm, 4 * calm, "saved.extxyz", interval=2, launcher=launcher, **NO_NOVELTY
     )
     sigma = model.predict(run.atoms)["force_sigma"]
     assert (run.stop.step, run.stop.atom, run.stop.signal) == (
@@ -178,10 +178,10 @@ def test_the_driver_says_where_and_why_an_input_stopped(model, atoms, units, ran
         sigma.argmax(),
         "force_sigma",
     )
-    assert (run.stop.value, run.stop.threshold) == pytest.approx((sigma.max(), 6 * calm))
+    assert (run.stop.value, run.stop.threshold) == pytest.approx((sigma.max(), 4 * calm))
     saved = read("saved.extxyz", ":")
     worst = [frame.arrays["force_sigma"].max() for frame in saved]
-    assert 2 * calm < min(worst) <= max(worst[:-1]) < 6 * calm < worst[-1]
+    assert 2 * calm < min(worst) <= max(worst[:-1]) < 4 * calm < worst[-1]
     assert saved[-1].info["step"] == run.step
     assert sorted(path.name for path in Path("my run").iterdir()) == [
         "in",

@@ -10,7 +10,7 @@ from ase import Atoms
 from ase.neighborlist import neighbor_list
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
-from support import reference
+from support import doubt, reference
 from support.lammps import dump, dumped, lmp, setup, show, shown
 from support.structures import alloy, alloy_frames
 
@@ -102,8 +102,14 @@ def torch_prediction(model, atoms):
     }
 
 
-def test_engine_agrees_with_torch(model, instruction_set):
+def test_sigma_bends_and_rises_as_in_the_plain_formulas(model):
     atoms = alloy(200)
+    assert_allclose(model.predict(atoms)["force_sigma"], doubt.force_sigma(model, atoms), 1e-8)
+
+
+def test_engine_agrees_with_torch(model, instruction_set):
+    """Before σ bends and rises."""
+    model, atoms = doubt.with_trust(model, {}), alloy(200)
     double, mixed = model.predict(atoms), uqpot.Calculator(model, "mixed")
     assert mixed._predictor.engine.instruction_set == instruction_set
     for name, expected in torch_prediction(model, atoms).items():

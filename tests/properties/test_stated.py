@@ -238,5 +238,5 @@ def test_a_saddle_point_is_said_to_be_one(run):
     assert fcc.instability(EMT()) < 1e-5 and simple.instability(EMT()) > 0.1
     notes = [next(GROUPS["elastic"](each)).caveat(EMT()) for each in (fcc, bcc)]
     assert notes == ["", "unstable to strain"]  # EMT gives bcc a C12 above its C11.
-    rows, said = run(bulk("Si", "bcc", a=3.1), "--only", "lattice")
+    rows, said = run(bulk("Si", "hcp", a=2.74), "--only", "lattice")
     assert "saddle point" in said and "unstable" in rows["a"]["note"]

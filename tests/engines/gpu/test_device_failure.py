@@ -14,13 +14,14 @@ struct Failing : DevicePotential {
   Downloads run(const Structures&, const Request&) override { return {}; }
   Handover forward(const Structures&, const Request&, Handover) override { return {}; }
   Downloads backward(const Request&) override { return {}; }
-  Downloaded variances() override { return {}; }
+  Downloads variances(bool, const Exchange&) override { return {}; }
   Downloaded core_marks() override { return {}; }
   double seconds() const override { return 0; }
   long searches() const override { return 0; }
 };
 extern "C" const DeviceBackend uqpot_device_backend{
-    "failing", [] { return 1; }, [](const Model&, int) -> DevicePotential* { return new Failing; }};
+    "failing", [] { return 1; },
+    [](const Model&, const Trust&, int) -> DevicePotential* { return new Failing; }};
 """
 
 

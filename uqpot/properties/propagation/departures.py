@@ -72,4 +72,5 @@ class _Departed(Predictor):
         others = wanted - _MOVED
         found = self._original.predict(atoms, others) if others else {}
         found = {name: found[name] for name in found.keys() - _MOVED}
+        self.doubts = self._original.doubts
         return found | super().predict(atoms, wanted - others)
