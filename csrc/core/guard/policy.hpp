@@ -14,9 +14,9 @@ struct Tuning {
   // N atoms has the limit 1 + allowance * log10(N / (rarity * k)), between 1 and `far`. That falls
   // to 1 as the atom's time above 1 nears `patience`.
   double rarity = 100;      // So a cell of up to this many atoms has no allowance.
-  double allowance = 0.63;  // for each factor of ten, so that the worst of 4,000 may reach `far`
-  double far = 2;
-  double patience = 200;  // steps: a few vibrations, whatever the material's time step
+  double allowance = 0.95;  // for each factor of ten, so that the worst of 4,000 may reach `far`
+  double far = 2.5;         // In liquid silicon, an atom that crosses a cavity reaches 2.
+  double patience = 200;    // steps: a few vibrations, whatever the material's time step
 
   // Saving. A frame is worth labelling if some element's largest doubt is above `save_level`, and
   // `rise` times what any frame that was saved lately had. Those are forgotten once the run has

@@ -54,7 +54,7 @@ def test_an_atom_that_swings_counts_by_its_share_of_the_time(interval):
 @pytest.mark.parametrize(
     ("n_atoms", "doubts"),
     [
-        (10**6, [2.05]),
+        (10**6, [2.55]),
         (4000, [1.02] * 50),
         (4000, [1.3] * 20),
         (10**6, [1.02] * 20_000),

@@ -55,7 +55,7 @@ def test_a_lone_atom_or_a_molecule_does_not_vouch_for_the_way_to_it(model):
     assert reference.excess(model, dimer(2.22)).max() < 0.1
     assert reference.excess(model, dimer(3.2)).min() > 2
     for height in 2.5, 3.9:
-        assert model.predict(leaving(height), "doubt")["doubt"][-1] > 2
+        assert model.predict(leaving(height), "doubt")["doubt"][-1] > 1.5
         assert model.cause(leaving(height), 32) == "has too few neighbours"
     assert model.cause(dimer(2.37), 0) == "has too few neighbours"
     assert model.cause(dimer(2.0), 0).startswith("is too close to its Cu neighbour (2.00 Å")
@@ -117,3 +117,18 @@ def test_within_the_ranges_only_the_general_words_are_said(model):
     assert remote.cause(atoms, 3) == "is in surroundings unlike the training data"
     with pytest.raises(uqpot.InputError, match="no atom 32 among 32"):
         model.cause(atoms, 32)
+
+
+def test_a_stranger_may_come_close_and_a_known_pair_may_not_pass_its_wall(model):
+    """Gold is alone in copper, and copper meets copper in every frame."""
+    frames = [bulk("Cu", a=3.65, cubic=True).repeat(3) for _ in range(4)]
+    for seed, atoms in enumerate(frames):
+        atoms.symbols[0] = "Au"
+        atoms.rattle(0.05, seed)
+    ranges = range_arrays(model.descriptor, read_frames([*map(labelled, frames)]))
+    model = reference.with_trust(model, model.parameters.trust | ranges)
+    paired, clustered, squeezed = (frames[0].copy() for _ in range(3))
+    paired.symbols[1] = clustered.symbols[1:4] = "Au"
+    squeezed.set_distance(54, 55, 1.9, mic=True)
+    assert reference.excess(model, paired)[0] < 1 < reference.excess(model, clustered)[0]
+    assert reference.excess(model, squeezed)[54] > 1

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import doubt as reference
-from support.structures import alloy, labelled
+from support.structures import alloy, alloy_frames, labelled
 
 from uqpot.potentials.trust import sigma_shape
 from uqpot.potentials.trust.evaluation import Rows
@@ -45,7 +45,8 @@ def test_far_from_the_data_it_is_the_size_of_the_forces_although_the_fits_agree(
     """Beyond the cutoff neither fit has any force."""
     lone = expanded(1, 0)[:1]
     lone.pbc = False
-    large = 3 * model.parameters.trust["sigma_limits"][model.elements.index(lone.symbols[0])]
+    forces = [each.get_forces()[each.symbols == lone.symbols[0]] for each in alloy_frames(60)]
+    large = np.quantile(np.linalg.norm(np.vstack(forces), axis=1), 0.95)
     assert reference.with_trust(model, {}).predict(lone)["force_sigma"] < 0.01 * large
     assert model.predict(lone)["force_sigma"] == pytest.approx(large / 1.6, rel=0.05)
 

@@ -50,7 +50,7 @@ def calibrate_measured(measured: Measured) -> Parameters:
 
     scales = np.array([element.force_scale for element in parameters.elements])
     overall, large = large_forces(frames, symbols)
-    trust = {"sigma_limits": STOP_SHARE * large}
+    trust = {"sigma_limits": STOP_SHARE * np.maximum(large, overall)}
     if count_members(parameters):
         trust |= shape | sigma_shape.rise(forces, symbols, scales, large)
     own = [symbols.index(symbol) for symbol in forces.element]

@@ -13,14 +13,18 @@ from uqpot.descriptors.base import Neighbourhood
 from uqpot.structures.labels import Frame
 
 # How far below and above a sharp edge of the data doubt reaches 1. All but shares are logarithms.
+# One neighbour of another element is no new composition, and moves a share by about 0.1.
 # One element's atoms may recede far, as they do in a healthy liquid or a random alloy.
-_DENSITY, _CONTACT, _SHARE, _NEARNESS = (0.10, 0.10), (0.03, 0.03), (0.05, 0.05), (0.10, 0.04)
+_DENSITY, _CONTACT, _SHARE, _NEARNESS = (0.10, 0.10), (0.03, 0.03), (0.13, 0.13), (0.10, 0.04)
 # A larger or longer run goes past the data's extremes by about as much as those lie beyond this
 # quantile. A longer tail, in margins, comes from a few odd frames. With it, the engine's
 # kTrainingExcess is the most that a training atom can have.
 _QUANTILE, _LONGEST_TAIL = 0.05, 2
-# A liquid's cavities give low densities a longer tail. Contact still sees an atom that leaves.
-_LONGEST_CAVITY_TAIL = 8
+# A liquid's cavities give longer tails to low densities and, less so, to long contacts.
+_CAVITY_TAILS = 8, 3
+# A pair's closest contact marks its repulsive wall, unless the two never met, as two adsorbates.
+# Such a stranger may come nearly as close as a bond: to this share of the atom's usual closeness.
+_STRANGER, _FAR_CLOSENESS = 0.25, 60  # The second is the engine's kFarCloseness.
 # A gap of so many margins parts two boxes, so that a lone atom or a molecule among the frames does
 # not vouch for the way to it.
 _GAP, _MOST_BOXES = 2, 4
@@ -39,7 +43,7 @@ def range_arrays(descriptor: Neighbourhood, frames: Sequence[Frame]) -> dict[str
     measures, owners = np.concatenate(rows), np.concatenate(elements)
     groups = {k: _groups(measures[owners == k], margins[0]) for k in np.unique(owners)}
     arrays = {
-        "boxes": [_box(group, margins) for own in groups.values() for group in own],
+        "boxes": [_box(g, margins, descriptor.cutoff) for own in groups.values() for g in own],
         "box_elements": [k for k, own in groups.items() for _ in own],
         "contacts": contacts,
     }
@@ -65,9 +69,16 @@ def _groups(measures: np.ndarray, margins: np.ndarray) -> list[np.ndarray]:
     return groups
 
 
-def _box(group: np.ndarray, margins: np.ndarray) -> np.ndarray:
+def _box(group: np.ndarray, margins: np.ndarray, cutoff: float) -> np.ndarray:
     least, low, high, most = np.quantile(group, [0, _QUANTILE, 1 - _QUANTILE, 1], axis=0)
     longest = _LONGEST_TAIL * margins
-    longest[0, 0] = _LONGEST_CAVITY_TAIL * margins[0, 0]
+    longest[[0, 1], [0, 1]] = margins[[0, 1], [0, 1]] * _CAVITY_TAILS
     tails = np.minimum([low - least, most - high], longest)
-    return np.column_stack([least + tails[0], most - tails[1], *(2 * tails + margins)])
+    box = np.column_stack([least + tails[0], most - tails[1], *(2 * tails + margins)])
+
+    nearness = slice(3, None, 2)
+    usual = (cutoff / np.exp(np.median(group[:, 1]))) ** 8 / _FAR_CLOSENESS
+    unmet = np.exp(-np.expm1(8 * most[nearness]))  # 1 for a stranger, and 0 for a close neighbour
+    reach = np.log1p(_STRANGER * usual * unmet) / 8
+    box[nearness, 3] = np.maximum(box[nearness, 3], reach - box[nearness, 1])
+    return box
