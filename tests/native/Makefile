@@ -2,7 +2,7 @@
 CSRC := ../../csrc
 BUILD := ../../build/native
 FLAGS := -std=c++17 -O1 -g1 -fopenmp -fsanitize=address,undefined -fno-sanitize-recover=all \
-         -D_GLIBCXX_ASSERTIONS -Wall -Wextra -Werror -I$(CSRC) -MMD
+         -D_GLIBCXX_ASSERTIONS -Wall -Wextra -Werror -I$(CSRC) -MMD -MP
 OBJECTS := $(patsubst $(CSRC)/%.cpp,$(BUILD)/%.o,$(shell find $(CSRC)/cpu $(CSRC)/core -name '*.cpp'))
 
 all: $(BUILD)/emulator.so $(BUILD)/driver
