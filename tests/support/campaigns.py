@@ -16,7 +16,6 @@ from support.training import SMALL
 from uqpot.active.fitting import fit_round
 from uqpot.active.labelling.job import label_here
 from uqpot.files import fingerprint, write_whole
-from uqpot.report.pages import Picture
 from uqpot.structures.labels import fingerprint_of
 
 LEARN = ["learn", "campaign.yaml"]
@@ -63,6 +62,8 @@ class Campaign:
 
     def learn(self, labels=None, **changes):
         """With short cuts. Tests that call ``uqpot.learn`` or the command take none."""
+        from uqpot.report.pages import Picture  # The GPU check has no matplotlib.
+
         with (
             mock.patch("uqpot.active.campaign.fit_round", _fitting_once),
             mock.patch("uqpot.active.labelling.dispatch.label_here", _labelling_harmlessly),
