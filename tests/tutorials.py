@@ -16,7 +16,9 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
 
 
 def outline(line):
-    line = line.partition("stopped the run at step")[0]  # What an atom meets first is chance.
+    # What an atom meets first is chance, and so is why a result is not trusted.
+    line = line.partition("stopped the run at step")[0]
+    line = re.sub(r"(, )?(with a member, .*|\b[A-Z][a-z]? \d+ (is|has) .*)", "", line)
     return " ".join(re.sub(r"[-+]?\d[\d.,]*(e[-+]?\d+)?|─+|\byes\b|\bNO\b", "#", line).split())
 
 
