@@ -73,7 +73,7 @@ def calibrated(parameters: Parameters, raw: Errors, source: str, wide: bool = Tr
     forces, energy = _complete(raw)["forces"], raw["energy"]
     n_frames = min(len(energy), len(np.unique(forces.frame)))
     if n_frames < FEWEST_FRAMES:
-        _warn(
+        warn(
             f"σ is calibrated on only {n_frames} frame(s), so it is a rough guide. "
             f"Give {FEWEST_FRAMES} or more."
         )
@@ -127,7 +127,7 @@ def _force_scales(
             scores[symbol] = thinned(found[symbol][0] / scales[symbol])
         else:
             scales[symbol], scores[symbol] = prior, []
-            _warn(
+            warn(
                 f"No held-out frame has forces on {symbol}, so its σ is a guess: "
                 f"{prior / usual:.2g} times the other elements' scale."
             )
@@ -182,7 +182,3 @@ def _scores(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
 
 def _scaled(rows: Rows, scales: np.ndarray) -> Rows:
     return replace(rows, sigma=rows.sigma * scales[:, None], epistemic=rows.epistemic * scales)
-
-
-def _warn(message: str) -> None:
-    warn(message)

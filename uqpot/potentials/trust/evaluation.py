@@ -60,17 +60,12 @@ class Rows:
 Errors = dict[str, Rows]  # "energy" in eV/atom, "forces" in eV/Å, "stress" in eV/Å³, where labelled
 
 
-def collect_errors(
-    model: Model, frames: Sequence[Frame], by: str = "config_type", stress_sigma: bool = True
-) -> Errors:
+def collect_errors(model: Model, frames: Sequence[Frame], by: str = "config_type") -> Errors:
     def predicted(part: Iterable[Frame], names: set[str]) -> Iterator[dict[str, Any]]:
         structures = ((frame.origin, frame.atoms) for frame in part)
         return (each.checked() for each in predictor.predict_many(structures, names))
 
-    predictor, stress_sigma = (
-        model.predictor("double"),
-        stress_sigma and "stress_sigma" in model.results,
-    )
+    predictor, stress_sigma = model.predictor("double"), "stress_sigma" in model.results
     stressed = predicted((f for f in frames if f.stress is not None), {"stress_sigma"})
     predictions = predicted(
         frames, {"forces", "force_sigma", "novelty"}.intersection(model.results)
