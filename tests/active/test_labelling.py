@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -13,6 +15,7 @@ from support.structures import alloy, labelled
 
 import uqpot
 from uqpot import cluster
+from uqpot.active.labelling.isolation import Isolated, Lost
 
 
 @ONE_ENGINE
@@ -76,3 +79,18 @@ def test_a_hand_off_waits_for_files_and_takes_in_only_the_right_ones(campaign):
     labelled(read(asked[2])).write("run/labelled/000-002.extxyz")
     outcome = uqpot.learn(config, progress=False)
     assert (outcome.status, trained_on(outcome.model)) == ("budget spent", 14)
+
+
+def test_a_call_that_is_ended_does_not_go_on_once_its_program_is_gone(tmp_path, monkeypatch):
+    def wait_then_write():
+        subprocess.run(["sleep", "600"])
+        (tmp_path / "half-done").touch()
+
+    def slow_kill(process, kill=psutil.Process.kill):
+        kill(process)
+        time.sleep(0.3)
+
+    monkeypatch.setattr(psutil.Process, "kill", slow_kill)
+    with Isolated() as process, pytest.raises(Lost, match="ended after"):
+        process.call(wait_then_write, 2)
+    assert not (tmp_path / "half-done").exists()

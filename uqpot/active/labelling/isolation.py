@@ -22,6 +22,7 @@ class Isolated:
 
     def __init__(self) -> None:
         self._pool: loky.ProcessPoolExecutor | None = None
+        self._worker: psutil.Process | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -33,7 +34,7 @@ class Isolated:
         try:
             if self._pool is None:
                 self._pool = loky.ProcessPoolExecutor(1)
-                self._pool.submit(_end_with, os.getpid()).result()
+                self._worker = psutil.Process(self._pool.submit(_end_with, os.getpid()).result())
             future = self._pool.submit(function)
             # Time is counted in short waits, so that a job that was suspended loses only one.
             for _ in range(math.ceil(seconds) - 1):
@@ -49,13 +50,18 @@ class Isolated:
 
     def _end(self) -> None:
         """Also ends the programs that the process has started."""
+        if self._worker is not None:
+            # Its programs are ended first, and it must not go on with what they left half done.
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self._worker.suspend()
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
-            self._pool = None
+        self._pool = self._worker = None
 
 
-def _end_with(parent: int) -> None:
-    """A calculation must not outlive a campaign that is killed, or it would meet its rerun."""
+def _end_with(parent: int) -> int:
+    """A calculation must not outlive a campaign that is killed, or it would meet its rerun.
+    Gives this process's id."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -66,3 +72,4 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    return os.getpid()
