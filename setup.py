@@ -14,6 +14,7 @@ PLUGIN_FILES = [
     "lammps/*",
     "core/geometry/*.hpp",
     "core/guard/*.hpp",
+    *(f"core/long_range/{name}.hpp" for name in ("far", "field", "ranks")),
     *(f"core/{name}.hpp" for name in ("engine", "device_potential", "doubt", "exchange", "sites")),
 ]
 

@@ -77,7 +77,7 @@ speed() {
 
 tests() {
     "${pytest[@]}" -k "gpu $with_lammps" tests/engines/gpu/test_gpu.py tests/descriptors/test_acsf_on_gpu.py \
-        tests/potentials/test_methods.py tests/potentials/fit/test_core.py
+        tests/potentials/test_methods.py tests/potentials/fit/test_core.py tests/long_range/test_far_terms.py
 }
 
 training() {

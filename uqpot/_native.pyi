@@ -16,6 +16,7 @@ class Neighbours:
     def closest(self, n_elements: int) -> np.ndarray: ...
     def measures(self, n_elements: int) -> np.ndarray: ...
     def join(self, parts: Sequence[Neighbours]) -> None: ...
+    def state_charge(self, total: float | None) -> None: ...
     def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
     def update(
         self, positions: np.ndarray, elements: np.ndarray, cell: np.ndarray, pbc: Sequence[bool]
@@ -119,6 +120,7 @@ class Engine:
         novelty: bool,
         doubt: bool = False,
     ) -> dict[str, np.ndarray]: ...
+    def born_charges(self, neighbours: Neighbours) -> np.ndarray: ...
     def departures(self, neighbours: Neighbours) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 
 class GpuEngine:
@@ -132,6 +134,7 @@ class GpuEngine:
         first_atoms: Sequence[int],
         cells: np.ndarray,
         pbc: np.ndarray,
+        total_charges: Sequence[float | None],
         skin: float,
         wanted: Mapping[str, int],
         every_channel: bool,
@@ -154,6 +157,28 @@ class DeviceBatch:
         sums: Sequence[int],
         stream: int,
     ) -> None: ...
+
+class FieldSolver:
+    def solve(
+        self,
+        positions: np.ndarray,
+        cell: np.ndarray,
+        pbc: Sequence[bool] | np.ndarray,
+        kind: str,
+        width: float,
+        sources: np.ndarray,
+        fine: bool = False,
+        with_virials: bool = False,
+        threads: int = 1,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+        """Potentials, forces, virial and atoms' virials. ``kind`` is coulomb or dispersion."""
+
+class Transfers:
+    def __init__(self, *pairs_table_and_cutoff: np.ndarray | float) -> None: ...
+    def gains(self) -> np.ndarray: ...
+    def pull(self, potentials: np.ndarray, with_virials: bool) -> tuple[np.ndarray, np.ndarray]: ...
+    def changes(self, steps: np.ndarray, strains: np.ndarray) -> np.ndarray: ...
+    def table_gradient(self, seeds: np.ndarray, potentials: np.ndarray) -> np.ndarray: ...
 
 class GuardTuning:
     save_level: float

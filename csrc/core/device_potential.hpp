@@ -7,13 +7,9 @@
 
 #include "core/doubt.hpp"
 #include "core/exchange.hpp"
+#include "core/long_range/field.hpp"
 
 namespace uqpot {
-
-struct Lattice {
-  std::array<std::array<double, 3>, 3> cell{};  // The vectors of open directions are ignored.
-  std::array<bool, 3> periodic{};
-};
 
 // One structure, or several side by side. The device finds periodic images itself. A host that has
 // its own ghosts gives one open frame, with the ghosts after the centres.
@@ -83,8 +79,9 @@ struct DevicePotential {
   // A fused step. It waits for the device once, unless the neighbour list has outgrown its room.
   virtual Downloads run(const Structures&, const Request&) = 0;
 
-  // The passes of a staged step. forward() gives `shape` its arrays in pinned memory, where
-  // backward() finds what the couplings have added.
+  // The passes of a step that is staged or has long-range terms. forward() gives `shape` its arrays
+  // in pinned memory, where backward() finds what the host has added. The terms also find there the
+  // sites' gains of charge, and in the staged room any positions that came on the device.
   virtual Handover forward(const Structures&, const Request&, Handover shape) = 0;
   virtual Downloads backward(const Request&) = 0;
 

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "core/cpu_step.hpp"
 #include "core/device.hpp"
 #include "core/geometry/neighbours.hpp"
 #include "core/model/factors.hpp"
@@ -67,14 +68,6 @@ struct Engine::State {
         double_precision(double_precision),
         threads(threads) {}
 
-  // Each is made when its precision first needs it.
-  const auto& cpu_kernels(int n_threads) {
-    auto& own = kernels[double_precision];
-    while (int(own.size()) < n_threads)
-      own.emplace_back(backend.potential(model, double_precision));
-    return own;
-  }
-
   // With no arrays yet. Networks that do not predict are run only for the spread.
   Handover handover_shape(int n_sites, bool with_spread) const {
     Handover shape{n_sites, int(model.network_weights.size()), 1};
@@ -87,45 +80,30 @@ struct Engine::State {
     return shape;
   }
 
-  Handover forward(const Sites& sites, const Outputs& outputs) {
-    Handover handover = handover_shape(sites.n_sites, outputs.spreads);
-    handed_over.assign(handover.room(), 0.0);
-    handover.place(handed_over.data());
-    const int n_threads = thread_count(threads, sites.n_centres);
-    const auto& own = cpu_kernels(n_threads);
-    parallel.run(n_threads, sites.n_centres, {}, [&](int thread, cpu::Range range, double* const*) {
-      own[thread]->forward(sites, range, handover);
-    });
-    return handover;
-  }
-
   void exchange(const Handover& handover, const Exchange& host) {
     for (const auto& part : couplings) part->apply(handover, host);
   }
 
-  void backward(const Sites& sites, const Handover& handover, Outputs outputs) {
-    const std::size_t n = sites.n_sites;
-    if (model.spread.takes_difference(outputs) && !outputs.forces) {
-      forces.assign(3 * n + 1, 0.0);
-      outputs.forces = forces.data();
+  void require_whole(const Far& far) const {
+    if (far.structures || model.long_range.fits.empty()) return;
+    throw std::logic_error("the long-range terms need the whole structure");
+  }
+
+  // The device has summed the gradients in strain of all but the solver's forces.
+  void add_far_strains(const Far& far, const Downloads& found) const {
+    constexpr int kVoigt[] = {0, 4, 8, 5, 2, 1};
+    const auto add = [&](const std::vector<double>& virials, int frame, double* gradients) {
+      const std::size_t size = virials.size() / 9 * 6;
+      for (std::size_t k = 0; k < size; ++k)
+        gradients[frame * size + k] -= virials[k / 6 * 9 + kVoigt[k % 6]];
+    };
+    for (int frame = 0; frame < far.n_structures; ++frame) {
+      if (double* own = found[kStrainGradient].values)
+        add(far_step.virial(model.long_range, frame), frame, own);
+      if (double* own = found[kChannelStrainGradients].values) {
+        add(far_step.channel_virials(model.long_range, frame, model.spread.channels()), frame, own);
+      }
     }
-    const int n_threads = thread_count(threads, sites.n_centres);
-    const auto& own = cpu_kernels(n_threads);
-    const std::vector<SharedSum> sums{
-        {outputs.forces, 3 * n},
-        {outputs.virials, 9 * n},
-        {outputs.centroid_virials, 9 * n},
-        {outputs.channel_forces, 3 * n * model.spread.held(outputs).count}};
-    parallel.run(n_threads, sites.n_centres, sums,
-                 [&](int thread, cpu::Range range, double* const* copies) {
-                   Outputs part = outputs;
-                   part.forces = copies[0];
-                   part.virials = copies[1];
-                   part.centroid_virials = copies[2];
-                   part.channel_forces = copies[3];
-                   own[thread]->backward(sites, range, handover, part);
-                 });
-    form_departures(model, sites, outputs);
   }
 
   TensorFile file;
@@ -138,15 +116,13 @@ struct Engine::State {
   bool double_precision;
   int threads;
   const cpu::Backend& backend = cpu::chosen_backend();
-  std::vector<std::unique_ptr<cpu::PotentialKernel>> kernels[2];  // by precision, then thread
-  ParallelSums parallel;
+  std::optional<CpuStep> cpu{std::in_place, model, double_precision, threads};
+  FarStep far_step;  // of the GPU's steps
   const DeviceBackend* device = nullptr;
   int gpu_index = 0;
   std::unique_ptr<DevicePotential> gpu;
   std::vector<std::unique_ptr<Coupling>> couplings;
   bool staged = staging_is_forced();
-  std::vector<double> handed_over;
-  std::vector<double> forces;  // for a twin whose host wants sigma alone
   std::vector<math::Local> locals;
   std::string cause;
 };
@@ -174,9 +150,11 @@ void Engine::verify() {
   outputs.forces = forces.data();
   outputs.spreads = spreads.data();
   outputs.novelty = novelty.data();
-  const std::unique_ptr<cpu::PotentialKernel> kernel(state_->backend.potential(model, true));
-  kernel->backward(list.sites(), {0, n}, {}, outputs);
-  form_departures(model, list.sites(), outputs);
+  const WholeStructure cluster{{}, {n}, {}};
+  const bool exact = true;
+  const int one_thread = 1;
+  CpuStep(model, exact, one_thread)
+      .finish(list.sites(), {}, outputs, list, {&cluster, 1, list.sites().positions});
 
   const auto compare = [&](const char* name, std::vector<int> shape, const auto& found) {
     const std::vector<double>& stored = file.tensor(name, shape).values;
@@ -205,9 +183,9 @@ void Engine::use_elements(const int* indices, int count) {
   if (used == state.used) return;
   Model model(state.file, used);
   state.trust = Trust(state.file, model, used);
-  for (auto& own : state.kernels) own.clear();
   state.gpu.reset();
   state.model = std::move(model);
+  state.cpu.emplace(state.model, state.double_precision, state.threads);
   state.used = used;
   if (!state.device) return;
   state.gpu.reset(state.device->potential(state.model, state.trust, state.gpu_index));
@@ -239,28 +217,58 @@ void Engine::add_coupling(std::unique_ptr<Coupling> coupling) {
 
 bool Engine::staged() const { return state_->staged; }
 
-void Engine::evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host) {
-  if (!staged()) return state_->backward(sites, {}, outputs);
-  const Handover handover = state_->forward(sites, outputs);
-  state_->exchange(handover, host);
-  state_->backward(sites, handover, outputs);
+bool Engine::has_charges() const { return state_->model.long_range.coulomb.has_value(); }
+bool Engine::has_long_range() const { return !state_->model.long_range.fits.empty(); }
+
+double Engine::long_range_bytes() const {
+  return state_->cpu->long_range_bytes() + state_->far_step.bytes();
+}
+
+void Engine::evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host,
+                      const Far& far) {
+  State& state = *state_;
+  state.require_whole(far);
+  Handover handover;
+  if (staged()) {
+    handover = state.cpu->forward(sites, state.handover_shape(sites.n_sites, outputs.spreads));
+    state.exchange(handover, host);
+  }
+  state.cpu->finish(sites, handover, outputs, host, far);
 }
 
 Downloads Engine::evaluate(const Structures& structures, const Request& request,
-                           const Exchange& host) {
-  if (!staged()) return gpu()->run(structures, request);
-  const Handover shape = state_->handover_shape(structures.n_sites, request.needs_spreads());
-  state_->exchange(gpu()->forward(structures, request, shape), host);
-  return gpu()->backward(request);
+                           const Exchange& host, const Far& far) {
+  if (!staged() && !has_long_range()) return gpu()->run(structures, request);
+  State& state = *state_;
+  state.require_whole(far);
+  const LongRange& terms = state.model.long_range;
+  const auto& wanted = request.wanted;
+  Handover shape;
+  if (staged()) shape = state.handover_shape(structures.n_sites, request.needs_spreads());
+  shape.far = {structures.n_sites, structures.n_centres, terms.count_fits(request.needs_spreads()),
+               wanted[kVirials] || wanted[kCentroidVirials]};
+  const Handover handover = gpu()->forward(structures, request, shape);
+  state.exchange(handover, host);
+  if (!has_long_range()) return gpu()->backward(request);
+  state.far_step.wants_virial = wanted[kStrainGradient] || wanted[kChannelStrainGradients];
+  state.far_step.run(
+      {terms, far, structures.elements, host, request.double_precision, state.threads},
+      handover.far);
+  const Downloads found = gpu()->backward(request);
+  state.add_far_strains(far, found);
+  return found;
+}
+
+void Engine::born_charges(const Sites& sites, const Exchange& host, const Far& far, double* born) {
+  if (!has_charges()) throw std::invalid_argument("this model has no charges");
+  state_->cpu->born_charges(sites, host, far, born);
 }
 
 void Engine::local_energies(const Sites& sites, double* energies) {
-  if (!state_->couplings.empty()) {
+  if (!state_->couplings.empty() || has_long_range()) {
     throw std::invalid_argument("this model couples distant atoms, so its energy is not local");
   }
-  Outputs outputs;
-  outputs.energies = energies;
-  state_->cpu_kernels(1)[0]->backward(sites, {0, sites.n_centres}, {}, outputs);
+  state_->cpu->local_energies(sites, energies);
 }
 
 void Engine::mark_cores(const Sites& sites, double* marks) const {

@@ -8,6 +8,7 @@
 
 #include "core/device_potential.hpp"
 #include "core/exchange.hpp"
+#include "core/long_range/far.hpp"
 
 namespace uqpot {
 
@@ -46,14 +47,24 @@ class Engine {
   // if there is a coupling, or if the environment variable UQPOT_STAGED was 1 at construction.
   bool staged() const;
 
-  // One step on the CPU. Throws GeometryError.
-  void evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host);
+  // A step of a model with charges or dispersion needs a Far. It calls the host, so under MPI every
+  // rank must take it.
+  bool has_long_range() const;
+  bool has_charges() const;
 
-  // One step on the GPU. Throws as DevicePotential::run does.
-  Downloads evaluate(const Structures& structures, const Request& request, const Exchange& host);
+  // One step on the CPU. Throws GeometryError.
+  void evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host,
+                const Far& far = {});
+
+  // One step on the GPU, whose gradients in strain are whole. Throws as DevicePotential::run does.
+  Downloads evaluate(const Structures& structures, const Request& request, const Exchange& host,
+                     const Far& far = {});
+
+  // Adds to each centre's row of `born` (sites, 3, 3) the dipole's derivatives in its position.
+  void born_charges(const Sites& sites, const Exchange& host, const Far& far, double* born);
 
   // The energies of a few centres, by site: on one CPU thread, in a time that does not depend on
-  // the number of sites. Throws std::invalid_argument if there is a coupling.
+  // the number of sites. Throws std::invalid_argument if there is a coupling or a long-range term.
   void local_energies(const Sites& sites, double* energies);
 
   // Adds 1 to the mark of each centre with a neighbour inside the repulsive core, and to those of
@@ -88,6 +99,7 @@ class Engine {
   bool has_kinks() const;  // an activation whose slope jumps
   const SpreadLayout& spread() const;
   const char* instruction_set() const;
+  double long_range_bytes() const;  // that the long-range terms hold between steps
 
  private:
   struct State;

@@ -21,6 +21,7 @@ struct Sites {
   const int* const* candidates = nullptr;  // by site: the sites that may lie within the cutoff
   int index_mask = -1;                     // LAMMPS keeps flags in a candidate's top bits
   long list_stamp = 0;  // the same for as long as centres and candidates are; 0 if unknown
+  bool sifted = false;  // whether every candidate is known to lie within the cutoff
 };
 
 // Null arrays are not computed. All start as zeros, and are indexed by site. Units are eV and
@@ -41,6 +42,30 @@ struct Outputs {
   bool every_channel = false;  // or only those that force sigma needs
 };
 
+// What each fit's charges and dispersion hand to the backward pass. All arrays start as zeros.
+struct FarSums {
+  int n_sites = 0, n_centres = 0, n_fits = 0;  // No centre is a later site than n_centres.
+  bool with_virials = false;
+  double* memory = nullptr;  // for room() numbers
+
+  struct Fit {
+    double* potentials;                   // (sites,): the energy's derivatives in the charges
+    double *energies, *forces, *virials;  // by centre, with the charges held fixed
+  };
+
+  constexpr std::size_t potentials_size() const { return std::size_t(n_fits) * n_sites; }
+  constexpr std::size_t fit_size() const {
+    return std::size_t(n_centres) * (with_virials ? 13 : 4);
+  }
+  constexpr std::size_t room() const { return potentials_size() + n_fits * fit_size(); }
+
+  constexpr Fit operator[](std::size_t fit) const {
+    double* const own = memory + potentials_size() + fit * fit_size();
+    return {memory + fit * n_sites, own, own + n_centres,
+            with_virials ? own + 4 * std::size_t(n_centres) : nullptr};
+  }
+};
+
 // What a staged step holds between its passes; empty in a fused one. Each network is coupled by
 // itself, so that their spread includes the couplings. All arrays start as zeros.
 struct Handover {
@@ -48,6 +73,7 @@ struct Handover {
   double* outputs = nullptr;   // (sites, networks, outputs): the forward pass sets the centres'
   double* energies = nullptr;  // (sites, networks): each centre's share of the couplings' energy
   double* seeds = nullptr;  // like outputs: the derivatives of that energy, summed over all atoms
+  FarSums far{};            // which a fused step has too
 
   constexpr int width() const { return n_networks * n_outputs; }
   constexpr std::size_t size() const { return std::size_t(n_sites) * width(); }

@@ -4,6 +4,7 @@
 #include "cpu/fixed/descriptor_kernel.hpp"
 #include "cpu/learned/batch_kernel.hpp"
 #include "cpu/learned/learned_functions.hpp"
+#include "cpu/long_range/mesh_kernel.hpp"
 #include "cpu/potential/potential_kernel.hpp"
 #include "cpu/search.hpp"
 
@@ -26,6 +27,8 @@ PotentialKernel* make_potential(const Model& model, bool double_precision) {
                        : potential_of<Functions>(model, double_precision);
 }
 
+MeshKernel* make_mesh() { return new VectorMeshKernel; }
+
 template <class V, class Real = math::Scalar<V>>
 BatchKernel<Real>* make_batch(const LearnedShape& shape, const Pairs<Real>& pairs,
                               const Real* table, const Real* mix) {
@@ -33,7 +36,8 @@ BatchKernel<Real>* make_batch(const LearnedShape& shape, const Pairs<Real>& pair
 }
 
 constexpr Backend backend_named(const char* name) {
-  return {name,       make_descriptor, make_potential, make_batch<Floats>, make_batch<Doubles>,
+  return {name,       make_descriptor,    make_potential,
+          make_mesh,  make_batch<Floats>, make_batch<Doubles>,
           select_near};
 }
 

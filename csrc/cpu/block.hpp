@@ -79,6 +79,11 @@ class Block {
 
   int element_in(int slot, int lane) const { return elements_[site(slot, lane)]; }
 
+  void list_neighbours(Shortlist& list) const {
+    for (int lane = 0; lane < n_centres; ++lane)
+      list.add(centres[lane], ends_[lane], ends_[lane + 1]);
+  }
+
   // Turns pulls into the gradient with respect to each pair vector, in x, y and z.
   void to_cartesian(Pull<V>* pulls, int n_sets) const {
     for (int slot = 0; slot < n_slots; ++slot) {
@@ -120,7 +125,8 @@ class Block {
       centres[lane] = waiting_[element].centres[lane < n_centres ? lane : 0];
       n_candidates += sites.counts[centres[lane]];
     }
-    int* ends[W + 1] = {found_.reserve(n_candidates)};
+    int** const ends = ends_;
+    ends[0] = found_.reserve(n_candidates);
     for (int lane = 0; lane < W; ++lane) {
       ends[lane + 1] = lane < n_centres ? select(sites, centres[lane], ends[lane]) : ends[lane];
       if (!plan->compact.empty()) sort(sites, centres[lane], ends[lane], ends[lane + 1]);
@@ -139,6 +145,7 @@ class Block {
     const int* const first = out;
     const int* candidates = sites.candidates[centre];
     const int count = sites.counts[centre], mask = sites.index_mask;
+    if (sites.sifted) return std::copy_n(candidates, count, out);
     for (int index = 0; index < count; ++index) {
       const int site = candidates[index] & mask;
       const double* position = positions + 3 * std::size_t(site);
@@ -240,6 +247,7 @@ class Block {
   const int* elements_ = nullptr;
   std::vector<Queue> waiting_;
   Scratch<int> found_, sites_, cursors_;
+  int* ends_[W + 1];  // of each lane's neighbours in found_, after their start
   Scratch<Ranked> ranked_;
 };
 

@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <memory>
 
+#include "core/long_range/mesh.hpp"
 #include "core/model/model.hpp"
 #include "core/sites.hpp"
+#include "cpu/shortlist.hpp"
 
 namespace uqpot::cpu {
 
@@ -46,6 +48,21 @@ struct PotentialKernel {
   // handover this is the whole of a fused step.
   virtual void backward(const Sites& sites, Range range, const Handover& handover,
                         const Outputs& outputs) = 0;
+
+  // Adds to `gains` (fits, sites) the charge that passes between the centres and their neighbours.
+  virtual void transfer(const Sites& sites, Range range, int n_fits, double* gains,
+                        Shortlist& near) = 0;
+
+  // Adds the forces of the energy potentials . gains.
+  virtual void pull_transfers(const Sites& sites, int fit, const double* potentials,
+                              double* forces) = 0;
+};
+
+// It has its own threads.
+struct MeshKernel {
+  virtual ~MeshKernel() = default;
+  virtual void run(const MeshTask& task) = 0;
+  virtual double bytes() const = 0;
 };
 
 // Each atom's neighbours, atom after atom.
@@ -91,6 +108,7 @@ struct Backend {
   const char* name;
   DescriptorKernel* (*descriptor)(const Descriptor&, bool double_precision);
   PotentialKernel* (*potential)(const Model&, bool double_precision);
+  MeshKernel* (*mesh)();
   MakeBatch<float> single_batch;
   MakeBatch<double> double_batch;
   // Appends the sites of the rows from `begin` to `end` that lie within `radius` of the row

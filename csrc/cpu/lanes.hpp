@@ -13,6 +13,29 @@ UQPOT_INLINE V load(const math::Scalar<V>* unaligned) {
   return vector;
 }
 
+// These two touch memory for only so many lanes, and the others load as zeros.
+template <class V>
+UQPOT_INLINE V load_first(const math::Scalar<V>* unaligned, int count) {
+  if (count >= kLanes<V>) return load<V>(unaligned);
+#if defined(UQPOT_X86_INTRINSICS) && UQPOT_VECTOR_BYTES == 64
+  return V(_mm512_maskz_loadu_ps((1 << count * sizeof *unaligned / 4) - 1, unaligned));
+#else
+  V vector{};
+  for (int lane = 0; lane < count; ++lane) vector[lane] = unaligned[lane];
+  return vector;
+#endif
+}
+
+template <class V>
+UQPOT_INLINE void store_first(math::Scalar<V>* unaligned, V vector, int count) {
+  if (count >= kLanes<V>) return void(std::memcpy(unaligned, &vector, sizeof vector));
+#if defined(UQPOT_X86_INTRINSICS) && UQPOT_VECTOR_BYTES == 64
+  _mm512_mask_storeu_ps(unaligned, (1 << count * sizeof *unaligned / 4) - 1, __m512(vector));
+#else
+  for (int lane = 0; lane < count; ++lane) unaligned[lane] = vector[lane];
+#endif
+}
+
 // Stops the compiler from loading a value again for each use.
 template <class V>
 UQPOT_INLINE void keep_in_register([[maybe_unused]] V& vector) {

@@ -41,7 +41,7 @@ ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
     : Compute(lmp, n_words, words) {
   constexpr const char* usage =
       "compute uqpot/atom takes one or more of: doubt force_sigma force_sigma_xyz "
-      "force_sigma_epistemic force_sigma_aleatoric novelty, and then perhaps skip_core";
+      "force_sigma_epistemic force_sigma_aleatoric novelty charge, and then perhaps skip_core";
   skips_core_ = std::string(words[n_words - 1]) == "skip_core" && n_words > 3;
   n_words -= skips_core_;
   if (n_words < 4) error->all(FLERR, usage);
@@ -51,6 +51,8 @@ ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
     int width = 1;
     if (keyword == "novelty") {
       field.kind = Field::kNovelty;
+    } else if (keyword == "charge") {
+      field.kind = Field::kCharge;
     } else if (keyword == "doubt") {
       field.kind = Field::kDoubt;
       signals_.doubt = true;
@@ -64,7 +66,8 @@ ComputeUqpotAtom::ComputeUqpotAtom(LAMMPS* lmp, int n_words, char** words)
     } else if (!field.part.epistemic && !field.part.aleatoric) {
       error->all(FLERR, "Unknown keyword '{}': {}", keyword, usage);
     }
-    (field.kind == Field::kNovelty ? signals_.novelty : signals_.sigma) = true;
+    signals_.novelty |= field.kind == Field::kNovelty;
+    signals_.sigma |= field.kind != Field::kNovelty && field.kind != Field::kCharge;
     fields_.push_back(field);
     n_columns_ += width;
   }
@@ -85,6 +88,9 @@ void ComputeUqpotAtom::check_model(const PairUqpot& pair) const {
   for (const Field& field : fields_) {
     if (field.kind == Field::kDoubt) {
       pair.require_doubt();
+    } else if (field.kind == Field::kCharge) {
+      if (pair.engine().has_charges()) continue;
+      error->all(FLERR, "This uqpot model has no charges. Train it with --charges");
     } else if (field.kind != Field::kNovelty) {
       field.part.require_of(pair.engine(), error);
     } else if (!pair.engine().has_novelty()) {
@@ -136,6 +142,8 @@ void ComputeUqpotAtom::fill_row(const PairUqpot& pair, const uqpot::Doubt* doubt
   for (const auto& [kind, part] : fields_) {
     if (kind == Field::kNovelty) {
       *row++ = SigmaPart::reportable(pair.novelty[site]);
+    } else if (kind == Field::kCharge) {
+      *row++ = pair.charges[site];
     } else if (kind == Field::kDoubt) {
       *row++ = doubts[site].value;
     } else if (kind == Field::kSigmaXyz) {

@@ -38,7 +38,7 @@ class ComputeUqpotAtom : public Compute {
 
  private:
   struct Field {
-    enum Kind { kSigma, kSigmaXyz, kNovelty, kDoubt, kSpread } kind;
+    enum Kind { kSigma, kSigmaXyz, kNovelty, kDoubt, kCharge, kSpread } kind;
     SigmaPart part;
   };
 

@@ -215,7 +215,9 @@ std::string FixUqpotGuard::frame(const std::string& info) {
     const auto* rows = reinterpret_cast<const FrameAtom*>(bytes);
     if (comm->me == 0) all.insert(all.end(), rows, rows + size / sizeof(FrameAtom));
   });
-  return comm->me == 0 ? frame_text(lmp, std::move(all), info) : "";
+  const std::optional<double> charge = pair.stated_charge();
+  const std::string state = charge ? " charge=" + with_digits(*charge, 12) : "";
+  return comm->me == 0 ? frame_text(lmp, std::move(all), state + info) : "";
 }
 
 // From the rank that owns the atom: its element, a space, and the words for what it has met.

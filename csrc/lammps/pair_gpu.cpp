@@ -44,7 +44,7 @@ PairUqpot::Found PairUqpot::evaluate_on_gpu(bool with_forces, Signals signals) {
   request.wanted[kNovelty] = signals.novelty, request.wanted[kSpreads] = signals.spreads;
   request.wanted[kChannelForces] = signals.sigma;
   request.wanted[kRemoteness] = signals.sigma && engine_->reads(signals.doubt).remoteness;
-  const Downloads got = engine_->evaluate(structures, request, ghosts_);
+  const Downloads got = engine_->evaluate(structures, request, ghosts_, far(with_forces));
   return {{got[kEnergies].values, got[kNovelty].values, got[kRemoteness].values,
            got[kSpreads].values, got[kForces].values, got[kVirials].values,
            got[kCentroidVirials].values, got[kChannelForces].values},

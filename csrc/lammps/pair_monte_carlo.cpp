@@ -83,6 +83,7 @@ void PairUqpot::check_exchange() {
 // A swap changes the energy of ghosts, whose own neighbours must then be there too.
 void PairUqpot::widen_ghosts_for_swaps() {
   const double needed = 2 * engine_->cutoff() + neighbor->skin;
+  if (engine_->has_long_range()) return;
   if (modify->get_fix_by_style("^sgcmc").empty() || comm->cutghostuser >= needed) return;
   comm->cutghostuser = needed;
   if (comm->me == 0) {
@@ -100,6 +101,12 @@ void PairUqpot::choose_centres() {
 }
 
 double PairUqpot::compute_atomic_energy(int site, NeighList* with_ghosts) {
+  if (engine_->has_long_range()) {
+    error->one(FLERR,
+               "uqpot: with this model's charges or dispersion a swap changes the energy of every "
+               "atom, so atomic/energy cannot give it. Use 'atomic/energy no' on one rank, or fix "
+               "atom/swap on several, or train with --no-charges --no-dispersion");
+  }
   if (!own_rows_.empty()) {
     error->one(FLERR,
                "uqpot: fix sgcmc finds the atoms that a swap affects in LAMMPS's list, which lacks "

@@ -65,6 +65,7 @@ void PairUqpot::settings(int n_words, char** words) {
   precision_ = Precision::kAuto;
   on_gpu_ = false;
   threads_ = 0;
+  far_.total_charge.reset();
   for (int k = 0; k < n_words; k += 2) {
     const std::string key = words[k], value = k + 1 < n_words ? words[k + 1] : "";
     if (key == "precision" && value == "auto") {
@@ -76,11 +77,13 @@ void PairUqpot::settings(int n_words, char** words) {
     } else if (key == "threads" && utils::is_integer(value)) {
       threads_ = utils::inumeric(FLERR, value, false, lmp);
       if (threads_ < 1) error->all(FLERR, "pair_style uqpot: threads must be 1 or more");
+    } else if (key == "charge" && utils::is_double(value)) {
+      far_.total_charge = utils::numeric(FLERR, value, false, lmp);
     } else {
       error->all(FLERR,
                  "pair_style uqpot: cannot use '{} {}'. The options are "
-                 "'precision auto|mixed|double', 'device cpu|cuda' and 'threads N'; the model file "
-                 "belongs in pair_coeff",
+                 "'precision auto|mixed|double', 'device cpu|cuda', 'threads N' and 'charge Q'; "
+                 "the model file belongs in pair_coeff",
                  key, value);
     }
   }
@@ -190,6 +193,7 @@ void PairUqpot::init_style() {
   uses_list_ = !gpu_can_search();
   if (uses_list_) neighbor->add_request(this, NeighConst::REQ_FULL);
   if (!std::exchange(masses_checked_, true) && comm->me == 0) check_masses();
+  init_long_range();
   if (comm->me == 0) warn_of_exclusions();
   widen_ghosts_for_swaps();
   watch_exchanges();
@@ -203,6 +207,12 @@ void PairUqpot::check_heat_flux() {
     const std::string_view style = compute->style;
     if (style == "heat/flux") flux = std::max(flux, compute->invoked_vector);
     if (style == "centroid/stress/atom") centroid = std::max(centroid, compute->invoked_peratom);
+  }
+  if (flux >= 0 && engine_->has_charges()) {
+    error->all(FLERR,
+               "compute heat/flux would miss the energy that this uqpot model's changing charges "
+               "carry. Impose a flux with fix thermal/conductivity or fix ehex, or train with "
+               "--no-charges");
   }
   if (flux <= centroid) return;
   error->all(FLERR,

@@ -69,6 +69,7 @@ void PairUqpot::compute(int eflag, int vflag) {
     elements_[site] = element_of_type_[atom->type[site]];
   }
   if (new_list) list_neighbours();
+  prepare_long_range();
 
   computed_ = {};
   const Found found = evaluate(true, due_this_step());
@@ -181,6 +182,12 @@ PairUqpot::Found PairUqpot::evaluate(bool with_forces, Signals signals) {
   return found;
 }
 
+uqpot::Far PairUqpot::far(bool with_charges) {
+  uqpot::Far found = far_.far();
+  if (with_charges && engine_->has_charges()) charges = found.charges = zeroed(charges_, n_owned_);
+  return found;
+}
+
 PairUqpot::Found PairUqpot::evaluate_on_cpu(bool with_forces, Signals signals) {
   const std::size_t n_sites = elements_.size();
   Found found;
@@ -197,7 +204,9 @@ PairUqpot::Found PairUqpot::evaluate_on_cpu(bool with_forces, Signals signals) {
     found.channel_forces =
         zeroed(channel_forces_, 3 * n_sites * engine_->spread().force_channels());
   }
-  engine_->evaluate(sites(list), found, ghosts_);
+  uqpot::Far far = this->far(with_forces);
+  if (with_forces && vflag_global) far.virial = found.far_virial.data();
+  engine_->evaluate(sites(list), found, ghosts_, far);
   return found;
 }
 
@@ -221,6 +230,7 @@ void PairUqpot::tally(const Found& found) {
       if (cvflag_atom) cvatom[site][k] += unit * found.centroid_virials[9 * site + kComponents[k]];
     }
   }
+  for (int k = 0; k < 6; ++k) virial[k] += unit * found.far_virial[kComponents[k]];
   if (found.strain_gradient) {
     for (int k = 0; k < 6; ++k) virial[k] -= unit * found.strain_gradient[k < 3 ? k : 8 - k];
   } else if (vflag_fdotr) {
@@ -269,13 +279,13 @@ void PairUqpot::update_signals(Signals wanted) {
 }
 
 double PairUqpot::memory_usage() {
-  double bytes = Pair::memory_usage() +
+  double bytes = Pair::memory_usage() + (engine_ ? engine_->long_range_bytes() : 0) +
                  (elements_.capacity() + own_entries_.capacity()) * sizeof(int) +
                  variances_.capacity() * sizeof(uqpot::Variance) +
                  host_doubts_.capacity() * sizeof(uqpot::Doubt);
   for (const auto* array :
        {&novelty_, &remoteness_, &spreads_, &channel_forces_, &copied_positions_, &final_positions_,
-        &forces_, &energies_, &virials_, &centroid_virials_}) {
+        &forces_, &energies_, &virials_, &centroid_virials_, &charges_}) {
     bytes += array->capacity() * sizeof(double);
   }
   return bytes;

@@ -1,7 +1,8 @@
 // pair_style uqpot. pair_setup.cpp reads its commands, pair_neighbours.cpp decides what the model
 // sees, pair_precision.cpp chooses the precision, pair_gpu.cpp runs it on a GPU, pair_scaling.cpp
-// follows fix adapt and hybrid/scaled, pair_monte_carlo.cpp serves fix gcmc and fix sgcmc, and
-// pair_exchange.cpp passes rows between atoms and ghosts.
+// follows fix adapt and hybrid/scaled, pair_monte_carlo.cpp serves fix gcmc and fix sgcmc,
+// pair_long_range.cpp serves charges and dispersion, and pair_exchange.cpp passes rows between
+// atoms and ghosts.
 #pragma once
 
 #include <cmath>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "core/engine.hpp"
+#include "far_field.hpp"
 #include "local_energies.hpp"
 #include "pair.h"
 
@@ -90,6 +92,9 @@ class PairUqpot : public Pair {
   double sigma_factor() const { return std::abs(factor_ * hybrid_factor_); }
   double energy_unit() const { return energy_unit_; }  // 1 eV in the run's units
 
+  std::optional<double> stated_charge() const { return far_.total_charge; }
+
+  const double* charges = nullptr;  // by owned atom, if the model has them
   double *novelty = nullptr, *spreads = nullptr, *channel_forces = nullptr;
   const uqpot::Variance* variances = nullptr;  // (owned atoms, 3), of the forces, once formed
 
@@ -99,6 +104,7 @@ class PairUqpot : public Pair {
   // Of the last force evaluation. The totals are sums that a GPU has made already.
   struct Found : uqpot::Outputs {
     const double *total_energy = nullptr, *strain_gradient = nullptr;
+    std::array<double, 9> far_virial{};  // see Far::virial
   };
 
   class Ghosts final : public uqpot::Exchange {
@@ -131,6 +137,11 @@ class PairUqpot : public Pair {
   void watch_exchanges();
   void check_exchange();
   void check_heat_flux();
+  void init_long_range();
+  bool user_excludes_pairs() const;
+  void check_hybrid_pairs() const;
+  void prepare_long_range();
+  uqpot::Far far(bool with_charges);
   bool is_time_step() const;
   void choose_precision();
   bool list_lacks_bonded_pairs() const;
@@ -161,6 +172,7 @@ class PairUqpot : public Pair {
   double energy_unit_ = 1;    // 1 eV in the run's units
   double** scale_ = nullptr;  // by pair of types, for fix adapt
   uqpot::LocalEnergies local_energies_;
+  FarField far_{lmp};
   const Ghosts ghosts_{*this};
   Columns in_transit_{};
 
@@ -189,7 +201,7 @@ class PairUqpot : public Pair {
   std::vector<int> elements_, centres_;
   const double* positions_ = nullptr;  // in copied_positions_, or the GPU's pinned memory
   std::vector<double> copied_positions_, forces_, energies_, virials_, centroid_virials_;
-  std::vector<double> novelty_, remoteness_, spreads_, channel_forces_;
+  std::vector<double> novelty_, remoteness_, spreads_, channel_forces_, charges_;
   std::vector<uqpot::Variance> variances_;
   double* model_forces_ = nullptr;  // that came with the signals, by site
   std::vector<uqpot::Doubt> host_doubts_;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/geometry/neighbours.hpp"
+#include "core/long_range/far.hpp"
 
 namespace uqpot::python {
 
@@ -71,6 +72,9 @@ struct Neighbours {
     }
   }
 
+  Far far() const { return {structures.data(), int(structures.size()), list.sites().positions}; }
+
+  std::vector<WholeStructure> structures = std::vector<WholeStructure>(1);
   NeighbourList list;  // Not for two Python threads at once.
   int n_elements = 0;  // one more than the largest element index
 };
@@ -78,8 +82,10 @@ struct Neighbours {
 void bind_descriptor(py::module_& module);
 void bind_device(py::module_& module);
 void bind_engine(py::module_& module);
+void bind_field(py::module_& module);
 void bind_gpu_engine(py::module_& module);
 void bind_guard(py::module_& module);
 void bind_learned(py::module_& module);
+void bind_transfers(py::module_& module);
 
 }  // namespace uqpot::python

@@ -34,12 +34,13 @@ class EngineBinding {
     out.atoms.forces = add(forces || virials, "forces", {n, 3});
     out.atoms.virials = add(virials, "virials", {n, 3, 3});
     out.virial = add(forces || virials, "virial", {n_frames, 3, 3});
+    out.charges = add(engine.has_charges(), "charges", {n});
     out.force_variances = add(sigma, "force_variances", {n, 3, 2});
     out.doubts = add(doubt, "doubts", {n, 3});
     out.summed_spreads = add(sigma, "summed_spreads", {n_frames, engine.spread().size()});
     neighbours.run([&](const Sites&) {
       const std::lock_guard<std::mutex> lock(mutex_);
-      compute(neighbours.list, out);
+      compute(neighbours, out);
     });
     return results;
   }
@@ -60,12 +61,25 @@ class EngineBinding {
       const std::lock_guard<std::mutex> lock(mutex_);
       channel_forces_.assign(std::size_t(sites.n_sites) * 3 * n_channels + 1, 0.0);
       outputs.channel_forces = channel_forces_.data();
-      engine.evaluate(sites, outputs, list);
-      set_total_virials(list, outputs.channel_forces, n_channels, own_virials);
+      Far far = neighbours.far();
+      far.channel_virials = own_virials;
+      engine.evaluate(sites, outputs, list, far);
+      add_total_virials(list, outputs.channel_forces, n_channels, own_virials);
       list.sum_onto_owners(outputs.channel_forces, 3 * n_channels);
       std::copy_n(outputs.channel_forces, n * 3 * n_channels, own_forces);
     });
     return py::make_tuple(spreads, forces, virials);
+  }
+
+  Array<double> born_charges(const Neighbours& neighbours) {
+    neighbours.check_serves(engine.cutoff(), engine.n_elements());
+    Array<double> born = zeros({neighbours.list.sites().n_centres, 3, 3});
+    double* const rows = born.mutable_data();
+    neighbours.run([&](const Sites& sites) {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      engine.born_charges(sites, neighbours.list, neighbours.far(), rows);
+    });
+    return born;
   }
 
   // Positive for each atom inside the repulsive core, or within the cutoff of one that is.
@@ -106,10 +120,11 @@ class EngineBinding {
  private:
   struct Results {
     Outputs atoms;  // ghosts summed onto their owners
-    double *virial, *force_variances, *doubts, *summed_spreads;
+    double *virial, *charges, *force_variances, *doubts, *summed_spreads;
   };
 
-  void compute(const NeighbourList& list, const Results& out) {
+  void compute(const Neighbours& neighbours, const Results& out) {
+    const NeighbourList& list = neighbours.list;
     const Sites& sites = list.sites();
     const int channel_width = 3 * engine.spread().force_channels();
     const auto on_sites = [&](bool wanted, std::vector<double>& scratch, int width) {
@@ -120,9 +135,11 @@ class EngineBinding {
     outputs.forces = on_sites(out.atoms.forces, forces_, 3);
     outputs.virials = on_sites(out.atoms.virials, virials_, 9);
     outputs.channel_forces = on_sites(out.atoms.spreads, channel_forces_, channel_width);
-    engine.evaluate(sites, outputs, list);
+    Far far = neighbours.far();
+    far.charges = out.charges, far.virial = out.virial;
+    engine.evaluate(sites, outputs, list, far);
 
-    if (outputs.forces) set_total_virials(list, outputs.forces, 1, out.virial);
+    if (outputs.forces) add_total_virials(list, outputs.forces, 1, out.virial);
     const auto collect = [&](double* rows, int width, double* atoms) {
       if (!rows) return;
       list.sum_onto_owners(rows, width);
@@ -139,7 +156,7 @@ class EngineBinding {
 
   // From forces (sites, n_sets, 3) to virials (frames, n_sets, 3, 3). A structure's atoms are one
   // run of the sites, and its ghosts are another.
-  static void set_total_virials(const NeighbourList& list, const double* forces, int n_sets,
+  static void add_total_virials(const NeighbourList& list, const double* forces, int n_sets,
                                 double* virials) {
     const Sites& sites = list.sites();
     const std::vector<int>& firsts = list.first_atoms();
@@ -153,7 +170,7 @@ class EngineBinding {
         const int end = firsts[frame + 1];
         for (int atom = firsts[frame]; atom < end; ++atom) add(atom);
         while (int(ghost) < sites.n_sites && list.owners()[ghost] < end) add(ghost++);
-        std::copy_n(total, 9, virials + 9 * (frame * n_sets + set));
+        for (int k = 0; k < 9; ++k) virials[9 * (frame * n_sets + set) + k] += total[k];
       }
     }
   }
@@ -197,6 +214,7 @@ void bind_engine(py::module_& module) {
            py::arg("virials"), py::arg("sigma"), py::arg("novelty"), py::arg("doubt") = false)
       .def("use_elements", &EngineBinding::use_elements)
       .def("departures", &EngineBinding::departures)
+      .def("born_charges", &EngineBinding::born_charges)
       .def("cause", &EngineBinding::cause)
       .def("core_marks", &EngineBinding::core_marks)
       .def("set_double_precision", &EngineBinding::set_double_precision)

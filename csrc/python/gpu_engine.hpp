@@ -21,7 +21,8 @@ struct GpuEngine {
   // `wanted` gives each result's address on the device, or 0 to have it back as a flat array.
   py::dict run(const std::variant<std::uintptr_t, Array<double>>& positions,
                const Array<int>& elements, const std::vector<int>& first_atoms,
-               const Array<double>& cells, const Array<bool>& periodic, double skin,
+               const Array<double>& cells, const Array<bool>& periodic,
+               const std::vector<std::optional<double>>& total_charges, double skin,
                const std::map<std::string, std::uintptr_t>& wanted, bool every_channel,
                std::uintptr_t stream);
 

@@ -19,12 +19,14 @@ void update(Neighbours& self, const Array<double>& positions, const Array<int>& 
     throw std::invalid_argument("element indices must not be negative");
   }
   self.n_elements = n > 0 ? *std::max_element(indices, indices + n) + 1 : 0;
+  self.structures.assign(1, {});  // until the list is whole
   const py::gil_scoped_release release;
   try {
     self.list.update(int(n), coordinates, indices, lattice, periodic);
   } catch (const GeometryError& error) {
     throw_for_atoms(error, error.site, error.other);
   }
+  self.structures[0] = {{lattice, periodic}, {int(n)}, {}};
 }
 
 void join(Neighbours& self, const std::vector<const Neighbours*>& parts) {
@@ -38,6 +40,12 @@ void join(Neighbours& self, const std::vector<const Neighbours*>& parts) {
     self.n_elements = std::max(self.n_elements, part->n_elements);
   }
   self.list.join(lists);
+  self.structures.clear();
+  for (std::size_t k = 0; k < parts.size(); ++k) {
+    if (parts[k]->structures.size() != 1) throw std::invalid_argument("a part is itself joined");
+    self.structures.push_back(parts[k]->structures[0]);
+    self.structures[k].atoms = {lists[k]->sites().n_centres, self.list.first_atoms()[k]};
+  }
 }
 
 // (n, n): the shortest distance among the listed pairs of each two elements, or infinity.
@@ -105,6 +113,10 @@ void bind_neighbours(py::module_& module) {
       .def("update", update, py::arg("positions"), py::arg("elements"), py::arg("cell"),
            py::arg("pbc"))
       .def("join", join)
+      .def("state_charge",
+           [](Neighbours& self, std::optional<double> total) {
+             for (WholeStructure& each : self.structures) each.total_charge = total;
+           })
       .def("closest", closest)
       .def("measures", measures)
       .def("pairs", pairs)
@@ -153,9 +165,11 @@ PYBIND11_MODULE(_native, module) {
   bind_descriptor(module);
   bind_device(module);
   bind_engine(module);
+  bind_field(module);
   bind_gpu_engine(module);
   bind_guard(module);
   bind_learned(module);
+  bind_transfers(module);
 }
 
 }  // namespace uqpot::python

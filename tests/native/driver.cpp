@@ -66,22 +66,23 @@ constexpr Result kCompared[] = {kEnergies, kForces,        kVirials, kCentroidVi
                                 kSpreads,  kChannelForces, kNovelty, kRemoteness};
 
 std::vector<Numbers> gpu_outputs(Engine& engine, const Structures& given, const double* positions,
-                                 const Exchange& host) {
+                                 const Exchange& host, const Far& far = {}) {
   std::copy_n(positions, 3 * given.n_sites, engine.gpu()->stage(given.n_sites));
   Request request;
   request.wanted.set().reset(kChannelStrainGradients).set(kNovelty, engine.has_novelty());
   request.wanted.set(kRemoteness, engine.reads(true).remoteness).set(kDoubts, engine.has_doubt());
-  const auto found = engine.evaluate(given, request, host);
+  const auto found = engine.evaluate(given, request, host, far);
   std::vector<Numbers> out;
   for (Result k : kCompared) out.emplace_back(found[k].values, found[k].values + found[k].size);
   request.every_channel = true;
   request.wanted.reset().set(kChannelForces).set(kChannelStrainGradients);
-  const Downloaded members = engine.evaluate(given, request, host)[kChannelForces];
+  const Downloaded members = engine.evaluate(given, request, host, far)[kChannelForces];
   out.emplace_back(members.values, members.values + members.size);
   return out;
 }
 
-std::vector<Numbers> potential_outputs(Engine& engine, const NeighbourList& list) {
+std::vector<Numbers> potential_outputs(Engine& engine, const NeighbourList& list,
+                                       const Far& far = {}) {
   const Sites& sites = list.sites();
   const SpreadLayout& spread = engine.spread();
   std::vector<Numbers> out;
@@ -95,10 +96,10 @@ std::vector<Numbers> potential_outputs(Engine& engine, const NeighbourList& list
   outputs.spreads = out[4].data(), outputs.channel_forces = out[5].data();
   if (engine.has_novelty()) outputs.novelty = out[6].data();
   if (engine.reads(true).remoteness) outputs.remoteness = out[7].data();
-  engine.evaluate(sites, outputs, list);
+  engine.evaluate(sites, outputs, list, far);
   members.spreads = out[4].data(), members.channel_forces = out[8].data();
   members.every_channel = true;
-  engine.evaluate(sites, members, list);
+  engine.evaluate(sites, members, list, far);
   std::vector<Variance> variances(3 * sites.n_sites);
   std::vector<Doubt> doubts(sites.n_sites);
   engine.force_variances(sites, outputs, list, variances.data(),
@@ -241,10 +242,12 @@ int agree(const std::string& bytes) {
     NeighbourList list(model.descriptor.reach, 0.3);
     const auto [positions, elements, lattice] = build(n, spacing, int(model.elements.size()), pbc);
     list.update(int(elements.size()), positions.data(), elements.data(), lattice.cell, pbc);
+    const WholeStructure whole{lattice, {int(elements.size())}, {}};
+    const Far far{&whole, 1, list.sites().positions};
     const auto outputs = [&](const char* backend, bool double_precision, int threads) {
       setenv("UQPOT_SIMD", backend, 1);
       WholeEngine engine(bytes, double_precision, threads);
-      std::vector<Numbers> all = potential_outputs(engine, list);
+      std::vector<Numbers> all = potential_outputs(engine, list, far);
       const cpu::Backend& chosen = cpu::chosen_backend();
       const std::vector<Numbers> more =
           !model.learned     ? descriptor_outputs(model.descriptor, double_precision, list)
@@ -272,13 +275,16 @@ int agree(const std::string& bytes) {
     for (const Sites* listed : {&sites, static_cast<const Sites*>(nullptr)}) {
       const Structures ghosted{sites.n_sites, n_atoms, sites.elements, 1, &first, &open,
                                0.3,           0,       listed};
-      const std::vector<Numbers> found = gpu_outputs(on_device, ghosted, sites.positions, list);
+      const std::vector<Numbers> found =
+          gpu_outputs(on_device, ghosted, sites.positions, list, far);
       for (std::size_t k = 0; k < found.size(); ++k) require_close(found[k], expected[k], 1e-9);
     }
     Numbers folded = expected[1];
     list.sum_onto_owners(folded.data(), 3);
     const Structures periodic{n_atoms, n_atoms, elements.data(), 1, &first, &lattice, 0.3};
-    require_close(gpu_outputs(on_device, periodic, positions.data(), NoGhosts{})[1], folded, 1e-9);
+    const Far unfolded{&whole, 1, positions.data()};
+    require_close(gpu_outputs(on_device, periodic, positions.data(), NoGhosts{}, unfolded)[1],
+                  folded, 1e-9);
     if (model.learned) {
       auto passes = batch_outputs<double>(DeviceKernel::make, *model.learned, list);
       std::vector<Numbers> on_cpu(expected.end() - passes.size(), expected.end());

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import FUZZ_ROUNDS
 from support.formats.n2p2 import COMPACT, write_potential
+from support.long_range import with_far_terms
 
 import uqpot
 from uqpot import _native
@@ -41,6 +42,10 @@ def test_every_back_end_agrees_on_a_learned_model(driver, learned, tmp_path, met
     assert driver("agree", learned(method=method), tmp_path) == N_CASES
 
 
+def test_every_back_end_agrees_on_charges_and_dispersion(driver, learned, tmp_path):
+    assert driver("agree", with_far_terms(learned(method="twin")), tmp_path) == N_CASES
+
+
 @pytest.mark.parametrize(
     ("kind", "method"), [("learned", "twin"), ("learned", "ensemble"), ("trained", "laplace")]
 )
@@ -62,7 +67,7 @@ def test_every_processor_agrees_on_compact_functions(driver, tmp_path):
 
 def test_damaged_files_are_refused_or_run(driver, tmp_path):
     imported = uqpot.import_n2p2(write_potential(tmp_path, {}), "angstrom-ev")
-    names = "1/potentials/mdn", "2/potentials/learned-ensemble"
+    names = "1/potentials/mdn", "2/potentials/learned-ensemble", "3/potentials/long-range"
     for model in imported, *(uqpot.load(HERE.parent / f"archive/{each}.uqpot") for each in names):
         # Of 10 * FUZZ_ROUNDS files, many are spoiled only in text or numbers that change no result.
         assert 5 * FUZZ_ROUNDS < driver("damage", model, tmp_path) < 10 * FUZZ_ROUNDS

@@ -114,6 +114,7 @@ def write_archive(folder, methods=METHODS):
         train_potential(zbl=True, descriptor="set30").save("potentials/zbl.uqpot")
         train_learned(checkpoint="learned.checkpoint").save("potentials/learned.uqpot")
         train_learned(method="ensemble").save("potentials/learned-ensemble.uqpot")
+        train_learned(charges=True, dispersion=True).save("potentials/long-range.uqpot")
         weighted_model().save("potentials/weighted.uqpot")
         Path("n2p2").mkdir()
         imported = uqpot.import_n2p2(write_potential(Path("n2p2"), {}), "angstrom-ev")

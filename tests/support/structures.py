@@ -9,6 +9,7 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.md.verlet import VelocityVerlet
+from ase.spacegroup import crystal
 
 from uqpot import Calculator
 
@@ -96,3 +97,12 @@ def of_composition(n_gold, count, first_seed=0, zeros=(0.0, 0.0)):
         frames.append(labelled(atoms))
         frames[-1].calc.results["energy"] += zeros[0] * (8 - n_gold) + zeros[1] * n_gold
     return frames
+
+
+def graphite(spacing=3.35, a=2.46):
+    sites = [[0, 0, 0.25], [1 / 3, 2 / 3, 0.25], [0, 0, 0.75], [2 / 3, 1 / 3, 0.75]]
+    return Atoms("C4", scaled_positions=sites, cell=[a, a, 2 * spacing, 90, 90, 120], pbc=True)
+
+
+def dry_ice():
+    return crystal("CO", [(0, 0, 0), (0.1185,) * 3], spacegroup=205, cellpar=5.624)

@@ -17,7 +17,8 @@ from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.model.predictor import NEED_CELL, RESULTS, SIGNALS
 from uqpot.uq.frozen import KINKED_ACTIVATIONS
 
-_OWN = SIGNALS | {"stress_sigma"}  # the results that ASE does not know
+_OWN = SIGNALS | {"stress_sigma"}  # the results that atoms carry
+_UNKNOWN_TO_ASE = _OWN | {"born_charges"}
 _PER_ATOM = frozenset(name for name in _OWN if name.startswith(("force", "novelty", "doubt")))
 
 
@@ -113,7 +114,9 @@ class Calculator(ase_calculator.Calculator):
             "cell": (atoms.cell.array, known.cell.array),
             "pbc": (atoms.pbc, known.pbc),
         }
-        return [name for name, (now, then) in pairs.items() if now.tobytes() != then.tobytes()]
+        changes = [name for name, (now, then) in pairs.items() if now.tobytes() != then.tobytes()]
+        total = self._predictor.total_charge
+        return changes + ["initial_charges"] * (not changes and total(atoms) != total(known))
 
     def get_property(
         self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
@@ -212,8 +215,8 @@ class _Properties(Properties):
     """ASE's checked results, and beside them those that it does not know."""
 
     def __init__(self, results: dict[str, Any]) -> None:
-        super().__init__({name: each for name, each in results.items() if name not in _OWN})
-        self._own = {name: each for name, each in results.items() if name in _OWN}
+        self._own = {name: results[name] for name in results if name in _UNKNOWN_TO_ASE}
+        super().__init__({name: results[name] for name in results if name not in self._own})
 
     def __len__(self) -> int:
         return super().__len__() + len(self._own)

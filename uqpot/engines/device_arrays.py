@@ -11,7 +11,7 @@ from uqpot.errors import InputError
 from uqpot.potentials.model.predictor import Predictor, needs_of
 from uqpot.potentials.model.runners import DeviceRunner
 
-_ON_HOST_ONLY = {"force_sigma_raw", "stress_sigma"}
+_ON_HOST_ONLY = {"force_sigma_raw", "stress_sigma", "charges", "born_charges"}
 
 
 def checked_positions(array: Any, atoms: Atoms, device: str) -> torch.Tensor:
@@ -44,6 +44,7 @@ def evaluate(
         results = predictor.named(atoms, arrays | {name: each[0] for name, each in totals.items()})
     else:
         moved = Atoms(atoms.numbers, positions.numpy(force=True), cell=atoms.cell, pbc=atoms.pbc)
+        moved.info["charge"] = predictor.total_charge(atoms)
         results = predictor.predict(moved, wanted)
     return {
         name: torch.as_tensor(results[name], dtype=positions.dtype, device=positions.device)

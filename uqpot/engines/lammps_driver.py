@@ -76,7 +76,7 @@ def _outcome(last: Path) -> LammpsRun | None:
     with last.open(encoding="utf-8") as file:
         atoms = ase.io.read(file, format="extxyz", parallel=False)
     ids, info, step = atoms.arrays.pop("id"), atoms.info, int(atoms.info["step"])
-    atoms.info = {"step": step}
+    atoms.info = {"step": step} | ({"charge": info["charge"]} if "charge" in info else {})
     if "stop_id" not in info:
         return LammpsRun(atoms, step, None)
     atom, signal = int(ids.searchsorted(info["stop_id"])), info["stop_signal"]

@@ -162,6 +162,7 @@ Model::Model(const TensorFile& file, const std::vector<int>& used)
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
   first_networks = learned ? read_first_networks(file, int(learned->fits.size()), n_networks)
                            : std::vector<int>{0, n_networks};
+  long_range = read_long_range(file, *this, used);
   readout.components =
       1 + checked_index(file.number("readout.components") - 1, kMaxChannels, "components");
   readout.offsets = checked_index(file.number("readout.offsets"), kMaxChannels, "offsets");

@@ -8,6 +8,7 @@
 
 #include "core/model/descriptor.hpp"
 #include "core/model/learned.hpp"
+#include "core/model/long_range.hpp"
 #include "core/model/tensor_file.hpp"
 #include "core/model/terms.hpp"
 #include "core/sites.hpp"
@@ -72,6 +73,7 @@ struct Model {
   std::vector<int> first_networks;  // of each fit, whose values they read, and one past the last
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
   std::vector<Term> terms;
+  LongRange long_range;
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/fixed/functions.hpp"
+#include "cpu/long_range/transfers.hpp"
 #include "cpu/potential/distances.hpp"
 #include "cpu/potential/heads.hpp"
 #include "cpu/potential/terms.hpp"
@@ -22,7 +23,8 @@ class VectorPotentialKernel final : public PotentialKernel {
         functions_(model, block_),
         heads_(model),
         distances_(model.elements.begin(), model.elements.end()),
-        terms_(model, block_) {}
+        terms_(model, block_),
+        transfers_(model, block_) {}
 
   void forward(const Sites& sites, Range range, const Handover& handover) override {
     block_.sweep(sites, range, [&] {
@@ -42,9 +44,31 @@ class VectorPotentialKernel final : public PotentialKernel {
         if (!layout_.is_needed(first(fit), first(fit + 1), outputs)) continue;
         energy += run_networks(fit, describe(fit), outputs);
         add_gradients(fit, outputs);
+        if (model_.long_range.coulomb) add_transfers(fit, handover.far, outputs);
       }
       store_energies(terms_.energies(energy), handover, outputs);
       scatter(sites, outputs);
+    });
+  }
+
+  void transfer(const Sites& sites, Range range, int n_fits, double* gains,
+                Shortlist& near) override {
+    block_.sweep(sites, range, [&] {
+      block_.list_neighbours(near);
+      for (int fit = 0; fit < n_fits; ++fit) {
+        transfers_.add_gains(fit, gains + std::size_t(fit) * sites.n_sites);
+      }
+    });
+  }
+
+  void pull_transfers(const Sites& sites, int fit, const double* potentials,
+                      double* forces) override {
+    block_.sweep(sites, {0, sites.n_centres}, [&] {
+      Pull<V>* const gradients = gradients_.reserve(block_.stride());
+      transfers_.pull(fit, potentials, [&](int slot, const math::Triple<V>& g) {
+        gradients[slot] = {g.x, g.y, g.z, V{}};
+      });
+      add_forces(block_, gradients, forces);
     });
   }
 
@@ -128,6 +152,25 @@ class VectorPotentialKernel final : public PotentialKernel {
     has_energy_gradients_ |= with_forces;
   }
 
+  // To the sets that the fit's networks have just added to.
+  void add_transfers(int fit, const FarSums& far, const Outputs& outputs) {
+    const auto [weight, own] = model_.long_range.fits[fit].share;
+    const bool with_forces = outputs.forces && weight != 0;
+    const int begin = std::max(own.first - channels_.first, 0);
+    const int end = std::min(own.first + own.count - channels_.first, channels_.count);
+    if (!with_forces && begin >= end) return;
+    Pull<V>* const gradients = gradients_.data();
+    const std::size_t stride = block_.stride();
+    transfers_.pull(fit, far[fit].potentials,
+                    [&, share = Real(weight)](int slot, const math::Triple<V>& g) {
+                      const auto add = [&](Pull<V>& total, Real factor) {
+                        total.x += g.x * factor, total.y += g.y * factor, total.z += g.z * factor;
+                      };
+                      if (with_forces) add(gradients[slot], share);
+                      for (int k = begin; k < end; ++k) add(gradients[(1 + k) * stride + slot], 1);
+                    });
+  }
+
   void store_energies(V energy, const Handover& handover, const Outputs& outputs) const {
     const double reference = model_.elements[block_.element].reference_energy;
     if (outputs.energies) store(&energy, 1, outputs.energies, reference);
@@ -168,6 +211,7 @@ class VectorPotentialKernel final : public PotentialKernel {
   Heads<V> heads_;
   std::vector<DistanceKernel<V>> distances_;
   Terms<V> terms_;
+  Transfers<V> transfers_;
   Channels channels_;
   bool has_energy_gradients_ = false;  // whether a fit has set them for this block
   int n_coupled_ = 0;

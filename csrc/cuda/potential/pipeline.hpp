@@ -6,6 +6,7 @@
 #include "cuda/fixed/fixed.hpp"
 #include "cuda/learned/learned.hpp"
 #include "cuda/potential/network.hpp"
+#include "cuda/potential/transfers.hpp"
 #include "math/terms.hpp"
 
 namespace uqpot::cuda {
@@ -189,6 +190,8 @@ class Pipeline {
       return math::TermTable{term.kind, term.n_parameters, uploader_(term.reaches).items,
                              uploader_(term.parameters).items};
     });
+    for (const LongRange::Fit& fit : model.long_range.fits)
+      cubics_.push_back(uploader_.as<Real>(fit.cubics));
     all_.layout = math::HeadsLayout::of(model);
     all_.layout.network_weights = uploader_(model.network_weights).items;
     for (const ElementModel& element : model.elements) {
@@ -207,6 +210,7 @@ class Pipeline {
   // These two do as cpu::PotentialKernel's do, tile by tile.
   void forward(const List& list, int n_centres, const Handover& handover, Buffer<char>& scratch,
                Stream stream) {
+    if (handover.n_networks == 0 && !model_.long_range.coulomb) return;
     all_.handover = handover, all_.outputs = {};
     sweep(list, n_centres, scratch, stream, [&] { forward_tile(list, stream); });
   }
@@ -244,7 +248,21 @@ class Pipeline {
     all_.coupled_seeds = dealer.rows<Real>(all_.handover.width());
   }
 
+  Transfers<Real> transfers(int fit) const {
+    return {all_.tile, cubics_[fit], model_.long_range.n_intervals, Real(model_.long_range.rate)};
+  }
+
+  void pull_transfers(int fit, double weight, const Sinks& sinks, Stream stream) const {
+    if (!model_.long_range.coulomb || weight == 0) return;
+    launch(PullTransfers<Real>{transfers(fit), all_.handover.far[fit].potentials, weight, sinks},
+           {all_.tile.count}, stream);
+  }
+
   void forward_tile(const List& list, Stream stream) {
+    const FarSums& far = all_.handover.far;
+    for (int fit = 0; model_.long_range.coulomb && fit < far.n_fits; ++fit) {
+      launch(AddGains<Real>{transfers(fit), far[fit].potentials}, {all_.tile.count}, stream);
+    }
     const std::vector<int>& firsts = model_.first_networks;
     for (int fit = 0; firsts[fit] < all_.handover.n_networks; ++fit) {
       const int end = std::min(firsts[fit + 1], all_.handover.n_networks);
@@ -262,6 +280,8 @@ class Pipeline {
     for (int fit = 0; fit + 1 < int(model_.first_networks.size()); ++fit) {
       const int first = model_.first_networks[fit], end = model_.first_networks[fit + 1];
       if (!layout.is_needed(first, end, outputs)) continue;
+      const std::vector<LongRange::Fit>& far_fits = model_.long_range.fits;
+      const FitShare share = far_fits.empty() ? FitShare{} : far_fits[fit].share;
       stages_->set_values(tile, list, fit, all_.values, stream);
       if (all_.handover.n_outputs > 0) {
         launch(RunNetworks<Real, true>{all_, first, end}, {tile.count}, stream);
@@ -272,6 +292,7 @@ class Pipeline {
       if (fit == 0 && outputs.remoteness) launch(SetRemoteness<Real>{all_}, {tile.count}, stream);
       if (outputs.forces && layout.moves_atoms(first, end)) {
         stages_->scatter(tile, all_.seeds, outputs.sinks(), stream);
+        pull_transfers(fit, share.weight, outputs.sinks(), stream);
       }
       for (int k = 0; k < channels.count; ++k) {
         const int network = layout.network_of(channels.first + k);
@@ -281,6 +302,7 @@ class Pipeline {
                           channels.count};
         const Lane<Real> seeds = all_.seeds[0] + (1 + k) * all_.values.width;
         stages_->scatter(tile, {seeds.first, all_.seeds.width}, sinks, stream);
+        pull_transfers(fit, share.channels.has(channels.first + k), sinks, stream);
       }
     }
     launch(FinishAtoms<Real>{all_}, {tile.count}, stream);
@@ -290,6 +312,7 @@ class Pipeline {
   Uploader uploader_;
   Span<double> reaches_;
   std::unique_ptr<Stages<Real>> stages_;
+  std::vector<const Real*> cubics_;  // of each fit's transfers of charge
   Centres<Real> all_{};
   int widest_, n_units_ = 0;
 };

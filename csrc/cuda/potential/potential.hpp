@@ -37,10 +37,16 @@ class Potential : public DevicePotential {
     handover_ = shape;
     with_list(given, request, [&] {
       handover_.place(handed_over_.device.zeroed(shape.room(), stream_));
+      handover_.far.memory = far_.device.zeroed(shape.far.room(), stream_);
       in_precision(request, [&](auto& pipeline) {
         pipeline.forward(keeper_.list(), int(n_centres_), handover_, scratch_, stream_);
       });
       shape.place(handed_over_.fetch(shape.room(), stream_));
+      std::fill_n(far_.host.reserve(shape.far.room()), shape.far.room(), 0.0);
+      shape.far.memory = far_.fetch(shape.far.potentials_size(), stream_);
+      if (given.positions && shape.far.n_fits > 0) {
+        download(stage(given.n_sites), given.positions, 3 * n_sites_ * sizeof(double), stream_);
+      }
     });
     return shape;
   }
@@ -48,6 +54,7 @@ class Potential : public DevicePotential {
   Downloads backward(const Request& request) override {
     const OnDevice on(device_);
     handover_.place(handed_over_.send(handover_.room(), stream_));
+    handover_.far.memory = far_.send(handover_.far.room(), stream_);
     const Downloads found = compute(handover_, request);
     wait(stream_);
     return found;
@@ -167,6 +174,10 @@ class Potential : public DevicePotential {
     in_precision(request, [&](auto& pipeline) {
       pipeline.backward(list, n, handover, outputs, scratch_, stream_);
     });
+    for (int fit = 0; fit < handover.far.n_fits; ++fit) {
+      const FitShare share = model_.long_range.fits[fit].share;
+      launch(AddFarSums{{handover.far[fit], share, model_.spread, outputs}}, {n}, stream_);
+    }
     const math::Departures departures{model_.spread, int(model_.network_weights.size()), outputs};
     if (departures.are_needed()) {
       double* const strains = outputs.channel_strain_gradients;
@@ -240,7 +251,7 @@ class Potential : public DevicePotential {
   std::size_t n_sites_ = 0, n_centres_ = 0, n_frames_ = 0;
   Moment started_, ended_;
   Handover handover_;  // on the device
-  Mirrored<double> positions_, handed_over_, marks_, locals_, results_[kResults];
+  Mirrored<double> positions_, handed_over_, far_, marks_, locals_, results_[kResults];
   Buffer<double> strains_, channel_strains_, measures_;
   Buffer<char> scratch_;
 };

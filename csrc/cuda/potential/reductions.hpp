@@ -6,8 +6,13 @@
 #include "core/model/model.hpp"
 #include "cuda/search.hpp"
 #include "math/doubt.hpp"
+#include "math/far_sums.hpp"
 
 namespace uqpot::cuda {
+
+struct AddFarSums : math::AddFarSums {
+  UQPOT_MEMBER void operator()(Thread thread) const { of_centre(thread.index); }
+};
 
 // In these three a thread takes a site, and a group one component.
 struct EnergyDepartures : math::Departures {
