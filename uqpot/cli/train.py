@@ -27,6 +27,15 @@ def run(
     zbl: Annotated[
         bool | None, Option(help="The repulsive core at short range; on by default.")
     ] = None,
+    charges: Annotated[
+        bool | None, Option(help="Learned charges; by default, for polar compounds.")
+    ] = None,
+    dispersion: Annotated[
+        bool | None, Option(help="A trained r⁻⁶ tail; by default, for layers and molecules.")
+    ] = None,
+    add_d3: Annotated[
+        str | None, Option(help="The labels' functional, such as pbe: add its D3(BJ) to them.")
+    ] = None,
     *,
     training: Run,
     labels: Labels,
@@ -47,6 +56,9 @@ def run(
         valid=valid or None,
         start=start,
         zbl=zbl,
+        charges=charges,
+        dispersion=dispersion,
+        add_d3=add_d3,
         keep_outliers=keep_outliers,
         method=method,
         preset=preset,

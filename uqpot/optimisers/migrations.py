@@ -38,4 +38,6 @@ def _from_version_2(header: Header) -> Header:
     if is_spectral and (identity["epochs"] or identity["learning_rate"]):
         identity["optimiser"] = identity["optimiser"] or "adam"
     names = *_ONCE_IMPLIED, *_ONCE_IMPLIED_WEIGHTS
-    return Header(identity, {k: identity[k] for k in names if identity.get(k) is not None})
+    begun_with = {k: identity[k] for k in names if identity.get(k) is not None}
+    local = {} if is_spectral else {"charges": False, "dispersion": False}  # as its weights are
+    return Header(identity, begun_with | local)

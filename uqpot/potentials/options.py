@@ -34,6 +34,8 @@ class Labels(Options):
     """The element of each atom type, in files that only number them, such as `[Pb, Te]`."""
     every: PositiveInt = 1
     """Of each file, take one frame in so many. Validation frames are all taken."""
+    add_d3: Annotated[str, Field(min_length=1)] | None = None
+    """The labels' functional, such as `pbe`. Its D3(BJ) correction is added to them."""
     keep_outliers: bool = False
     """Whether to train even on labels that look plainly wrong."""
 
@@ -47,7 +49,7 @@ class Labels(Options):
 
 
 class Architecture(ModelOptions):
-    """The descriptor and the core, beside the network."""
+    """The descriptor and the terms, beside the network."""
 
     descriptor: Literal["learned", "fixed", "fast", "accurate", "weighted", "set51", "set30"] = (
         "learned"
@@ -61,6 +63,11 @@ class Architecture(ModelOptions):
     """About how many weights the first layer has. It also picks a learned descriptor's size."""
     zbl: bool = True
     """Whether the model has the repulsive core, and molecules the bound on loose hydrogen."""
+    charges: bool | Literal["auto"] = "auto"
+    """Whether atoms have learned charges. `auto` gives them to polar compounds."""
+    dispersion: bool | Literal["auto"] = "auto"
+    """Whether a trained r⁻⁶ tail goes on beyond the cutoff. `auto` gives it to layers and
+    molecules that touch, and to labels with `add_d3`."""
     isotropic: bool = True
     """Whether an atom has one force variance. Three would not turn with the structure."""
 

@@ -44,7 +44,7 @@ class Settings(FixedOptions):
                 fault = f"{name}: {given[name]} is for {other.name}"
                 if start is not None:
                     raise InputError(f"{fault}, and the starting model has {kind.name}. Drop it.")
-                wanted = other.presets[preset]["descriptor"]
+                wanted = other.presets.get(preset, other.presets["default"])["descriptor"]
                 raise InputError(
                     f"{fault}, and this would train {kind.name}. "
                     f"Drop it, or give the option descriptor: {wanted}."

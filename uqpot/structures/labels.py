@@ -46,6 +46,7 @@ class Frame:
     uses_free_energy: bool = False
     weights: Weights = _UNWEIGHTED  # A label whose weight is 0 is None.
     masked: np.ndarray | None = None  # (atoms,): those whose force a constraint has replaced
+    has_d3: bool = False  # whether uqpot has added that correction to the labels
 
     @property
     def has_force(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
+from ase import Atoms
 from torch import Tensor
 
 from uqpot.descriptors.base import Neighbourhood
@@ -57,6 +58,7 @@ class Geometry(NamedTuple):
     # (2, n, n): the centre's and the neighbour's element for each of the pairs' kinds, where those
     # number only the few pairs of elements that occur
     occurring: Tensor | None = None
+    structures: Sequence[Atoms] = ()  # for what reaches beyond the pairs
 
 
 @dataclass

@@ -11,6 +11,7 @@ from ase.geometry import minkowski_reduce
 from uqpot.descriptors.base import Descriptor, Neighbourhood
 from uqpot.errors import InputError
 from uqpot.structures.checks.distances import neighbour_distances
+from uqpot.structures.checks.pieces import loose_pieces
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import blaming
 
@@ -26,6 +27,16 @@ def distances_to(frames: Sequence[Frame], ranks: Sequence[int], reach: float) ->
     """(ranks, atoms): to the neighbour of each rank, for a sample of the frames."""
     sample = frames[:: -(-len(frames) // _SAMPLED_FRAMES)]
     return np.concatenate([neighbour_distances(frame, ranks, reach) for frame in sample]).T
+
+
+def gaps_between_pieces(frames: Sequence[Frame]) -> np.ndarray:
+    """In Å, for a sample of the frames. It is NaN for one without layers or molecules that
+    touch."""
+    gaps = []
+    for frame in frames[:: -(-len(frames) // _SAMPLED_FRAMES)]:
+        with blaming(frame.origin):
+            gaps.append(pieces.gap if (pieces := loose_pieces(frame.atoms)) else np.nan)
+    return np.array(gaps)
 
 
 def check_bonded(nearest: np.ndarray, cutoff: float, reach: float) -> None:

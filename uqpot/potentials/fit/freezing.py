@@ -32,8 +32,9 @@ def stored_network(
 
 
 def with_terms(fitted: Parameters, planned: Sequence[Term]) -> Parameters:
-    """With each term in turn adapted to the potential so far, in place of those that it has."""
-    fitted = replace(fitted, terms=())
+    """With each planned term in turn adapted to the potential so far, in place of itself."""
+    names = [term.name for term in planned]
+    fitted = replace(fitted, terms=tuple(term for term in fitted.terms if term.name not in names))
     for term in planned:
         adapted = term.adapted_to(Model.from_parameters(fitted))
         fitted = replace(fitted, terms=(*fitted.terms, adapted))

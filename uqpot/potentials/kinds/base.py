@@ -23,7 +23,7 @@ class Kind(ABC, Generic[Options, Recipe, Data]):
     trained: type  # the class of the descriptor in a finished model
     presets: Mapping[str, Mapping[str, Any]]  # the defaults under each
     own_options: Sequence[str] = ()  # which no other kind has
-    own_values: Mapping[str, Sequence[str]]  # of shared options, "descriptor" among them
+    own_values: Mapping[str, Sequence[Any]]  # of shared options, "descriptor" among them
     finishes_on_all_frames: bool  # whether a last stage also trains on the held-out frames
     continues_between_rounds: bool  # whether a campaign's fit starts from the last round's
     batches: Callable[[Recipe, Sequence[Frame], Sequence[Frame], Options], Data]  # and watched
@@ -37,6 +37,10 @@ class Kind(ABC, Generic[Options, Recipe, Data]):
         self, frames: Sequence[Frame], options: Options, start: Parameters | None = None
     ) -> Recipe:
         """What is chosen from the data once, and then serves every fit and fold."""
+
+    def choices(self, recipe: Recipe) -> str:
+        """Any further sentence on the recipe that training should show, after a space."""
+        return ""
 
     @abstractmethod
     def adapted(self, start: Parameters, frames: Sequence[Frame]) -> Parameters:

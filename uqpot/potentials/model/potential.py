@@ -114,6 +114,11 @@ class Model:
         stored = self.parameters.record
         return stored.get("imported", stored.get("settings", {})).get("units")
 
+    @property
+    def added_d3(self) -> str | None:
+        """The functional whose D3 correction the training labels gained, as others then must."""
+        return self.parameters.record.get("settings", {}).get("add_d3")
+
     def type_names(self, given: Sequence[str] | str | None) -> Sequence[str] | None:
         """With one element, every atom type of a LAMMPS dump can only be that."""
         return symbols_in(given) or (self.elements * 100 if len(self.elements) == 1 else None)

@@ -14,9 +14,11 @@ from uqpot import _native
 from uqpot.descriptors.base import VOIGT, Neighbourhood
 from uqpot.descriptors.searched import Searched
 from uqpot.devices import CUDA_LIBRARY, gpu_index
-from uqpot.errors import InputError, unknown_name
+from uqpot.errors import InputError, unknown_name, warn
 from uqpot.potentials.model.model_file import VARIANCE_OUTPUTS, Parameters
 from uqpot.potentials.model.runners import BY_FRAME, DeviceRunner, HostRunner, Needs
+from uqpot.potentials.terms.long_range import charges_of
+from uqpot.structures.checks.charge_states import stated_charge
 from uqpot.uq.methods import METHODS
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 PRECISIONS = ("auto", "mixed", "double")
 _PARTS = ("epistemic", "aleatoric")
-_PLAIN = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
+PLAIN = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
 _SIGMAS = {
     "total": (
         "force_sigma",
@@ -41,9 +43,11 @@ _SIGMAS = {
     ),
     "aleatoric": ("force_sigma_aleatoric", "energy_sigma_aleatoric"),
 }
-RESULTS = (*_PLAIN, *(name for names in _SIGMAS.values() for name in names), "novelty", "doubt")
+OF_CHARGES = ("charges", "born_charges")
+_ALL_SIGMAS = tuple(name for names in _SIGMAS.values() for name in names)
+RESULTS = (*PLAIN, *OF_CHARGES, *_ALL_SIGMAS, "novelty", "doubt")
 NEED_CELL = frozenset(("stress", "stresses", "stress_sigma"))
-_FROM_SPREADS = frozenset(RESULTS).difference(_PLAIN, ("stress_sigma", "novelty"))
+_FROM_SPREADS = frozenset((*_ALL_SIGMAS, "doubt")) - {"stress_sigma"}
 SIGNALS = _FROM_SPREADS | {"novelty"}  # what can come from the same pass as the forces
 
 
@@ -82,7 +86,8 @@ def available_results(parameters: Parameters) -> tuple[str, ...]:
     sigmas = [name for part, names in _SIGMAS.items() if has[part] for name in names]
     calibration = parameters.record.get("calibration", {})
     has_doubt = has["total"] and ("sigma_limits" in parameters.trust or "tails" in calibration)
-    return (*_PLAIN, *sigmas, *["novelty"] * parameters.has_novelty, *["doubt"] * has_doubt)
+    plain = PLAIN + OF_CHARGES * (charges_of(parameters.terms) is not None)
+    return (*plain, *sigmas, *["novelty"] * parameters.has_novelty, *["doubt"] * has_doubt)
 
 
 def needs_of(wanted: set[str]) -> Needs:
@@ -117,7 +122,7 @@ class Predictor:
         if not 0 <= skin <= 10:
             raise InputError(f"skin must be from 0 to 10 Å, and is {skin}.")
         self._parameters, self._symbols = parameters, parameters.descriptor.elements
-        self._available = available_results(parameters)
+        self._available, self._charges = available_results(parameters), charges_of(parameters.terms)
         self._force_scales = np.array([element.force_scale for element in parameters.elements])
         self.engine = _native.Engine(content, precision != "mixed", threads or 0)
         self.runner: HostRunner | DeviceRunner
@@ -211,10 +216,20 @@ class Predictor:
     def prepared(self, atoms: Atoms, wanted: set[str] | None, single: bool) -> Any:
         if len(self._used) < len(self._symbols):
             self._meet(self._parameters.descriptor.element_indices(atoms.numbers))
-        found = self.runner.prepared(atoms, single)
+        charge = self.total_charge(atoms)
+        if self._charges and charge not in (None, usual := self._charges.total.item()):
+            warn(
+                f"The total charge is {charge:g}, and the model was trained on {usual:g}. The "
+                "difference is spread over all atoms and changes no bond, and σ does not show that."
+            )
+        found = self.runner.prepared(atoms, single, charge)
         if wanted and wanted & NEED_CELL and not _volume(atoms):
             raise InputError("Stress needs a cell with three lattice vectors.")
         return found
+
+    def total_charge(self, atoms: Atoms) -> float | None:
+        """That which ``atoms`` states, if the model has charges."""
+        return stated_charge(atoms) if self._charges else None
 
     def _results(
         self,
@@ -228,6 +243,10 @@ class Predictor:
         self.doubts = raw.get("doubts", self.doubts)
         if "stress_sigma" in wanted:
             raw["member_virials"] = self._departures()[2]
+        if "born_charges" in wanted:
+            raw["born_charges"] = np.concatenate([*map(self._born_charges, structures)])
+        if "charges" not in wanted:  # ASE's writers would put them in every file.
+            raw.pop("charges", None)
         if closest:
             among_all = np.full((len(parts), *[len(self._symbols)] * 2), np.inf)
             centres, others = np.ix_(self._used, self._used)
@@ -244,7 +263,7 @@ class Predictor:
         """One structure's results. Those that go by atom may be torch's tensors."""
         energy = float(raw["energy" if "energy" in raw else "energies"].sum())
         results: dict[str, Any] = {"energy": energy, "free_energy": energy}
-        plain = "energies", "forces", "novelty", "closest"
+        plain = "energies", "forces", "novelty", "closest", *OF_CHARGES
         results |= {name: raw[name] for name in plain if name in raw}
         if "doubts" in raw:
             results["doubt"] = raw["doubts"][:, 0]
@@ -258,6 +277,12 @@ class Predictor:
         if "summed_spreads" in raw:
             results |= self._sigmas(atoms, energy, raw)
         return results
+
+    def _born_charges(self, atoms: Atoms) -> np.ndarray:
+        """On the host, whatever the device."""
+        neighbours = self.runner.neighbourhood.neighbour_list(atoms)
+        neighbours.state_charge(self.total_charge(atoms))
+        return self.engine.born_charges(neighbours)
 
     def cause(self, atoms: Atoms, index: int) -> str:
         if not 0 <= index < len(atoms):
@@ -315,6 +340,8 @@ class Predictor:
     def lacks(self, name: str) -> InputError:
         if name not in RESULTS:
             return unknown_name("result", name, self._available)
+        if name in OF_CHARGES:
+            return InputError(f"This model has no {name}. Train it with --charges.")
         if "force_sigma" not in self._available or name == "doubt":
             return InputError(f"This model has no {name}. Add uncertainty with `uqpot calibrate`.")
         part = next(part for part in _PARTS if name in _SIGMAS[part])

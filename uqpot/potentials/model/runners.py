@@ -55,8 +55,10 @@ class HostRunner:
         self._engine, self.neighbourhood = engine, neighbourhood
         self._last = self.neighbours = _native.Neighbours(neighbourhood.cutoff, skin)
 
-    def prepared(self, atoms: Atoms, single: bool) -> _native.Neighbours:
-        return self.neighbourhood.neighbour_list(atoms, self.neighbours if single else None)
+    def prepared(self, atoms: Atoms, single: bool, charge: float | None) -> _native.Neighbours:
+        found = self.neighbourhood.neighbour_list(atoms, self.neighbours if single else None)
+        found.state_charge(charge)
+        return found
 
     def evaluate(self, parts: Sequence[_native.Neighbours], needs: Needs) -> Raw:
         if len(parts) == 1:
@@ -85,6 +87,7 @@ class Structure(NamedTuple):
     elements: np.ndarray
     cell: np.ndarray
     pbc: np.ndarray
+    charge: float | None
 
 
 class DeviceRunner:
@@ -96,11 +99,12 @@ class DeviceRunner:
         self.gpu, self.neighbourhood, self._skin = gpu, neighbourhood, skin
         self._last: Sequence[Structure] = ()
 
-    def prepared(self, atoms: Atoms, single: bool) -> Structure:
+    def prepared(self, atoms: Atoms, single: bool, charge: float | None) -> Structure:
         """One of many is copied, as its owner may change it before the batch is full."""
         arrays = atoms.positions, atoms.cell.array, atoms.pbc
         positions, cell, pbc = arrays if single else map(np.copy, arrays)
-        return Structure(positions, self.neighbourhood.element_indices(atoms.numbers), cell, pbc)
+        elements = self.neighbourhood.element_indices(atoms.numbers)
+        return Structure(positions, elements, cell, pbc, charge)
 
     def evaluate(
         self,
@@ -119,8 +123,8 @@ class DeviceRunner:
         }
         wanted = dict.fromkeys([*needs.by_atom, *(name for name in totals if totals[name])], 0)
         raw = {
-            name: flat.reshape(-1, *_ATOM_SHAPES[name])
-            if name in _ATOM_SHAPES
+            name: flat.reshape(-1, *_ATOM_SHAPES.get(name, ()))
+            if name not in totals
             else flat.reshape(len(parts), -1)
             for name, flat in self._run(wanted | dict(into or {}), False, stream).items()
         }
@@ -146,9 +150,9 @@ class DeviceRunner:
         return self.gpu.core_marks()
 
     def _run(self, wanted: Mapping[str, int], every_channel: bool, stream: int) -> Raw:
-        places, indices, cells, pbc = zip(*self._last, strict=True)
+        places, indices, cells, pbc, charges = zip(*self._last, strict=True)
         positions, elements = (
             each[0] if len(each) == 1 else np.concatenate(each) for each in (places, indices)
         )
-        frames = [0, *accumulate(map(len, indices[:-1]))], np.array(cells), np.array(pbc)
+        frames = [0, *accumulate(map(len, indices[:-1]))], np.array(cells), np.array(pbc), charges
         return self.gpu.run(positions, elements, *frames, self._skin, wanted, every_channel, stream)

@@ -50,7 +50,8 @@ class Core(Term):
         settings: TrainingOptions,
         start: tuple[Sequence[str], Self] | None,
     ) -> Self | None:
-        """The contacts that a starting model has seen count too."""
+        """Before any fit, if the settings ask for it. ``start`` holds the elements and the core
+        of a starting model, whose contacts count too."""
         from uqpot.potentials.terms.contacts import shortest_contacts  # It imports the readers.
 
         if not settings.zbl:

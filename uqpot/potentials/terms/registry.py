@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from uqpot.potentials.terms.core import Core
+from uqpot.potentials.terms.long_range import Charges, Dispersion
 from uqpot.potentials.terms.term import Term
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from uqpot.potentials.options import TrainingOptions
     from uqpot.structures.labels import Frame
 
-TERMS: tuple[type[Term], ...] = (Core,)
+TERMS: tuple[type[Term], ...] = (Core, Charges, Dispersion)
 
 
 def planned_terms(
@@ -23,6 +24,8 @@ def planned_terms(
     settings: TrainingOptions,
     start: Parameters | None,
 ) -> tuple[Term, ...]:
-    earlier = {t.name: (start.descriptor.elements, t) for t in start.terms} if start else {}
-    found = (kind.planned(descriptor, frames, settings, earlier.get(kind.name)) for kind in TERMS)
-    return tuple(term for term in found if term is not None)
+    """Those that are settled before any fit. The others are trained with the networks."""
+    cores = (term for term in (start.terms if start else ()) if isinstance(term, Core))
+    earlier = next(((start.descriptor.elements, core) for core in cores if start), None)
+    core = Core.planned(descriptor, frames, settings, earlier)
+    return () if core is None else (core,)

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 if TYPE_CHECKING:
-    from uqpot.descriptors.base import Neighbourhood
     from uqpot.potentials.model.potential import Model
-    from uqpot.potentials.options import TrainingOptions
-    from uqpot.structures.labels import Frame
 
 
 class Term(ABC):
@@ -34,23 +31,23 @@ class Term(ABC):
     def info(self) -> dict[str, Any]:
         """What it adds to ``Model.info``."""
 
-    @classmethod
-    @abstractmethod
-    def planned(
-        cls,
-        descriptor: Neighbourhood,
-        frames: Sequence[Frame],
-        settings: TrainingOptions,
-        start: tuple[Sequence[str], Self] | None,
-    ) -> Self | None:
-        """Before any fit: the term, if the settings ask for it. ``start`` holds the elements and
-        the term of a starting model that has one."""
+    def of_fits(self, fits: Sequence[int]) -> Self:
+        """The term of a model that keeps only these of the descriptor's fits."""
+        return self
 
-    @abstractmethod
+    def joined(self, others: Sequence[Self]) -> Self:
+        """The term of a model that has this one's fits, and then the others'."""
+        return self
+
     def adapted_to(self, model: Model) -> Self:
         """After the last fit: the term as it joins ``model``, which does not have it yet. Errors
-        are measured with the planned term, so the two must agree on the data."""
+        are measured before this, so the two must agree on the data."""
+        return self
 
-    @abstractmethod
-    def check(self, model: Model) -> None:
+    def check(self, model: Model) -> None:  # noqa: B027
         """Warns if the term does not do its job in the finished ``model``."""
+
+
+def joined_terms(parts: Sequence[Sequence[Term]]) -> tuple[Term, ...]:
+    """From the terms of models that become the fits of one."""
+    return tuple(first.joined(others) for first, *others in zip(*parts, strict=True))

@@ -18,6 +18,7 @@ from uqpot.potentials.kinds.base import Kind
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
+from uqpot.potentials.terms.d3 import damping_of, with_d3
 from uqpot.potentials.terms.registry import planned_terms
 from uqpot.potentials.terms.term import Term
 from uqpot.structures.labels import Frame, fingerprint_of
@@ -60,10 +61,13 @@ def prepare(
     validation: Validation = "all folds",
 ) -> Plan:
     """Read, screen and plan."""
-    placed_on(settings.device)  # A missing GPU is named before the files are read.
+    placed_on(settings.device)  # These faults are named before the files are read.
+    if settings.add_d3:
+        damping_of(settings.add_d3)
     given = keeping_neighbours(read(data, valid, settings), settings)
     sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start.content
-    screened = screen(given, settings)
+    frames, held_out = (with_d3(part, settings.add_d3) for part in given[:2])
+    screened = screen(given._replace(frames=frames, held_out=held_out), settings)
     return make_plan(Request(screened, start, validation, fingerprint(*sources)), settings)
 
 
@@ -81,6 +85,7 @@ def make_plan(request: Request, settings: Settings) -> Plan:
         f"{', '.join(seen.elements)}: {len(dataset.frames)} training frames "
         f"({sum(len(frame.atoms) for frame in dataset.frames)} atoms), {tested}. "
         f"Cutoff {seen.cutoff:g} Å, {seen.width} {kind.adjective} functions per atom."
+        f"{kind.choices(recipe)}"
     )
     plan = Plan(request, dataset, kind, recipe, batched, start, terms, summary)
     plan.check_usable(screened.held_out)

@@ -37,6 +37,8 @@ def decided_by(start: Model, settings: Settings) -> Settings:
         )
     unknown = {name: Settings.model_fields[name].default for name in unheeded}
     unknown.pop("descriptor", None)  # It also tells the two kinds apart.
+    if "add_d3" not in settings.given:  # New labels must mean what the earlier ones did.
+        actual["add_d3"] = start.added_d3
     return settings.model_copy(update=unknown | actual)
 
 

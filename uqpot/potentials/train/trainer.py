@@ -111,7 +111,7 @@ class Trainer:
 
     def fit(self, settings: Settings) -> Parameters:
         if (key := settings.model_dump_json()) not in self._fits:
-            self._fits = {key: replace(self._fitter.fit(settings), terms=(*self.plan.terms,))}
+            self._fits = {key: self._with_planned(self._fitter.fit(settings))}
         return self._fits[key]
 
     def cross_validate(self, settings: Settings) -> Errors | None:
@@ -146,7 +146,10 @@ class Trainer:
         plan, run = self.plan, self._run
         batched = plan.kind.batches(plan.recipe, frames, [], settings)
         fitted = plan.kind.fitter(batched, run, start, plan.dataset.lone, finishing).fit(settings)
-        return None if run.interrupted else replace(fitted, terms=(*plan.terms,))
+        return None if run.interrupted else self._with_planned(fitted)
+
+    def _with_planned(self, fitted: Parameters) -> Parameters:
+        return replace(fitted, terms=(*self.plan.terms, *fitted.terms))
 
 
 def freeze(

@@ -10,6 +10,7 @@ import numpy as np
 from uqpot.errors import warn
 from uqpot.files import PathLike
 from uqpot.potentials.model.potential import Model, as_model
+from uqpot.potentials.terms.d3 import with_d3
 from uqpot.structures.checks.signatures import matches, signatures
 from uqpot.structures.labels import Frame, LabelKeys
 from uqpot.structures.readers import Data, read_frames
@@ -65,6 +66,7 @@ def collect_errors(model: Model, frames: Sequence[Frame], by: str = "config_type
         structures = ((frame.origin, frame.atoms) for frame in part)
         return (each.checked() for each in predictor.predict_many(structures, names))
 
+    frames = with_d3(frames, model.added_d3)
     predictor, stress_sigma = model.predictor("double"), "stress_sigma" in model.results
     stressed = predicted((f for f in frames if f.stress is not None), {"stress_sigma"})
     predictions = predicted(

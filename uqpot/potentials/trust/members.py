@@ -7,9 +7,11 @@ import numpy as np
 
 from uqpot.potentials.model.model_file import ElementParameters, Parameters
 from uqpot.potentials.model.potential import Model
+from uqpot.potentials.terms.term import joined_terms
 from uqpot.uq.frozen import FrozenNetwork, Readout
 
 _UNUSED_LOGIT = -60  # Its component's weight is lost in the rounding of a double.
+_FAINT = 1e-12
 
 
 def member_models(model: Model) -> Iterator[Model]:
@@ -72,6 +74,7 @@ def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
         elements=elements,
         network_weights=tuple(weights),
         readout=layout,
+        terms=joined_terms([part.terms for part in parts]),
         record={"method": "ensemble"},
         pooled_novelty=best.pooled_novelty,
         networks_per_fit=tuple(count for part in parts for count in part.networks_per_fit),
@@ -81,10 +84,11 @@ def ensemble_of(models: Sequence[Model], best_predicts: bool) -> Parameters:
 
 def _offset(parameters: Parameters, index: int, row: int, amount: float) -> Parameters:
     """With ``amount`` of one network's offset added to the energy. A network that has no weight in
-    the prediction is left with the offset as its output."""
+    the prediction is left with the offset as its output, and a weight that its terms cannot
+    feel."""
     layout, weights = parameters.readout, np.array(parameters.network_weights)
     own = weights[index]
-    weights[index] = own or 1.0
+    weights[index] = own or _FAINT
 
     def moved(element: ElementParameters) -> ElementParameters:
         networks, rows = list(element.networks), element.networks[index].readout.copy()
@@ -111,7 +115,7 @@ def _blend(parameters: Parameters, weights: np.ndarray) -> Parameters:
         tuple(map(plain, parameters.elements)),
         tuple(weights[kept]),
         Readout(layout.components),
-        terms=parameters.terms,
+        terms=tuple(term.of_fits(fits.tolist()) for term in parameters.terms),
         networks_per_fit=tuple(counts) if parameters.networks_per_fit else (),
         factors=tuple(own for fit, own in enumerate(parameters.factors) if fit in fits),
     )

@@ -43,9 +43,8 @@ class PairFinder(Batcher):
         one_hot = np.eye(len(self.descriptor.elements))[self.descriptor.element_indices(numbers)]
         stressed = self.use_stress and any(frame.stress is not None for frame in frames)
         batch = self.labelled(frames)
-        batch.geometry = Geometry(
-            pairs, torch.as_tensor(one_hot, dtype=self.dtype), stressed, occurring
-        )
+        elements = torch.as_tensor(one_hot, dtype=self.dtype)
+        batch.geometry = Geometry(pairs, elements, stressed, occurring, [f.atoms for f in frames])
         return batch
 
 

@@ -12,9 +12,11 @@ from uqpot.errors import InputError
 from uqpot.potentials.data import survey
 from uqpot.potentials.fit.freezing import Members, stored_layout, stored_network
 from uqpot.potentials.kinds.learned.batches import PairSet
+from uqpot.potentials.kinds.learned.long_range.planning import starting_terms
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
 from uqpot.potentials.kinds.learned.radials import Radials, most_similar
 from uqpot.potentials.model.model_file import ElementParameters, Parameters
+from uqpot.potentials.terms.term import joined_terms
 from uqpot.potentials.trust.novelty import MOST_SEPARATE_ELEMENTS, pooled_novelty
 from uqpot.uq.methods import Method
 from uqpot.uq.networks.network import Network
@@ -63,6 +65,7 @@ def deploy(
         (1 / count,) * count,
         layout,
         units,
+        terms=joined_terms([[term.frozen() for term in fit.terms] for fit in fits]),
         novelty_widens=method.posterior == "laplace",
         networks_per_fit=tuple(map(len, networks)),
         factors=tuple(_factors(fit, data) for fit in fits),
@@ -70,8 +73,11 @@ def deploy(
     )
 
 
-def thawed(parameters: Parameters, member: int, data: PairSet) -> LearnedPotential:
-    """One fit's mean output, for the elements of ``data``. A new one copies a similar one."""
+def thawed(
+    parameters: Parameters, member: int, data: PairSet, strength: float = 1.0
+) -> LearnedPotential:
+    """One fit's mean output, for the elements of ``data``. A new one copies a similar one.
+    ``strength`` is for a term that the model lacks."""
     fit = member % len(parameters.factors)
     shape, known = data.recipe.shape, parameters.descriptor.elements
     first_network = sum(parameters.networks_per_fit[:fit])
@@ -90,7 +96,8 @@ def thawed(parameters: Parameters, member: int, data: PairSet) -> LearnedPotenti
             columns = [*range(start), *(start + source for source in sources), -1]
             weights[index] = weights[index][:, columns]
         network = Network(weights[:-1], activations, weights[-1], skip)
-        potential = LearnedPotential(shape, radials, network, float(own["energy_unit"]))
+        terms = starting_terms(data.recipe.reach, shape, strength, parameters, fit)
+        potential = LearnedPotential(shape, radials, network, float(own["energy_unit"]), terms)
         potential.shift, potential.scale = own["shift"], own["scale"]
         offsets = stored["references"][sources] - data.featuriser.reference_energies
         potential.offsets = potential.shift.new_tensor(offsets * np.isin(shape.elements, known))

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.least_squares import Weights
+from uqpot.potentials.kinds.learned.long_range.trainable import direction_of
 from uqpot.potentials.kinds.learned.potential import LearnedPotential, by_frame, expansion_of
 from uqpot.uq.networks.slopes import Slopes
 
@@ -28,6 +29,9 @@ def mean_gradient(
     energies = by_frame(
         batch, found.outputs.addmv_(batch.geometry.elements, potential.offsets, beta=unit)
     )
+    effects = [term.effect(batch) for term in potential.terms]
+    for effect in effects:
+        energies, forces = energies + effect.energies, forces + effect.forces
 
     of_energy, of_forces, of_stress = weights.of(batch)
     force_errors = (forces - batch.forces.values) * of_forces
@@ -35,11 +39,13 @@ def mean_gradient(
     if at_least:
         energy_errors.clamp_(max=0)
     by_energy = weights.influence(energy_errors) * of_energy
-    by_forces, by_virials = weights.influence(force_errors), None
+    by_forces, by_virials, by_totals = weights.influence(force_errors), None, None
     if batch.geometry.stressed:
-        stress = by_frame(batch, virials) / batch.volumes[:, None]
+        stress = sum((each.virials for each in effects), by_frame(batch, virials))
+        stress = stress / batch.volumes[:, None]
         by_stress = weights.influence((stress - batch.stress.values) * of_stress) * of_stress
-        by_virials = (by_stress / batch.volumes[:, None])[batch.frame_of_atom]
+        by_totals = by_stress / batch.volumes[:, None]
+        by_virials = by_totals[batch.frame_of_atom]
 
     changes = expansion.push(seeds, by_forces * of_forces, by_virials).mul_(scale)
     changes = torch.nn.functional.pad(changes, (0, len(potential.offsets)))
@@ -48,8 +54,12 @@ def mean_gradient(
     factors = [
         each for each in radials.parameters() if each.requires_grad and each is not radials.mix
     ]
-    gradients = dict(zip(factors, torch.autograd.grad(table, factors, by_table), strict=True))
+    gradients: dict[Tensor, Tensor] = dict(
+        zip(factors, torch.autograd.grad(table, factors, by_table), strict=True)
+    )
     gradients |= {dense.weight: own for dense, own in zip(network.dense, layers, strict=True)}
+    for effect in effects:
+        gradients |= effect.gradients(direction_of(by_energy, by_forces * of_forces, by_totals))
     return gradients | {radials.mix: by_mix}, torch.vdot(
         by_forces.flatten(), force_errors.flatten()
     )

@@ -14,6 +14,7 @@ from uqpot.potentials.kinds.learned import freezing
 from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.gradient import mean_gradient
 from uqpot.potentials.kinds.learned.lone_atoms import with_lone_energies
+from uqpot.potentials.kinds.learned.long_range.planning import starting_terms
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
 from uqpot.potentials.kinds.learned.radials import Radials
 from uqpot.potentials.model.model_file import Parameters
@@ -32,6 +33,12 @@ _STEPS_PER_BOUND, _BOUND_WEIGHT = 4, 0.25  # see bonds.py
 _ROBUST = 0.5  # of the RMS force: where a residual stops counting by its square
 _REFINING_RATE = 0.001
 _LARGE_BATCH = 400  # atoms; frames that make larger batches get fewer steps
+
+
+def _strength(index: int) -> float:
+    """Of a fit's first guess at the long-range terms. Every other fit starts from the most that
+    real ions have, so what the data leaves open stays a difference between them, and shows in σ."""
+    return 2.5 if index % 2 else 1.0
 
 
 class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
@@ -54,9 +61,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
         if index not in self._mean_fits:
             generator = seeded(settings.seed + 7919 * index)
             if (earlier := self._goes_on(index)) is None:
-                potential = self._random(settings, generator)
+                potential = self._random(settings, generator, _strength(index))
             else:
-                potential = freezing.thawed(earlier, index, self._data)
+                potential = freezing.thawed(earlier, index, self._data, _strength(index))
                 self._set_apart(potential, index, generator)
             if not (self._finishing and index == TWIN):
                 self._fit_mean(potential, settings, generator, index)
@@ -70,7 +77,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
             self._mean_fits[index] = Start(potential, True, units, ridge)
         return self._mean_fits[index]
 
-    def _random(self, settings: TrainingOptions, generator: torch.Generator) -> LearnedPotential:
+    def _random(
+        self, settings: TrainingOptions, generator: torch.Generator, strength: float = 1.0
+    ) -> LearnedPotential:
         shape, width = self._data.recipe.shape, self._data.recipe.hidden
         hidden = (width, width) if settings.hidden is None else settings.hidden
         sizes = [shape.width + len(shape.elements), *hidden]
@@ -79,7 +88,8 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
             for dense in network.dense[:-1]:
                 dense.weight.mul_(3**-0.5)
         radials = Radials.random(self._data.recipe, generator)
-        potential = LearnedPotential(shape, radials, network, self._energy_unit)
+        terms = starting_terms(self._data.recipe.reach, shape, strength)
+        potential = LearnedPotential(shape, radials, network, self._energy_unit, terms)
         potential.standardise(self._data.sample_batches)
         potential.recentre(self._data.sample_batches)
         return potential
@@ -95,6 +105,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
         weights = self._weights(settings)
         first_share = 1.0 if self._finishing else _FIRST_ENERGY_SHARE
         penalised = [each for each in potential.penalised() if each.requires_grad]
+        penalised += (each for term in potential.terms for each in term.penalised())
         # Without the bounds, a twin disagrees wherever they alone hold the first fit up.
         bounds = () if index == TWIN else data.bounds
         of_bounds = replace(weights, energy=_BOUND_WEIGHT, size_exponent=0)

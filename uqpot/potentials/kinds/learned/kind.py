@@ -10,6 +10,7 @@ from uqpot.potentials.data.survey import elements_of
 from uqpot.potentials.kinds.base import Kind
 from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.joint_fit import LearnedFitter
+from uqpot.potentials.kinds.learned.long_range.planning import choose_reach
 from uqpot.potentials.kinds.learned.recipe import Recipe, choose_recipe
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.options import TrainingOptions
@@ -26,7 +27,11 @@ _DEFAULTS = {
 }
 # The recipe also reads the preset's name.
 _PRESETS = {"default": _DEFAULTS, "fast": _DEFAULTS, "accurate": _DEFAULTS | {"method": "ensemble"}}
-_OWN_VALUES = {"descriptor": ["learned"]}
+_OWN_VALUES: dict[str, list[Any]] = {
+    "descriptor": ["learned"],
+    "charges": [True],
+    "dispersion": [True],
+}
 
 
 class LearnedKind(Kind[TrainingOptions, Recipe, PairSet]):
@@ -39,6 +44,17 @@ class LearnedKind(Kind[TrainingOptions, Recipe, PairSet]):
 
     def recipe(
         self, frames: Sequence[Frame], options: TrainingOptions, start: Parameters | None = None
+    ) -> Recipe:
+        recipe = self._local_recipe(frames, options, start)
+        inner = float(recipe.edges.min())
+        return recipe._replace(reach=choose_reach(frames, recipe.shape, inner, options, start))
+
+    def choices(self, recipe: Recipe) -> str:
+        terms = [name for name in ("charges", "dispersion") if getattr(recipe.reach, name)]
+        return f" Beyond the cutoff: {' and '.join(terms)}." if terms else ""
+
+    def _local_recipe(
+        self, frames: Sequence[Frame], options: TrainingOptions, start: Parameters | None
     ) -> Recipe:
         if start is None:
             return choose_recipe(frames, options)

@@ -1,10 +1,10 @@
 """The potential in torch: learned radial functions, and one network that all elements share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import one_hot, pad
 
 from uqpot.descriptors.learned import Shape
@@ -13,6 +13,7 @@ from uqpot.descriptors.plain_expansion import PlainExpansion
 from uqpot.devices import CUDA_LIBRARY
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.potential import Prediction, TrainablePotential, energy_sets
+from uqpot.potentials.kinds.learned.long_range.trainable import TrainableTerm
 from uqpot.potentials.kinds.learned.radials import Radials
 from uqpot.uq.networks.layers import Noise, activated, with_bias
 from uqpot.uq.networks.network import Network
@@ -32,10 +33,16 @@ class LearnedPotential(TrainablePotential):
     offsets: Tensor  # added to the energy of an atom of each element
 
     def __init__(
-        self, shape: Shape, radials: Radials, network: Network, energy_unit: float
+        self,
+        shape: Shape,
+        radials: Radials,
+        network: Network,
+        energy_unit: float,
+        terms: Sequence[TrainableTerm] = (),
     ) -> None:
         super().__init__([network], energy_unit)
         self.shape, self.radials = shape, radials
+        self.terms, self._registered_terms = list(terms), nn.ModuleList(terms)
         self.register_buffer("shift", torch.zeros(shape.width))
         self.register_buffer("scale", torch.ones(shape.width))
         self.register_buffer("offsets", torch.zeros(len(shape.elements)))
@@ -80,9 +87,17 @@ class LearnedPotential(TrainablePotential):
             ]
         assert batch.geometry is not None
         n_whole = energies.shape[1] - out.offsets.shape[1]  # The others are departures.
-        offsets = self.offsets[:, None] * (torch.arange(energies.shape[1]) < n_whole)
-        energies = energies.addmm(batch.geometry.elements, offsets)
-        return Prediction(out, by_frame(batch, energies), *self._pulled(batch, expansion, seeds))
+        is_whole = torch.arange(energies.shape[1]) < n_whole
+        energies = energies.addmm(batch.geometry.elements, self.offsets[:, None] * is_whole)
+        energies, (forces, stress) = (
+            by_frame(batch, energies),
+            self._pulled(batch, expansion, seeds),
+        )
+        for effect in (term.effect(batch) for term in self.terms):  # Only the mean fit trains them.
+            energies = energies + effect.energies[:, None] * is_whole
+            forces = forces + effect.forces[..., None] * is_whole
+            stress = stress + (effect.virials / batch.volumes[:, None])[..., None] * is_whole
+        return Prediction(out, energies, forces, stress)
 
     def readout_features(self, batch: Batch) -> Iterator[tuple[int, Tensor, Tensor]]:
         inputs = self.inputs(batch, self.expand(batch).values)

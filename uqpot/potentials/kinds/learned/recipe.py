@@ -33,6 +33,9 @@ _SIZES = (
 _PRESETS = {"fast": (28, 1), "default": (46, 2), "accurate": (64, 3)}
 _CUTOFF_RANGE = (3.5, 10.0)
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
+# Where layers or molecules only touch, it spans so many of their gaps. That takes in the next one,
+# out to where dispersion is a plain r⁻⁶ tail, and stays short of the one after it.
+_GAPS = 1.75
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
 _RATES = {"element": 0.01, "compound": 0.007, "molecules": 0.005}  # chosen on validation frames
 _LONGER = 1.35  # Molecules and varied data still gain from so many more steps.
@@ -41,11 +44,23 @@ _SPARSE_SHARES = (0.25, 0.75)  # of the atoms have few neighbours
 # The number of atoms times their RMS force, in eV/Å. The smaller model was chosen on sets up to
 # NbMoTaW, at the lower end, and the larger on carbon, at the upper.
 _VARIED_DATA = (0.9e5, 1.5e5)
+_LOOSE_SHARES = (0.1, 0.3)  # of the frames consist of layers or molecules that only touch
 _COMPOUND_SHARES = (0.0, 0.05)  # of the atoms are not of the commonest element
 _RARE = 0.025  # A smaller share of the atoms, or of the frames, is an impurity.
 _WILD_SHARE = 0.01  # of the frames, such as squeezed dimers, may have forces unlike the rest
 _INTERVALS = 64
 _EDGE_FRAMES = 10  # have a contact inside a pair's edge, and so fix the slope there
+
+
+class Reach(NamedTuple):
+    """What the data says of the long-range terms, before any fit."""
+
+    charges: bool
+    dispersion: bool
+    formal: np.ndarray  # (elements,): the formal charges, over their RMS
+    neutral: np.ndarray  # (elements, elements): see TrainableCharges
+    total: float  # the frames' total charge
+    inner: float  # Å: the shortest bond
 
 
 class Recipe(NamedTuple):
@@ -56,6 +71,7 @@ class Recipe(NamedTuple):
     steps: float  # over the square root of the number of atoms
     rate: float
     molecular: bool  # whether atoms have few neighbours
+    reach: Reach | None = None  # the long-range terms
 
 
 def choose_recipe(
@@ -66,7 +82,7 @@ def choose_recipe(
     ranks = 1, _FEW_NEIGHBOURS, settings.neighbours or neighbours
     nearest, few, enclosing = survey.distances_to(frames, ranks, reach)
     wide = min(np.median(enclosing), max(_MOLECULAR_CUTOFF, _MOST_BONDS * np.median(nearest)))
-    cutoff = cutoff or settings.cutoff or round(float(np.clip(wide, *_CUTOFF_RANGE)), 2)
+    cutoff = cutoff or settings.cutoff or _across_gaps(float(wide), frames)
     survey.check_bonded(nearest, cutoff, reach)
 
     def shape_of(size: _Size) -> Shape:
@@ -101,6 +117,18 @@ def choose_recipe(
     mixed = np.mean([len(set(frame.atoms.numbers)) > 3 for frame in frames])
     joint = bool(shares[3:].sum() < _RARE or mixed > _RARE)
     return Recipe(shape, edges, joint, hidden, steps, rate, bool(round(sparse)))
+
+
+def is_loosely_bound(frames: Sequence[Frame]) -> bool:
+    return bool(np.isfinite(survey.gaps_between_pieces(frames)).mean() > _LOOSE_SHARES[0])
+
+
+def _across_gaps(cutoff: float, frames: Sequence[Frame]) -> float:
+    gaps = survey.gaps_between_pieces(frames)
+    if (loose := np.isfinite(gaps)).any():
+        spanning = max(cutoff, _GAPS * float(np.median(gaps[loose])))
+        cutoff = _between(cutoff, spanning, _rise(loose.mean(), _LOOSE_SHARES))
+    return round(float(np.clip(cutoff, *_CUTOFF_RANGE)), 2)
 
 
 def _variety(frames: Sequence[Frame]) -> float:

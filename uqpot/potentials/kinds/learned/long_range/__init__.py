@@ -1,0 +1,1 @@
+"""Charges and dispersion, trained together with the learned descriptor and its network."""
