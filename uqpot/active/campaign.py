@@ -22,13 +22,14 @@ from uqpot.active.record import write_record
 from uqpot.active.sources import Sources, read_sources
 from uqpot.active.store import MAKER, Store
 from uqpot.active.walkers.exploration import Walk, walk
-from uqpot.active.walkers.first_frames import arranged, first_frames
+from uqpot.active.walkers.first_frames import arranged, first_frames, parted_frames
 from uqpot.errors import InputError, warn
 from uqpot.files import PathLike
 from uqpot.optimisers.progress import Progress
 from uqpot.potentials.model.potential import Model, load
 
 _FIRST_FRAMES, _FEWEST_FIRST, _FIRST_PER_START = 12, 6, 3
+_LONG_WALKER = 4  # One in so many, and the last, has a long cell where charges need those.
 _OF_THE_LABELLER = "labeller", "labeller_options", MAKER
 
 
@@ -108,10 +109,11 @@ class _Campaign:
             raise InputError(f"With no `data`, the budget must be at least {_FEWEST_FIRST}.")
         count = max(_FIRST_FRAMES, config.batch, _FIRST_PER_START * len(starts))
         count = min(count, max(config.budget // 2, _FEWEST_FIRST))
-        frames = first_frames(starts, count, self._sources.swaps, config.seed)
+        frames = first_frames(starts, count, self._sources.swaps, config.seed, config.max_atoms)
+        frames += parted_frames(starts, max(config.budget // 2 - count, 0), config.seed)
         if missing := set(self._sources.elements).difference(*(f.symbols for f in frames)):
             raise InputError(f"The first frames hold no {', '.join(missing)}. Raise the budget.")
-        self._say(f"With no data, labelling {count} first frames of {len(frames[0])} atoms.")
+        self._say(f"With no data, labelling {len(frames)} first frames of {len(frames[0])} atoms.")
         self._save(0, [], [], frames)
 
     def _tested(self, unused: list[str]) -> Trial | None:
@@ -136,6 +138,8 @@ class _Campaign:
         for walker, pressure in itertools.product(range(walkers), config.pressures):
             turn, index = divmod(number * walkers + walker, len(starts))
             start = starts[index]
+            if walker % _LONG_WALKER == _LONG_WALKER - 1 or 0 < walker == walkers - 1:
+                start = start.long(number, config.max_atoms)
             seed = (config.seed * 1_000_003 + number * 10_007 + len(tasks) * 101) % 800_000_000
             atoms = arranged(start, turn, self._sources.swaps, np.random.default_rng(seed))
             held = None if pressure is None or start.keeps_cell else pressure

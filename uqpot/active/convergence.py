@@ -9,6 +9,7 @@ from ase.geometry import find_mic
 
 from uqpot.active.store import CENTRE, REPEATS, Store
 from uqpot.potentials.model.potential import Model, load
+from uqpot.potentials.terms.d3 import with_d3
 from uqpot.structures.labels import Frame
 from uqpot.uq.metrics import rms
 
@@ -35,6 +36,7 @@ def trial_of(store: Store, number: int, target: float | None, wrong: Collection[
     """``wrong`` names the labels that training has set aside or left out."""
     summary, model = store.exploration(number), load(store.model_path(number))
     labels = {k: frame for k, frame in store.labelled(number).items() if k not in wrong}
+    labels = dict(zip(labels, with_d3(labels.values(), model.added_d3), strict=True))
     drawn = list(store.picks(number))[: summary.get("sampled", 0)]
     sample = [labels.pop(name) for name in drawn if name in labels]
     error, size = _compared(model, sample if 2 * len(sample) >= len(drawn) else [])

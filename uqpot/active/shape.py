@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from ase import Atoms
 
-NONMETALS = Atoms("HHeBCNOFNeSiPSClArGeAsSeBrKrSbTeIXeAtRn").numbers
+from uqpot.structures.checks.pieces import NONMETALS
+
 ANIONS = {"N", "O", "F", "S", "Cl", "Se", "Br", "I"}
 _GAP = 6.0  # Å without an atom. Layered crystals' gaps reach 4.5, and a thinner one is no vacuum.
 

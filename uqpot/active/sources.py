@@ -14,11 +14,12 @@ from uqpot.active.walkers.starts import Start, starts_from
 from uqpot.errors import InputError
 from uqpot.files import fingerprint
 from uqpot.potentials.data.survey import cell_width, elements_of
+from uqpot.potentials.terms.choice import is_polar
 from uqpot.structures.formats.crystals.occupancy import is_disordered, sublattices
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import blaming, read_structures
 
-# In Å. Narrow cells hide the forces of far ions: MgO's error is then three times what is reported.
+# In Å. Narrow cells hide the forces of ions just beyond the cutoff.
 _CELL_WIDTH, _IONIC_WIDTH = 7.0, 10.0
 _CHEAP_WIDTH = 11.0  # for SevenNet, which sees far, and xtb, which has no k-points
 _NEARLY = 0.85  # of the width of the data's cells, which may be strained copies of a structure
@@ -58,13 +59,16 @@ def read_sources(config: Config, store: Store) -> Sources:
     elif width is None and config.structures:
         widest = max(cell_width(frame.atoms) for frame in frames)
         width = min(_usual_width(config, structures), _NEARLY * widest)
-    starts = starts_from(structures, width, config.vacancies, config.surfaces)
+    polar = settings.charges == "auto" and settings.descriptor == "learned" and is_polar(structures)
+    long = (polar or settings.charges is True) and config.cell_width != 0
+    starts = starts_from(structures, width, config.vacancies, config.surfaces, long)
     moving = [Frame(start.atoms, "A structure", None, None, None) for start in starts]
     if known and (unknown := set(elements_of(moving)) - known):
         raise InputError(f"The data holds no {', '.join(sorted(unknown))}. Add frames that do.")
     for start in starts:  # They would pass for the labels of each frame that is made from it.
         for key in settings.label_keys.energy, settings.label_keys.stress:
-            start.atoms.info.pop(key, None)
+            for atoms in filter(None, (start.atoms, start.unit)):
+                atoms.info.pop(key, None)
 
     walkers = config.walkers
     if config.structures and "walkers" not in config.model_fields_set:

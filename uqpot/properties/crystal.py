@@ -42,6 +42,7 @@ class Crystal:
     with_masses: "Crystal | None" = None
     average: "Crystal | None" = None  # of which ``atoms`` is a random supercell
     copies: tuple[int, ...] = (1, 1, 1)  # of the average's cell, along each axis
+    is_polar: bool = False  # whether the model's charges split its optical phonons
 
     @classmethod
     def of(cls, structure: Atoms, cutoff: float = np.inf) -> "Crystal":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from ase import Atoms
+from ase import Atoms, units
 from ase.calculators.calculator import Calculator
 from ase.cell import Cell
 
@@ -14,13 +14,14 @@ from uqpot.properties.task import Axes, Quantity, Task
 _WIDTH = 14.0  # Å, of the supercell
 _DISPLACEMENT = 0.01  # Å
 _POINTS = 120
+_COULOMB = units.Hartree * units.Bohr
 
 
 def tasks(crystal: Crystal) -> Iterator[Task]:
     from phonopy import Phonopy
     from phonopy.structure.atoms import PhonopyAtoms
 
-    crystal = crystal.with_masses or crystal
+    is_polar, crystal = crystal.is_polar, crystal.with_masses or crystal
     own = crystal.atoms
     fractions, repeats = own.get_scaled_positions(wrap=False), np.array(crystal.repeats(_WIDTH))
     unit = PhonopyAtoms(
@@ -47,6 +48,23 @@ def tasks(crystal: Crystal) -> Iterator[Task]:
         if label != "G" or (k == -1 and n_bands > 3)
     }
 
+    elements = [*dict.fromkeys(own.symbols)]
+    primitive_atoms = [sources[index] for index in phonopy.primitive.p2s_map]
+    at_gamma = ~path.kpts.any(axis=1)
+    wave_vectors = _beside_gamma(path.kpts, x) if is_polar else path.kpts
+
+    def frequencies() -> np.ndarray:
+        phonopy.run_qpoints(wave_vectors)
+        return phonopy.qpoints.frequencies
+
+    def with_field(rest: Atoms, born: np.ndarray) -> np.ndarray:
+        """Screened charges need a dielectric constant of 1. The splitting goes as Z² / V."""
+        if np.isnan(born).any():
+            return np.where(at_gamma[:, None], np.nan, frequencies())
+        scaled = born[primitive_atoms] * (own.cell.volume / rest.cell.volume) ** 0.5
+        phonopy.nac_params = {"born": scaled, "dielectric": np.eye(3), "factor": _COULOMB}
+        return frequencies()
+
     def bands(calculator: Calculator) -> list[float]:
         # In reduced coordinates the bands depend only on the force constants, so one Phonopy
         # serves every potential, each at its own relaxed cell.
@@ -62,18 +80,44 @@ def tasks(crystal: Crystal) -> Iterator[Task]:
             atoms = perfect.copy()
             atoms.positions[each["number"]] += each["displacement"]
             forces.append(calculator.get_forces(atoms))
-        phonopy.forces = forces
+        phonopy.nac_params, phonopy.forces = None, forces
         phonopy.produce_force_constants(calculate_full_force_constants=False)
-        phonopy.run_qpoints(path.kpts)
-        found = phonopy.qpoints.frequencies
-        return [found.max(), *(found[each] for each in picks.values()), *found.ravel()]
+        found, polar = frequencies(), []
+        if is_polar:
+            born, transverse = _born_charges(rest, calculator), found[at_gamma].max()
+            found = with_field(rest, born)
+            means = [np.trace(born[own.symbols == each].mean(axis=0)) / 3 for each in elements]
+            polar = [found[at_gamma].max(), transverse, *means]
+        return [found.max(), *(found[each] for each in picks.values()), *polar, *found.ravel()]
 
     note = f"{len(supercell)} atoms; a negative frequency is imaginary"
     if own.has("masses"):
         masses = dict.fromkeys(zip(own.symbols, own.get_masses().round(3), strict=True))
         note += "; masses " + ", ".join(f"{symbol} {mass:g}" for symbol, mass in [*masses][:6])
     quantities = [Quantity("phonon_highest", "THz", note), *(Quantity(k, "THz") for k in picks)]
+    if is_polar:
+        quantities += [
+            Quantity("phonon_LO", "THz", "the highest at Γ, with its electric field"),
+            Quantity("phonon_TO", "THz", "the highest at Γ, without"),
+            *(Quantity(f"born_charge_{each}", "e", "screened: over √ε∞") for each in elements),
+        ]
     ticks = list(zip(map(float, places), labels, strict=True))
     yield Task(
         quantities, bands, Axes(x.tolist(), "Wave vector", "Frequency (THz)", n_bands, ticks)
     )
+
+
+def _born_charges(atoms: Atoms, calculator: Calculator) -> np.ndarray:
+    """NaN from a reference that has none."""
+    if "born_charges" not in getattr(calculator, "implemented_properties", ()):
+        return np.full((len(atoms), 3, 3), np.nan)
+    return calculator.get_property("born_charges", atoms.copy())
+
+
+def _beside_gamma(points: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """At Γ the field depends on the direction, so each is moved a little along its own leg."""
+    moved = points.copy()
+    for index in np.flatnonzero(~points.any(axis=1)):
+        goes_on = index + 1 < len(points) and distances[index + 1] > distances[index] + 1e-9
+        moved[index] = 0.02 * points[index + 1 if goes_on else index - 1]
+    return moved

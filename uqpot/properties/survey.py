@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +104,8 @@ def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) ->
     structure, remarks = checked(structure, model)
     try:
         crystal = Crystal.relaxed_from(structure, propagator.calculator, model.cutoff)
+        if "born_charges" in model.results and not (crystal.is_sheet or crystal.average):
+            crystal = replace(crystal, is_polar=len({*structure.numbers}) > 1)
         remarks += remarks_on(crystal, structure, propagator.calculator, model.cutoff)
     except NotRelaxed:
         raise InputError(

@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 
 from uqpot.active.fixed_atoms import fixed_in
 from uqpot.active.labelling.electrons import charge_of
-from uqpot.active.shape import NONMETALS
 from uqpot.errors import InputError
+from uqpot.structures.checks.pieces import NONMETALS
 from uqpot.structures.formats.findings import with_fixed
 from uqpot.structures.labels import settings_of, without_labels
 

@@ -19,6 +19,7 @@ from uqpot.potentials.model.potential import Model
 
 _SHARES = {False: 0.2, True: 0.5}  # of a batch that is sampled, by whether it may be the last
 _SHAKE = 0.03  # Å
+_MUCH_LONGER = 1.4
 
 
 def pick_batch(
@@ -34,6 +35,7 @@ def pick_batch(
     drawn = {
         int(rng.choice(part)) for part in np.array_split(range(len(regular)), size or 1)[:size]
     }
+    drawn = _with_longest(drawn, regular)
     sample = [_sampled(regular[k], model, max_atoms, rng) for k in sorted(drawn)]
 
     pool = [frame for k, frame in enumerate(regular) if k not in drawn]
@@ -48,6 +50,19 @@ def pick_batch(
         warnings.filterwarnings("ignore", "Only", UqpotWarning)
         chosen = select(model, pool, count - len(sample), max_atoms=max_atoms, seed=seed)
     return sample, [bare(atoms) for atoms in chosen]
+
+
+def _with_longest(drawn: set[int], frames: Sequence[Atoms]) -> set[int]:
+    """Short cells hide an error in the charges. So if some frames are much longer than any that is
+    drawn, the one of those that is nearest in time takes the middle draw's place."""
+    if not drawn or not all(frame.pbc.all() for frame in frames):
+        return drawn
+    lengths = np.array([1 / frame.cell.reciprocal().lengths().min() for frame in frames])
+    longer = np.flatnonzero(lengths > _MUCH_LONGER * lengths[[*drawn]].max())
+    if not len(longer):
+        return drawn
+    middle = sorted(drawn)[len(drawn) // 2]
+    return drawn - {middle} | {int(longer[abs(longer - middle).argmin()])}
 
 
 def _sampled(frame: Atoms, model: Model, max_atoms: int, rng: np.random.Generator) -> Atoms:

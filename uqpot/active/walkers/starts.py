@@ -16,6 +16,7 @@ from uqpot.active.fixed_atoms import fixed_in, freed
 from uqpot.active.labelling.electrons import charge_of
 from uqpot.active.shape import bonded_axes
 from uqpot.active.store import CENTRE, MAKER, REPEATS
+from uqpot.active.walkers.far_frames import elongated
 from uqpot.errors import InputError
 from uqpot.properties.crystal import Crystal, distinct_directions
 from uqpot.properties.geometry.vacuum import dimensions
@@ -32,11 +33,17 @@ _FEWEST_SITES = 32  # of a random supercell, which then has the stated shares to
 class Start(NamedTuple):
     atoms: Atoms  # of a disordered structure, one arrangement
     draw: Callable[[np.random.Generator], Atoms] | None = None  # gives another
+    unit: Atoms | None = None  # the cell that it repeats, if long cells are to be made of that
 
     @property
     def keeps_cell(self) -> bool:
         """A barostat would close a vacuum, and move fixed atoms."""
         return bool(self.atoms.constraints) or dimensions(self.atoms) < 3
+
+    def long(self, turn: int, max_atoms: int) -> "Start":
+        """In a long, thin cell, if it can be."""
+        atoms = self.unit and elongated(self.unit, turn, max_atoms)
+        return Start(atoms) if atoms else self
 
     def drawn(self, rng: np.random.Generator) -> Atoms:
         return self.draw(rng) if self.draw else self.atoms.copy()
@@ -58,13 +65,19 @@ def bare(atoms: Atoms) -> Atoms:
 
 
 def starts_from(
-    structures: Sequence[Atoms], width: float | None, vacancies: bool, surfaces: bool
+    structures: Sequence[Atoms],
+    width: float | None,
+    vacancies: bool,
+    surfaces: bool,
+    long: bool = False,
 ) -> list[Start]:
     crystals = [atoms for atoms in structures if bonded_axes(atoms).all()]
     periodic = [atoms for atoms in structures if atoms.pbc.all()]
     if (vacancies and not periodic) or (surfaces and not crystals):
         raise InputError("Vacancies and surfaces need a structure that is periodic throughout.")
     found = [_start(partial(_filled, atoms, width), atoms) for atoms in structures]
+    for index, (start, atoms) in enumerate(zip(found, structures, strict=True) if long else ()):
+        found[index] = start._replace(unit=start.atoms if start.draw else bare(atoms))
     for atoms in periodic * vacancies:
         for number in np.unique(_filled(atoms, width, np.random.default_rng(0)).numbers):
             found.append(_start(partial(_with_vacancy, atoms, width, number), atoms))

@@ -10,11 +10,11 @@ from ase.neighborlist import neighbor_list
 from uqpot.errors import InputError
 from uqpot.potentials.model.model_file import Parameters, to_bytes
 from uqpot.potentials.model.potential import Model
-from uqpot.potentials.model.predictor import Predictor
+from uqpot.potentials.model.predictor import OF_CHARGES, PLAIN, Predictor
 from uqpot.potentials.trust.members import departures
 from uqpot.uq.methods import METHODS
 
-_MOVED = {"energy", "free_energy", "energies", "forces", "stress", "stresses"}
+_MOVED = {*PLAIN, *OF_CHARGES}
 SKIN = 1.0  # Å
 _ROUNDING = 1e-6  # eV
 
@@ -61,7 +61,7 @@ class Shifted(Predictor):
 
 
 class _Departed(Predictor):
-    """Leaves to ``original`` every result but energies, forces and stress."""
+    """Leaves σ, novelty and doubt to ``original``."""
 
     def __init__(self, parameters: Parameters, original: Predictor) -> None:
         super().__init__(parameters, to_bytes(parameters), "double", None, SKIN, "cpu")
