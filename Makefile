@@ -20,7 +20,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet "$(TORCH)"
 
 .venv/installed: $(NATIVE) | $(BIN)/python
-	$(CACHING) $(BIN)/pip install --quiet --editable ".[lammps,tune,dev,docs]"
+	$(CACHING) $(BIN)/pip install --quiet --editable ".[lammps,tune,d3,dev,docs]"
 	touch $@
 
 dist: dist/built
@@ -111,7 +111,7 @@ build/oldest/created: pyproject.toml
 
 build/oldest/installed: build/oldest/created dist/built
 	echo torch | $(BIN)/uv pip compile --quiet --python $(OLDEST)/python --resolution lowest-direct \
-		--excludes /dev/stdin pyproject.toml --group oldest $(addprefix --extra=,lammps tune) \
+		--excludes /dev/stdin pyproject.toml --group oldest $(addprefix --extra=,lammps tune d3) \
 		>build/oldest/lowest.txt
 	$(BIN)/uv pip install --quiet --python $(OLDEST)/python -r build/oldest/lowest.txt pytest scoringrules
 	$(BIN)/uv pip install --quiet --python $(OLDEST)/python --no-deps --reinstall dist/*.whl

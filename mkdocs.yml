@@ -39,7 +39,7 @@ plugins:
             filters:
               - "!^_"
               # What uqpot's own packages use of one another. tests/product/test_interface.py reads it.
-              - "!^(annotated|arrays|content|data_units|element_indices|from_arrays|from_parameters|joined|kind|marked_unfinished|with_term|neighbour_list|of_fit|predictor|reaches|summary|type_names|parameters)$"
+              - "!^(added_d3|annotated|arrays|content|data_units|element_indices|from_arrays|from_parameters|joined|kind|marked_unfinished|with_term|neighbour_list|of_fit|predictor|reaches|summary|type_names|parameters)$"
 
 nav:
   - index.md
@@ -57,6 +57,7 @@ nav:
       - data.md
       - formats.md
       - training.md
+      - long-range.md
       - uncertainty.md
       - ase.md
       - lammps.md

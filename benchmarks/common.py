@@ -21,7 +21,9 @@ import uqpot
 WORK = Path(__file__).parents[1] / "build" / "bench"
 SETS = {name: f"mlearn/{name}-{{}}.extxyz" for name in ("Si", "Mo", "Cu", "Li")}
 SETS |= {"C": "carbon/gap17-{}.extxyz.gz", "NbMoTaW": "nbmotaw/{}.extxyz.gz"}
-SETS |= {name: f"compounds/{name}/{{}}.extxyz.gz" for name in ("PbTe", "water", "acac", "LGPS")}
+SETS |= {
+    name: f"compounds/{name}/{{}}.extxyz.gz" for name in ("PbTe", "water", "acac", "LGPS", "BaTiO3")
+}
 CRYSTALS = {
     "Si": ("diamond", 5.47, 5),
     "Mo": ("bcc", 3.17, 8),
