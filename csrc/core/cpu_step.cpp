@@ -29,7 +29,8 @@ Handover CpuStep::forward(const Sites& sites, Handover shape) {
 
 FarSums CpuStep::far_sums(const Sites& sites, const Outputs& outputs) {
   FarSums sums{sites.n_sites, sites.n_sites, model_.long_range.count_fits(outputs.spreads),
-               outputs.virials || outputs.centroid_virials};
+               outputs.virials || outputs.centroid_virials,
+               model_.long_range.first_fit(outputs.spreads)};
   sums.n_centres = sites.n_centres == 0
                        ? 0
                        : 1 + *std::max_element(sites.centres, sites.centres + sites.n_centres);
@@ -48,7 +49,8 @@ Sites CpuStep::find_gains(const Sites& sites, const FarSums& sums) {
   parallel_.run(n_threads, sites.n_centres, {{sums.memory, sums.potentials_size()}},
                 [&](int thread, cpu::Range range, double* const* copies) {
                   shortlists_[thread].restart(counts_.data(), rows_.data());
-                  own[thread]->transfer(sites, range, sums.n_fits, copies[0], shortlists_[thread]);
+                  own[thread]->transfer(sites, range, {sums.first_fit, sums.n_fits}, copies[0],
+                                        shortlists_[thread]);
                 });
   Sites near = sites;
   near.counts = counts_.data(), near.candidates = rows_.data(), near.sifted = true;
@@ -71,7 +73,7 @@ void CpuStep::finish(const Sites& sites, Handover handover, Outputs outputs, con
     if (far_step_.wants_virial) add_far_virials(far, handover.far);
   }
   backward(near, handover, outputs);
-  for (int fit = 0; fit < handover.far.n_fits; ++fit) {
+  for (int fit = handover.far.first_fit; fit < handover.far.n_fits; ++fit) {
     const math::AddFarSums add{handover.far[fit], terms.fits[fit].share, model_.spread, outputs};
     for (int k = 0; k < sites.n_centres; ++k) add.of_centre(sites.centres[k]);
   }
@@ -125,7 +127,7 @@ void CpuStep::born_charges(const Sites& sites, const Exchange& host, const Far& 
   const Sites near = find_gains(sites, sums);
   const std::size_t n = sites.n_sites;
   std::vector<double> potentials(n), forces;
-  for (int fit = 0; fit < sums.n_fits; ++fit) {
+  for (int fit = sums.first_fit; fit < sums.n_fits; ++fit) {
     double* const charges = sums[fit].potentials;
     FarStep::to_charges({terms, far, sites.elements, host, true, threads_}, fit, charges);
     for (int axis = 0; axis < 3; ++axis) {

@@ -60,10 +60,11 @@ std::uint64_t sum_of_words(std::string_view bytes) {
 }  // namespace
 
 struct Engine::State {
-  State(std::string_view bytes, bool double_precision, int threads)
+  State(std::string_view bytes, bool double_precision, int threads, std::optional<int> member)
       : file(bytes),
         checksum(sum_of_words(bytes)),
-        model(file, used),
+        member(member),
+        model(file, used, member),
         trust(file, model, used),
         double_precision(double_precision),
         threads(threads) {}
@@ -111,6 +112,7 @@ struct Engine::State {
   std::vector<std::string> symbols = stored_symbols(file);
   std::vector<int> used = elements_needed(file, {});
   std::vector<double> open_zeros = read_open_zeros(file, symbols.size());
+  std::optional<int> member;
   Model model;
   Trust trust;
   bool double_precision;
@@ -127,8 +129,9 @@ struct Engine::State {
   std::string cause;
 };
 
-Engine::Engine(const char* bytes, std::size_t size, bool double_precision, int threads)
-    : state_(new State({bytes, size}, double_precision, threads)) {}
+Engine::Engine(const char* bytes, std::size_t size, bool double_precision, int threads,
+               std::optional<int> member)
+    : state_(new State({bytes, size}, double_precision, threads, member)) {}
 
 Engine::~Engine() = default;
 
@@ -181,7 +184,7 @@ void Engine::use_elements(const int* indices, int count) {
   State& state = *state_;
   const std::vector<int> used = elements_needed(state.file, {indices, indices + count});
   if (used == state.used) return;
-  Model model(state.file, used);
+  Model model(state.file, used, state.member);
   state.trust = Trust(state.file, model, used);
   state.gpu.reset();
   state.model = std::move(model);
@@ -246,7 +249,8 @@ Downloads Engine::evaluate(const Structures& structures, const Request& request,
   Handover shape;
   if (staged()) shape = state.handover_shape(structures.n_sites, request.needs_spreads());
   shape.far = {structures.n_sites, structures.n_centres, terms.count_fits(request.needs_spreads()),
-               wanted[kVirials] || wanted[kCentroidVirials]};
+               wanted[kVirials] || wanted[kCentroidVirials],
+               terms.first_fit(request.needs_spreads())};
   const Handover handover = gpu()->forward(structures, request, shape);
   state.exchange(handover, host);
   if (!has_long_range()) return gpu()->backward(request);

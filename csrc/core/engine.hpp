@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "core/device_potential.hpp"
 #include "core/exchange.hpp"
@@ -16,8 +17,9 @@ namespace uqpot {
 class Engine {
  public:
   // Reads a model file's bytes. Throws std::invalid_argument, saying what is wrong with them.
-  // `threads` 0 means OpenMP's default.
-  Engine(const char* bytes, std::size_t size, bool double_precision, int threads);
+  // `threads` 0 means OpenMP's default. A `member` moves the atoms in the model's place.
+  Engine(const char* bytes, std::size_t size, bool double_precision, int threads,
+         std::optional<int> member = {});
   ~Engine();
 
   // Evaluates the structure stored in the file, and throws if the results are not as stored.

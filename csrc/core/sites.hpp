@@ -46,6 +46,7 @@ struct Outputs {
 struct FarSums {
   int n_sites = 0, n_centres = 0, n_fits = 0;  // No centre is a later site than n_centres.
   bool with_virials = false;
+  int first_fit = 0;         // The earlier ones are not needed, and stay zero.
   double* memory = nullptr;  // for room() numbers
 
   struct Fit {
@@ -110,6 +111,7 @@ struct SpreadLayout {
   int members = 0;
   int mixtures = 0, components = 0;  // components per mixture
   bool has_variance = false, twin = false;
+  int twin_channel = 1;  // that of the network which does not move the atoms
 
   constexpr int channels() const { return members + mixtures * components; }
   constexpr int size() const { return kChannels + channels(); }
@@ -123,7 +125,7 @@ struct SpreadLayout {
   // The channels whose forces `outputs` takes.
   constexpr Channels held(const Outputs& outputs) const {
     if (!outputs.channel_forces) return {};
-    return takes_difference(outputs) ? Channels{1, 1} : Channels{0, channels()};
+    return takes_difference(outputs) ? Channels{twin_channel, 1} : Channels{0, channels()};
   }
 };
 

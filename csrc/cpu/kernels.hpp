@@ -50,7 +50,7 @@ struct PotentialKernel {
                         const Outputs& outputs) = 0;
 
   // Adds to `gains` (fits, sites) the charge that passes between the centres and their neighbours.
-  virtual void transfer(const Sites& sites, Range range, int n_fits, double* gains,
+  virtual void transfer(const Sites& sites, Range range, Range fits, double* gains,
                         Shortlist& near) = 0;
 
   // Adds the forces of the energy potentials . gains.

@@ -65,6 +65,7 @@ void PairUqpot::settings(int n_words, char** words) {
   precision_ = Precision::kAuto;
   on_gpu_ = false;
   threads_ = 0;
+  member_.reset();
   far_.total_charge.reset();
   for (int k = 0; k < n_words; k += 2) {
     const std::string key = words[k], value = k + 1 < n_words ? words[k + 1] : "";
@@ -77,12 +78,15 @@ void PairUqpot::settings(int n_words, char** words) {
     } else if (key == "threads" && utils::is_integer(value)) {
       threads_ = utils::inumeric(FLERR, value, false, lmp);
       if (threads_ < 1) error->all(FLERR, "pair_style uqpot: threads must be 1 or more");
+    } else if (key == "member" && utils::is_integer(value)) {
+      member_ = utils::inumeric(FLERR, value, false, lmp);
     } else if (key == "charge" && utils::is_double(value)) {
       far_.total_charge = utils::numeric(FLERR, value, false, lmp);
     } else {
       error->all(FLERR,
                  "pair_style uqpot: cannot use '{} {}'. The options are "
-                 "'precision auto|mixed|double', 'device cpu|cuda', 'threads N' and 'charge Q'; "
+                 "'precision auto|mixed|double', 'device cpu|cuda', 'threads N', 'member K' and "
+                 "'charge Q'; "
                  "the model file belongs in pair_coeff",
                  key, value);
     }
@@ -124,7 +128,7 @@ void PairUqpot::load(const char* path, char** symbols) {
   const std::string bytes = content.str();
   try {
     engine_.reset(new uqpot::Engine(bytes.data(), bytes.size(), precision_ != Precision::kMixed,
-                                    threads_ > 0 ? threads_ : comm->nthreads));
+                                    threads_ > 0 ? threads_ : comm->nthreads, member_));
     engine_->verify();
     std::vector<int> used;
     for (int index = 0; index < engine_->n_stored(); ++index) {
@@ -154,9 +158,10 @@ void PairUqpot::load(const char* path, char** symbols) {
                      path);
     }
     constexpr const char* kPrecisions[] = {"auto", "mixed", "double"};
-    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels{}\n", path,
+    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels{}{}\n", path,
                    engine_->cutoff(), kPrecisions[int(precision_)], engine_->instruction_set(),
-                   engine_->staged() ? ", staged" : "");
+                   engine_->staged() ? ", staged" : "",
+                   member_ ? ", member " + std::to_string(*member_) : "");
   }
 }
 

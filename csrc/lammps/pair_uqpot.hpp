@@ -167,6 +167,7 @@ class PairUqpot : public Pair {
   bool on_gpu_ = false;
   bool uses_list_ = true;  // LAMMPS's, or else the GPU makes its own
   int threads_ = 0;        // 0 follows LAMMPS
+  std::optional<int> member_;
   std::vector<int> element_of_type_;
   bool masses_checked_ = false;
   double energy_unit_ = 1;    // 1 eV in the run's units

@@ -7,8 +7,9 @@ namespace {
 
 class EngineBinding {
  public:
-  EngineBinding(std::string_view bytes, bool double_precision, int threads)
-      : engine(bytes.data(), bytes.size(), double_precision, threads) {}
+  EngineBinding(std::string_view bytes, bool double_precision, int threads,
+                std::optional<int> member)
+      : engine(bytes.data(), bytes.size(), double_precision, threads, member) {}
 
   py::dict evaluate(const Neighbours& neighbours, bool forces, bool virials, bool sigma,
                     bool novelty, bool doubt) {
@@ -194,8 +195,8 @@ class EngineBinding {
 
 void bind_engine(py::module_& module) {
   py::class_<EngineBinding>(module, "Engine")
-      .def(py::init<std::string_view, bool, int>(), py::arg("model"), py::arg("double_precision"),
-           py::arg("threads"))
+      .def(py::init<std::string_view, bool, int, std::optional<int>>(), py::arg("model"),
+           py::arg("double_precision"), py::arg("threads"), py::arg("member") = py::none())
       .def("verify", [](EngineBinding& self) { self.engine.verify(); })
       .def(
           "on_gpu",

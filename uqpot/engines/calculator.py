@@ -32,7 +32,8 @@ class Calculator(ase_calculator.Calculator):
     ``precision`` is "mixed", "double" or "auto": mixed for what dynamics needs on every step, and
     double otherwise. ``threads`` None follows ``OMP_NUM_THREADS``, or uses every core. ``device``
     is "cpu", "cuda" or "cuda:N". The neighbour list is kept until an atom has moved half of
-    ``skin`` Å. ``set`` changes any of these. Threads that share a calculator take turns.
+    ``skin`` Å. A ``member``, from 0 to ``model.n_members - 1``, gives the energy, forces and stress
+    in the model's place. ``set`` changes any of these. Threads that share a calculator take turns.
     """
 
     name = "uqpot"  # ASE's traj and db files keep it, and so mark these results as predictions.
@@ -43,6 +44,7 @@ class Calculator(ase_calculator.Calculator):
         "threads": None,
         "device": "cpu",
         "skin": 1.0,
+        "member": None,
     }
 
     def __init__(
@@ -52,13 +54,16 @@ class Calculator(ase_calculator.Calculator):
         threads: int | None = None,
         device: str = "cpu",
         skin: float = 1.0,
+        member: int | None = None,
     ) -> None:
         self.model = as_model(model)
         self.implemented_properties = list(self.model.results)
         self._lock = threading.RLock()
         self._rhythm, self._n_structures = _Rhythm(), 0
         self._annotated: weakref.ref[Atoms] | None = None
-        super().__init__(precision=precision, threads=threads, device=device, skin=skin)
+        super().__init__(
+            precision=precision, threads=threads, device=device, skin=skin, member=member
+        )
         networks = self.model.parameters.elements[0].networks
         if kinked := set(networks[0].activations).intersection(KINKED_ACTIVATIONS):
             warn(
@@ -71,7 +76,8 @@ class Calculator(ase_calculator.Calculator):
         return type(self), (self.model, *map(self.parameters.get, self.default_parameters)), state
 
     def set(self, **options: Any) -> dict[str, Any]:
-        """Change ``precision``, ``threads``, ``device`` or ``skin``. Gives those that differ."""
+        """Change ``precision``, ``threads``, ``device``, ``skin`` or ``member``. Gives the
+        changes."""
         for name in options.keys() - self.default_parameters.keys():
             raise unknown_name("option", name, self.default_parameters)
         with self._lock:

@@ -40,7 +40,7 @@ void FarStep::run(const Given& given, const FarSums& sums) {
   n_fits_ = sums.n_fits;
   virials_.assign(9 * std::size_t(far.n_structures) * n_fits_, 0.0);
   sources_.resize(sums.n_sites + 1);
-  for (int fit = 0; fit < n_fits_; ++fit) {
+  for (int fit = sums.first_fit; fit < n_fits_; ++fit) {
     const FarSums::Fit own = sums[fit];
     const LongRange::Fit& term = terms.fits[fit];
     if (terms.coulomb) {

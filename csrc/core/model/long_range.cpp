@@ -117,4 +117,10 @@ int LongRange::count_fits(bool with_spread) const {
   return count;
 }
 
+int LongRange::first_fit(bool with_spread) const {
+  int first = 0;
+  while (!with_spread && first + 1 < count_fits(false) && fits[first].share.weight == 0) ++first;
+  return first;
+}
+
 }  // namespace uqpot

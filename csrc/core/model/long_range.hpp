@@ -34,6 +34,7 @@ struct LongRange {
 
   // The leading fits that a step needs.
   int count_fits(bool with_spread) const;
+  int first_fit(bool with_spread) const;
 };
 
 // `used` are the model's elements, among the file's. Throws std::invalid_argument.

@@ -146,9 +146,34 @@ void balance(Descriptor& descriptor, int index, ElementModel& element) {
   for (int k = 0; k < size; ++k) element.shift[k] *= factors[k];
 }
 
+// A member is one of several networks, or a network plus one of its offsets at the size of a draw.
+void run_as_member(Model& model, int member) {
+  if (member < 0 || member >= model.spread.members) {
+    throw std::invalid_argument(model.spread.members == 0
+                                    ? "it has no members"
+                                    : "its members are numbered from 0 to " +
+                                          std::to_string(model.spread.members - 1));
+  }
+  const ReadoutLayout& readout = model.readout;
+  const int n_networks = int(model.network_weights.size());
+  const int sample = member - (n_networks > 1 ? n_networks : 0);
+  const int network = sample < 0 ? member : sample / readout.offsets;
+  model.network_weights.assign(n_networks, 0.0);
+  model.network_weights[network] = 1;
+  model.spread.twin_channel = network == 0;
+  if (sample < 0) return;
+  for (ElementModel& element : model.elements) {
+    Affine& map = element.networks[network].readout;
+    const double* offset = map.row(readout.first_offset() + sample % readout.offsets);
+    for (int k = 0, width = map.n_inputs + 1; k < readout.components * width; ++k) {
+      map.rows[k] += std::sqrt(readout.offsets) * offset[k % width];
+    }
+  }
+}
+
 }  // namespace
 
-Model::Model(const TensorFile& file, const std::vector<int>& used)
+Model::Model(const TensorFile& file, const std::vector<int>& used, std::optional<int> member)
     : elements(used.size()),
       learned(read_learned(file, used)),
       descriptor(
@@ -162,7 +187,6 @@ Model::Model(const TensorFile& file, const std::vector<int>& used)
   const int n_networks = 1 + checked_index(network_weights.size() - 1.0, kMaxNetworks, "networks");
   first_networks = learned ? read_first_networks(file, int(learned->fits.size()), n_networks)
                            : std::vector<int>{0, n_networks};
-  long_range = read_long_range(file, *this, used);
   readout.components =
       1 + checked_index(file.number("readout.components") - 1, kMaxChannels, "components");
   readout.offsets = checked_index(file.number("readout.offsets"), kMaxChannels, "offsets");
@@ -197,6 +221,8 @@ Model::Model(const TensorFile& file, const std::vector<int>& used)
     }
     if (!learned) balance(descriptor, int(index), element);
   }
+  if (member) run_as_member(*this, *member);
+  long_range = read_long_range(file, *this, used);
 }
 
 }  // namespace uqpot

@@ -64,8 +64,9 @@ struct ElementModel {
 };
 
 struct Model {
-  // `used` are rising indices among the file's elements. Throws std::invalid_argument.
-  Model(const TensorFile& file, const std::vector<int>& used);
+  // `used` are rising indices among the file's elements. A `member` gives the energy in the model's
+  // place, and leaves the spread as it is. Throws std::invalid_argument.
+  Model(const TensorFile& file, const std::vector<int>& used, std::optional<int> member = {});
 
   std::vector<ElementModel> elements;
   std::optional<Learned> learned;

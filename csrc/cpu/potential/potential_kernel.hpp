@@ -51,11 +51,11 @@ class VectorPotentialKernel final : public PotentialKernel {
     });
   }
 
-  void transfer(const Sites& sites, Range range, int n_fits, double* gains,
+  void transfer(const Sites& sites, Range range, Range fits, double* gains,
                 Shortlist& near) override {
     block_.sweep(sites, range, [&] {
       block_.list_neighbours(near);
-      for (int fit = 0; fit < n_fits; ++fit) {
+      for (int fit = fits.begin; fit < fits.end; ++fit) {
         transfers_.add_gains(fit, gains + std::size_t(fit) * sites.n_sites);
       }
     });

@@ -260,7 +260,7 @@ class Pipeline {
 
   void forward_tile(const List& list, Stream stream) {
     const FarSums& far = all_.handover.far;
-    for (int fit = 0; model_.long_range.coulomb && fit < far.n_fits; ++fit) {
+    for (int fit = far.first_fit; model_.long_range.coulomb && fit < far.n_fits; ++fit) {
       launch(AddGains<Real>{transfers(fit), far[fit].potentials}, {all_.tile.count}, stream);
     }
     const std::vector<int>& firsts = model_.first_networks;

@@ -7,7 +7,7 @@ from ase import Atoms
 from ase.geometry import find_mic
 
 from uqpot.active.fixed_atoms import fixed_in
-from uqpot.engines.lammps import pair_lines
+from uqpot.engines.lammps import atom_kinds, data_file, pair_lines
 from uqpot.potentials.model.potential import Model
 
 
@@ -25,9 +25,7 @@ class Box:
         self._cell = np.linalg.cholesky(boxed.cell @ boxed.cell.T)
         self._back = np.linalg.solve(self._cell, boxed.cell)  # orthogonal
         self._positions = boxed.get_positions(wrap=True) @ self._back.T
-        kinds = list(zip(start.symbols, start.get_masses().tolist(), strict=True))
-        self._kinds = sorted(set(kinds))
-        self._types = [self._kinds.index(each) + 1 for each in kinds]
+        self._kinds, self._types = atom_kinds(start)
 
     @property
     def elements(self) -> list[str]:
@@ -37,15 +35,7 @@ class Box:
     def opening(self, folder: Path) -> list[str]:
         """Writes the model and the data file, and gives the commands that read them."""
         self._model.save(folder / "model.uqpot")
-        lines = ["A walker's start", "", f"{len(self._types)} atoms"]
-        lines += [f"{len(self._kinds)} atom types"]
-        lines += [f"0 {self._cell[k, k]} {axis}lo {axis}hi" for k, axis in enumerate("xyz")]
-        if np.abs(tilts := self._cell[[1, 2, 2], [0, 0, 1]]).max() > 1e-9:
-            lines.append("{} {} {} xy xz yz".format(*tilts))
-        lines += ["", "Atoms", ""]
-        for k, (x, y, z) in enumerate(self._positions):
-            lines.append(f"{k + 1} {self._types[k]} {x} {y} {z}")
-        (folder / "start.data").write_text("\n".join(lines) + "\n")
+        (folder / "start.data").write_text(data_file(self._cell, self._positions, self._types))
         return [
             "units metal",
             "boundary " + " ".join("p" if periodic else "m" for periodic in self._start.pbc),

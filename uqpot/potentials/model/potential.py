@@ -14,7 +14,7 @@ from uqpot.errors import InputError, unknown_name, warn
 from uqpot.files import PathLike, read_model, write_whole
 from uqpot.potentials.model import model_file, record
 from uqpot.potentials.model.limits import SIGNALS, Thresholds, thresholds
-from uqpot.potentials.model.predictor import Predictor, available_results
+from uqpot.potentials.model.predictor import Predictor, available_results, count_members
 from uqpot.potentials.terms.term import Term
 from uqpot.structures.formats.type_names import symbols_in
 from uqpot.tensor_files import is_spectral
@@ -65,6 +65,11 @@ class Model:
         for term in terms:
             info |= term.info
         return info | {"terms": [term.name for term in terms]}
+
+    @property
+    def n_members(self) -> int:
+        """How many other fits to the data it holds. ``Calculator(model, member=k)`` runs one."""
+        return count_members(self.parameters)
 
     @cached_property
     def results(self) -> tuple[str, ...]:
@@ -124,9 +129,14 @@ class Model:
         return symbols_in(given) or (self.elements * 100 if len(self.elements) == 1 else None)
 
     def predictor(
-        self, precision: str, threads: int | None = None, skin: float = 0.0, device: str = "cpu"
+        self,
+        precision: str,
+        threads: int | None = None,
+        skin: float = 0.0,
+        device: str = "cpu",
+        member: int | None = None,
     ) -> Predictor:
-        return Predictor(self.parameters, self.content, precision, threads, skin, device)
+        return Predictor(self.parameters, self.content, precision, threads, skin, device, member)
 
     def marked_unfinished(self) -> Model:
         marked = self.parameters.record | {"unfinished": True}

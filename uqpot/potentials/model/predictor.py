@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -114,6 +115,7 @@ class Predictor:
         threads: int | None,
         skin: float,
         device: str,
+        member: int | None = None,
     ) -> None:
         if precision not in PRECISIONS:
             raise unknown_name("precision", precision, PRECISIONS)
@@ -121,10 +123,16 @@ class Predictor:
             raise InputError(f"threads must be from 1 to 4096, or None for all, and is {threads}.")
         if not 0 <= skin <= 10:
             raise InputError(f"skin must be from 0 to 10 Å, and is {skin}.")
+        if member is not None and not (
+            isinstance(member, Integral) and 0 <= member < count_members(parameters)
+        ):
+            count = count_members(parameters)
+            known = f"its members are 0 to {count - 1}" if count else "its method has none"
+            raise InputError(f"This model has no member {member!r}: {known}.")
         self._parameters, self._symbols = parameters, parameters.descriptor.elements
         self._available, self._charges = available_results(parameters), charges_of(parameters.terms)
         self._force_scales = np.array([element.force_scale for element in parameters.elements])
-        self.engine = _native.Engine(content, precision != "mixed", threads or 0)
+        self.engine = _native.Engine(content, precision != "mixed", threads or 0, member)
         self.runner: HostRunner | DeviceRunner
         if (index := gpu_index(device)) is None:
             self.runner = HostRunner(self.engine, parameters.descriptor, skin)
