@@ -33,7 +33,7 @@ def test_vacancies_and_surfaces_come_on_request():
     formulas = [each.atoms.get_chemical_formula() for each in (whole, *rest[:2])]
     assert formulas == ["Cl8Na8", "Cl8Na7", "Cl7Na8"]
     assert [each.keeps_cell for each in rest] == [False] * 2 + [True] * 3
-    for slab, _ in rest[2:]:
+    for slab, *_ in rest[2:]:
         assert 2 * slab.symbols.count("Na") == len(slab)
         assert len(slab) / slab.get_volume() < 0.6 * len(whole.atoms) / whole.atoms.get_volume()
 

@@ -47,6 +47,7 @@ def test_a_job_that_slurm_interrupted_goes_out_again(job, monkeypatch, ending, s
     job.store.settle(job.name, "its own reason")
     sent, ended = [], ["17 PREEMPTED N/A", f"7 {ending}"]
     monkeypatch.setattr(slurm, "_submit", lambda jobs, _: sent.extend(jobs))
+    monkeypatch.setattr(slurm, "_queued", lambda _: set())
     monkeypatch.setattr(slurm, "_squeue", lambda *words: ended * ("--states=all" in words))
     slurm.label_on_slurm([job], Slurm(), None)
     assert (len(sent), job.store.failures()) == (submissions, {"000-000": "its own reason"})

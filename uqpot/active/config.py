@@ -4,10 +4,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -19,51 +17,17 @@ from pydantic import (
 
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
+from uqpot.slurm import ONE_OR_MORE, Slurm, slurm_options
 
 if TYPE_CHECKING:
     from uqpot.potentials.settings import Settings
 
-_ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-_Paths = Annotated[list[Path], _ONE_OR_MORE, Field(min_length=1)]
-_Kelvins = Annotated[list[PositiveFloat], _ONE_OR_MORE, Field(min_length=1)]
+_Paths = Annotated[list[Path], ONE_OR_MORE, Field(min_length=1)]
+_Kelvins = Annotated[list[PositiveFloat], ONE_OR_MORE, Field(min_length=1)]
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", coerce_numbers_to_str=True)]
-_Flag = Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")]
-_SLURM_TIME = r"^(\d+-)?\d+(:\d\d?){0,2}$"
 # These change neither what is explored nor what is trained.
 _UNRECORDED = {"folder", "data", "structures", "budget", "batch", "target", "seed", "max_atoms"}
 _UNRECORDED |= {"timeout", "inputs", "slurm", "ray", "cpus_per_task"}
-
-
-class Slurm(BaseModel):
-    """Of each labelling job."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    partition: _Line | None = None
-    """As `sbatch` takes it."""
-    account: _Line | None = None
-    """As `sbatch` takes it."""
-    time: Annotated[str, Field(pattern=_SLURM_TIME)] | None = None
-    """The limit on each label, such as `2:00:00`."""
-    tasks: PositiveInt = 1
-    """For each label. Python starts once, and the labeller's `command` starts the tasks."""
-    nodes: PositiveInt = 1
-    """For each label."""
-    cpus_per_task: PositiveInt | None = None
-    """As `sbatch` takes it."""
-    memory: _Line | None = None
-    """For each node, such as `16G`."""
-    setup: Annotated[list[str], _ONE_OR_MORE] = []
-    """Lines for the shell to run first."""
-    options: dict[_Flag, Literal[True] | _Line] = {}
-    """Any other flags of `sbatch`, such as `{qos: high, exclusive: true}`."""
-
-    @property
-    def flags(self) -> dict[str, Any]:
-        """Under sbatch's names."""
-        found = self.model_dump(exclude={"setup", "options"}, exclude_none=True)
-        renamed = {"tasks": "ntasks", "memory": "mem"}
-        return {renamed.get(name, name): value for name, value in found.items()} | self.options
 
 
 class Config(BaseModel):
@@ -114,7 +78,7 @@ class Config(BaseModel):
     """What runs the walkers."""
     temperatures: _Kelvins = [300, 600, 1000]
     """In K. Each walker climbs them in order."""
-    pressures: Annotated[list[float | None], _ONE_OR_MORE, Field(min_length=1)] = [None]
+    pressures: Annotated[list[float | None], ONE_OR_MORE, Field(min_length=1)] = [None]
     """In GPa. Each has its own walkers, and `null` keeps the cell. A structure with vacuum or with
     fixed atoms keeps its cell at any pressure."""
     steps: PositiveInt = 5000
@@ -148,7 +112,7 @@ class Config(BaseModel):
         for name in set(given).difference(cls.model_fields):
             raise unknown_name("campaign option", name, cls.model_fields)
         if given.get("slurm", False) is not False:
-            given["slurm"] = _slurm_options(given["slurm"], path)
+            given["slurm"] = slurm_options(given["slurm"], path)
         else:
             given.pop("slurm", None)
         try:
@@ -199,16 +163,3 @@ class Config(BaseModel):
 
 def _place(location: tuple[int | str, ...]) -> str:
     return ".".join(map(str, location[: 2 if location[0] == "slurm" else 1]))
-
-
-def _slurm_options(given: Any, path: PathLike) -> Any:
-    """A bare `slurm:` takes the defaults. YAML would read the time 2:00:00 as the number 7200."""
-    if not isinstance(given, dict):
-        return {} if given in (None, True) else given
-    options = {str(name).replace("-", "_"): value for name, value in given.items()}
-    for name in set(options).difference(Slurm.model_fields):
-        raise unknown_name("slurm option", name, Slurm.model_fields)
-    if options.get("time") is not None:
-        typed = yaml.load(Path(path).read_bytes(), yaml.BaseLoader)["slurm"]
-        options["time"] = typed.get("time", options["time"])
-    return options

@@ -7,12 +7,13 @@ from uqpot.active.config import Config
 from uqpot.active.labelling.hand_off import hand_off
 from uqpot.active.labelling.job import Job, label_here, label_on_ray
 from uqpot.active.labelling.labeller import HAND_OFF, Labeller
-from uqpot.active.labelling.slurm import check_slurm, label_on_slurm
+from uqpot.active.labelling.slurm import label_on_slurm
 from uqpot.active.store import Store
 from uqpot.cluster import Runner
 from uqpot.errors import InputError
 from uqpot.files import fingerprint
 from uqpot.optimisers.progress import Progress
+from uqpot.slurm import check_slurm
 
 
 class Dispatcher(NamedTuple):

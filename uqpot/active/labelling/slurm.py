@@ -10,44 +10,25 @@ import shutil
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from uqpot.active.config import Slurm
 from uqpot.active.labelling.job import Job
 from uqpot.active.store import Store
-from uqpot.errors import InputError, require, warn
 from uqpot.files import write_whole
+from uqpot.slurm import Slurm, submit
+from uqpot.slurm import queued as _queued
+from uqpot.slurm import squeue as _squeue
 
 _STRAGGLING = 0.25  # of a batch, at most
 _GRACE = 0.5  # of the time that the others took
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # seconds between looks at the queue
-_ANSWER = 300  # seconds that squeue may take
 _NOT_ITS_FAULT, _MOST_RESUBMISSIONS = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL"), 5
-# sbatch's variables override a script's flags. These would misplace the jobs or their logs.
-_OWN_FLAGS = "array", "clusters", "error", "job-name", "open-mode", "output", "signal", "wait"
-# Any other flag's variable is SBATCH_ and its name.
-_VARIABLES = {
-    "array": ["ARRAY_INX"],
-    "time": ["TIMELIMIT"],
-    "mem": ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"],
-    "mem-per-cpu": ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"],
-    "no-requeue": ["REQUEUE"],
-}
-_SLURM_ITSELF = "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_MPI_TYPE", "SLURM_HINT"
 
 
 class _Ticket(NamedTuple):
     job_id: str
     clusters: str = ""  # that it was sent to, if not to this one
-
-
-def check_slurm() -> None:
-    require("slurm", "submitit")
-    for program in "sbatch", "squeue", "srun":
-        if shutil.which(program) is None:
-            raise InputError(f"`slurm` is set, but {program} is not on PATH. Run on a login node.")
 
 
 def label_on_slurm(jobs: Sequence[Job], options: Slurm, batch: Collection[str] | None) -> None:
@@ -123,32 +104,8 @@ def _give_up(store: Store, name: str, job_id: str) -> None:
 def _submit(jobs: Sequence[Job], options: Slurm) -> None:
     if not jobs:
         return
-    import submitit
-
     store = jobs[0].store
-    flags = {name.replace("_", "-"): value for name, value in options.flags.items()}
-    if "no-requeue" not in flags:
-        flags["requeue"] = True
-    shell = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS") or ""
-    if clusters := flags.pop("cluster", None) or flags.get("clusters") or shell:
-        flags["clusters"] = clusters
-    executor = submitit.SlurmExecutor(store.folder / "slurm")
-    # Python starts once, without srun, and so the labeller's command can use all the tasks.
-    executor.update_parameters(
-        job_name="uqpot-label",
-        time=None,
-        wckey=None,
-        use_srun=False,
-        signal_delay_s=0,
-        stderr_to_stdout=True,
-        setup=options.setup,
-        additional_parameters=flags,
-    )
-    try:
-        with _hiding(_interfering([*flags, *_OWN_FLAGS])):
-            submitted = executor.map_array(_attempt, jobs)
-    except (submitit.core.utils.FailedJobError, submitit.core.utils.FailedSubmissionError) as error:
-        raise InputError(f"Slurm refused the labelling jobs: {error}") from None
+    submitted, clusters = submit(_attempt, jobs, options, store.folder / "slurm", "label")
     for job, own in zip(jobs, submitted, strict=True):
         write_whole(store.ticket(job.name), f"{own.job_id} {clusters}".strip())
 
@@ -163,49 +120,3 @@ def _attempt(job: Job) -> None:
         job_id = f"{array}_{task}" if array else os.environ.get("SLURM_JOB_ID", "")
         if _was_interrupted(_Ticket(job_id)):
             subprocess.run(["scontrol", "requeue", job_id])
-
-
-def _interfering(flags: Iterable[str]) -> set[str]:
-    """The variables that would override these flags, and those of a job that the campaign itself
-    runs in, which the labelling jobs would inherit."""
-    ends = (end for flag in flags for end in _VARIABLES.get(flag, [flag.upper().replace("-", "_")]))
-    inherited = {name for name in os.environ if name.startswith("SLURM_")}
-    if "SLURM_JOB_ID" not in os.environ:
-        inherited = {"SLURM_CLUSTERS"}
-    return {f"SBATCH_{end}" for end in ends} | inherited.difference(_SLURM_ITSELF)
-
-
-@contextmanager
-def _hiding(names: set[str]) -> Iterator[None]:
-    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
-
-
-def _queued(clusters: str = "") -> set[str] | None:
-    """The user's unfinished jobs."""
-    lines = _squeue(clusters, "--format=%i")
-    return None if lines is None else {word for line in lines for word in line.split()}
-
-
-def _squeue(clusters: str, *flags: str) -> list[str] | None:
-    """None if the controller does not answer. sacct would need accounting, which not all have."""
-    words = ["squeue", "--array", "--all", "--noheader", f"--user={os.getuid()}", *flags]
-    words += [f"--clusters={clusters}" if clusters else "--federation"]
-    unfiltered = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("SQUEUE_", "SLURM_CLUSTERS"))
-    }
-    try:
-        done = subprocess.run(
-            words, capture_output=True, text=True, errors="replace", env=unfiltered, timeout=_ANSWER
-        )
-    except subprocess.TimeoutExpired:
-        return None
-    if done.returncode:
-        warn(f"squeue failed, and will be asked again: {done.stderr.strip()}")
-        return None
-    return done.stdout.splitlines()
