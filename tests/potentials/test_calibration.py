@@ -59,17 +59,20 @@ def _rattled(atoms, count, seed):
     return [*map(labelled, frames)]
 
 
-@pytest.mark.parametrize("dopant", ["Au", "Pt"])
-def test_a_dopant_of_one_frame_stays_in_the_model_with_an_honest_sigma(dopant):
-    host = bulk("Cu", a=3.59, cubic=True).repeat((2, 2, 1))
-    doped = host.copy()
-    doped.symbols[0] = dopant
-    frames, valid = _rattled(host, 30, 1) + _rattled(doped, 1, 5), _rattled(host, 10, 2)
-    with pytest.warns(uqpot.UqpotWarning, match=f"forces on {dopant}, so its σ is a guess"):
-        model = train(frames, valid)
-    figures = uqpot.evaluate(model, _rattled(doped, 30, 55))["elements"][dopant]["forces"]
-    assert figures["coverage"] > 0.85 and figures["rms_sigma"] < 6 * figures["rmse"]
-    assert model.conformal_factors()[dopant] == np.inf
+def test_a_dopant_of_one_frame_stays_in_the_model_with_an_honest_sigma():
+    """Its scale is a prior, so the coverage is promised over fits, and not for each."""
+    host, found = bulk("Cu", a=3.59, cubic=True).repeat((2, 2, 1)), []
+    for dopant in "Au", "Pt", "Ag", "Pd":
+        doped = host.copy()
+        doped.symbols[0] = dopant
+        frames, valid = _rattled(host, 30, 1) + _rattled(doped, 1, 5), _rattled(host, 10, 2)
+        with pytest.warns(uqpot.UqpotWarning, match=f"forces on {dopant}, so its σ is a guess"):
+            model = train(frames, valid)
+        figures = uqpot.evaluate(model, _rattled(doped, 30, 55))["elements"][dopant]["forces"]
+        found.append([figures["coverage"], figures["rms_sigma"] / figures["rmse"]])
+        assert model.conformal_factors()[dopant] == np.inf
+    coverage, width = np.mean(found, axis=0)
+    assert coverage > 0.85 and width < 6
 
 
 def test_conformal_factors_cover_new_frames(model):

@@ -44,7 +44,8 @@ def test_its_sigma_keeps_its_size_on_hotter_frames(learned):
 def test_sigma_is_large_where_the_core_takes_over():
     model = train(alloy_frames(60), alloy_frames(24, 100), learning_rate=0.007)
     out = model.predict(Atoms("Cu2", [[0, 0, 0], [0, 0, 1.0]]))
-    assert out["force_sigma"][0] > 0.5 * abs(out["forces"][0, 2]) > 10
+    assert out["force_sigma_raw"][0] > 0.9 * abs(out["forces"][0, 2]) > 20
+    assert out["force_sigma"][0] > 100 * model.thresholds(2).stop
 
 
 def test_side_by_side_gives_the_model_and_the_checkpoint_of_one_after_the_other(

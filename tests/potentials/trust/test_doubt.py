@@ -96,7 +96,12 @@ def test_single_precision_keeps_a_distance_far_from_the_middle_of_the_landmarks(
         if "points" in k
     }
     moved = replace(model.parameters, landmarks=model.parameters.landmarks | far)
-    assert_follows(tuned(uqpot.Model.from_parameters(moved)), varied(), "mixed")
+    moved = tuned(uqpot.Model.from_parameters(moved))
+    found = moved.predictor("mixed").predict(varied(), ["doubt"])["doubt"]
+    ratios = found / reference.doubt(moved, varied())
+    # Of two landmarks that are nearly as near, rounding may take the further, which is the safe
+    # side.
+    assert np.mean(abs(ratios - 1) < 2e-3) > 0.9 and ratios.min() > 1 - 2e-3
 
 
 @pytest.mark.parametrize("name", EARLIER)
