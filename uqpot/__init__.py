@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from uqpot.potentials.train.recalibration import calibrate as calibrate
     from uqpot.potentials.train.trainer import train as train
     from uqpot.potentials.trust.evaluation import evaluate as evaluate
+    from uqpot.properties.dynamics.average import average as average
     from uqpot.properties.propagation.propagate import propagate as propagate
 
 _HOMES = {
@@ -33,6 +34,7 @@ _HOMES = {
     "UncertaintyStop": "engines.guard",
     "TrainingInterrupted": "errors",
     "UqpotWarning": "errors",
+    "average": "properties.dynamics.average",
     "calibrate": "potentials.train.recalibration",
     "import_n2p2": "interop.n2p2",
     "evaluate": "potentials.trust.evaluation",

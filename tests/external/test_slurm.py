@@ -1,5 +1,6 @@
 """Campaigns on a real Slurm: see with_slurm.sh."""
 
+import json
 import subprocess
 import sys
 import time
@@ -102,3 +103,28 @@ def test_a_refusal_is_passed_on(campaign):
     with pytest.raises(uqpot.InputError, match=r"Slurm refused(?s:.*)invalid partition"):
         campaign.learn(slurm={"partition": "x; touch made"})
     assert not Path("made").exists()
+
+
+def test_each_temperature_of_a_survey_is_a_job(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    uqpot.pretrained("Si").save("si.uqpot")
+    bulk("Si").write("Si.cif")
+    Path("queue.yaml").write_text(
+        "slurm:\n  partition: short\n  time: 1:00:00\n  cpus-per-task: 1\n"
+    )
+    words = "--temperature", "600,900", "--only", "density", "--atoms", 64, "--minutes", 0.01
+    status, out, _ = cli(
+        "properties",
+        "si.uqpot",
+        "Si.cif",
+        *words,
+        "--slurm",
+        "queue.yaml",
+        "--folder",
+        "runs",
+        "--json",
+    )
+    cold, hot = (each["value"] for each in json.loads(out) if each["name"] == "density")
+    assert status == 0 and 2.3 > cold > hot > 2.2
+    assert len([*Path("runs/slurm").glob("*_log.out")]) == 2
+    assert "--time=1:00:00" in next(Path("runs/slurm").glob("*.sh")).read_text()

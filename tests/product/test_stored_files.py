@@ -134,7 +134,8 @@ def test_weights_that_have_lost_their_meaning_are_trained_again(expected, name, 
         arrays[key] = 10 * arrays[key][::-1]
     safetensors.numpy.save_file({k: v for k, v in arrays.items() if k[0] == "0"}, path, metadata)
     with pytest.warns(uqpot.UqpotWarning, match="starts again"):
-        assert train(checkpoint=path, resume=True).content == train().content
+        found = train(checkpoint=path, resume=True)
+    assert found.content == train(charges=False, dispersion=False).content
 
 
 @pytest.mark.parametrize("expected", VERSIONS[1:2], indirect=True, ids=["2"])

@@ -19,7 +19,7 @@ class Progress:
 
     def say(self, message: str) -> None:
         if self.shown:
-            print(message, file=sys.stderr, flush=True)
+            print(f"{message}\n", end="", file=sys.stderr, flush=True)  # Threads keep lines whole.
 
     def follow(self, title: str, steps: Iterable[str], total: int, done: int = 0) -> None:
         """Run ``steps`` to its end, showing each description that it yields."""

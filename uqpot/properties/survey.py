@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -13,12 +12,21 @@ from uqpot.errors import InputError, unknown_name, warn
 from uqpot.potentials.model.potential import Model
 from uqpot.properties import elastic, equation_of_state, lattice, phonons
 from uqpot.properties.crystal import Crystal
+from uqpot.properties.dynamics.results.findings import Conditions
+from uqpot.properties.dynamics.survey import (
+    DYNAMIC_GROUPS,
+    USUAL_GROUPS,
+    Placement,
+    check,
+    dynamic_properties,
+)
 from uqpot.properties.imperfections import defects, surfaces
 from uqpot.properties.propagation.frames import frames_around, worth_labelling
 from uqpot.properties.propagation.propagate import UNCONVERGED, Propagated, Propagator
 from uqpot.properties.relaxation import NotRelaxed
+from uqpot.properties.results import Curves, Property
 from uqpot.properties.scope import Remark, checked, left_out, remarks_on
-from uqpot.properties.task import Axes, Task
+from uqpot.properties.task import Task
 
 GROUPS: dict[str, Callable[[Crystal], Iterator[Task]]] = {
     "lattice": lattice.tasks,
@@ -33,44 +41,23 @@ GROUPS: dict[str, Callable[[Crystal], Iterator[Task]]] = {
 _WIDEST = 3  # trusted results whose structures are also offered for labelling
 
 
-class Curves(NamedTuple):
-    axes: Axes
-    value: np.ndarray  # (x, lines)
-    sigma: np.ndarray
-
-
-class Property(NamedTuple):
-    name: str
-    unit: str
-    value: float  # NaN if a relaxation failed
-    sigma: float
-    trusted: bool
-    group: str
-    note: str
-    frames: list[Atoms]  # one list for all the properties of a task
-    curves: Curves | None
-
-    def as_json(self) -> dict[str, Any]:
-        plain = {k: v for k, v in self._asdict().items() if k not in ("frames", "curves")}
-        plain |= {key: None for key in ("value", "sigma") if not np.isfinite(plain[key])}
-        if self.curves is not None:
-            axes, value, sigma = self.curves
-            plain["curves"] = axes._asdict() | {"value": value.tolist(), "sigma": sigma.tolist()}
-        return plain
-
-
 @dataclass(frozen=True)
 class Survey:
-    crystal: Crystal
+    title: str
+    crystal: Crystal | None  # if there are properties at 0 K
     properties: list[Property]
     remarks: Sequence[str] = ()  # on what the results stand for, and what is left out
 
     def values_by(self, calculator: Calculator) -> dict[str, float]:
-        """The same properties by a reference, which relaxes every start for itself."""
+        """Those at 0 K by a reference, which relaxes every start for itself."""
+        if self.crystal is None:
+            return {}
         crystal = self.crystal.afresh()
         return {
             quantity.name: float(value)
-            for group in dict.fromkeys(each.group for each in self.properties)
+            for group in dict.fromkeys(
+                each.group for each in self.properties if not each.is_dynamic
+            )
             for task in GROUPS[group](crystal)
             for quantity, value in zip(task.quantities, task.function(calculator), strict=False)
         }
@@ -85,7 +72,8 @@ class Survey:
         chosen = [each for each in self.properties if not each.trusted]
         by_task: dict[int, Property] = {}
         for each in widest:
-            by_task.setdefault(id(each.frames), each)
+            if each.frames:
+                by_task.setdefault(id(each.frames[0]), each)
         chosen += [*by_task.values()][:_WIDEST]
         frames: dict[bytes, Atoms] = {}
         for each in chosen:
@@ -96,12 +84,42 @@ class Survey:
         return list(frames.values())
 
 
-def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) -> Survey:
-    """``only`` names some of ``GROUPS``."""
-    for name in set(only or ()).difference(GROUPS):
-        raise unknown_name("group of properties", name, GROUPS)
-    propagator = Propagator(model)
+def survey(
+    model: Model,
+    structure: Atoms,
+    only: Sequence[str] | None = None,
+    conditions: Conditions | None = None,
+    place: Placement | None = None,
+) -> Survey:
+    """``only`` names some of ``GROUPS`` and ``DYNAMIC_GROUPS``. By default they are the first, or
+    the usual ones of the second if ``conditions`` has temperatures."""
+    conditions, place, known = (
+        conditions or Conditions(),
+        place or Placement(),
+        [*GROUPS, *DYNAMIC_GROUPS],
+    )
+    for name in set(only or ()).difference(known):
+        raise unknown_name("group of properties", name, known)
+    names = only or (USUAL_GROUPS if conditions.temperatures else [*GROUPS])
+    static, dynamic = ([each for each in own if each in names] for own in (GROUPS, DYNAMIC_GROUPS))
+    if dynamic:
+        check(model, dynamic, conditions, place)
+    elif conditions != Conditions():
+        raise InputError(
+            f"{static[0]} is at 0 K and zero stress, so the options of dynamics do nothing. "
+            f"Drop them, or ask for some of: {', '.join(DYNAMIC_GROUPS)}."
+        )
     structure, remarks = checked(structure, model)
+    found = Survey(structure.get_chemical_formula("metal", empirical=True), None, [])
+    if static:
+        found = _at_rest(model, structure, static, remarks)
+    if dynamic:
+        found.properties.extend(dynamic_properties(model, structure, dynamic, conditions, place))
+    return found
+
+
+def _at_rest(model: Model, structure: Atoms, groups: list[str], remarks: list[Remark]) -> Survey:
+    propagator = Propagator(model)
     try:
         crystal = Crystal.relaxed_from(structure, propagator.calculator, model.cutoff)
         if "born_charges" in model.results and not (crystal.is_sheet or crystal.average):
@@ -112,7 +130,6 @@ def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) ->
             "The model finds no relaxed cell near this structure. Check its lengths, which are in "
             "Å, or train on frames like it."
         ) from None
-    groups = [name for name in GROUPS if name in (only or GROUPS)]
     for names, cause in left_out(crystal):
         if lost := [name for name in groups if name in names]:
             groups = [name for name in groups if name not in lost]
@@ -126,7 +143,7 @@ def survey(model: Model, structure: Atoms, only: Sequence[str] | None = None) ->
     found = [each for name, task in tasks for each in _properties(propagator, name, task, tags)]
     if not found:
         raise InputError(f"{crystal.title} has one element, so it has no antisites.")
-    return Survey(crystal, found, [each.text for each in remarks])
+    return Survey(crystal.title, crystal, found, [each.text for each in remarks])
 
 
 def _properties(

@@ -19,8 +19,7 @@ SKIN = 1.0  # Å
 _ROUNDING = 1e-6  # eV
 
 
-def departed_predictors(model: Model) -> list[Predictor]:
-    """Their σ and doubt, which a function may watch, stay those of ``model``."""
+def require_members(model: Model) -> None:
     if "member_energies" not in model.results:
         if model.method is None:
             raise InputError("This model has no uncertainty. Add it with `uqpot calibrate`.")
@@ -29,6 +28,11 @@ def departed_predictors(model: Model) -> list[Predictor]:
             f"This model's method, {model.method}, has no members, so it cannot give σ for a "
             f"derived quantity. Train with one of: {others}."
         )
+
+
+def departed_predictors(model: Model) -> list[Predictor]:
+    """Their σ and doubt, which a function may watch, stay those of ``model``."""
+    require_members(model)
     original = model.predictor("double", skin=SKIN)
     return [_Departed(parameters, original) for parameters in departures(model.parameters)]
 
