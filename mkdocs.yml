@@ -47,6 +47,7 @@ nav:
   - Tutorials:
       - tutorials/dft-to-lammps.md
       - tutorials/crystal-to-properties.md
+      - tutorials/liquid-diffusion.md
       - tutorials/spectra.md
   - Guides:
       - reading-sigma.md
@@ -63,6 +64,7 @@ nav:
       - lammps.md
       - gpu.md
       - properties.md
+      - dynamics.md
       - active-learning.md
       - labellers.md
       - tuning.md

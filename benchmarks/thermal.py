@@ -1,0 +1,215 @@
+"""Results of dynamics beside the classical potential that labelled the model's data.
+
+Usage: thermal.py [MATERIAL[:FRAMES][-]]... or thermal.py seeds|streaming|members
+A dash at the end leaves out the melting point.
+Runs are kept in build/bench/thermal, so a second call only measures on them again.
+"""
+
+import json
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import classical
+import numpy as np
+from ase import Atoms, units
+from classical import MATERIALS
+from common import WORK, interleaved, system, table
+from lammps_runs import Run, uqpot_pair
+
+import uqpot
+from uqpot.properties.dynamics.results.findings import Conditions
+from uqpot.properties.dynamics.runs.cells import supercell
+from uqpot.properties.dynamics.survey import Placement
+from uqpot.properties.results import Property
+from uqpot.properties.survey import survey
+from uqpot.uq.metrics import rms
+
+FOLDER = WORK / "thermal"
+REPORTED = "Cu", "Al", "Si", "NaCl", "CuZr"
+_LIQUID, _CRYSTAL = (1.1, 1.3), (0.7,)  # of the melting point
+
+
+class Row(NamedTuple):
+    material: str
+    frames: int
+    phase: str
+    found: Property
+    true: float
+    error_of_truth: float
+    minutes: float
+
+    @property
+    def score(self) -> float:
+        return (self.found.value - self.true) / np.hypot(self.found.sigma, self.error_of_truth)
+
+
+def _kept(name: str, compute: Callable[[], Any]) -> Any:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    if not (path := FOLDER / f"{name}.json").exists():
+        path.write_text(json.dumps(compute()))
+    return json.loads(path.read_text())
+
+
+def model_of(name: str, count: int) -> uqpot.Model:
+    """Cells have about 64 atoms. A third of a salt's are long."""
+    if not (path := FOLDER / f"{name}-{count}.uqpot").exists():
+        unit = MATERIALS[name].crystal
+        cells = [supercell(unit, 64 if name in ("Si", "NaCl") else 72)]
+        cells += [cells[0], unit.repeat((1, 1, 5))] * ("Cl" in name)
+        frames = classical.labelled_frames(MATERIALS[name], cells, count)
+        uqpot.train(frames, progress=False).save(path)
+    return uqpot.load(path)
+
+
+def _kelvins(name: str, shares: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(float(round(each * MATERIALS[name].melts, -1)) for each in shares)
+
+
+def _truths(name: str, is_liquid: bool) -> dict[tuple[str, float], list[float]]:
+    material, kelvins = MATERIALS[name], _kelvins(name, _LIQUID if is_liquid else _CRYSTAL)
+    cell, steps, found = supercell(material.crystal, 500), 48_000 if is_liquid else 16_000, {}
+    for kelvin in kelvins:
+        own = _kept(
+            f"{name}-{kelvin:g}",
+            lambda t=kelvin: classical.at_temperature(material, cell, t, is_liquid, steps),
+        )
+        found |= {(key, kelvin): each for key, each in own.items()}
+    if not is_liquid:
+        return found
+
+    def slope(source: str, of: Callable[[float], float], span: float) -> list[float]:
+        (a, da), (b, db) = (found[source, each] for each in kelvins)
+        return [
+            (of(b) - of(a)) / span,
+            np.hypot(of(a + da) - of(a), of(b + db) - of(b)) / abs(span),
+        ]
+
+    (cold, hot), middle = kelvins, np.mean(kelvins)
+    found["thermal_expansion", middle] = slope("density", np.log, 3 * (cold - hot))
+    found["heat_capacity", middle] = slope("enthalpy", float, units.kB * (hot - cold))
+    for symbol in set(cell.symbols):
+        span = (1 / cold - 1 / hot) / units.kB
+        found[f"activation_energy_{symbol}", middle] = slope(f"diffusion_{symbol}", np.log, span)
+    return found
+
+
+def _surveyed(
+    name: str, count: int, only: list[str] | None, conditions: Conditions
+) -> tuple[list[Property], float]:
+    """With the core-minutes that its runs took."""
+    folder = (
+        FOLDER
+        / f"{name}-{count}"
+        / "-".join(map(str, [*(only or ()), *conditions.temperatures, conditions.seed]))
+    )
+    model, place = model_of(name, count), Placement(1, folder, progress=True)
+    found = survey(model, MATERIALS[name].crystal, only, conditions, place).properties
+    return found, sum(float(np.load(each)["seconds"]) for each in folder.glob("*.npz")) / 60
+
+
+def rows(name: str, count: int, with_melting: bool) -> Iterator[Row]:
+    material = MATERIALS[name]
+    for phase, shares in ("crystal", _CRYSTAL), ("liquid", _LIQUID):
+        conditions = Conditions(_kelvins(name, shares), melt=phase == "liquid")
+        found, minutes = _surveyed(name, count, None, conditions)
+        truths = _truths(name, phase == "liquid")
+        for each in found:
+            if truth := truths.get((each.name, each.temperature)):
+                yield Row(name, count, phase, each, *truth, minutes / len(shares))
+    if with_melting and material.has_melting_point:
+        (found,), minutes = _surveyed(name, count, ["melting"], Conditions())
+        cell = supercell(material.crystal, 1200, 3.5)
+        steps = 300_000 if name == "Si" else 60_000
+        truth = _kept(f"{name}-melting", lambda: classical.melting_point(material, cell, steps))
+        yield Row(name, count, "both", found, *truth, minutes)
+
+
+def compare(cases: list[tuple[str, int, bool]]) -> None:
+    found = [row for case in cases for row in rows(*case)]
+    header = ["", "Frames", "", "", "K", "Truth", "±", "uqpot", "σ: model", "sampling", "Error ÷ σ"]
+    lines = [
+        [
+            *r[:3],
+            p.name,
+            p.temperature,
+            f"{r.true:.5g}",
+            r.error_of_truth,
+            f"{p.value:.5g}",
+            p.sigma_model,
+            p.sigma_sampling,
+            r.score,
+            r.minutes,
+            "" if p.trusted else p.note,
+        ]
+        for r in found
+        for p in [r.found]
+    ]
+    table("Each result", [*header, "Core-minutes", "Not trusted"], lines)
+    lines = []
+    for count in sorted({each.frames for each in found}):
+        own = [each for each in found if each.frames == count]
+        scores = np.array([each.score for each in own if each.found.trusted])
+        safe = 1 - np.sum(abs(scores) > 2) / len(own)
+        lines.append([count, len(own), 100 * safe, 100 * len(scores) / len(own), rms(scores)])
+    header = ["Frames", "Results", "Within 2σ or untrusted, %", "Trusted, %", "RMS of error ÷ σ"]
+    table("In all", header, lines)
+
+
+def seeds() -> None:
+    """Small, short runs of liquid aluminium, so that there can be many."""
+    kelvins = _kelvins("Al", _LIQUID[1:])
+    runs = [
+        _surveyed("Al", 100, None, Conditions(kelvins, melt=True, atoms=250, tolerance=3, seed=k))[
+            0
+        ]
+        for k in range(12)
+    ]
+    lines = [
+        [
+            own[0].name,
+            np.std([p.value for p in own], ddof=1) / rms(np.array([p.sigma_sampling for p in own])),
+        ]
+        for own in zip(*runs, strict=True)
+    ]
+    table("Twelve seeds", ["", "Scatter ÷ sigma_sampling"], lines)
+
+
+def streaming() -> None:
+    def frames(count: int) -> Iterator[Atoms]:
+        for seed in range(count):
+            (atoms := system("Si", 2)).rattle(0.02, seed=seed)
+            yield atoms
+
+    model, lines = uqpot.pretrained("Si"), []
+    for count in 20, 500, 5000:
+        tracemalloc.start()
+        began = time.process_time()
+        uqpot.average(model, frames(count), lambda atoms: atoms.positions.ravel(), 600)
+        lines.append([count, time.process_time() - began, tracemalloc.get_traced_memory()[1] / 1e6])
+        tracemalloc.stop()
+    table("average", ["Frames", "Seconds", "Peak, MB"], lines[1:])
+
+
+def members() -> None:
+    model, atoms = model_of("NaCl", 100), supercell(MATERIALS["NaCl"].crystal, 1000)
+    options = {"The model": ""} | {f"Member {k}": f"member {k}" for k in (1, model.n_members - 1)}
+    path = FOLDER / "NaCl-100.uqpot"
+    times = interleaved(
+        {k: Run(atoms, uqpot_pair(path, atoms, each), 300) for k, each in options.items()}, 3
+    )
+    table("A step of NaCl", ["", "µs per atom"], times.items())
+
+
+if __name__ == "__main__":
+    sections = {each.__name__: each for each in (seeds, streaming, members)}
+    for word in sys.argv[1:]:
+        sections.get(word, str)()
+    cases = []
+    for word in (each for each in sys.argv[1:] or REPORTED if each not in sections):
+        name, _, count = word.removesuffix("-").partition(":")
+        cases += [(name, int(n), not word.endswith("-")) for n in count.split() or (15, 100)]
+    if cases:
+        compare(cases)
