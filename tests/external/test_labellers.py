@@ -15,7 +15,8 @@ from support.campaigns import CLOSE_FIT, NO_LIMITS, trained_on
 import uqpot
 from uqpot.active.labelling.labeller import Labeller
 
-QUICK = {"ecutwfc": 14, "ecutrho": 80, "kspacing": 1.1, "conv_thr": "1e-8"}
+# With so few k-points, cold smearing can leave pw.x without a Fermi level in the gap.
+QUICK = {"ecutwfc": 14, "ecutrho": 80, "kspacing": 1.1, "conv_thr": "1e-8", "smearing": "gauss"}
 BARE = NO_LIMITS | {"data": None, "budget": 12, "batch": 6, "temperatures": 500}
 BARE |= {"train": CLOSE_FIT}
 
