@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _Paths = Annotated[list[Path], ONE_OR_MORE, Field(min_length=1)]
 _Kelvins = Annotated[list[PositiveFloat], ONE_OR_MORE, Field(min_length=1)]
-_Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", coerce_numbers_to_str=True)]
 # These change neither what is explored nor what is trained.
 _UNRECORDED = {"folder", "data", "structures", "budget", "batch", "target", "seed", "max_atoms"}
 _UNRECORDED |= {"timeout", "inputs", "slurm", "ray", "cpus_per_task"}

@@ -36,6 +36,10 @@ def plugin_folder() -> str:
         return str(LIB / "no-plugin")
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("UQPOT_CACHE") or user_cache_path("uqpot")).absolute()
+
+
 def build_plugin(host: Host) -> Path:
     """The plugin for ``host``, compiled now unless the cache already holds it."""
     flags = [
@@ -52,7 +56,7 @@ def build_plugin(host: Host) -> Path:
     )
     for path in [*sorted(LIB.rglob("*.[ach]*")), host.headers / "pair.h"]:
         digest.update(path.read_bytes())
-    cache = Path(os.environ.get("UQPOT_CACHE") or user_cache_path("uqpot")).absolute()
+    cache = cache_folder()
     plugin = cache / f"lammps-{host.release.date}-{digest.hexdigest()[:16]}" / "uqpotplugin.so"
     if not plugin.exists():
         from filelock import FileLock

@@ -13,6 +13,7 @@ import numpy as np
 from ase import Atoms
 
 from uqpot.cluster import Runner, Task, runner
+from uqpot.engines.plugin import cache_folder
 from uqpot.errors import InputError
 from uqpot.files import fingerprint
 from uqpot.optimisers.progress import Progress
@@ -130,13 +131,11 @@ def _material(structure: Atoms, model: Model, conditions: Conditions) -> Materia
 
 def _own_folder(model: Model, material: Material, *request: object) -> Path:
     """The same command finds it again after a kill."""
-    from platformdirs import user_cache_path
-
     unit = material.unit
     key = fingerprint(
         np.frombuffer(model.content, np.uint8), unit.numbers, unit.positions, *request
     )
-    return Path(os.environ.get("UQPOT_CACHE") or user_cache_path("uqpot"), "dynamics", key)
+    return cache_folder() / "dynamics" / key
 
 
 def _run(

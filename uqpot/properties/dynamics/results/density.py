@@ -28,7 +28,7 @@ def measured(chains: Sequence[Chain], tolerance: float) -> list[Finding]:
     leg, parameters = chains[0].leg, chains[0].bench.model.parameters
     volumes, deviations = pooled(chains, "volumes"), pooled(chains, "deviations")
     count, scale = len(leg.start), error_scale(chains)
-    enthalpies = (pooled(chains, "energies") + leg.pressure * units.GPa * volumes) / count
+    enthalpies = np.concatenate([each.enthalpies() for each in chains])
     own = np.stack([0 * deviations, deviations / count], axis=2)
     both = averaged(np.c_[volumes, enthalpies], deviations, own).estimate(leg.temperature, scale)
 

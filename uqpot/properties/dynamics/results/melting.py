@@ -60,19 +60,13 @@ class _Phases(NamedTuple):
     @property
     def heat(self) -> float:
         """Of melting, in eV for each atom."""
-        return float(_enthalpies(self.liquid).mean() - _enthalpies(self.solid).mean())
+        return float(self.liquid.enthalpies().mean() - self.solid.enthalpies().mean())
 
     def liquid_share(self, chain: Chain) -> float:
         """Of another run, in its last frames."""
         warming = _CAPACITY * units.kB * (chain.series("kinetic") - self.temperature)
-        gained = (_enthalpies(chain) - warming)[-15:].mean() - _enthalpies(self.solid).mean()
+        gained = (chain.enthalpies() - warming)[-15:].mean() - self.solid.enthalpies().mean()
         return float(gained / self.heat)
-
-
-def _enthalpies(chain: Chain) -> np.ndarray:
-    """For each atom, without the kinetic energy."""
-    work = chain.leg.pressure * units.GPa * chain.series("volumes")
-    return (chain.series("energies") + work) / len(chain.leg.start)
 
 
 def melting_point(bench: Workbench, material: Material, conditions: Conditions) -> list[Finding]:
@@ -155,7 +149,7 @@ class _Search:
         """With the enthalpy of that share of liquid at the pure phases' temperature."""
         energy = self._bench.model.predictor("mixed", 1).predict(start, ["energy"])["energy"]
         own = (energy + self._conditions.pressure * units.GPa * start.cell.volume) / len(start)
-        lacking = _enthalpies(pure.solid).mean() + share * pure.heat - own
+        lacking = pure.solid.enthalpies().mean() + share * pure.heat - own
         kinetic = len(start) * (1.5 * units.kB * pure.temperature + lacking)
         start = start.copy()
         start.set_momenta(

@@ -72,6 +72,11 @@ class Chain:
         """A field of ``Samples`` that goes by frame, without the frames that are left out."""
         return np.concatenate([getattr(each, name) for each in self.parts])[self.skipped :]
 
+    def enthalpies(self) -> np.ndarray:
+        """By frame, for each atom, without the kinetic energy."""
+        work = self.leg.pressure * units.GPa * self.series("volumes")
+        return (self.series("energies") + work) / len(self.leg.start)
+
     @property
     def interval(self) -> float:
         """In ps, between frames."""
