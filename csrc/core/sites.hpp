@@ -52,18 +52,28 @@ struct FarSums {
   struct Fit {
     double* potentials;                   // (sites,): the energy's derivatives in the charges
     double *energies, *forces, *virials;  // by centre, with the charges held fixed
+    double* offsets;                      // (sites, 3), with the virials: see Field
+
+    // A bond that moves charge to its centre moves energy too, and the heat flux must count that.
+    // This is the energy times its way along an axis, for a unit of charge, beyond what the bond's
+    // virial has. `d` is that part of the vector to the neighbour.
+    constexpr double carried(int axis, std::size_t centre, std::size_t site, double d) const {
+      return offsets[3 * centre + axis] - offsets[3 * site + axis] - d * potentials[site];
+    }
   };
 
   constexpr std::size_t potentials_size() const { return std::size_t(n_fits) * n_sites; }
   constexpr std::size_t fit_size() const {
-    return std::size_t(n_centres) * (with_virials ? 13 : 4);
+    return 4 * std::size_t(n_centres) + with_virials * (9 * std::size_t(n_centres) + 3 * n_sites);
   }
   constexpr std::size_t room() const { return potentials_size() + n_fits * fit_size(); }
 
   constexpr Fit operator[](std::size_t fit) const {
     double* const own = memory + potentials_size() + fit * fit_size();
-    return {memory + fit * n_sites, own, own + n_centres,
-            with_virials ? own + 4 * std::size_t(n_centres) : nullptr};
+    const auto from = [&](std::size_t column) {
+      return with_virials ? own + column * n_centres : nullptr;
+    };
+    return {memory + fit * n_sites, own, own + n_centres, from(4), from(13)};
   }
 };
 

@@ -6,18 +6,18 @@
 namespace uqpot::cpu {
 namespace {
 
-// forces (sites, 3) gains minus the gradient with respect to the positions.
-template <class V>
+// The first three of each site's `Width` forces gain minus the gradient in its position.
+template <int Width = 3, class V>
 void add_forces(const Block<V>& block, const Pull<V>* pulls, double* forces) {
   for (int lane = 0; lane < block.n_centres; ++lane) {
     double sum_x = 0, sum_y = 0, sum_z = 0;
     for (int slot = 0; slot < block.n_slots; ++slot) {
       const double x = pulls[slot].x[lane], y = pulls[slot].y[lane], z = pulls[slot].z[lane];
-      double* force = forces + 3 * std::size_t(block.site(slot, lane));
+      double* force = forces + Width * std::size_t(block.site(slot, lane));
       force[0] -= x, force[1] -= y, force[2] -= z;
       sum_x += x, sum_y += y, sum_z += z;
     }
-    double* force = forces + 3 * std::size_t(block.centres[lane]);
+    double* force = forces + Width * std::size_t(block.centres[lane]);
     force[0] += sum_x, force[1] += sum_y, force[2] += sum_z;
   }
 }

@@ -213,12 +213,6 @@ void PairUqpot::check_heat_flux() {
     if (style == "heat/flux") flux = std::max(flux, compute->invoked_vector);
     if (style == "centroid/stress/atom") centroid = std::max(centroid, compute->invoked_peratom);
   }
-  if (flux >= 0 && engine_->has_charges()) {
-    error->all(FLERR,
-               "compute heat/flux would miss the energy that this uqpot model's changing charges "
-               "carry. Impose a flux with fix thermal/conductivity or fix ehex, or train with "
-               "--no-charges");
-  }
   if (flux <= centroid) return;
   error->all(FLERR,
              "pair_style uqpot is a many-body potential, so compute heat/flux gives a wrong flux "

@@ -14,7 +14,6 @@ from ase.build import bulk, fcc111
 from ase.constraints import FixAtoms
 from ase.io import read
 from filelock import FileLock
-from support.long_range import with_far_terms
 
 import uqpot
 from uqpot.properties.dynamics.results.findings import Conditions
@@ -278,11 +277,9 @@ def test_a_wrong_request_is_named_before_any_run(cli, aluminium, words, message)
 
 
 def test_what_cannot_be_run_is_named(aluminium):
-    held, far = AL.crystal.copy(), with_far_terms(uqpot.load(aluminium))
+    held = AL.crystal.copy()
     held.set_constraint(FixAtoms([0, 1]))
     with pytest.raises(uqpot.InputError, match="free atoms"):
         results(aluminium, None, 300, structure=held)
     with pytest.raises(uqpot.InputError, match="without vacuum"):
         results(aluminium, None, 300, structure=fcc111("Al", (2, 2, 3), vacuum=8, periodic=True))
-    with pytest.raises(uqpot.InputError, match="--no-charges"):
-        survey(far, AL.crystal, ["conductivity"], Conditions([300]))

@@ -120,19 +120,46 @@ def test_differences_in_strain_give_the_virial():
     assert_allclose(shown()[1::2], shown()[::2], 1e-4)
 
 
-FLUX = (
-    "compute k all ke/atom\ncompute e all pe/atom\ncompute v all centroid/stress/atom NULL virial\n"
-    "compute j all heat/flux k e v\nthermo_style custom c_j[1]\nfix md all nve\n"
-)
-
-
 @pytest.mark.parametrize(
-    ("commands", "remedy"),
+    ("ranks", "device", "boundary", "repeat"),
     [
-        ("neigh_modify exclude type 1 2\n", "cannot leave pairs out. Remove it"),
-        (FLUX, "fix thermal/conductivity"),
+        (1, "cpu", "f f f", 2),
+        (2, "cpu", "f f f", 4),
+        (2, "cpu", "p p f", 2),
+        (1, "cpu", "p p p", 2),
+        (1, "cuda", "f f f", 2),
     ],
 )
-def test_a_recipe_that_cannot_be_right_is_refused(commands, remedy):
-    done = lmp(setup(alloy(66), TYPES) + PAIR + commands + "run 2\n", check=False)
-    assert done.returncode != 0 and remedy in done.stdout
+def test_the_heat_flux_is_the_rate_at_which_a_clusters_energy_moves(
+    gpu, far, ranks, device, boundary, repeat
+):
+    """A periodic direction leaves a little to the far images."""
+    atoms = alloy(66, (repeat, repeat, repeat))
+    atoms.pbc, atoms.cell = False, [90, 90, 90]
+    atoms.center()
+    script = (
+        f"boundary {boundary}\n{setup(atoms, TYPES)}"
+        + PAIR.replace("double", f"double device {device}")
+        + "velocity all create 900 1\ncompute k all ke/atom\ncompute e all pe/atom\n"
+        "compute v all centroid/stress/atom NULL virial\ncompute j all heat/flux k e v\n"
+        "thermo_style custom c_j[*]\nrun 0\n"
+        + dump("vx vy vz c_k")
+        + show("c_j[1]", "c_j[2]", "c_j[3]")
+    )
+    lmp(script, ranks)
+    speeds, kinetic = dumped()[:, :3], dumped()[:, 3]
+    powers = (far.predict(atoms)["forces"] * speeds).sum(axis=1)
+
+    def moment(time):
+        (moved := atoms.copy()).positions += time * speeds
+        return (far.predict(moved)["energies"] + kinetic + time * powers) @ moved.positions
+
+    expected = (moment(1e-5) - moment(-1e-5)) / 2e-5
+    tolerance = 1e-3 if "p" in boundary else 1e-5
+    assert np.linalg.norm(shown() - expected) < tolerance * np.linalg.norm(expected)
+
+
+def test_leaving_pairs_out_is_refused():
+    script = setup(alloy(66), TYPES) + PAIR + "neigh_modify exclude type 1 2\nrun 2\n"
+    done = lmp(script, check=False)
+    assert done.returncode != 0 and "cannot leave pairs out. Remove it" in done.stdout

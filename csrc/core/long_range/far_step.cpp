@@ -41,8 +41,9 @@ void FarStep::run(const Given& given, const FarSums& sums) {
   virials_.assign(9 * std::size_t(far.n_structures) * n_fits_, 0.0);
   sources_.resize(sums.n_sites + 1);
   for (int fit = sums.first_fit; fit < n_fits_; ++fit) {
-    const FarSums::Fit own = sums[fit];
+    FarSums::Fit own = sums[fit];
     const LongRange::Fit& term = terms.fits[fit];
+    if (term.share.weight == 0) own.virials = own.offsets = nullptr;
     if (terms.coulomb) {
       to_charges(given, fit, own.potentials);
       double* const charges = far.charges;
@@ -50,30 +51,31 @@ void FarStep::run(const Given& given, const FarSums& sums) {
         sources_[site] = own.potentials[site];
         if (charges) charges[site] += term.share.weight * sources_[site];
       });
-      add_term(given, *terms.coulomb, fit, own, own.potentials);
+      add_term(given, *terms.coulomb, fit, own);
       host.copy_to_ghosts(own.potentials, 1);
+      if (own.offsets) host.copy_to_ghosts(own.offsets, 3);
     }
     if (terms.dispersion) {
       for_each_centre(
           far, [&](int, std::size_t site) { sources_[site] = term.roots[given.elements[site]]; });
       potentials_.resize(sources_.size());
-      add_term(given, *terms.dispersion, fit, own, potentials_.data());
+      own.potentials = potentials_.data(), own.offsets = nullptr;  // Its sources never change.
+      add_term(given, *terms.dispersion, fit, own);
     }
   }
 }
 
-void FarStep::add_term(const Given& given, PairLaw law, int fit, const FarSums::Fit& sums,
-                       double* potentials) {
+void FarStep::add_term(const Given& given, PairLaw law, int fit, const FarSums::Fit& sums) {
   const Far& far = given.far;
   for (int index = 0; index < far.n_structures; ++index) {
     const WholeStructure& own = far.structures[index];
     solver_.solve({own.lattice, own.atoms, far.positions, sources_.data(), law, given.fine,
                    given.threads, far.ranks},
-                  {potentials, sums.forces, wants_virial ? virial_of(index, fit) : nullptr,
-                   given.terms.fits[fit].share.weight != 0 ? sums.virials : nullptr});
+                  {sums.potentials, sums.forces, wants_virial ? virial_of(index, fit) : nullptr,
+                   sums.virials, sums.offsets});
   }
   for_each_centre(far, [&](int, std::size_t site) {
-    sums.energies[site] += sources_[site] * potentials[site] / 2;
+    sums.energies[site] += sources_[site] * sums.potentials[site] / 2;
   });
 }
 

@@ -40,8 +40,7 @@ class FarStep {
 
  private:
   double* virial_of(int structure, int fit) { return &virials_[9 * (structure * n_fits_ + fit)]; }
-  void add_term(const Given& given, PairLaw law, int fit, const FarSums::Fit& sums,
-                double* potentials);
+  void add_term(const Given& given, PairLaw law, int fit, const FarSums::Fit& sums);
 
   FieldSolver solver_;
   int n_fits_ = 0;

@@ -71,14 +71,14 @@ struct FieldSolver::State {
   // Sets a sample for each of the task's atoms, whose sources are source(index).
   template <class Source>
   void convolve(const FieldTask& task, const Mesh& mesh, Source source, double* virial,
-                int component) {
+                int kind = MeshTask::kLaw) {
     const int n = task.atoms.count;
     points.resize(n), samples.resize(n);
     for (int k = 0; k < n; ++k) points[k] = mesh.point(position(task, k), source(k));
     const auto run = [&](const std::vector<MeshPoint>& given, std::vector<MeshSample>& found) {
       found.resize(given.size());
-      kernel->run({mesh, int(given.size()), given.data(), found.data(), virial, component,
-                   task.threads, task.ranks});
+      kernel->run({mesh, int(given.size()), given.data(), found.data(), virial, kind, task.threads,
+                   task.ranks});
     };
     task.ranks ? on_owners(*task.ranks, mesh, run) : run(points, samples);
   }
@@ -128,7 +128,7 @@ struct FieldSolver::State {
     const bool bulk = periodic[0] && periodic[1] && periodic[2];
     const int m = task.law.power();
     const double own = task.law.factor() * std::pow(task.law.b(), m + 1) / (m + 1);
-    convolve(task, mesh, source, field.virial, -1);
+    convolve(task, mesh, source, field.virial);
     const Mat3 directions = completed(cell, periodic), inverse = inverted(directions);
     const auto height = [&](int k, int axis) {
       return times(position(task, k), inverse)[axis] -
@@ -152,12 +152,24 @@ struct FieldSolver::State {
       }
     }
     if (!field.virials) return;
+    const auto add_offset = [&](int k, const Vec3& direction, double factor) {
+      for (int a = 0; a < 3; ++a) field.offsets[3 * task.atoms[k] + a] += factor * direction[a];
+    };
     // A pair's other end gives the rest of its difference in height.
     for (int axis = 0; axis < 3; ++axis) {
       if (periodic[axis]) continue;
-      convolve(task, mesh, [&](int k) { return source(k) * height(k, axis); }, nullptr, -1);
-      for (int k = 0; k < task.atoms.count; ++k)
+      convolve(task, mesh, [&](int k) { return source(k) * height(k, axis); }, nullptr);
+      for (int k = 0; k < task.atoms.count; ++k) {
         add_open(k, axis, -0.5, field.virials + 9 * task.atoms[k]);
+        const double whole = field.potentials[task.atoms[k]] + own * source(k);
+        if (!field.offsets) continue;
+        add_offset(k, directions[axis], (samples[k].value - height(k, axis) * whole) / 2);
+      }
+    }
+    if (field.offsets) {  // A factor r in space is a derivative in the wave vector.
+      convolve(task, mesh, source, nullptr, MeshTask::kSlope);
+      for (int k = 0; k < task.atoms.count; ++k)
+        add_offset(k, times(cartesian(mesh, samples[k].gradient), mesh.projector), -1);
     }
     for (const int component : {0, 1, 2, 4, 5, 8}) {
       convolve(task, mesh, source, nullptr, component);

@@ -46,6 +46,9 @@ struct Field {
   double* forces = nullptr;   // (sites, 3), added to
   double* virial = nullptr;   // (3, 3), added to: this rank's share of minus the gradient in strain
   double* virials = nullptr;  // (sites, 3, 3), added to, with each pair shared equally
+  // (sites, 3), added to; needs virials. More source at an atom raises the energy of others too.
+  // This is that rise times the vector to them: half the sum of s_j g(r_ij) (r_j - r_i).
+  double* offsets = nullptr;
 };
 
 struct FieldTask {

@@ -46,12 +46,15 @@ struct Mesh {
 // One convolution. A rank holds a share of the planes across the first axis, and is given every
 // point that touches those. Its samples are then its planes' part of the whole.
 struct MeshTask {
+  // Kernels. One from 0 to 8 is that component of the virial's.
+  static constexpr int kLaw = -1, kSlope = -2;  // the latter in the square of the wave number
+
   const Mesh& mesh;
   int n_points;
   const MeshPoint* points;
   MeshSample* samples;
   double* virial;  // (3, 3) or null: gains the part that the periodic directions give
-  int component;   // -1, or the one of nine whose kernel takes the place of the pair law
+  int kernel;
   int threads;
   const Ranks* ranks;
 };

@@ -52,6 +52,8 @@ void sum_over_pairs(const FieldTask& task, const Field& field) {
       const double push = -2 * b * b * scale * slope * own[k].strength * other.strength;
       potential += value * other.strength;
       for (int a = 0; a < 3; ++a) force[a] += push * d[a];
+      for (int a = 0; field.offsets && a < 3; ++a)
+        field.offsets[3 * site + a] -= scale * value * other.strength * d[a] / 2;
       for (int a = 0; a < 9; ++a) virials[k][a / 3][a % 3] += push / 2 * d[a / 3] * d[a % 3];
     }
     field.potentials[site] = scale * potential;

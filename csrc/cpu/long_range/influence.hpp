@@ -48,7 +48,8 @@ class Influence {
           for (int b = a; b < 3; ++b) moments[a][b] += power * slope * k[a] * k[b];
         }
       }
-      if (const int a = task_.component / 3, b = task_.component % 3; task_.component >= 0) {
+      if (task_.kernel == MeshTask::kSlope) value = slope;
+      if (const int a = task_.kernel / 3, b = task_.kernel % 3; task_.kernel >= 0) {
         value = value * Real(mesh_.projector[a][b]) + Real(2) * slope * k[a] * k[b];
       }
       waves.re[index] *= value, waves.im[index] *= value;

@@ -47,14 +47,21 @@ class Transfers {
   // Calls add(slot, gradient) with the gradient of potentials . gains in each pair vector.
   template <class Add>
   void pull(int fit, const double* potentials, Add add) {
-    math::Bond<V>* const bonds = bonds_.reserve(block_.n_slots);
-    V* const drops = drops_.reserve(block_.n_slots);
     double own[W];
     for (int lane = 0; lane < W; ++lane) own[lane] = potentials[block_.centres[lane]];
+    pull_bonds(
+        fit, [&](int slot, int lane) { return own[lane] - potentials[block_.site(slot, lane)]; },
+        add);
+  }
+
+  // The same for the sum over the bonds of drop(slot, lane) times the charge that each moves.
+  template <class Drop, class Add>
+  void pull_bonds(int fit, Drop drop, Add add) {
+    math::Bond<V>* const bonds = bonds_.reserve(block_.n_slots);
+    V* const drops = drops_.reserve(block_.n_slots);
     for (int slot = 0; slot < block_.n_slots; ++slot) {
       Real* const row = reinterpret_cast<Real*>(drops + slot);
-      for (int lane = 0; lane < W; ++lane)
-        row[lane] = Real(own[lane] - potentials[block_.site(slot, lane)]);
+      for (int lane = 0; lane < W; ++lane) row[lane] = Real(drop(slot, lane));
     }
     math::Triple<V> dipole{}, field{};
     for (int slot = 0; slot < block_.n_slots; ++slot) {

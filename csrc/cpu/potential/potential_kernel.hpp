@@ -159,6 +159,7 @@ class VectorPotentialKernel final : public PotentialKernel {
     const int begin = std::max(own.first - channels_.first, 0);
     const int end = std::min(own.first + own.count - channels_.first, channels_.count);
     if (!with_forces && begin >= end) return;
+    if (with_forces && outputs.centroid_virials) add_carried(fit, far[fit], outputs);
     Pull<V>* const gradients = gradients_.data();
     const std::size_t stride = block_.stride();
     transfers_.pull(fit, far[fit].potentials,
@@ -169,6 +170,22 @@ class VectorPotentialKernel final : public PotentialKernel {
                       if (with_forces) add(gradients[slot], share);
                       for (int k = begin; k < end; ++k) add(gradients[(1 + k) * stride + slot], 1);
                     });
+  }
+
+  void add_carried(int fit, const FarSums::Fit& far, const Outputs& outputs) {
+    Pull<V>* const gradients = fit_gradients_.reserve(block_.stride());
+    const double weight = model_.long_range.fits[fit].share.weight;
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto drop = [&](int slot, int lane) {
+        const Slot<V>& u = block_.slots[slot];
+        const double d = (&u.x)[axis][lane] * u.r[lane];
+        return -weight * far.carried(axis, block_.centres[lane], block_.site(slot, lane), d);
+      };
+      transfers_.pull_bonds(fit, drop, [&](int slot, const math::Triple<V>& g) {
+        gradients[slot] = {g.x, g.y, g.z, V{}};
+      });
+      add_forces<9>(block_, gradients, outputs.centroid_virials + 3 * axis);
+    }
   }
 
   void store_energies(V energy, const Handover& handover, const Outputs& outputs) const {

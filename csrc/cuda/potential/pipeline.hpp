@@ -254,8 +254,12 @@ class Pipeline {
 
   void pull_transfers(int fit, double weight, const Sinks& sinks, Stream stream) const {
     if (!model_.long_range.coulomb || weight == 0) return;
-    launch(PullTransfers<Real>{transfers(fit), all_.handover.far[fit].potentials, weight, sinks},
-           {all_.tile.count}, stream);
+    PullTransfers<Real> pull{transfers(fit), all_.handover.far[fit], weight, sinks};
+    launch(pull, {all_.tile.count}, stream);
+    for (pull.axis = 0; sinks.centroid_virials && pull.axis < 3; ++pull.axis) {
+      pull.sinks = {sinks.centroid_virials + 3 * pull.axis, nullptr, 3, nullptr, nullptr, 1};
+      launch(pull, {all_.tile.count}, stream);
+    }
   }
 
   void forward_tile(const List& list, Stream stream) {

@@ -43,18 +43,23 @@ struct AddGains : Transfers<Real> {
   }
 };
 
-// Adds the derivatives of weight times potentials . gains.
+// Adds the derivatives of weight times potentials . gains or, with an axis, of the energy that the
+// bonds carry along it.
 template <class Real>
 struct PullTransfers : Transfers<Real> {
-  const double* potentials;
+  FarSums::Fit far;
   double weight;
   Sinks sinks;
+  int axis = -1;
 
   UQPOT_MEMBER void operator()(Thread thread) const {
     const Tile<Real>& tile = this->tile;
     const int row = thread.index, centre = tile.first + row, size = tile.sizes[row];
     const auto drop = [&](int slot) {
-      return Real(weight * (potentials[centre] - potentials[tile.link(row, slot).site]));
+      const int site = tile.link(row, slot).site;
+      if (axis < 0) return Real(weight * (far.potentials[centre] - far.potentials[site]));
+      const Polar<Real>& polar = tile.polar(row, slot);
+      return Real(weight * far.carried(axis, centre, site, (&polar.unit.x)[axis] * polar.r));
     };
     math::Triple<Real> dipole{}, field{};
     for (int slot = 0; slot < size; ++slot) {

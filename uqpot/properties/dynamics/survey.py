@@ -70,11 +70,6 @@ def check(model: Model, groups: Sequence[str], conditions: Conditions, place: Pl
         raise InputError("Give --ray or --slurm, and not both.")
     if place.slurm:
         check_slurm()
-    if "conductivity" in groups and "charges" in model.results:
-        raise InputError(
-            "conductivity needs the heat flux, which would miss the energy that this model's "
-            "changing charges carry. Train with --no-charges."
-        )
     if "conductivity" in groups and not has_lammps():
         raise InputError("conductivity needs LAMMPS. Install it with: pip install 'uqpot[lammps]'")
 
