@@ -150,7 +150,7 @@ def ions(labeller: str = "far:rigid_ions", make: Callable[[], Calculator] = rigi
     table("MgO", ["", "uqpot", "σ", "Labeller"], rows)
 
 
-def _graphite(a: float, spacing: float) -> Atoms:
+def graphite_of(a: float, spacing: float) -> Atoms:
     sites = [[0, 0, 0.25], [1 / 3, 2 / 3, 0.25], [0, 0, 0.75], [2 / 3, 1 / 3, 0.75]]
     return Atoms("C4", scaled_positions=sites, cell=[a, a, 2 * spacing, 90, 90, 120], pbc=True)
 
@@ -159,17 +159,17 @@ def _stacking(calculator: Calculator, a: float = 2.42) -> list[float]:
     """The spacing in Å, the binding energy in meV/atom, and C33 in GPa over strains of 1%."""
 
     def energy(spacing: float) -> float:
-        atoms = _graphite(a, spacing).repeat((3, 3, 1))
+        atoms = graphite_of(a, spacing).repeat((3, 3, 1))
         return calculator.get_potential_energy(atoms) / len(atoms)
 
     best = minimize_scalar(energy, bounds=(3.1, 3.8)).x
     curvature = (energy(1.01 * best) + energy(0.99 * best) - 2 * energy(best)) / 1e-4
-    volume = _graphite(a, best).get_volume() / 4
+    volume = graphite_of(a, best).get_volume() / 4
     return [best, 1e3 * (energy(30) - energy(best)), curvature / volume / units.GPa]
 
 
 def graphite() -> None:
-    outcome, minutes = campaign("graphite", _graphite(2.46, 3.35), labeller="far:airebo")
+    outcome, minutes = campaign("graphite", graphite_of(2.46, 3.35), labeller="far:airebo")
     print(f"\n{outcome.summary}, in {minutes:.0f} core-minutes.")
     rows = [
         ["uqpot", *_stacking(uqpot.Calculator(outcome.model))],

@@ -18,8 +18,9 @@ namespace LAMMPS_NS {
 namespace {
 
 constexpr const char* kGuardUsage =
-    "fix ID GROUP uqpot/guard N [save FILE] [last FILE] [skip_core] [error hard|soft|continue] "
-    "[save_above SIGMA NOVELTY] [stop_above SIGMA NOVELTY]";
+    "fix ID GROUP uqpot/guard N [save FILE] [last FILE] [sample FILE] [skip_core] "
+    "[error hard|soft|continue] [save_above SIGMA NOVELTY] [stop_above SIGMA NOVELTY]";
+constexpr int kSamples = 40;  // in a run
 
 // Shows every rank's bytes to every rank. LAMMPS does the sending: the plugin makes no MPI call.
 template <class Receive>
@@ -70,13 +71,13 @@ void FixUqpotGuard::read_options(int n_words, char** words) {
     const std::string key = words[k++], value = k < n_words ? words[k] : "";
     if (key == "skip_core") {
       skips_core_ = true;
-    } else if ((key == "save" || key == "last") && k < n_words) {
+    } else if ((key == "save" || key == "last" || key == "sample") && k < n_words) {
       if (!utils::strmatch(utils::lowercase(value), "\\.xyz$") &&
           !utils::strmatch(utils::lowercase(value), "\\.extxyz$")) {
         error->all(FLERR, "{} will hold extended XYZ, so its name must end in .extxyz or .xyz",
                    value);
       }
-      (key == "save" ? save_path_ : last_path_) = words[k++];
+      (key == "save" ? save_path_ : key == "last" ? last_path_ : sample_path_) = words[k++];
     } else if (key == "error" && (value == "hard" || value == "soft" || value == "continue")) {
       on_stop_ = value == "hard"   ? OnStop::kHard
                  : value == "soft" ? OnStop::kSoft
@@ -92,8 +93,8 @@ void FixUqpotGuard::read_options(int n_words, char** words) {
                  utils::trim(key + " " + value), kGuardUsage);
     }
   }
-  if (!save_path_.empty() && save_path_ == last_path_) {
-    error->all(FLERR, "fix uqpot/guard: 'last' would overwrite the frames of 'save'");
+  if (!last_path_.empty() && (last_path_ == save_path_ || last_path_ == sample_path_)) {
+    error->all(FLERR, "fix uqpot/guard: 'last' would overwrite the frames of 'save' or 'sample'");
   }
   policy_ = uqpot::guard::Policy(save, stop);
 }
@@ -114,7 +115,7 @@ void FixUqpotGuard::init() {
   if (skips_core_ && !pair.engine().has_core()) {
     error->all(FLERR, "This uqpot model has no repulsive core to skip. Train it with --zbl");
   }
-  halting_ = false;
+  halting_ = false, next_sample_ = update->ntimestep + 1;
 }
 
 Signals FixUqpotGuard::signals() const {
@@ -167,6 +168,11 @@ void FixUqpotGuard::check() {
     const std::string text = frame("");
     on_first_rank([&] { append_frame(save_path_, text); });
     is_saved_ = true, ++n_saved_;
+  }
+  if (!sample_path_.empty() && !verdict.stop && checked_step_ >= next_sample_) {
+    const std::string text = frame("");
+    on_first_rank([&] { append_frame(sample_path_, text); });
+    next_sample_ = checked_step_ + (in_dynamics ? update->nsteps / kSamples : 0) + 1;
   }
   if (verdict.stop) halt(*verdict.stop);
 }

@@ -43,11 +43,11 @@ class FixUqpotGuard : public Fix, public SignalWatcher {
   void on_first_rank(const std::function<void()>& work);
 
   uqpot::guard::Policy policy_;
-  std::string save_path_, last_path_;
+  std::string save_path_, last_path_, sample_path_;
   bool skips_core_ = false;
   OnStop on_stop_ = OnStop::kHard;
 
-  bigint checked_step_ = -1, n_saved_ = 0;
+  bigint checked_step_ = -1, n_saved_ = 0, next_sample_ = 0;
   double largest_doubt_ = 0;
   bool is_saved_ = false;  // the frame of the last check
   bool stopped_ = false;   // by the last check

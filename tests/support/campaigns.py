@@ -1,5 +1,6 @@
 """Small campaigns on a Cu-Au alloy, in the current folder."""
 
+import itertools
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from support.training import SMALL
 from uqpot.active.fitting import fit_round
 from uqpot.active.labelling.job import label_here
 from uqpot.files import fingerprint, write_whole
+from uqpot.potentials.data.dataset import splits
 from uqpot.structures.labels import fingerprint_of
 
 LEARN = ["learn", "campaign.yaml"]
@@ -67,10 +69,14 @@ class Campaign:
         with (
             mock.patch("uqpot.active.campaign.fit_round", _fitting_once),
             mock.patch("uqpot.active.labelling.dispatch.label_here", _labelling_harmlessly),
-            mock.patch("uqpot.potentials.data.dataset._ENOUGH_LEFT_OUT", 1),  # one fold
+            mock.patch("uqpot.potentials.data.dataset.splits", _one_fold),
             mock.patch("uqpot.report.learning.picture", lambda caption, _: Picture(caption, "")),
         ):
             return uqpot.learn(self.configure(labels, **changes), progress=False)
+
+
+def _one_fold(*given, **named):
+    return itertools.islice(splits(*given, **named), 1)
 
 
 def _fitting_once(store, number, data, config, unused):

@@ -1,13 +1,11 @@
 """``uqpot.learn``: label, train, explore and pick in rounds, from wherever the folder stands."""
 
-import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from ase import Atoms
 
 from uqpot import cluster
@@ -16,20 +14,22 @@ from uqpot.active.choosing.picking import pick_batch
 from uqpot.active.config import Config
 from uqpot.active.convergence import Trial, trial_of
 from uqpot.active.fitting import Fit, fit_round
+from uqpot.active.goals.standing import Standing
+from uqpot.active.goals.tracking import Goals, anchors_of
 from uqpot.active.labelling.dispatch import Dispatcher
 from uqpot.active.outcome import Outcome, Status
 from uqpot.active.record import write_record
 from uqpot.active.sources import Sources, read_sources
 from uqpot.active.store import MAKER, Store
-from uqpot.active.walkers.exploration import Walk, walk
-from uqpot.active.walkers.first_frames import arranged, first_frames, parted_frames
+from uqpot.active.teaching.pupil import Pupil
+from uqpot.active.teaching.teacher import Teacher
+from uqpot.active.walkers.walk import Walk
 from uqpot.errors import InputError, warn
 from uqpot.files import PathLike
 from uqpot.optimisers.progress import Progress
 from uqpot.potentials.model.potential import Model, load
+from uqpot.potentials.trust.evaluation import trained_on
 
-_FIRST_FRAMES, _FEWEST_FIRST, _FIRST_PER_START = 12, 6, 3
-_LONG_WALKER = 4  # One in so many, and the last, has a long cell where charges need those.
 _OF_THE_LABELLER = "labeller", "labeller_options", MAKER
 
 
@@ -39,10 +39,24 @@ def learn(config: PathLike, *, progress: bool = True) -> Outcome:
     store = Store(options.folder)
     sources = read_sources(options, store)
     dispatcher = Dispatcher.checked(options, store, sources.elements, shown)
+    goals = Goals(options, store, next(iter(sources.structures), None), shown.say)
+    teacher = Teacher(options, store, sources.elements) if options.teacher else None
     with store.opened(), cluster.runner(options.ray, options.cpus_per_task) as run:
-        outcome = _Campaign(options, store, sources, dispatcher, run, shown.say).run()
+        explore, pupil = partial(_walks, sources, run), None
+        if teacher:
+            teacher.check_elements(run)
+            pupil = Pupil(options, store, teacher, sources.taught(options), run, explore, shown.say)
+        outcome = _Campaign(options, store, sources, dispatcher, goals, pupil, run, shown.say).run()
         write_record(store, outcome.status, options.target)
     return outcome
+
+
+def _walks(sources: Sources, run: cluster.Runner, model: Model, number: int) -> list[Walk]:
+    tasks: list[cluster.Task] = [partial(each, model) for each in sources.roster.of_round(number)]
+    walks = [result for _, result in sorted(run(tasks), key=lambda each: each[0])]
+    for lost in (each for each in walks if isinstance(each, cluster.WorkerLost)):
+        raise InputError(f"A walker's process died. Run the campaign again. {lost}")
+    return walks
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,8 @@ class _Campaign:
     _store: Store
     _sources: Sources
     _dispatcher: Dispatcher
+    _goals: Goals
+    _pupil: Pupil | None
     _run: cluster.Runner
     _say: Callable[[str], None]
 
@@ -58,29 +74,44 @@ class _Campaign:
         config, store, ending = self._config, self._store, False
         self._heed_changes()
         self._agreement().check()
-        if not self._sources.frames and not store.n_rounds:
-            self._begin()
+        if not store.n_rounds and (frames := self._sources.first_frames(config)):
+            self._say(f"Labelling {len(frames)} first frames of {len(frames[0])} atoms.")
+            self._save(0, [], [], frames)
         while self._dispatcher.label(self._run, with_stragglers=ending):
             complete = not store.waiting()  # A straggler may come in while the model trains.
             (agreement := self._agreement()).check()
-            fit = fit_round(store, store.n_rounds, self._sources.frames, config, agreement.unused)
-            fit.model.save(store.folder / "model.uqpot")
+            fit = self._fit(agreement)
             trial = self._tested([*fit.wrong, *agreement.unused])
-            status = self._go_on(fit.model, trial, agreement)
+            goals = self._goals.standings(fit.model, trained_on(fit.model, fit.frames) or [])
+            status = self._go_on(fit.model, trial, goals, agreement)
             if status and complete:
-                return self._outcome(status, fit)
+                return replace(self._outcome(status, fit), goals=goals)
             write_record(store, "running", config.target)
             ending = status is not None
         return self._outcome("waiting for labels", None)
+
+    def _fit(self, agreement: Agreement) -> Fit:
+        store, number = self._store, self._store.n_rounds
+        fit = fit_round(store, number, self._sources.frames, self._config, agreement.unused)
+        if self._pupil:
+            fit = fit._replace(model=self._pupil.model(fit.model, fit.frames))
+        else:
+            store.save_teaching(number, {}, None)
+        fit.model.save(store.folder / "model.uqpot")
+        return fit
 
     def _agreement(self) -> Agreement:
         sources, maker = self._sources, self._dispatcher.maker
         return Agreement(self._store, sources.frames, maker, self._config.target)
 
-    def _go_on(self, model: Model, trial: Trial | None, agreement: Agreement) -> Status | None:
+    def _go_on(
+        self, model: Model, trial: Trial | None, goals: dict[str, Standing], agreement: Agreement
+    ) -> Status | None:
         """Picks the next frames to label, or says why there are none."""
         config, store, last = self._config, self._store, self._last_walked
         passed = trial and trial.passed and agreement.labeller_made(last) and not self._changes()
+        unmet = {name: each for name, each in goals.items() if not each.met}
+        passed = not unmet and (passed or bool(goals and config.target is None))
         # Forces that are right tell nothing of the data's zero of energy.
         doubts_data = bool(trial and trial.is_offset and not agreement.tested_files)
         # New data is first tested for nothing, by whether its model meets the target.
@@ -95,26 +126,13 @@ class _Campaign:
         if repeats and (passed or not agreement.trusts_labeller or len(repeats) >= count):
             self._save(store.n_rounds, [], [], repeats[:count])
             return None
-        return None if self._explore(model, count, repeats) else "stuck"
+        return None if self._explore(model, count, repeats, unmet) else "stuck"
 
     @property
     def _last_walked(self) -> int:
-        """The last round that did more than repeat labels."""
+        """The last round that had walkers."""
         rounds = reversed(range(self._store.n_rounds))
         return next((k for k in rounds if self._store.exploration(k).get("walks")), 0)
-
-    def _begin(self) -> None:
-        config, starts = self._config, self._sources.starts
-        if config.budget < _FEWEST_FIRST:
-            raise InputError(f"With no `data`, the budget must be at least {_FEWEST_FIRST}.")
-        count = max(_FIRST_FRAMES, config.batch, _FIRST_PER_START * len(starts))
-        count = min(count, max(config.budget // 2, _FEWEST_FIRST))
-        frames = first_frames(starts, count, self._sources.swaps, config.seed, config.max_atoms)
-        frames += parted_frames(starts, max(config.budget // 2 - count, 0), config.seed)
-        if missing := set(self._sources.elements).difference(*(f.symbols for f in frames)):
-            raise InputError(f"The first frames hold no {', '.join(missing)}. Raise the budget.")
-        self._say(f"With no data, labelling {len(frames)} first frames of {len(frames[0])} atoms.")
-        self._save(0, [], [], frames)
 
     def _tested(self, unused: list[str]) -> Trial | None:
         """Of the last round's model, by the labels that it asked for."""
@@ -131,37 +149,37 @@ class _Campaign:
         )
         return trial
 
-    def _explore(self, model: Model, count: int, repeats: list[Atoms]) -> bool:
-        """Whether that gave any frame to label."""
-        config, number, starts = self._config, self._store.n_rounds, self._sources.starts
-        walkers, tasks = self._sources.walkers, list[cluster.Task]()
-        for walker, pressure in itertools.product(range(walkers), config.pressures):
-            turn, index = divmod(number * walkers + walker, len(starts))
-            start = starts[index]
-            if walker % _LONG_WALKER == _LONG_WALKER - 1 or 0 < walker == walkers - 1:
-                start = start.long(number, config.max_atoms)
-            seed = (config.seed * 1_000_003 + number * 10_007 + len(tasks) * 101) % 800_000_000
-            atoms = arranged(start, turn, self._sources.swaps, np.random.default_rng(seed))
-            held = None if pressure is None or start.keeps_cell else pressure
-            tasks.append(partial(walk, model, atoms, held, seed, config))
-        walks: list[Walk] = []
-        for _, result in sorted(self._run(tasks), key=lambda each: each[0]):
-            if isinstance(result, cluster.WorkerLost):
-                raise InputError(f"A walker's process died. Run the campaign again. {result}")
-            walks.append(result)
+    def _explore(
+        self, model: Model, count: int, repeats: list[Atoms], unmet: dict[str, Standing]
+    ) -> bool:
+        """Whether that gave any frame to label. Goals that lack only their check get only that."""
+        config, number = self._config, self._store.n_rounds
+        firsts = [*repeats, *anchors_of(unmet)][:count]
+        aimed = [atoms for each in unmet.values() if not each.is_narrow for atoms in each.nearby]
+        if unmet and not aimed:
+            if firsts:
+                self._save(number, [], [], firsts)
+            return bool(firsts)
+        walks = _walks(self._sources, self._run, model, number)
+        if self._pupil and self._store.teaching(number).get("helps"):
+            self._pupil.note(
+                model, [*aimed, *(f for w in walks for f in (*w.regular, *w.uncertain))]
+            )
         last, seed = config.budget - self._store.spent <= config.batch, config.seed + number
         sample, chosen = pick_batch(
-            model, walks, count - len(repeats), last, config.max_atoms, seed
+            model, walks, count - len(firsts), last, config.max_atoms, seed, aimed
         )
-        self._save(number, walks, sample, [*chosen, *repeats])
-        return bool(sample or chosen or repeats)
+        self._save(number, walks, sample, [*chosen, *firsts])
+        return bool(sample or chosen or firsts)
 
     def _save(self, number: int, walks: list[Walk], sample: list[Atoms], rest: list[Atoms]) -> None:
-        summary = {
+        summary: dict[str, Any] = {
             "settings": self._settings,
             "walks": [{"steps": each.steps, "stop": each.stop} for each in walks],
             "sampled": len(sample),
         }
+        if not number and self._sources.frames:
+            summary["with_data"] = True
         self._store.save_exploration(number, summary, [*sample, *rest])
 
     @property
@@ -209,5 +227,7 @@ class _Campaign:
         unused = [*store.set_aside, *agreement.unused]
         trials = (trial_of(store, k, self._config.target, unused) for k in tested)
         trial = next((each for each in trials if not math.isnan(each.error)), None)
-        measured = (trial.error, trial.target, trial.stopped) if trial else ()
+        measured: tuple[Any, ...] = (trial.error, trial.target, trial.stopped) if trial else ()
+        if not trial and model and model.info.get("model_labelled_frames"):
+            measured = (model.info["validation"]["all"]["forces"]["rmse"],)
         return Outcome(status, model, store.spent, store.folder, *measured)

@@ -1,20 +1,25 @@
 """A campaign's YAML file."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+from ase import Atoms
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     PrivateAttr,
     ValidationError,
 )
 
+from uqpot.active.shape import is_ionic
 from uqpot.errors import InputError, unknown_name
 from uqpot.files import PathLike, read_options
 from uqpot.slurm import ONE_OR_MORE, Slurm, slurm_options
@@ -26,7 +31,41 @@ _Paths = Annotated[list[Path], ONE_OR_MORE, Field(min_length=1)]
 _Kelvins = Annotated[list[PositiveFloat], ONE_OR_MORE, Field(min_length=1)]
 # These change neither what is explored nor what is trained.
 _UNRECORDED = {"folder", "data", "structures", "budget", "batch", "target", "seed", "max_atoms"}
-_UNRECORDED |= {"timeout", "inputs", "slurm", "ray", "cpus_per_task"}
+_UNRECORDED |= {"timeout", "inputs", "slurm", "ray", "cpus_per_task", "goals"}
+DYNAMICS = "dynamics"
+# In Å. Narrow cells hide the forces of ions just beyond the cutoff.
+_CELL_WIDTH, _IONIC_WIDTH = 7.0, 10.0
+_CHEAP_WIDTH = 11.0  # for SevenNet, which sees far, and xtb, which has no k-points
+# YAML reads NO as false.
+_Formula = Annotated[str, BeforeValidator(lambda value: "NO" if value is False else value)]
+
+
+class Aim(BaseModel):
+    """A goal's σ, and the conditions of a result of dynamics."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    sigma: PositiveFloat
+    """The σ to reach, in the result's unit."""
+    temperature: _Kelvins | None = None
+    """In K. Otherwise it is the highest of `temperatures`, or all of them for a slope."""
+    pressure: float | None = None
+    """In GPa."""
+    melt: bool | None = None
+    """Whether the result is the liquid's."""
+    atoms: Annotated[int, Field(ge=2, le=50_000)] | None = None
+    """About how many the cell has."""
+    minutes: PositiveFloat | None = None
+    """The budget of the runs in each round, in core-minutes for each temperature."""
+
+    def refuse_conditions(self, name: str) -> None:
+        if given := sorted(self.model_fields_set - {"sigma"}):
+            raise InputError(
+                f"The goal {name} is no result of dynamics, so it takes no {given[0]}."
+            )
+
+
+_Aim = Annotated[Aim, BeforeValidator(lambda x: x if isinstance(x, dict) else {"sigma": x})]
 
 
 class Config(BaseModel):
@@ -51,6 +90,8 @@ class Config(BaseModel):
     """Adds a structure with a vacancy of each element."""
     surfaces: bool = False
     """Adds slabs of up to three low-index planes."""
+    adsorbates: Annotated[list[_Formula], ONE_OR_MORE] = []
+    """Atoms or molecules, by formula or file, to be placed on the slabs and pulled off them."""
 
     labeller: str
     """`espresso`, `vasp`, `cp2k`, `xtb`, `sevennet`, `folder`, or `module:callable`."""
@@ -60,10 +101,17 @@ class Config(BaseModel):
     """With `labeller: folder`, the code whose inputs are written too."""
     timeout: Annotated[float, Field(gt=0, le=1e7)] | None = None
     """The most seconds that a label may take. Otherwise it follows the labels so far."""
+    teacher: str | None = None
+    """A cheap labeller, named as `labeller` is, whose many labels the real ones correct."""
+    teacher_options: dict[str, Any] = {}
+    """The teacher's own settings."""
+    goals: dict[str, _Aim] = {}
+    """From a property's name, or `module:callable`, to the σ that it must reach."""
     target: PositiveFloat | None = None
-    """The force RMSE to reach, in eV/Å. Otherwise it is 5% of the RMS force, and at least 0.01."""
-    budget: PositiveInt = 100
-    """Labels in all, failed ones included."""
+    """The force RMSE to reach, in eV/Å. Otherwise it is 5% of the RMS force, and at least 0.01.
+    With `goals`, it counts only if it is given."""
+    budget: NonNegativeInt = 100
+    """Real labels in all, failed ones included. It may be 0 if there is `data`."""
     batch: PositiveInt = 10
     """Labels in a round."""
     max_atoms: PositiveInt = 500
@@ -73,8 +121,11 @@ class Config(BaseModel):
     train: dict[str, Any] = {}
     """Training options."""
 
+    explore: Annotated[list[str], ONE_OR_MORE] = [DYNAMICS]
+    """The walkers: `dynamics`, any `module:callable` that takes an ASE calculator, and the paths of
+    LAMMPS inputs."""
     engine: Literal["ase", "lammps"] = "ase"
-    """What runs the walkers."""
+    """What runs the walkers of `dynamics`."""
     temperatures: _Kelvins = [300, 600, 1000]
     """In K. Each walker climbs them in order."""
     pressures: Annotated[list[float | None], ONE_OR_MORE, Field(min_length=1)] = [None]
@@ -130,6 +181,12 @@ class Config(BaseModel):
     def _check(self) -> None:
         if not (self.data or self.structures):
             raise InputError("Give `structures` to start from, labelled `data`, or both.")
+        if not (self.explore or self.goals or self.adsorbates):
+            raise InputError("With nothing to `explore`, give `goals`.")
+        if self.teacher == "folder" or (self.teacher_options and not self.teacher):
+            raise InputError("`teacher` must name a labeller that runs, such as sevennet.")
+        if self.goals and not self.settings.combination.has("epistemic"):
+            raise InputError("`goals` need a method with members.")
         if self.bias and self.engine != "ase":
             raise InputError("Uncertainty-biased exploration needs `engine: ase`.")
         if self.bias and not self.settings.combination.has("epistemic"):
@@ -141,6 +198,11 @@ class Config(BaseModel):
         serial = self.labeller == "espresso" and "command" not in self.labeller_options
         if self.slurm and self.slurm.tasks > 1 and serial:
             raise InputError("To use several Slurm tasks, give a `command` such as `srun pw.x`.")
+
+    def usual_width(self, structures: Sequence[Atoms]) -> float:
+        if self.labeller in ("sevennet", "xtb"):
+            return _CHEAP_WIDTH
+        return _IONIC_WIDTH if any(map(is_ionic, structures)) else _CELL_WIDTH
 
     @property
     def home(self) -> Path:
@@ -161,4 +223,4 @@ class Config(BaseModel):
 
 
 def _place(location: tuple[int | str, ...]) -> str:
-    return ".".join(map(str, location[: 2 if location[0] == "slurm" else 1]))
+    return ".".join(map(str, location[: {"slurm": 2, "goals": 3}.get(str(location[0]), 1)]))

@@ -16,7 +16,7 @@ _STRUCTURE, _LABELS = ("numbers", "positions", "cell", "pbc"), ("energy", "force
 
 
 def write_record(store: Store, status: str, target: float | None) -> None:
-    rounds, n_labels = [], 0
+    rounds, n_labels, goals = [], 0, dict[str, list[dict[str, Any]]]()
     with replacing(store.folder / "record.h5") as path, h5py.File(path, "w") as record:
         record.attrs.update(format_version=FORMAT_VERSION, status=status)
         for number in range(store.n_rounds + 1):
@@ -24,6 +24,8 @@ def write_record(store: Store, status: str, target: float | None) -> None:
                 rounds.append(
                     _figures(store, number, target) | {"round": number, "labels": n_labels}
                 )
+                for name, standing in store.goals(number).items():
+                    goals.setdefault(name, []).append(standing | {"labels": n_labels})
             for name, frame in store.labelled(number).items():
                 group, atoms = record.create_group(f"labels/{name}"), frame.atoms
                 arrays = {key: getattr(atoms, key) for key in _STRUCTURE}
@@ -37,7 +39,7 @@ def write_record(store: Store, status: str, target: float | None) -> None:
         for name, reason in store.failures().items():
             record[f"failures/{name}"] = reason.replace("\0", "")
     failures = store.failures() | dict.fromkeys(store.set_aside, "Training set this label aside.")
-    write_learning_report(store.folder / "report.html", status, rounds, failures)
+    write_learning_report(store.folder / "report.html", status, rounds, failures, goals)
 
 
 def _figures(store: Store, number: int, target: float | None) -> dict[str, Any]:

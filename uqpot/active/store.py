@@ -15,6 +15,7 @@ from ase.io import read
 
 from uqpot.errors import InputError
 from uqpot.files import check_format, locked, write_whole
+from uqpot.potentials.model.potential import Model
 from uqpot.structures.labels import Frame, without_labels
 from uqpot.structures.readers import read_frames
 from uqpot.structures.writers import write_frames
@@ -23,6 +24,8 @@ FORMAT, FORMAT_VERSION = "uqpot-campaign", 3
 MAKER = "labelled_by"  # in a label's info and a round's settings: the labeller's fingerprint
 REPEATS = "repeats"  # in the info of a frame that is labelled a second time: which one it repeats
 CENTRE = "cut_centre"  # in the info of a cut cell: the place whose surroundings are true
+ANCHOR = "anchored"  # in the info of a frame that a goal rests on: see Frame
+TEACHER = "teacher"  # its folder, and how the MAKER of each of its labels begins
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,9 @@ class Store:
 
     def _from_version_2(self) -> None:
         """A round's options name its descriptor as the campaign's file now must, so that the
-        next round sees no change and goes on from its weights."""
+        next round sees no change and goes on from its weights. It explored by dynamics alone."""
         for number in range(self.n_rounds):
+            self.add_settings(number, {"explore": ["dynamics"], "adsorbates": []})
             train = self.settings(number).get("train", {})
             named = {"fast": "fast", "accurate": "accurate"}.get(train.get("preset"), "fixed")
             implied = train.keys() & {"iterations", "element_blind", "scaling", "cache"}
@@ -97,7 +101,35 @@ class Store:
         return before.get("settings") != settings
 
     def model_path(self, number: int) -> Path:
+        """The round's model: a teacher's pupil if it has one."""
+        pupil = self._round(number) / "pupil.uqpot"
+        return pupil if pupil.exists() else self.plain_path(number)
+
+    def plain_path(self, number: int) -> Path:
+        """The fit to the real labels alone."""
         return self._round(number) / "model.uqpot"
+
+    def teaching(self, number: int) -> dict[str, Any]:
+        return _read_json(self._round(number) / "teaching.json", {})
+
+    def save_teaching(self, number: int, record: dict[str, Any], pupil: Model | None) -> None:
+        paths = [self._round(number) / name for name in ("teaching.json", "pupil.uqpot")]
+        for path in paths:
+            path.unlink(missing_ok=True)
+        if pupil:
+            pupil.save(paths[1])
+        if record:
+            write_whole(paths[0], json.dumps(record, indent=2))
+
+    def goals(self, number: int) -> dict[str, Any]:
+        return _read_json(self._round(number) / "goals.json", {})
+
+    def save_goals(self, number: int, standings: dict[str, Any]) -> None:
+        write_whole(self._round(number) / "goals.json", json.dumps(standings, indent=2))
+
+    def runs(self, number: int) -> Path:
+        """Of the goals that are results of dynamics."""
+        return self._round(number) / "runs"
 
     def exploration(self, number: int) -> dict[str, Any]:
         return _read_json(self._round(number) / "exploration.json", {})
@@ -192,9 +224,14 @@ class Store:
     def labelled(self, number: int) -> dict[str, Frame]:
         """The labels of one round. Their origins read as those of one file's frames, and so
         screening compares their zero of energy with the starting data's."""
+        paths = sorted(self.labels.glob(f"{number:03d}-*.extxyz"))
         return {
-            path.stem: replace(read_frames(path)[0], origin=f"{self.labels}, frame {path.stem}")
-            for path in sorted(self.labels.glob(f"{number:03d}-*.extxyz"))
+            name: replace(
+                frame,
+                origin=f"{self.labels}, frame {name}",
+                anchored=frame.atoms.info.get(ANCHOR, ""),
+            )
+            for name, frame in ((path.stem, read_frames(path)[0]) for path in paths)
         }
 
     def failures(self) -> dict[str, str]:

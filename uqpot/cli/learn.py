@@ -12,6 +12,7 @@ _ADVICE = {
     "stuck": "Walkers stop, but every frame that they saved has exploded. "
     "Shorten the timestep or the interval.",
 }
+_ADVICE_ON_GOALS = {"converged": "Every goal is met.", "stuck": "No frame would narrow the rest."}
 
 
 def run(
@@ -28,14 +29,21 @@ def run(
     if as_json:
         print(json.dumps(outcome.summary))
         return
+    advice = _ADVICE | (_ADVICE_ON_GOALS if outcome.goals else {})
     print(
-        f"{outcome.status.capitalize()}, at {outcome.n_labels} label(s). {_ADVICE[outcome.status]}"
+        f"{outcome.status.capitalize()}, at {outcome.n_labels} label(s). {advice[outcome.status]}"
     )
+    for name, standing in outcome.goals.items():
+        print(f"{name} is {standing}.")
     if outcome.error is not None and outcome.target is not None:
         cut_short = f" But {outcome.stopped} walker(s) stopped, so not all was tested."
         print(
             f"The force error on the last random sample was {1e3 * outcome.error:.3g} meV/Å, for a "
             f"target of {1e3 * outcome.target:.3g}.{cut_short * bool(outcome.stopped)}"
+        )
+    elif outcome.error is not None:
+        print(
+            f"The force error on real labels that were left out is {1e3 * outcome.error:.3g} meV/Å."
         )
     elif outcome.status == "budget spent":
         print("No random sample could be labelled, so the error is not known.")

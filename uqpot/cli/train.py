@@ -36,6 +36,14 @@ def run(
     add_d3: Annotated[
         str | None, Option(help="The labels' functional, such as pbe: add its D3(BJ) to them.")
     ] = None,
+    remember: Annotated[
+        bool | None,
+        Option(help="Keep training structures in the file, for fine-tuning; on by default."),
+    ] = None,
+    replay: Annotated[
+        bool | None,
+        Option(help="Train on those that --start keeps; by default, if the labels agree."),
+    ] = None,
     *,
     training: Run,
     labels: Labels,
@@ -59,6 +67,8 @@ def run(
         charges=charges,
         dispersion=dispersion,
         add_d3=add_d3,
+        remember=remember,
+        replay=replay,
         keep_outliers=keep_outliers,
         method=method,
         preset=preset,

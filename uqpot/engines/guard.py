@@ -118,7 +118,7 @@ class Guard:
         """
         interval = 1 if isinstance(dynamics, Optimizer) else interval
         dynamics.insert_observer(lambda: [*map(self._results, self._watched())], interval=interval)
-        dynamics.attach(lambda: self._check(dynamics.nsteps), interval)
+        dynamics.attach(lambda: self.check(dynamics.nsteps), interval)
         return self
 
     def __call__(self) -> None:
@@ -127,9 +127,10 @@ class Guard:
         self._results(first := self._watched()[0])
         if not self.history:
             self._first_structure = first.calculator._n_structures
-        self._check(first.calculator._n_structures - self._first_structure)
+        self.check(first.calculator._n_structures - self._first_structure)
 
-    def _check(self, step: int) -> None:
+    def check(self, step: int) -> None:
+        """Check once, as at that step."""
         structures = self._watched()
         # Only dynamics changes the momenta, and only there does an atom come back by itself.
         before, self._kinetic_energy = (

@@ -38,13 +38,16 @@ def run_lammps(
     lmp: PathLike | None = None,
     launcher: Sequence[str] = (),
     skip_core: bool = False,
+    model: PathLike | None = None,
+    sample: PathLike | None = None,
 ) -> LammpsRun:
     """Run the input file ``path`` in its own folder, ending it when it leaves the model's data.
 
     The limits, ``trajectory`` and ``skip_core`` are a ``Guard``'s, in eV/Å, and are checked every
     ``interval`` steps of each ``run`` and ``minimize``, also in included files. Frames reach the
     trajectory while LAMMPS runs. ``lmp`` is a LAMMPS other than the wheel's, and ``launcher`` goes
-    before it: ``["mpiexec", "-n", "4"]``.
+    before it: ``["mpiexec", "-n", "4"]``. ``model`` takes the place of any .uqpot file that the
+    input names, and ``sample`` is a file for about 40 evenly spaced frames of each run.
     """
     path, saves, stops = Path(path).absolute(), (save, novelty_save), (stop, novelty_stop)
     check_settings(saves, stops, trajectory)
@@ -55,15 +58,17 @@ def run_lammps(
     options = [str(interval), *["skip_core"] * skip_core]
     for keyword, limits in (("save_above", saves), ("stop_above", stops)):
         options += [keyword, *("NULL" if limit is None else str(limit) for limit in limits)]
-    if trajectory is not None:
-        check_output(trajectory, [path])
-        Path(trajectory).parent.mkdir(parents=True, exist_ok=True)
-        options += ["save", quoted(Path(trajectory).absolute())]
+    for keyword, file in ("save", trajectory), ("sample", sample):
+        if file is not None:
+            check_output(file, [path])
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            options += [keyword, quoted(Path(file).absolute())]
 
     # Beside the input, so that every node of an MPI job sees it.
     with temporary_in(path.parent) as work:
         options += ["last", f"{work.name}/last.extxyz"]
-        failure = execute(guarded_copy(path, work, " ".join(options)), path, lmp, launcher)
+        copy = guarded_copy(path, work, " ".join(options), None if model is None else Path(model))
+        failure = execute(copy, path, lmp, launcher)
         run = _outcome(work / "last.extxyz")
     if run and (run.stop or not failure):  # The fix ends a stopped input as an error.
         return run

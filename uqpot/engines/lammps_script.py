@@ -6,30 +6,37 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uqpot.errors import InputError
+from uqpot.files import write_whole
+from uqpot.potentials.model.potential import load
 
 _RUNS = (["run"], ["minimize"])
 _QUOTED = re.compile(r'"""(.*?)"""|"(.*?)"|\'(.*?)\'', re.DOTALL)
+_MODEL, _MODEL_FILE = "model.uqpot", re.compile(r""""[^"]*\.uqpot"|'[^']*\.uqpot'|\S*\.uqpot\b""")
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w)")
 
 
-def guarded_copy(path: Path, work: Path, options: str) -> Path:
+def guarded_copy(path: Path, work: Path, options: str, model: Path | None = None) -> Path:
     """``work`` is a folder beside ``path``, and ``options`` are those of fix uqpot/guard."""
     (work / "fix").write_text(f"fix uqpot all uqpot/guard {options}\n", "utf-8")
     (work / "guard").write_text(
         f'if "$(is_defined(fix,uqpot)) == 0" then "include {work.name}/fix"\n'
     )
-    copier = _Copier(path.parent, work)
+    if model is not None:
+        write_whole(work / _MODEL, load(model).content)
+    copier = _Copier(path.parent, work, model is not None)
     name = copier.copy(path)
     if not copier.has_run:
         raise InputError(f"{path} has no run or minimize command to watch.")
+    if model is not None and not copier.has_model:
+        raise InputError(f"{path} names no .uqpot file. Give one in its pair_coeff.")
     return path.parent / name
 
 
 class _Copier:
-    def __init__(self, home: Path, work: Path) -> None:
+    def __init__(self, home: Path, work: Path, swaps_model: bool) -> None:
         self._home, self._work, self._copies = home, work, dict[Path, str]()
         self._values: dict[str, str | None] = {}
-        self.has_run = False
+        self._swaps_model, self.has_run, self.has_model = swaps_model, False, False
 
     def copy(self, path: Path) -> str:
         """Gives the copy's name."""
@@ -42,6 +49,9 @@ class _Copier:
     def _watched(self, text: str) -> list[str]:
         """The commands that take the place of one."""
         words = _words(text)
+        names_model = any(word.endswith(".uqpot") for word in words)
+        if self._swaps_model and names_model and words[0] in ("pair_coeff", "variable"):
+            text, self.has_model = _MODEL_FILE.sub(f"{self._work.name}/{_MODEL}", text), True
         if words[:1] == ["variable"] and len(words) > 3:
             is_text = words[2] in ("string", "index") and len(words) == 4
             known = self._values.setdefault(words[1], words[3]) == words[3]

@@ -38,6 +38,11 @@ class Labels(Options):
     """The labels' functional, such as `pbe`. Its D3(BJ) correction is added to them."""
     keep_outliers: bool = False
     """Whether to train even on labels that look plainly wrong."""
+    remember: bool = True
+    """Whether the model file keeps training structures, without labels, for fine-tuning."""
+    replay: bool | Literal["auto"] = "auto"
+    """Whether fine-tuning also trains on the structures that the starting model remembers. `auto`
+    does, unless the new labels seem to be of another level of theory."""
 
     @property
     def label_keys(self) -> LabelKeys:

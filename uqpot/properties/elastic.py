@@ -1,6 +1,7 @@
 """Elastic constants, from the stress of strained cells whose atoms have relaxed."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 from ase import units
@@ -11,6 +12,7 @@ from uqpot.properties.crystal import Crystal
 from uqpot.properties.relaxation import Relaxation
 from uqpot.properties.task import Quantity, Task
 
+Stiffness = Callable[..., np.ndarray]
 _STRAIN = 0.003
 _IN_PLANE = [0, 1, 5]
 _SHEET = np.ix_(_IN_PLANE, _IN_PLANE)
@@ -26,16 +28,18 @@ def tasks(crystal: Crystal) -> Iterator[Task]:
 
 
 def _of_bulk(crystal: Crystal) -> Iterator[Task]:
-    constants = _independent(crystal.turns)
-    columns, whole = {j for _, j in constants}, _stiffness(crystal, range(6))
-    stiffness = whole if crystal.average or len(columns) == 6 else _stiffness(crystal, columns)
+    """Each constant needs one strain. A soft shear then spoils no other constant."""
+    whole = _stiffness(crystal, range(6))
+    for i, j in _independent(crystal.turns):
+        yield Task(
+            [Quantity(f"C{i + 1}{j + 1}", "GPa")],
+            partial(_constant, whole, i, j),
+            caveat=lambda calculator: _born(whole(calculator)),
+        )
 
-    def elastic_constants(calculator: Calculator) -> list[float]:
-        found = stiffness(calculator) / units.GPa
-        return [found[each] for each in constants]
 
-    quantities = [Quantity(f"C{i + 1}{j + 1}", "GPa") for i, j in constants]
-    yield Task(quantities, elastic_constants, caveat=lambda calculator: _born(whole(calculator)))
+def _constant(stiffness: Stiffness, i: int, j: int, calculator: Calculator) -> list[float]:
+    return [stiffness(calculator, j)[i, j] / units.GPa]
 
 
 def _of_sheet(crystal: Crystal) -> Iterator[Task]:
@@ -66,17 +70,21 @@ def _born(stiffness: np.ndarray) -> str:
     return "unstable to strain" * bool(np.linalg.eigvalsh(stiffness + stiffness.T)[0] <= 0)
 
 
-def _stiffness(crystal: Crystal, columns: Iterable[int]) -> Callable[[Calculator], np.ndarray]:
-    """A function that gives these columns of the (6, 6) matrix, in eV/Å³."""
+def _stiffness(crystal: Crystal, columns: Iterable[int]) -> Stiffness:
+    """A function that gives these columns of the (6, 6) matrix, in eV/Å³, or only one of them."""
     relaxations = {(j, sign): Relaxation(fmax=1e-5) for j in columns for sign in (1, -1)}
 
-    def stiffness(calculator: Calculator) -> np.ndarray:
+    is_averaged = crystal.average or crystal.is_sheet
+
+    def stiffness(calculator: Calculator, only: int | None = None) -> np.ndarray:
         rest, found = crystal.relaxed(calculator), np.zeros((6, 6))
         for (j, sign), relaxation in relaxations.items():
+            if only not in (None, j) and not is_averaged:
+                continue
             atoms = rest.copy()
             atoms.set_cell(rest.cell @ (np.eye(3) + sign * _STRAIN * _STRAINS[j]), scale_atoms=True)
             found[:, j] += sign * relaxation(atoms, calculator).get_stress() / (2 * _STRAIN)
-        return _averaged(found, crystal.turns) if crystal.average or crystal.is_sheet else found
+        return _averaged(found, crystal.turns) if is_averaged else found
 
     return stiffness
 

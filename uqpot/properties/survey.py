@@ -118,12 +118,17 @@ def survey(
     return found
 
 
+def relaxed_crystal(model: Model, structure: Atoms, calculator: Calculator) -> Crystal:
+    crystal = Crystal.relaxed_from(structure, calculator, model.cutoff)
+    if "born_charges" in model.results and not (crystal.is_sheet or crystal.average):
+        return replace(crystal, is_polar=len({*structure.numbers}) > 1)
+    return crystal
+
+
 def _at_rest(model: Model, structure: Atoms, groups: list[str], remarks: list[Remark]) -> Survey:
     propagator = Propagator(model)
     try:
-        crystal = Crystal.relaxed_from(structure, propagator.calculator, model.cutoff)
-        if "born_charges" in model.results and not (crystal.is_sheet or crystal.average):
-            crystal = replace(crystal, is_polar=len({*structure.numbers}) > 1)
+        crystal = relaxed_crystal(model, structure, propagator.calculator)
         remarks += remarks_on(crystal, structure, propagator.calculator, model.cutoff)
     except NotRelaxed:
         raise InputError(

@@ -47,6 +47,8 @@ class Frame:
     weights: Weights = _UNWEIGHTED  # A label whose weight is 0 is None.
     masked: np.ndarray | None = None  # (atoms,): those whose force a constraint has replaced
     has_d3: bool = False  # whether uqpot has added that correction to the labels
+    twin: "Frame | None" = None  # Where a model made the labels, those of that model's twin.
+    anchored: str = ""  # "energy" or "all": the labels that a result rests on, and a fit must meet
 
     @property
     def has_force(self) -> np.ndarray:
@@ -96,6 +98,7 @@ def fingerprint_of(frames: Iterable[Frame]) -> str:
                 *(f.atoms.numbers.astype(np.int64), f.atoms.positions, f.atoms.cell.array),
                 *(f.atoms.pbc, f.energy, f.forces, f.stress, f.group()),
                 *(f.weights if f.weights != _UNWEIGHTED else ()),
+                *filter(None, [f.anchored]),
             )
             for f in frames
         )

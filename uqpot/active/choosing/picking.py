@@ -12,24 +12,33 @@ from uqpot.active.choosing.cutting import cut_cell
 from uqpot.active.choosing.selection import select
 from uqpot.active.fixed_atoms import fixed_in
 from uqpot.active.store import CENTRE
-from uqpot.active.walkers.exploration import Walk
 from uqpot.active.walkers.starts import bare
+from uqpot.active.walkers.walk import Walk
 from uqpot.errors import UqpotWarning
 from uqpot.potentials.model.potential import Model
 
 _SHARES = {False: 0.2, True: 0.5}  # of a batch that is sampled, by whether it may be the last
+_AIMED_SHARE = 1 / 3  # of what is left of a batch, once goals have their anchors
 _SHAKE = 0.03  # Å
 _MUCH_LONGER = 1.4
 
 
 def pick_batch(
-    model: Model, walks: Sequence[Walk], count: int, last: bool, max_atoms: int, seed: int
+    model: Model,
+    walks: Sequence[Walk],
+    count: int,
+    last: bool,
+    max_atoms: int,
+    seed: int,
+    aimed: Sequence[Atoms] = (),
 ) -> tuple[list[Atoms], list[Atoms]]:
-    """The sample, and the chosen frames. ``last`` says that the budget ends with this batch."""
+    """The sample, and the chosen frames. ``last`` says that the budget ends with this batch. If
+    goals have ``aimed`` at some frames, the choice is among those."""
     calm, rng = not any(each.stop for each in walks), np.random.default_rng(seed)
     regular = [frame for each in walks for frame in each.regular]
     regular.sort(key=lambda frame: frame.info["step"])
     wanted = (math.ceil if calm else math.floor)(_SHARES[calm or last] * count)
+    wanted = math.floor(_AIMED_SHARE * count) if aimed else wanted
     # One draw from each stretch of the ladder, so that even a few stand for every temperature.
     size = min(wanted, len(regular))
     drawn = {
@@ -40,6 +49,7 @@ def pick_batch(
 
     pool = [frame for k, frame in enumerate(regular) if k not in drawn]
     pool += [frame for each in walks for frame in each.uncertain]
+    pool = [*aimed] or pool
     if len(sample) == count or not pool:
         return sample, []
     # Walkers that stop at once leave too few frames, so shaken copies make up the number.

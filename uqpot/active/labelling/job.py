@@ -59,10 +59,10 @@ class Job(NamedTuple):
     @property
     def _limit(self) -> float:
         """DFT's cost grows with the cube of the number of atoms."""
+        if self.timeout:
+            return self.timeout
         likely = [s * max(len(self.atoms) / n, 1) ** 3 for n, s in self.store.durations()]
-        return self.timeout or (
-            max(_PATIENCE * max(likely), _LEAST_WAIT) if likely else _FIRST_WAIT
-        )
+        return max(_PATIENCE * max(likely), _LEAST_WAIT) if likely else _FIRST_WAIT
 
 
 def label_here(jobs: Sequence[Job]) -> None:

@@ -1,5 +1,6 @@
 """Turns a campaign's `labeller` and `labeller_options` into a function of a structure."""
 
+import contextlib
 import pkgutil
 import re
 import shutil
@@ -106,12 +107,9 @@ class Labeller(NamedTuple):
         return options
 
     def _factory(self) -> Callable[..., Any]:
-        """The name is "module:callable". The module may lie beside the YAML file."""
-        if str(self.home) not in sys.path:
-            sys.path.append(str(self.home))
         try:
-            factory = pkgutil.resolve_name(self.name)
-        except (ImportError, AttributeError, ValueError) as error:
+            factory = imported(self.name, self.home)
+        except InputError as error:
             raise InputError(
                 f"Cannot load the labeller '{self.name}': {error}. Give {', '.join(BUILT_IN)}, "
                 f"{HAND_OFF}, or a calculator such as ase.calculators.emt:EMT."
@@ -121,6 +119,17 @@ class Labeller(NamedTuple):
                 f"The labeller '{self.name}' must be a class or function that makes a calculator."
             )
         return factory
+
+
+def imported(name: str, home: Path) -> Any:
+    """The name is "module:callable". The module may lie in ``home``."""
+    if str(home) not in sys.path:
+        sys.path.append(str(home))
+    try:
+        with contextlib.chdir(home):  # It may read its own files.
+            return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError, SyntaxError, OSError) as error:
+        raise InputError(str(error)) from None
 
 
 def _with_numbers(value: Any) -> Any:

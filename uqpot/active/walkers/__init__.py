@@ -1,1 +1,1 @@
-"""The structures that a campaign starts from, and the dynamics that explores from them."""
+"""The structures that a campaign starts from, and the walkers that explore from them."""

@@ -1,10 +1,9 @@
-"""One walker: dynamics up a ladder of temperatures, until its guard stops it."""
+"""The usual walker: dynamics up a ladder of temperatures, until its guard stops it."""
 
 import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms, units
@@ -15,6 +14,7 @@ from ase.md.nptberendsen import NPTBerendsen
 
 from uqpot.active.config import Config
 from uqpot.active.walkers.lammps_walker import Box
+from uqpot.active.walkers.walk import REGULAR_FRAMES, UNCERTAIN_FRAMES, Walk
 from uqpot.engines.calculator import Calculator
 from uqpot.engines.guard import Guard, UncertaintyStop
 from uqpot.engines.lammps_driver import run_lammps
@@ -24,15 +24,7 @@ from uqpot.structures.formats.crystals.lammps_dumps import read_dump
 
 _THERMOSTAT, _BAROSTAT = 100, (100, 1000)  # time constants, in steps
 _COMPRESSIBILITY = 1 / (100 * units.GPa)  # It sets only how fast the volume responds.
-_UNCERTAIN_FRAMES, _REGULAR_FRAMES = 200, 40  # that a walker hands on, at most
 _LIGHT, _LIGHT_TIMESTEP = 4.0, 0.5  # in u and fs: a bond to hydrogen swings in 9 fs
-
-
-class Walk(NamedTuple):
-    uncertain: list[Atoms]  # the frames that its guard saved
-    regular: list[Atoms]  # frames at even intervals
-    steps: int
-    stop: str | None  # why it ended early
 
 
 class BiasedCalculator(Calculator):
@@ -59,7 +51,7 @@ class BiasedCalculator(Calculator):
 def walk(model: Model, start: Atoms, pressure: float | None, seed: int, config: Config) -> Walk:
     """``pressure`` is in GPa; None keeps the cell."""
     engine = _in_ase if config.engine == "ase" else _in_lammps
-    stride = max(config.steps * len(config.temperatures) // _REGULAR_FRAMES, 1)
+    stride = max(config.steps * len(config.temperatures) // REGULAR_FRAMES, 1)
     if "timestep" not in config.model_fields_set and start.get_masses().min() < _LIGHT:
         config = config.model_copy(update={"timestep": _LIGHT_TIMESTEP})
     with tempfile.TemporaryDirectory() as folder:
@@ -70,7 +62,7 @@ def walk(model: Model, start: Atoms, pressure: float | None, seed: int, config: 
         uncertain, regular, steps, stop = engine(
             model, atoms, pressure, seed, config, saved, stride
         )
-    uncertain = uncertain[:: -1 - len(uncertain) // _UNCERTAIN_FRAMES][::-1]
+    uncertain = uncertain[:: -1 - len(uncertain) // UNCERTAIN_FRAMES][::-1]
     regular = [frame for frame in regular if frame.info["step"]]
     on_start = partial(_as_start, start, config)
     return Walk([*map(on_start, uncertain)], [*map(on_start, regular)], steps, stop)

@@ -7,6 +7,7 @@ from ase import Atoms
 from ase.data import covalent_radii
 
 from uqpot.active.fixed_atoms import fixed_in
+from uqpot.active.walkers.adsorbates import Adsorbed, alone
 from uqpot.active.walkers.far_frames import PARTINGS, parted
 from uqpot.active.walkers.starts import Start
 from uqpot.structures.checks.distances import neighbour_distances
@@ -38,7 +39,7 @@ def first_frames(
         shear = rng.uniform(-_SHEAR, _SHEAR, (3, 3))
         if atoms.pbc.any() and not fixed_in(atoms).any():
             atoms.set_cell(atoms.cell @ (np.eye(3) + strain + (shear + shear.T) / 2), True)
-        frames.append(_shaken(atoms, size, "one of the first frames", rng))
+        frames.append(shaken(atoms, size, "one of the first frames", rng))
     return frames
 
 
@@ -48,11 +49,25 @@ def parted_frames(starts: Sequence[Start], most: int, seed: int) -> list[Atoms]:
     for start in starts:
         if parted(start.atoms, 0.0):
             frames = filter(None, (parted(start.atoms, extra) for extra in PARTINGS[:most]))
-            return [_shaken(each, _PARTED_SHAKE, "layers moved apart", rng) for each in frames]
+            return [shaken(each, _PARTED_SHAKE, "layers moved apart", rng) for each in frames]
     return []
 
 
-def _shaken(atoms: Atoms, size: float, reason: str, rng: np.random.Generator) -> Atoms:
+def adsorbate_frames(
+    adsorbates: Sequence[Atoms], adsorbed: Sequence[Adsorbed], seed: int
+) -> list[Atoms]:
+    """Each alone, and on its way off one site."""
+    rng, firsts = np.random.default_rng(seed), dict[str, Adsorbed]()
+    for each in adsorbed:
+        firsts.setdefault(str(each.atoms.symbols[-each.size :]), each)
+    lifted = (atoms for each in firsts.values() for atoms in each.first_frames())
+    frames = [atoms for each in adsorbates for atoms in alone(each)]
+    for atoms in frames:
+        atoms.info["selection_reason"] = "an adsorbate alone"
+    return frames + [shaken(each, _PARTED_SHAKE, "an adsorbate lifted", rng) for each in lifted]
+
+
+def shaken(atoms: Atoms, size: float, reason: str, rng: np.random.Generator) -> Atoms:
     bonds = neighbour_distances(Frame(atoms, "A structure", None, None, None), [1], 4.0)
     steps = rng.normal(size=(len(atoms), 3)).clip(-2.5, 2.5)
     atoms.positions += size * bonds * ~fixed_in(atoms) * steps

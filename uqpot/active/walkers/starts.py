@@ -15,7 +15,7 @@ from ase.geometry import minkowski_reduce
 from uqpot.active.fixed_atoms import fixed_in, freed
 from uqpot.active.labelling.electrons import charge_of
 from uqpot.active.shape import bonded_axes
-from uqpot.active.store import CENTRE, MAKER, REPEATS
+from uqpot.active.store import ANCHOR, CENTRE, MAKER, REPEATS
 from uqpot.active.walkers.far_frames import elongated
 from uqpot.errors import InputError
 from uqpot.properties.crystal import Crystal, distinct_directions
@@ -57,7 +57,7 @@ def bare(atoms: Atoms) -> Atoms:
         found.set_initial_magnetic_moments(moments)
     if atoms.has("masses"):
         found.set_masses(atoms.get_masses())
-    for name in MAKER, REPEATS, CENTRE, RECORD:
+    for name in MAKER, REPEATS, CENTRE, RECORD, ANCHOR:
         found.info.pop(name, None)
     with suppress(InputError):  # A campaign has refused these in any structure that is to move.
         return with_fixed(found, fixed_in(atoms))

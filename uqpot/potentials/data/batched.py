@@ -1,9 +1,10 @@
 """Training frames made ready for the optimisers."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class TrainingSet(Generic[Kind]):
             shuffled = [part[k] for k in order]
             return Batches(self.featuriser, shuffled, settings.batch_atoms, budget, cache)
 
+        self._batched = batched
         self.batches, self.validates = batched(frames), bool(watched)
         self.watched = batched(sample_of(watched, _WATCHED_ATOMS)) if watched else self.batches
         if not watched and stand_ins is not None and len(stand_ins) < len(frames):
@@ -49,6 +51,16 @@ class TrainingSet(Generic[Kind]):
         self.sample_batches = self.batches if whole else batched(self.sample, held=False)
         forces = np.concatenate([frame.known_forces for frame in frames])
         self.force_rms, self.n_forces = max(float(np.sqrt(np.mean(forces**2))), 1e-6), forces.size
+
+    def for_twin(self) -> Self:
+        """Model-labelled frames have the labels of that model's twin."""
+        if not any(frame.twin for frame in self.frames):
+            return self
+        own = copy.copy(self)
+        own.batches = self._batched([frame.twin or frame for frame in self.frames])
+        own.sample_batches = self._batched([f.twin or f for f in self.sample], held=False)
+        own.watched = self.watched if self.validates else own.sample_batches
+        return own
 
 
 def sample_of(frames: Sequence[Frame], n_atoms: int) -> Sequence[Frame]:

@@ -22,13 +22,13 @@ from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
 
 _FEWEST_TO_HOLD_OUT = 100  # frames; a tenth of fewer is too few to calibrate on
-_CROSS_FOLDS, _ENOUGH_LEFT_OUT = 4, 10
+_CROSS_FOLDS, _FEWEST_FOLDS, _ENOUGH_LEFT_OUT = 4, 2, 10
 _LONE = 6.0  # Å from any image
 _LISTS_SHARE = 0.03  # of memory_gb, for neighbour lists
 Fold = tuple[list[Frame], list[Frame]]  # the frames kept, and those left out
-# How errors are measured on few frames: on all of them, fold by fold; on only as many folds as σ
-# needs, as in a campaign; or on frames that are held out for good, as in a search.
-Validation = Literal["all folds", "few folds", "hold out"]
+# How errors are measured on few frames: on as many folds as σ needs; on all; on frames that are held
+# out for good, as in a search; or not at all, where an earlier fit's calibration serves.
+Validation = Literal["folds", "all folds", "hold out", "none"]
 
 
 class Dataset(NamedTuple):
@@ -39,10 +39,15 @@ class Dataset(NamedTuple):
     folds: Sequence[Fold] = ()
     may_train_on_all: bool = False  # once the held-out frames have measured the errors
     lone: Sequence[Frame] = ()  # isolated atoms, whose energies a fit is pinned to afterwards
+    background: Sequence[Frame] = ()  # model-labelled frames, which every fit is trained on too
 
     @property
     def all(self) -> list[Frame]:
         return [*self.frames, *self.held_out]
+
+    @property
+    def fitted(self) -> list[Frame]:
+        return [*self.frames, *self.background]
 
 
 def read(data: Data | list[Frame], valid: Data | list[Frame] | None, labels: Labels) -> Dataset:
@@ -102,7 +107,7 @@ def unshared(dataset: Dataset) -> Dataset:
 
 def split(dataset: Dataset, seed: int, validation: Validation) -> Dataset:
     frames, few = dataset.frames, len(dataset.frames) < _FEWEST_TO_HOLD_OUT
-    if dataset.held_out:
+    if dataset.held_out or validation == "none":
         return dataset
     for_good = validation == "hold out"
     if for_good or not few:
@@ -110,7 +115,10 @@ def split(dataset: Dataset, seed: int, validation: Validation) -> Dataset:
             return dataset._replace(frames=kept, held_out=left_out, may_train_on_all=not for_good)
     found: list[Fold] = []
     for fold in splits(frames, _CROSS_FOLDS, seed, required=True):
-        if validation != "few folds" or sum(len(out) for _, out in found) < _ENOUGH_LEFT_OUT:
+        is_short = (
+            len(found) < _FEWEST_FOLDS or sum(len(out) for _, out in found) < _ENOUGH_LEFT_OUT
+        )
+        if is_short or validation == "all folds":
             found.append(fold)
     return dataset._replace(folds=found)
 
@@ -139,13 +147,13 @@ def splits(
         )
 
 
+def is_lone(frame: Frame) -> bool:
+    return len(frame.atoms) == 1 and neighbour_distances(frame, [1], _LONE).item() == _LONE
+
+
 def _apart_from_lone_atoms(dataset: Dataset) -> Dataset:
     """They lie so far from the rest that a fit to both would be the worse for it. Training sets
     often list them for more elements than they use."""
-
-    def is_lone(frame: Frame) -> bool:
-        return len(frame.atoms) == 1 and neighbour_distances(frame, [1], _LONE).item() == _LONE
-
     frames, held_out = ([frame for frame in part if not is_lone(frame)] for part in dataset[:2])
     if not frames:
         return dataset

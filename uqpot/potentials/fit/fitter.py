@@ -14,6 +14,8 @@ from uqpot.optimisers.descent import Descent, Gradients, Schedule, by_autograd
 from uqpot.optimisers.placement import placed_on, seeded
 from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.data.batched import TrainingSet
+from uqpot.potentials.data.batches import Batch
+from uqpot.potentials.data.store import Batches
 from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.freezing import Members, recentred
 from uqpot.potentials.fit.least_squares import Weights
@@ -57,7 +59,9 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
         earlier: Parameters | None = None,
         lone: Sequence[Frame] = (),
         finishing: bool = False,
+        length: float = 1.0,
     ) -> None:
+        self._length = length  # of the usual number of steps
         self._finishing = finishing  # whether ``earlier`` is a fit to most of the same frames
         self._data, self.run, self._earlier, self._lone = data, run, earlier, lone
         self._mean_fits: dict[int, Start[Potential]] = {}
@@ -141,7 +145,7 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
 
     def _second_start(self, settings: Options, run: TrainingRun) -> Start[Potential]:
         own = copy.copy(self)
-        own.run = run
+        own.run, own._data = run, self._data.for_twin()
         return own._start(TWIN, settings)
 
     def _goes_on(self, index: int) -> Parameters | None:
@@ -179,9 +183,10 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
     ) -> Potential:
         start = start._replace(potential=copy.deepcopy(start.potential))
         force_unit = start.units[1] if start.fitted else None
-        readouts.add_uncertainty(
-            start.potential, self._data.sample_batches, settings, force_unit, generator
-        )
+        sample, anchors = self._data.sample_batches, self._anchors(settings)
+        if start.fitted and anchors:
+            readouts.anchor(start.potential, anchors, sample, settings, start.ridge)
+        readouts.add_uncertainty(start.potential, sample, settings, force_unit, generator, anchors)
         method = settings.combination
         for network in start.potential.networks:
             posteriors.randomise(network, method.posterior, settings.dropout, start.weight_std)
@@ -190,6 +195,11 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
         if self._lone:
             self._pin(start.potential, settings)
         return start.potential
+
+    def _anchors(self, settings: Options) -> list[Batch]:
+        anchors = (frame for frame in self._data.frames if frame.anchored)
+        chosen = [f if f.anchored == "all" else replace(f, stress=None) for f in anchors]
+        return [*Batches(self._data.featuriser, chosen, settings.batch_atoms, 0)]
 
     def _pin(self, potential: Potential, settings: Options) -> None:
         """Gives lone atoms their energies."""

@@ -1,5 +1,6 @@
 """Variance outputs and Laplace members for a potential whose mean is already fitted."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,8 @@ from uqpot.uq.networks.posteriors import add_offsets, add_variances
 _ALEATORIC_SHARES = {"mean": 0.0, "noise": 0.05, "mean-variance": 0.2}
 _TWIN_FLOOR = 0.01  # the same for a twin, whose σ follows the error more closely
 _PRIOR_PRECISION, _PIN_PRECISION = 1e-6, 1e-10  # of the mean curvature
+# An anchor counts as so many frames, and 1 meV in its whole energy or virial as 50 meV/Å.
+_ANCHOR_COPIES, _ANCHORED = 16, Weights(50.0, 50.0, size_exponent=0)
 
 
 class Residuals(NamedTuple):
@@ -54,6 +57,7 @@ def add_uncertainty(
     settings: TrainingOptions,
     force_unit: float | None,
     generator: torch.Generator,
+    anchors: Sequence[Batch] = (),
 ) -> None:
     """Add the offsets and variance outputs of the method. The mean does not change.
 
@@ -62,7 +66,7 @@ def add_uncertainty(
     """
     head, posterior = settings.combination
     if posterior in ("laplace", "laplace-diagonal", "shallow", "twin"):
-        offsets = _laplace_rows(potential, batches, settings, generator)
+        offsets = _laplace_rows(potential, batches, settings, generator, anchors)
         for network, rows in zip(potential.networks, offsets, strict=True):
             add_offsets(network, rows)
     if settings.combination.learns_variance:
@@ -95,6 +99,31 @@ def pin(
     ((errors, rows),) = MeanFit(potential, [exact], Weights(1, 0)).linearised(readout_only=True)
     directions = torch.linalg.solve(gram, rows.double().T)
     step = directions @ torch.linalg.pinv(rows.double() @ directions, rtol=1e-9) @ errors.double()
+    _take(potential, step)
+
+
+@torch.no_grad()
+def anchor(
+    potential: TrainablePotential,
+    anchors: Sequence[Batch],
+    batches: Batches,
+    settings: TrainingOptions,
+    ridge: float,
+) -> None:
+    """Refit the last layer, with a weight on ``anchors`` that would unsettle a descent."""
+    own, pull = _of_anchors(potential, anchors)
+    gram = _last_layer(potential, batches, settings).gram + own
+    gram.diagonal().add_(ridge + _PIN_PRECISION * gram.diagonal().mean())
+    _take(potential, torch.linalg.solve(gram, pull))
+
+
+def _of_anchors(potential: TrainablePotential, anchors: Sequence[Batch]) -> tuple[Tensor, Tensor]:
+    """Their part of the last layer's curvature and gradient."""
+    own = _equations(potential, anchors, _ANCHORED)
+    return _ANCHOR_COPIES * own.gram, _ANCHOR_COPIES * own.gradient
+
+
+def _take(potential: TrainablePotential, step: Tensor) -> None:
     widths = [network.readout.weight.shape[1] for network in potential.networks]
     for network, own in zip(potential.networks, step.split(widths), strict=True):
         network.readout.weight[: network.layout.components] -= own
@@ -103,7 +132,13 @@ def pin(
 def _last_layer(
     potential: TrainablePotential, batches: Batches, settings: TrainingOptions
 ) -> NormalEquations:
-    chunks = MeanFit(potential, batches, Weights.given(settings)).linearised(readout_only=True)
+    return _equations(potential, batches, Weights.given(settings))
+
+
+def _equations(
+    potential: TrainablePotential, batches: Sequence[Batch], weights: Weights
+) -> NormalEquations:
+    chunks = MeanFit(potential, batches, weights).linearised(readout_only=True)
     # What matters is where the curvature is least, which single precision rounds below 0.
     return normal_equations((errors.double(), rows.double()) for errors, rows in chunks)
 
@@ -113,6 +148,7 @@ def _laplace_rows(
     batches: Batches,
     settings: TrainingOptions,
     generator: torch.Generator,
+    anchors: Sequence[Batch],
 ) -> list[Tensor]:
     """For each network, offsets from a Laplace posterior over all the networks' last layers.
 
@@ -123,9 +159,10 @@ def _laplace_rows(
     head, posterior = settings.combination
     share = 1 - _ALEATORIC_SHARES[head]
     ridge = _PRIOR_PRECISION * float(equations.gram.diagonal().mean())
+    gram = equations.gram + (_of_anchors(potential, anchors)[0] if anchors else 0)
     offsets = laplace_offsets(
-        equations.gram, ridge, settings.n_members, posterior == "laplace-diagonal", generator
+        gram, ridge, settings.n_members, posterior == "laplace-diagonal", generator
     )
-    explained = float(((offsets @ equations.gram) * offsets).sum())
+    explained = float(((offsets @ gram) * offsets).sum())
     offsets *= (share * equations.squares / explained) ** 0.5
     return list(offsets.split([net.readout.weight.shape[1] for net in potential.networks], dim=1))

@@ -25,7 +25,7 @@ class Kind(ABC, Generic[Options, Recipe, Data]):
     own_options: Sequence[str] = ()  # which no other kind has
     own_values: Mapping[str, Sequence[Any]]  # of shared options, "descriptor" among them
     finishes_on_all_frames: bool  # whether a last stage also trains on the held-out frames
-    continues_between_rounds: bool  # whether a campaign's fit starts from the last round's
+    continues_between_rounds: bool  # whether a campaign's fit always starts from the last round's
     batches: Callable[[Recipe, Sequence[Frame], Sequence[Frame], Options], Data]  # and watched
     fitter: type[Fitter]
 

@@ -61,6 +61,7 @@ class Parameters:
     trust: dict[str, np.ndarray] = field(default_factory=dict)  # ranges, and σ's shape and limits
     # (departures, elements), in eV for each atom: see trust/compositions.py
     open_zeros: np.ndarray | None = None
+    memory: dict[str, np.ndarray] = field(default_factory=dict)  # see trust/memory.py
 
     def counts(self, atoms: Atoms) -> np.ndarray:
         """Of the atoms of each element."""
@@ -165,6 +166,7 @@ def _parameters(
         pooled_novelty=under("novelty."),
         open_zeros=arrays.get("open_zeros"),
         trust=under("trust."),
+        memory=under("memory."),
     )
 
 
@@ -193,6 +195,7 @@ def _arrays(parameters: Parameters) -> dict[str, Any]:
     groups |= {term.name: term.arrays for term in parameters.terms}
     groups |= {"landmarks": parameters.landmarks, "information": parameters.information}
     groups |= {"novelty": parameters.pooled_novelty, "trust": parameters.trust}
+    groups |= {"memory": parameters.memory}
     for group, own in groups.items():
         arrays |= {f"{group}.{name}": values for name, values in own.items()}
     copies: dict[str, dict[str, np.ndarray]] = defaultdict(dict)

@@ -21,6 +21,7 @@ from uqpot.potentials.settings import Settings
 from uqpot.potentials.terms.d3 import damping_of, with_d3
 from uqpot.potentials.terms.registry import planned_terms
 from uqpot.potentials.terms.term import Term
+from uqpot.potentials.train.replay import with_replay
 from uqpot.structures.labels import Frame, fingerprint_of
 from uqpot.structures.readers import Data, blaming
 
@@ -58,9 +59,10 @@ def prepare(
     valid: Data | list[Frame] | None,
     settings: Settings,
     start: Model | None = None,
-    validation: Validation = "all folds",
+    validation: Validation = "folds",
+    replay: bool = True,
 ) -> Plan:
-    """Read, screen and plan."""
+    """Read, screen and plan. Without ``replay``, the data is all that ``start`` should know."""
     placed_on(settings.device)  # These faults are named before the files are read.
     if settings.add_d3:
         damping_of(settings.add_d3)
@@ -68,19 +70,23 @@ def prepare(
     sources = fingerprint_of(given.frames), fingerprint_of(given.held_out), start and start.content
     frames, held_out = (with_d3(part, settings.add_d3) for part in given[:2])
     screened = screen(given._replace(frames=frames, held_out=held_out), settings)
+    if start and replay:
+        screened = with_replay(screened, start, settings.replay)
     return make_plan(Request(screened, start, validation, fingerprint(*sources)), settings)
 
 
 def make_plan(request: Request, settings: Settings) -> Plan:
     kind, screened = settings.kind, request.screened
     start = request.start.parameters if request.start else None
-    recipe = kind.recipe(screened.frames, settings, start)
-    start = start and kind.adapted(start, screened.frames)
+    recipe = kind.recipe(screened.fitted, settings, start)
+    start = start and kind.adapted(start, screened.fitted)
     dataset = split(screened, settings.seed, request.validation)
-    batched = kind.batches(recipe, dataset.frames, dataset.held_out, settings)
+    batched = kind.batches(recipe, dataset.fitted, dataset.held_out, settings)
     seen = batched.featuriser.descriptor
-    terms = planned_terms(seen, screened.all, settings, start)
+    terms = planned_terms(seen, [*screened.all, *screened.background], settings, start)
     tested = f"{len(dataset.held_out)} held out" if dataset.held_out else "cross-validated"
+    if screened.background:
+        tested += f", and {len(screened.background)} model-labelled"
     summary = (
         f"{', '.join(seen.elements)}: {len(dataset.frames)} training frames "
         f"({sum(len(frame.atoms) for frame in dataset.frames)} atoms), {tested}. "

@@ -1,6 +1,6 @@
 """``uqpot.train``, and the stages that lead from a plan to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import metadata
 from typing import Any
@@ -21,18 +21,20 @@ from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.settings import Settings
 from uqpot.potentials.train.plan import Plan, make_plan, prepare
 from uqpot.potentials.train.starting import SHAPING, decided_by
-from uqpot.potentials.train.validation import held_out_errors, measure
-from uqpot.potentials.trust.calibration import calibrate_measured
+from uqpot.potentials.train.validation import MATCHING_ATOMS, held_out_errors, measure
+from uqpot.potentials.trust.calibration import Measured, calibrate_measured, inheriting, matched
 from uqpot.potentials.trust.compositions import with_open_zeros
-from uqpot.potentials.trust.evaluation import Errors, join_errors
+from uqpot.potentials.trust.evaluation import Errors, collect_errors, join_errors, trained_on
 from uqpot.potentials.trust.information import Information
 from uqpot.potentials.trust.landmarks import CLUSTERED_ATOMS, landmark_arrays
+from uqpot.potentials.trust.memory import memory_arrays
 from uqpot.potentials.trust.ranges import range_arrays
 from uqpot.structures.checks.signatures import signatures
 from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
 
 _AUDITS = 3  # The last only warns.
+_FOLD_LENGTH = 0.6  # of the usual steps. Below a half, a twin's spread outgrows the error.
 
 
 def train(
@@ -105,9 +107,22 @@ class Trainer:
         fitted = self.fit(settings)
         folds = self.cross_validate(settings)
         finished = self.finish(fitted, settings)
-        measured = measure(self.plan.dataset, fitted, folds, finished)
+        return self.frozen(measure(self.plan.dataset, fitted, folds, finished), settings)
+
+    def frozen(self, measured: Measured, settings: Settings) -> Model:
         calibrated = with_terms(calibrate_measured(measured), self.plan.terms)
         return freeze(calibrated, measured.frames, self.plan, settings)
+
+    def gone_on(self, settings: Settings) -> Model:
+        """For a start that has seen most of the frames, whose σ stays as it was on those."""
+        plan, start = self.plan, self.plan.request.start
+        assert start is not None
+        frames = plan.dataset.fitted
+        fitted = with_terms(inheriting(self.fit(settings), start.parameters, frames), plan.terms)
+        model = freeze(fitted, frames, plan, settings)
+        common = sample_of(trained_on(start, frames) or frames, MATCHING_ATOMS)
+        before, after = (collect_errors(each, common) for each in (start, model))
+        return Model.from_parameters(matched(model.parameters, before, after))
 
     def fit(self, settings: Settings) -> Parameters:
         if (key := settings.model_dump_json()) not in self._fits:
@@ -116,16 +131,23 @@ class Trainer:
 
     def cross_validate(self, settings: Settings) -> Errors | None:
         """The errors of each fold's own fit, on the frames that it left out."""
-        run, folds, parts = self._run, self.plan.dataset.folds, []
+        parts = [held_out_errors(*each) for each in self.folds(settings, _FOLD_LENGTH)]
+        return join_errors(parts) if parts else None
+
+    def folds(
+        self, settings: Settings, length: float
+    ) -> Iterator[tuple[Parameters, list[Frame], list[Frame]]]:
+        """A fit for each, with the frames that it kept and those that it left out."""
+        run, folds = self._run, self.plan.dataset.folds
         for number, (kept, left_out) in enumerate(folds, 1):
             if run.interrupted:
                 break
             run.say(f"Cross-validating σ: fold {number} of {len(folds)}")
+            kept = [*kept, *self.plan.dataset.background]
             with run.quietly():
-                fitted = self._fit_to(kept, self.plan.start, settings)
+                fitted = self.fit_to(kept, self.plan.start, settings, length=length)
             if fitted is not None:
-                parts.append(held_out_errors(fitted, kept, left_out))
-        return join_errors(parts) if parts else None
+                yield fitted, kept, left_out
 
     def finish(self, fitted: Parameters, settings: Settings) -> Parameters | None:
         """Trained on for a short while, with the held-out frames too."""
@@ -134,18 +156,21 @@ class Trainer:
         if self._run.interrupted or not wanted:
             return None
         plan.batched.batches.release()
-        return self._fit_to(plan.dataset.all, fitted, settings, finishing=True)
+        frames = [*plan.dataset.fitted, *plan.dataset.held_out]
+        return self.fit_to(frames, fitted, settings, finishing=True)
 
-    def _fit_to(
+    def fit_to(
         self,
         frames: list[Frame],
         start: Parameters | None,
         settings: Settings,
         finishing: bool = False,
+        length: float = 1.0,
     ) -> Parameters | None:
         plan, run = self.plan, self._run
         batched = plan.kind.batches(plan.recipe, frames, [], settings)
-        fitted = plan.kind.fitter(batched, run, start, plan.dataset.lone, finishing).fit(settings)
+        fitter = plan.kind.fitter(batched, run, start, plan.dataset.lone, finishing, length)
+        fitted = fitter.fit(settings)
         return None if run.interrupted else self._with_planned(fitted)
 
     def _with_planned(self, fitted: Parameters) -> Parameters:
@@ -165,13 +190,14 @@ def freeze(
         made_with["widest_cell"] = width
     descriptor, n_atoms = parameters.descriptor, sum(len(frame.atoms) for frame in frames)
     with_lone = [*frames, *plan.dataset.lone] if plan.dataset.lone else frames
-    known = [signatures(with_lone)]
+    real = [frame for frame in frames if frame.twin is None]
+    known = [signatures([*real, *plan.dataset.lone])]
     if plan.start is not None and plan.start.signatures is not None:
         known.append(plan.start.signatures)
     start = plan.request.start.parameters if plan.request.start else None
     model = Model.from_parameters(
         replace(
-            with_open_zeros(parameters, frames, start),
+            with_open_zeros(parameters, real, start),
             record=parameters.record | made_with,
             landmarks=landmark_arrays(descriptor, sample, with_lone),
             trust=parameters.trust | range_arrays(descriptor, with_lone),
@@ -179,6 +205,9 @@ def freeze(
             signatures=np.unique(np.concatenate(known), axis=0),
         )
     )
+    if settings.remember:
+        memory = memory_arrays(model, with_lone)
+        model = Model.from_parameters(replace(model.parameters, memory=memory))
     for term in parameters.terms:
         term.check(model)
     return model

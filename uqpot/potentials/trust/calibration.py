@@ -38,9 +38,7 @@ class Measured(NamedTuple):
 def calibrate_measured(measured: Measured) -> Parameters:
     parameters, frames, errors, source, pessimistic = measured
     symbols, forces = parameters.descriptor.elements, _complete(errors)["forces"]
-    counts = dict(Counter(frame.group() or NO_GROUP for frame in frames))
-    atoms = dict(Counter(s for frame in frames for s in frame.atoms.get_chemical_symbols()))
-    record = parameters.record | {"training_frames": counts, "training_atoms": atoms}
+    record = parameters.record | _counts(frames)
 
     exponent = sigma_shape.likeliest_exponent(forces, symbols) if parameters.twin else 1.0
     shape = {"knees": sigma_shape.knees(forces, symbols), "exponent": np.array([exponent])}
@@ -59,6 +57,39 @@ def calibrate_measured(measured: Measured) -> Parameters:
     limits = recorded_limits(overall, max(high_novelty, 1.0))
     record = _noting(parameters.record, held_out_doubt=high_doubt, **limits)
     return replace(parameters, record=record, trust=parameters.trust | trust)
+
+
+def _counts(frames: Sequence[Frame]) -> dict[str, Any]:
+    real = [frame for frame in frames if frame.twin is None]
+    return {
+        "training_frames": dict(Counter(frame.group() or NO_GROUP for frame in real)),
+        "training_atoms": dict(Counter(s for f in frames for s in f.atoms.get_chemical_symbols())),
+        "model_labelled_frames": len(frames) - len(real),
+    }
+
+
+def inheriting(later: Parameters, earlier: Parameters, frames: Sequence[Frame]) -> Parameters:
+    """A fit to ``frames`` that went on from an ``earlier`` one, with that one's calibration."""
+    pairs = zip(later.elements, earlier.elements, strict=True)
+    return replace(
+        later,
+        elements=tuple(replace(new, force_scale=old.force_scale) for new, old in pairs),
+        energy_scale=earlier.energy_scale,
+        record=earlier.record | _counts(frames),
+        trust=earlier.trust,
+    )
+
+
+def matched(later: Parameters, before: Errors, after: Errors) -> Parameters:
+    """Rescaled, so that σ on some frames, now as in ``after``, is as large as it was ``before``."""
+    gain = {name: 1 / ratio for name, ratio in _ratios(before, after).items()}
+    forces, stress = gain.get("forces", 1.0), gain.get("stress", 1.0) * later.stress_scale
+    return replace(
+        later,
+        elements=tuple(replace(e, force_scale=forces * e.force_scale) for e in later.elements),
+        energy_scale=gain.get("energy", 1.0) * later.energy_scale,
+        record=_noting(later.record, stress_scale=stress),
+    )
 
 
 def uncalibrated(parameters: Parameters) -> Parameters:
@@ -137,13 +168,18 @@ def _force_scales(
 def carried_over(held_out: Errors, first: Errors, second: Errors) -> Errors:
     """One model's ``held_out`` errors, with σ on the raw scale of another that went on from it.
     ``first`` and ``second`` are the two models' on frames that both were trained on."""
-    carried = dict(held_out)
-    for name in held_out.keys() & first.keys():
-        before, after = first[name].sigma_lengths, second[name].sigma_lengths
+    ratios = _ratios(first, second)
+    return {name: _scaled(rows, np.array([ratios.get(name, 1)])) for name, rows in held_out.items()}
+
+
+def _ratios(first: Errors, second: Errors) -> dict[str, float]:
+    """Of the second's σ to the first's, on the same frames."""
+    found = {}
+    for name, rows in first.items():
+        before, after = rows.sigma_lengths, second[name].sigma_lengths
         if (telling := before > 0.5 * np.median(before)).any():
-            ratio = np.median(after[telling] / before[telling])
-            carried[name] = _scaled(held_out[name], np.array([ratio]))
-    return carried
+            found[name] = float(np.median(after[telling] / before[telling]))
+    return found
 
 
 def _complete(errors: Errors) -> Errors:

@@ -20,6 +20,7 @@ _BINDING = 3.0  # eV by which bonds alone may set two elements' energies apart
 # eV by which fine-tuning moves a zero that its frames do not hold. A long one moved a swap by 0.12.
 _DRIFT = 0.1
 _USUAL_ERROR = 1e-3  # eV/atom, for a fit whose own has not been measured yet
+_ANCHOR_ERROR = 2e-3  # eV, in the whole energy of a frame that a fit meets closely
 _SWAMPED = 3.0  # times that error
 
 
@@ -27,14 +28,16 @@ def with_open_zeros(
     parameters: Parameters, frames: Sequence[Frame], start: Parameters | None = None
 ) -> Parameters:
     """With the zeros' posterior, given the ``frames`` that it was fitted to from ``start``."""
-    shares = _shares(parameters, [frame for frame in frames if frame.energy is not None])
-    _, values, axes = np.linalg.svd(_root(shares))
+    frames = [frame for frame in frames if frame.energy is not None]
+    shares, usual = _shares(parameters, frames), _error(parameters)
+    closeness = [max(bool(f.anchored) * usual * len(f.atoms) / _ANCHOR_ERROR, 1) for f in frames]
+    _, values, axes = np.linalg.svd(_root(shares * np.c_[closeness]))
     values = np.pad(values, (0, len(axes) - len(values)))
     if not (weak := np.flatnonzero(values < _WEAK)[::-1]).size:
         return replace(parameters, open_zeros=None)
     axes, values = axes[weak], values[weak]
     prior = _root(_prior(parameters, shares.mean(axis=0), start))
-    precision = _root(np.linalg.solve(prior.T, axes.T), np.diag(values / _error(parameters)))
+    precision = _root(np.linalg.solve(prior.T, axes.T), np.diag(values / usual))
     return replace(parameters, open_zeros=np.linalg.solve(precision.T, axes))
 
 

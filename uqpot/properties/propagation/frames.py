@@ -28,11 +28,8 @@ def worth_labelling(model: Model, seen: Sequence[Seen]) -> Iterator[Atoms]:
 
 def frames_around(end: Atoms, start: Atoms | None = None) -> Iterator[Atoms]:
     """The true minimum is not quite where the model's is, so its surroundings are labelled too:
-    half way back to a relaxation's start, and two rattled copies. Where the model let atoms fall
-    together, the start stands in for an end that no labeller could use."""
-    if start is not None and _shortest(end) < _COLLAPSED * _shortest(start):
-        end = start
-    rng = np.random.default_rng(0)
+    half way back to a relaxation's start, and two rattled copies."""
+    end, rng = sound_end(end, start), np.random.default_rng(0)
     moves = [np.zeros((len(end), 3))]
     if start is not None and len(start) == len(end) and np.allclose(start.cell, end.cell):
         back = (start.positions - end.positions) / 2
@@ -40,6 +37,12 @@ def frames_around(end: Atoms, start: Atoms | None = None) -> Iterator[Atoms]:
     moves += [rng.normal(0, size, (len(end), 3)) for size in _RATTLES if len(end) > 1]
     for move in moves:
         yield Atoms(end.numbers, end.positions + move, cell=end.cell, pbc=end.pbc)
+
+
+def sound_end(end: Atoms, start: Atoms | None) -> Atoms:
+    """Where the model let atoms fall together, the start stands in for an end that no labeller
+    could use."""
+    return start if start is not None and _shortest(end) < _COLLAPSED * _shortest(start) else end
 
 
 def _shortest(atoms: Atoms) -> float:

@@ -1,7 +1,7 @@
 """``uqpot.propagate``: σ for any function of an ASE calculator."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Propagated:
     trusted: bool
     frames: list[Atoms] = field(repr=False)
     reason: str = ""
+    rests_on: Sequence[Seen] = field(default=(), repr=False)
 
 
 def propagate(model: Model | PathLike, function: Callable[[Any], Any]) -> Propagated:
@@ -120,8 +121,8 @@ class Propagator:
             reason, seen = failed.fault, failed.doubtful or seen
         frames = list(worth_labelling(self._model, seen))
         if value.ndim == 0:
-            return Propagated(float(value), float(sigma), not reason, frames, reason)
-        return Propagated(value, sigma, not reason, frames, reason)
+            return Propagated(float(value), float(sigma), not reason, frames, reason, account.seen)
+        return Propagated(value, sigma, not reason, frames, reason, account.seen)
 
     def _outcome(
         self, function: Callable[[Any], Any], member: Recorder, value: np.ndarray

@@ -130,7 +130,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
 
         share = 1 if self._goes_on(index) is None else _TUNING
         title = self._title(index, settings)
-        epochs = settings.epochs or self._usual_epochs(share)
+        epochs = settings.epochs or self._usual_epochs(share * self._length)
         rate = settings.learning_rate or share * data.recipe.rate
         if index == TWIN:
             epochs = math.ceil(epochs * _TWIN_LENGTH)

@@ -53,7 +53,9 @@ def with_lone_energies(
             inputs, rises = origins[fit] - element.shift, np.zeros(len(network.readout))
             if labels:
                 energy = np.mean(np.array(labels)) - element.reference_energy
-                rises[:components] = energy - _outputs(network, inputs)[:components]
+                outputs, offsets = _outputs(network, inputs), parameters.readout.first_offset
+                rises[:components] = energy - outputs[:components]
+                rises[offsets:] = -outputs[offsets:]
             networks.append(_with_switch(network, inputs, densities[fit], rises))
         elements.append(replace(element, networks=tuple(networks)))
     return replace(parameters, elements=tuple(elements))

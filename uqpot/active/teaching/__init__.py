@@ -1,0 +1,1 @@
+"""A cheap labeller, whose many labels the few real ones correct."""
