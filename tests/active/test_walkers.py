@@ -30,7 +30,7 @@ def squeeze(calculator):
 """
 INPUT = """variable potential string "my old model.uqpot"
 pair_style uqpot
-pair_coeff * * "${potential}" Cu Au
+pair_coeff * * ${potential} Cu Au
 velocity all create 200 1
 fix move all nve
 run 400
@@ -54,7 +54,7 @@ def test_a_function_is_a_walker_under_the_guard(campaign):
 
 @ONE_ENGINE
 def test_a_lammps_input_runs_with_the_rounds_model(campaign):
-    Path("in.mine").write_text(setup(alloy(5, (2, 2, 2), rattle=0.02), TYPES) + INPUT)
+    Path("in.mine").write_text(setup(read("first.extxyz", 0).repeat((1, 2, 2)), TYPES) + INPUT)
     outcome = campaign.learn(explore=["in.mine"], save=50, stop=99)
     assert walks() == [{"steps": 400, "stop": None}] and outcome.error > 0
     steps = [read(each).info["step"] for each in sorted(Path("run/labels").iterdir())]
@@ -101,7 +101,7 @@ def neighbours(atoms):
     [
         (fcc111("Pt", (3, 3, 3), vacuum=7), [1, 2, 3, 3]),
         (fcc100("Cu", (3, 3, 3), vacuum=7), [1, 2, 4]),
-        (bcc110("Fe", (3, 4, 3), vacuum=7), [1, 2, 3]),
+        (bcc110("Fe", (3, 4, 3), vacuum=7), [1, 2, 2, 3]),
     ],
 )
 def test_the_sites_are_the_textbooks_however_the_slab_lies(slab, expected):

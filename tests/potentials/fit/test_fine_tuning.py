@@ -12,7 +12,8 @@ import uqpot
 @pytest.mark.parametrize("options", [{}, {"method": "ensemble", "members": 2}])
 def test_fine_tuning_starts_from_the_models_own_forces(learned, options):
     start = learned(**options)
-    kept = train(alloy_frames(20, 700), start=start, epochs=1, learning_rate=1e-12, **options)
+    still = {"epochs": 1, "learning_rate": 1e-12, "replay": False}
+    kept = train(alloy_frames(20, 700), start=start, **still | options)
     assert_allclose(kept.descriptor.tables, start.descriptor.tables, atol=1e-6)
     before, after = start.predict(VALID[0]), kept.predict(VALID[0])
     assert_allclose(after["forces"], before["forces"], atol=1e-4)
@@ -54,7 +55,8 @@ def test_the_starting_model_decides_the_descriptor(learned, trained):
             train(start=learned(), **option)
     assert train(start=trained(), optimiser="adam", epochs=1).descriptor == trained().descriptor
     with pytest.warns(uqpot.UqpotWarning, match="hold no Au"):
-        copper = train(alloys_of(["Cu"], 12), alloys_of(["Cu"], 10, 50), start=learned(), epochs=1)
+        frames = alloys_of(["Cu"], 22)
+        copper = train(frames[:12], frames[12:], start=learned(), epochs=1, replay=False)
     assert copper.elements == ("Cu",)
 
 
@@ -110,7 +112,13 @@ def test_options_that_the_start_overrules_are_named_and_not_recorded(request, ki
 
 def test_members_that_start_from_one_network_come_to_differ(train_fixed, trained):
     tuned = train_fixed(
-        TRAIN, valid=VALID, start=trained(), method="ensemble", members=3, iterations=10
+        TRAIN,
+        valid=VALID,
+        start=trained(),
+        method="ensemble",
+        members=3,
+        iterations=10,
+        replay=False,
     )
     raw = np.concatenate([tuned.predict(atoms)["force_sigma_raw"] for atoms in VALID])
     assert np.sqrt(np.mean(raw**2) / 3) > 0.1 * force_error(tuned, VALID)

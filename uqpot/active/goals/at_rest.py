@@ -78,7 +78,7 @@ def standing_of(
     checked = _result(function, model, [known.get(id(p), Patch(p)) for p in found.rests_on], value)
     if not np.isfinite(checked).all():
         return replace(standing, trusted=False, reason="it fails once labels correct the model")
-    sigma = np.maximum(sigma, abs(checked - value))
+    sigma = np.hypot(sigma, checked - value)
     return replace(standing, sigma=sigma.tolist(), checked=checked.tolist())
 
 

@@ -11,6 +11,8 @@ import loky
 import psutil
 
 Result = TypeVar("Result")
+# loky replaces a process that has grown by 300 MB, as one does that loads a foundation model.
+_MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 class Lost(RuntimeError):
@@ -33,8 +35,10 @@ class Isolated:
     def call(self, function: Callable[[], Result], seconds: float) -> Result:
         try:
             if self._pool is None:
-                self._pool = loky.ProcessPoolExecutor(1)
-                self._worker = psutil.Process(self._pool.submit(_end_with, os.getpid()).result())
+                self._pool = loky.ProcessPoolExecutor(
+                    1, initializer=_end_with, initargs=[os.getpid()], env=_MAY_GROW
+                )
+            self._worker = psutil.Process(self._pool.submit(os.getpid).result())
             future = self._pool.submit(function)
             # Time is counted in short waits, so that a job that was suspended loses only one.
             for _ in range(math.ceil(seconds) - 1):
@@ -59,9 +63,8 @@ class Isolated:
         self._pool = self._worker = None
 
 
-def _end_with(parent: int) -> int:
-    """A calculation must not outlive a campaign that is killed, or it would meet its rerun.
-    Gives this process's id."""
+def _end_with(parent: int) -> None:
+    """A calculation must not outlive a campaign that is killed, or it would meet its rerun."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -72,4 +75,3 @@ def _end_with(parent: int) -> int:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    return os.getpid()

@@ -9,9 +9,10 @@ import numpy as np
 
 from uqpot.errors import UqpotWarning
 from uqpot.optimisers.run import TrainingRun
+from uqpot.potentials.data.dataset import Dataset
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.settings import Settings
-from uqpot.potentials.train.plan import prepare
+from uqpot.potentials.train.plan import Request, make_plan
 from uqpot.potentials.train.replay import labelled_by
 from uqpot.potentials.train.trainer import audited
 from uqpot.structures.labels import Frame
@@ -41,7 +42,8 @@ class Correction(NamedTuple):
         kept = {name: getattr(given, name) for name in ("seed", "device", "epochs", "memory_gb")}
         settings = Settings.resolve(None, _SMALL | kept)
         with warnings.catch_warnings(action="ignore", category=UqpotWarning):
-            plan = prepare(differences, None, settings, validation="all folds")
+            # Differences need not behave as forces do, so they are not screened.
+            plan = make_plan(Request(Dataset(differences, []), None, "all folds", ""), settings)
             trainer = audited(plan, settings, TrainingRun(False))
             first, dataset = trainer.fit(settings), trainer.plan.dataset
             tests = [(fit, out) for fit, _, out in trainer.folds(settings, 1.0)]

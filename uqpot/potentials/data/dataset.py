@@ -26,8 +26,8 @@ _CROSS_FOLDS, _FEWEST_FOLDS, _ENOUGH_LEFT_OUT = 4, 2, 10
 _LONE = 6.0  # Å from any image
 _LISTS_SHARE = 0.03  # of memory_gb, for neighbour lists
 Fold = tuple[list[Frame], list[Frame]]  # the frames kept, and those left out
-# How errors are measured on few frames: on as many folds as σ needs; on all; on frames that are held
-# out for good, as in a search; or not at all, where an earlier fit's calibration serves.
+# How errors are measured on few frames: on as many folds as σ needs; on all; on frames that are
+# held out for good, as in a search; or not at all, where an earlier fit's calibration serves.
 Validation = Literal["folds", "all folds", "hold out", "none"]
 
 

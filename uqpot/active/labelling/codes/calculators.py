@@ -1,6 +1,7 @@
 """Labels from ASE calculators that run within Python."""
 
 import contextlib
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -58,4 +59,6 @@ def _sevennet(**options: Any) -> Any:
     """Loading the network takes longer than a label."""
     from sevenn.calculator import SevenNetCalculator
 
-    return SevenNetCalculator(**options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No tensor product accelerator")
+        return SevenNetCalculator(**options)

@@ -9,8 +9,8 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.io import read, write
 from support.campaigns import LEARN, NO_LIMITS, ONE_ENGINE
-from support.structures import alloy, labelled
-from support.training import LEARNED
+from support.structures import alloy, alloy_frames, labelled
+from support.training import LEARNED, VALID
 
 import uqpot
 from uqpot.active.config import Config
@@ -127,3 +127,18 @@ def test_a_fault_in_a_goals_function_is_shown_and_loses_no_label(campaign):
         campaign.learn(goals={"wanted:broken": 1}, budget=12, **COPPER | {"save": 50, "stop": 99})
     assert len([*Path("run/labels").glob("*.extxyz")]) == 6
     assert np.isfinite(uqpot.load("run/model.uqpot").predict(bulk("Cu"))["energy"])
+
+
+def test_a_round_with_few_new_labels_goes_on_from_the_last_with_a_sound_sigma(campaign):
+    write("first.extxyz", alloy_frames(24))
+    write("start.extxyz", alloy(70, (2, 2, 1), rattle=0.02, strain=0))
+    outcome = campaign.learn(budget=12, target=1e-6, temperatures=600, steps=40, train=LEARNED)
+    records = sorted(Path("run/rounds").glob("*/training.json"))
+    fresh = [json.loads(each.read_text())["fresh"] for each in records]
+    assert fresh[:3] == [24] * 3 and fresh[-1] > 32
+    first, warm = (
+        uqpot.evaluate(f"run/rounds/{k}/model.uqpot", VALID)["all"]["forces"]
+        for k in ("000", "002")
+    )
+    assert warm["rmse"] < 1.05 * first["rmse"] and warm["coverage"] > 0.9
+    assert outcome.n_labels == 12
