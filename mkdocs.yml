@@ -66,6 +66,8 @@ nav:
       - properties.md
       - dynamics.md
       - active-learning.md
+      - goals.md
+      - teacher.md
       - labellers.md
       - tuning.md
       - spectra.md

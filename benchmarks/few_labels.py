@@ -32,14 +32,14 @@ def _forces(model: uqpot.Model, frames: Sequence[Atoms]) -> list[float]:
 
 
 def teacher(*names: str) -> None:
-    """The teacher also labels the other training structures, up to 200 of them."""
+    """The teacher also labels the other training structures, up to 500 of them."""
     rows = []
     for name in names or _TAUGHT:
         frames, test = _frames(name, "train"), _frames(name, "test")
         order, folder = np.random.default_rng(0).permutation(len(frames)), WORK / "campaigns" / name
         folder.mkdir(parents=True, exist_ok=True)
         write(folder / "dft.extxyz", [frames[k] for k in sorted(order[: _TAUGHT[name]])])
-        write(folder / "others.extxyz", [bare(frames[k]) for k in order[_TAUGHT[name] :][:200]])
+        write(folder / "others.extxyz", [bare(frames[k]) for k in order[_TAUGHT[name] :][:500]])
         options = {"data": "dft.extxyz", "structures": "others.extxyz", "labeller": "folder"}
         options |= {"teacher": "sevennet", "budget": 0, "steps": 500, "timestep": 2}
         outcome, minutes = campaign(name, frames[0], **options)

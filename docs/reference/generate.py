@@ -9,7 +9,7 @@ import griffe
 import typer
 from pydantic import BaseModel
 
-from uqpot.active.config import Config, Slurm
+from uqpot.active.config import Aim, Config, Slurm
 from uqpot.cli import app
 from uqpot.potentials.settings import Settings
 from uqpot.spectra.settings import SpectralSettings
@@ -98,6 +98,9 @@ OPTIONS = [
     "## Campaigns",
     "These are the keys of the YAML file that `uqpot learn` takes.",
     option_table(Config),
+    "## Goals",
+    "Under a campaign's key `goals`, each name has a σ, or these keys.",
+    option_table(Aim),
     "## Slurm",
     "These stand under a campaign's key `slurm`.",
     option_table(Slurm),

@@ -228,6 +228,6 @@ class _Campaign:
         trials = (trial_of(store, k, self._config.target, unused) for k in tested)
         trial = next((each for each in trials if not math.isnan(each.error)), None)
         measured: tuple[Any, ...] = (trial.error, trial.target, trial.stopped) if trial else ()
-        if not trial and model and model.info.get("model_labelled_frames"):
+        if not trial and model and self._pupil:
             measured = (model.info["validation"]["all"]["forces"]["rmse"],)
         return Outcome(status, model, store.spent, store.folder, *measured)

@@ -1,4 +1,4 @@
-"""A small model of the real labels less the teacher's, which is easier to learn than either."""
+"""A model of the real labels less the teacher's, which is easier to learn than either."""
 
 import warnings
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from uqpot.potentials.train.trainer import audited
 from uqpot.structures.labels import Frame
 from uqpot.uq.metrics import rms
 
-_SMALL = {"preset": "fast", "zbl": False, "charges": False, "dispersion": False}
+_LOCAL = {"zbl": False, "charges": False, "dispersion": False}
 _SHORTFALL = 1e-3  # of the teacher is left to the model, so that it always has something to fit
 
 
@@ -40,7 +40,7 @@ class Correction(NamedTuple):
         gain = (1 - _SHORTFALL) * np.sum(true * taught) / (np.sum(taught**2) + 1e-12)
         differences = [_sum(real, -gain, other) for real, other in pairs]
         kept = {name: getattr(given, name) for name in ("seed", "device", "epochs", "memory_gb")}
-        settings = Settings.resolve(None, _SMALL | kept)
+        settings = Settings.resolve(None, _LOCAL | kept)
         with warnings.catch_warnings(action="ignore", category=UqpotWarning):
             # Differences need not behave as forces do, so they are not screened.
             plan = make_plan(Request(Dataset(differences, []), None, "all folds", ""), settings)

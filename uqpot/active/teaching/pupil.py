@@ -97,7 +97,7 @@ class Pupil:
     def _fit(
         self, correction: Correction, real: list[Frame], lone: list[Frame], length: float
     ) -> Model:
-        """The frames that test it are held out until a last, short stage."""
+        """The frames that test it are held out until a last, short stage, which is half theirs."""
         names = [_EARLY, _FIRST, *(f"{k:03d}" for k in range(self.store.n_rounds))]
         known = {*correction.model.elements}
         wanted = [*self.structures, *self.teacher.lessons(names)]
@@ -112,13 +112,14 @@ class Pupil:
         lone = [replace(frame, forces=None, stress=None) for frame in lone]
         dataset = Dataset(rest, correction.fair, lone=lone, background=taught)
         plan = make_plan(Request(dataset, None, "hold out", ""), settings)
-        trainer, everything = Trainer(plan, TrainingRun(False)), [*real, *taught]
+        trainer = Trainer(plan, TrainingRun(False))
         first = trainer.fit_to(dataset.fitted, None, settings, length=length)
         assert first is not None
-        last = trainer.fit_to(everything, first, settings, finishing=True, length=length)
+        half_real = [*real * max(len(taught) // len(real), 1), *taught]
+        last = trainer.fit_to(half_real, first, settings, finishing=True, length=length)
         source = "real labels, which the teacher's correction left out in turn"
         measured = measure(dataset, first, None, last)
-        measured = measured._replace(frames=everything, source=source, pessimistic=False)
+        measured = measured._replace(frames=[*real, *taught], source=source, pessimistic=False)
         with warnings.catch_warnings(action="ignore", category=UqpotWarning):  # They were given.
             return trainer.frozen(measured, settings)
 

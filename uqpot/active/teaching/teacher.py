@@ -27,13 +27,15 @@ from uqpot.structures.writers import write_frames
 
 _PATIENCE = 3600.0  # seconds for a label
 _BOX = 6.0  # Å around a dimer
+_OPTIONS = {"sevennet": {"model": "7net-l3i5"}}  # the most accurate that comes with the package
 
 
 class Teacher:
     def __init__(self, config: Config, store: Store, elements: Sequence[str]) -> None:
         assert config.teacher is not None
         self._config, self._elements = config, elements
-        self._labeller = Labeller(config.teacher, config.teacher_options, config.home, (*elements,))
+        options = _OPTIONS.get(config.teacher, {}) | config.teacher_options
+        self._labeller = Labeller(config.teacher, options, config.home, (*elements,))
         self._labeller.check(runs_here=not config.ray)
         self.maker = f"{TEACHER}-{self._labeller.fingerprint()}"
         self._lessons = store.folder / TEACHER / "lessons"

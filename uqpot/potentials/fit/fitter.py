@@ -61,7 +61,7 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
         finishing: bool = False,
         length: float = 1.0,
     ) -> None:
-        self._length = length  # of the usual number of steps
+        self._length = length  # of the usual number of steps, for all but a twin
         self._finishing = finishing  # whether ``earlier`` is a fit to most of the same frames
         self._data, self.run, self._earlier, self._lone = data, run, earlier, lone
         self._mean_fits: dict[int, Start[Potential]] = {}

@@ -34,7 +34,7 @@ from uqpot.structures.labels import Frame
 from uqpot.structures.readers import Data
 
 _AUDITS = 3  # The last only warns.
-_FOLD_LENGTH = 0.6  # of the usual steps. Below a half, a twin's spread outgrows the error.
+_FOLD_LENGTH = 0.5  # of the usual steps, where the spread comes from a twin of the usual length
 
 
 def train(
@@ -131,7 +131,8 @@ class Trainer:
 
     def cross_validate(self, settings: Settings) -> Errors | None:
         """The errors of each fold's own fit, on the frames that it left out."""
-        parts = [held_out_errors(*each) for each in self.folds(settings, _FOLD_LENGTH)]
+        length = _FOLD_LENGTH if settings.combination.posterior == "twin" else 1.0
+        parts = [held_out_errors(*each) for each in self.folds(settings, length)]
         return join_errors(parts) if parts else None
 
     def folds(

@@ -130,7 +130,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
 
         share = 1 if self._goes_on(index) is None else _TUNING
         title = self._title(index, settings)
-        epochs = settings.epochs or self._usual_epochs(share * self._length)
+        # A shorter twin would differ more, and a σ that is calibrated with it be too small.
+        length = 1 if index == TWIN else self._length
+        epochs = settings.epochs or self._usual_epochs(share * length)
         rate = settings.learning_rate or share * data.recipe.rate
         if index == TWIN:
             epochs = math.ceil(epochs * _TWIN_LENGTH)
