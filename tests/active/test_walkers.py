@@ -155,5 +155,5 @@ def test_adsorbates_are_placed_lifted_and_alone_and_fixed_layers_stay(campaign):
         assert_allclose(atoms.positions[:9], slab.positions[:9], atol=1e-7)
         assert np.abs(atoms.get_forces(apply_constraint=False)[:9]).max() > 1e-3
     assert outcome.model.predict(Atoms("O"))["energy"] == pytest.approx(4.6, abs=1e-6)
-    with pytest.raises(uqpot.InputError, match="hold no H. Name a new folder"):
+    with pytest.raises(uqpot.InputError, match=r"hold no H\. Name a new folder"):
         campaign.learn(adsorbates=["O", "H"])

@@ -86,7 +86,7 @@ def test_a_teacher_that_does_not_help_is_dropped_before_it_labels_much(campaign,
 
 
 def test_an_element_that_the_teacher_lacks_is_named_before_any_real_label(campaign):
-    with pytest.raises(uqpot.InputError, match="cannot label Au. .*No such element"):
+    with pytest.raises(uqpot.InputError, match=r"cannot label Au\. .*No such element"):
         campaign.learn(**TAUGHT | {"teacher_options": {"lacks": "Au"}, "data": None, "budget": 9})
     assert not Path("calls").exists()
 
