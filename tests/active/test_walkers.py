@@ -69,7 +69,9 @@ def test_a_function_that_never_ends_is_ended_once_it_is_lost(campaign, model):
             atoms.set_cell(atoms.cell * 1.003, scale_atoms=True)
             calculator.get_forces(atoms)
 
-    walk, is_whole = watched("it", endless, Config.read(campaign.configure(**NO_LIMITS)), 0, model)
+    walk, is_whole, _ = watched(
+        "it", endless, Config.read(campaign.configure(**NO_LIMITS)), 0, model
+    )
     assert not is_whole and walk.stop and walk.uncertain and walk.steps < 700
 
 

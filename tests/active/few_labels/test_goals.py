@@ -1,13 +1,16 @@
 """Campaigns that label for a result."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.io import read, write
+from ase.optimize import BFGS, FIRE
 from support.campaigns import LEARN, NO_LIMITS, ONE_ENGINE
 from support.structures import alloy, alloy_frames, labelled
 from support.training import LEARNED, VALID
@@ -142,3 +145,47 @@ def test_a_round_with_few_new_labels_goes_on_from_the_last_with_a_sound_sigma(ca
     )
     assert warm["rmse"] < 1.05 * first["rmse"] and warm["coverage"] > 0.9
     assert outcome.n_labels == 12
+
+
+def test_a_goals_own_molecule_is_labelled_though_it_lies_within_the_core(campaign, model):
+    def dimer(calculator):
+        return calculator.get_potential_energy(Atoms("Cu2", [[0, 0, 0], [0, 0, 1.2]]))
+
+    config = Config.read(campaign.configure(**NO_LIMITS))
+    found = standing_of("dimer", 1.0, lambda _: dimer, model, [], config)
+    assert not found.trusted and "too close" in found.reason
+    assert [each.get_distance(0, 1) for each in found.anchors] == pytest.approx([1.2, 1.116, 1.26])
+
+
+def test_members_too_wide_to_run_give_their_first_order(campaign, model):
+    def relaxed(calculator):
+        atoms = alloy(90)
+        atoms.calc = calculator
+        BFGS(atoms, logfile=None).run(0.002, 200)
+        return atoms.get_potential_energy()
+
+    def widened(factor):
+        scale = factor * model.parameters.energy_scale
+        return uqpot.Model.from_parameters(replace(model.parameters, energy_scale=scale))
+
+    assert uqpot.propagate(widened(40), relaxed).reason.startswith("with a member")
+    config = Config.read(campaign.configure(**NO_LIMITS))
+    found = standing_of("it", 99, lambda _: relaxed, widened(40), [], config)
+    assert found.sigma == pytest.approx(40 * uqpot.propagate(model, relaxed).sigma, rel=0.4)
+    assert found.is_narrow and not found.met
+
+
+def test_a_member_that_never_settles_is_not_waited_for(model, monkeypatch):
+    monkeypatch.setattr("uqpot.properties.propagation.recorder._ENDLESS", 30)
+    tolerances = iter([0.05])
+
+    def relaxed(calculator):
+        atoms = alloy(90)
+        atoms.calc = calculator
+        FIRE(atoms, logfile=None).run(next(tolerances, 1e-30))
+        return atoms.get_potential_energy()
+
+    found = uqpot.propagate(model, relaxed)
+    assert found.reason == "with a member, a relaxation did not converge" and np.isfinite(
+        found.value
+    )

@@ -17,12 +17,13 @@ from uqpot.active.walkers.starts import bare, widened
 from uqpot.potentials.model.potential import Model
 from uqpot.properties.geometry.vacuum import dimensions
 from uqpot.properties.propagation.frames import sound_end
-from uqpot.properties.propagation.propagate import propagate
+from uqpot.properties.propagation.propagate import OF_A_MEMBER, Propagated, propagate
 from uqpot.properties.propagation.recorder import Seen
 from uqpot.structures.labels import Frame
 
 _MOST_PLACES = 30  # A result that rests on more is not checked.
 _PROBE = 1e-3  # of the model's usual error: so little that the response is linear
+_NEARER = 0.1  # of the members' departures
 _WEIGHTY = 0.1  # of the largest response
 # Å. A label further from a structure does not check it, or does not narrow it enough.
 _CHECKING, _NARROWING = 0.1, 0.02
@@ -49,16 +50,28 @@ def standing_of(
         with seeded(config.seed):
             return made[0](calculator)
 
-    walk, is_whole = watched(f"The goal {name}", first_run, config, config.seed, model)
+    walk, is_whole, met = watched(f"The goal {name}", first_run, config, config.seed, model)
+    unknown = [
+        atoms
+        for atoms in met
+        if len(atoms) <= config.max_atoms
+        and all(distance(frame.atoms, atoms) > _NARROWING for frame in labels)
+    ]
     if not is_whole:
         reason = f"its run failed. {walk.stop}".rstrip(".")
-        return Standing(aim, reason=reason, nearby=[*walk.uncertain, *walk.regular])
+        return Standing(
+            aim, reason=reason, anchors=unknown, nearby=[*walk.uncertain, *walk.regular]
+        )
     found = propagate(model, function)
-    value, sigma = (np.array(each) for each in (found.value, found.sigma))
-    standing = Standing(aim, value.tolist(), sigma.tolist(), found.trusted, found.reason)
     # A labeller without k-points is wrong in the small cells that properties use.
     is_cheap = len(found.rests_on) <= _MOST_PLACES and config.labeller != "xtb"
-    if not is_cheap or any(len(each.atoms) > config.max_atoms for each in found.rests_on):
+    is_cheap &= all(len(each.atoms) <= config.max_atoms for each in found.rests_on)
+    if is_cheap and found.reason.startswith(OF_A_MEMBER):
+        found = _to_first_order(model, function)
+    value, sigma = (np.array(each) for each in (found.value, found.sigma))
+    standing = Standing(aim, value.tolist(), sigma.tolist(), found.trusted, found.reason)
+    standing = replace(standing, anchors=[] if found.trusted else unknown)
+    if not is_cheap:
         nearby = [widened(atoms, config.usual_width([atoms])) for atoms in found.frames]
         return replace(standing, nearby=[*nearby, *walk.uncertain])
 
@@ -69,7 +82,8 @@ def standing_of(
     lacking = [each for each, label in zip(places, nearest, strict=True) if label is None]
     nearby = [atoms for each in places for atoms in _around(each, config.max_atoms)]
     nearby += [] if found.trusted else walk.uncertain
-    standing = replace(standing, anchors=[_anchor(name, each) for each in lacking], nearby=nearby)
+    anchors = [*standing.anchors, *(_anchor(name, each) for each in lacking)]
+    standing = replace(standing, anchors=anchors, nearby=nearby)
     if lacking:
         return replace(standing, reason=found.reason or "labels have yet to confirm it")
     known = {
@@ -80,6 +94,16 @@ def standing_of(
         return replace(standing, trusted=False, reason="it fails once labels correct the model")
     sigma = np.hypot(sigma, checked - value)
     return replace(standing, sigma=sigma.tolist(), checked=checked.tolist())
+
+
+def _to_first_order(model: Model, function: Function) -> Propagated:
+    """From members that stay near the model. Labels will check the result, so it need not wait
+    until members that are scaled to the worst frames' errors can be run."""
+    scale = _NEARER * model.parameters.energy_scale
+    found = propagate(
+        Model.from_parameters(replace(model.parameters, energy_scale=scale)), function
+    )
+    return replace(found, sigma=found.sigma / _NEARER)
 
 
 def _result(

@@ -14,7 +14,7 @@ from uqpot.engines.calculator import Calculator
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.model.predictor import Predictor
 from uqpot.properties.propagation.departures import SKIN
-from uqpot.properties.propagation.recorder import Seen
+from uqpot.properties.propagation.recorder import Seen, refuse_endless
 from uqpot.structures.labels import Frame
 
 _REACH = 0.3  # Å
@@ -72,6 +72,7 @@ class _Patched(Predictor):
         self._patches = patches
 
     def predict(self, atoms: Atoms, names: Iterable[str] | None = None) -> dict[str, Any]:
+        refuse_endless(atoms)
         found = super().predict(atoms, names)
         distances = [distance(each.place.atoms, atoms) for each in self._patches]
         if min(distances) < _REACH:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import multiprocessing
 import os
 import threading
 from collections.abc import Callable
@@ -74,4 +75,6 @@ def _end_with(parent: int) -> None:
                 child.kill()
         os._exit(1)
 
+    # With loky's own method, the locks that a library makes are reported as leaked at the end.
+    multiprocessing.set_start_method(None, force=True)
     threading.Thread(target=watch, daemon=True).start()

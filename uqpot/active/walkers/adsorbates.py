@@ -26,7 +26,7 @@ _MOST_SITES = 8  # of one slab
 _NEAREST, _ALIKE = 9, 0.15  # Two sites are one if so many atoms lie within so many Å of their own.
 _TOUCHING = 0.05  # Å
 _BOX = 7.0  # Å around an adsorbate that is alone
-_STRETCHES = 1.0, 0.96, 1.05
+_STRETCHES = 1.0, 0.93, 1.05
 _FIRST_LIFTS, _LIFT = (0.5, 1.2, 2.2), 0.15  # Å
 _FARTHEST, _LEAST_ROOM = 6.0, 3.0  # Å: of a lift, and between an adsorbate and the next slab
 
@@ -83,7 +83,10 @@ def alone(adsorbate: Atoms) -> Iterator[Atoms]:
     for stretch in _STRETCHES[: 1 if len(adsorbate) == 1 else None]:
         atoms = adsorbate.copy()
         atoms.positions *= stretch
-        atoms.center(vacuum=_BOX)
+        if atoms.pbc.any():  # A face of its box may cut it.
+            atoms.cell = atoms.cell * stretch
+        else:
+            atoms.center(vacuum=_BOX)
         yield atoms
 
 

@@ -14,12 +14,15 @@ from ase import Atoms
 from uqpot._native import GuardTuning
 from uqpot.active.config import Config
 from uqpot.active.labelling.labeller import imported
+from uqpot.active.walkers.adsorbates import alone
 from uqpot.active.walkers.starts import bare
 from uqpot.active.walkers.walk import REGULAR_FRAMES, UNCERTAIN_FRAMES, Thinned, Walk
 from uqpot.engines.calculator import Calculator
 from uqpot.engines.guard import Guard, UncertaintyStop
 from uqpot.errors import InputError
 from uqpot.potentials.model.potential import Model
+from uqpot.properties.geometry.vacuum import dimensions
+from uqpot.properties.propagation.recorder import refuse_endless
 from uqpot.properties.relaxation import NotRelaxed
 
 Function = Callable[[Any], Any]
@@ -51,11 +54,13 @@ class Named:
 
 class Watched(NamedTuple):
     walk: Walk
-    is_whole: bool  # whether the function came to its end
+    is_whole: bool  # whether the function came to its end, with no atoms in each other's core
+    unknown: list[Atoms]  # structures that the function itself set up, and that are beyond the data
 
 
 def walk_of(name: str, function: Function, config: Config, seed: int, model: Model) -> Walk:
-    return watched(name, function, config, seed, model).walk
+    walk, _, unknown = watched(name, function, config, seed, model)
+    return walk._replace(uncertain=[*walk.uncertain, *unknown])
 
 
 def watched(name: str, function: Function, config: Config, seed: int, model: Model) -> Watched:
@@ -65,7 +70,7 @@ def watched(name: str, function: Function, config: Config, seed: int, model: Mod
     try:
         with seeded(seed):
             function(calculator)
-        is_whole = True
+        is_whole = calculator.is_sound
     except NotRelaxed as failure:
         calculator.stop = calculator.stop or str(failure)
     except Exception as error:
@@ -77,7 +82,7 @@ def watched(name: str, function: Function, config: Config, seed: int, model: Mod
             f"{name} never used the calculator that it was given. Set atoms.calc to it."
         )
     frames = calculator.uncertain.frames, calculator.regular.frames
-    return Watched(Walk(*frames, calculator.steps, calculator.stop), is_whole)
+    return Watched(Walk(*frames, calculator.steps, calculator.stop), is_whole, calculator.unknown)
 
 
 @contextlib.contextmanager
@@ -103,6 +108,8 @@ class _Watching(Calculator):
         self.stop: str | None = None
         self._judge = Calculator(model)
         self._guard: Guard | None = None
+        self.unknown: list[Atoms] = []
+        self._formulas, self._has_collapsed, self.is_sound = set[str](), False, True
 
     def calculate(self, atoms: Atoms | None = None, *rest: Any, **named: Any) -> None:
         before = self.atoms
@@ -110,10 +117,21 @@ class _Watching(Calculator):
         if self.atoms is before or not self.atoms:
             return
         self.steps += 1
+        refuse_endless(self.atoms)
         if self.steps > self._last_step:
             raise RuntimeError("The run has left the model's data.")
-        if self.steps <= _CLOSELY or self.steps % self._config.interval == 0:
+        if (formula := self.atoms.get_chemical_formula()) not in self._formulas:
+            self._formulas.add(formula)
+            self._meet(self.atoms)
+        is_due = self.steps <= _CLOSELY or self.steps % self._config.interval == 0
+        if is_due and not self._has_collapsed:
             self._check(self.atoms)
+
+    def _meet(self, atoms: Atoms) -> None:
+        """No force has led to a new composition, so even a close contact is meant, as in N₂."""
+        self._has_collapsed = False
+        if self._judge.get_property("doubt", atoms).max() > 1:
+            self.unknown += alone(bare(atoms)) if not dimensions(atoms) else [bare(atoms)]
 
     def _check(self, atoms: Atoms) -> None:
         probe, frame, save = atoms.copy(), bare(atoms), self._config.save
@@ -126,7 +144,7 @@ class _Watching(Calculator):
             self.stop = self.stop or str(stop)
             self._last_step = min(self._last_step, self.steps + _GRACE)
         if self.stop and self._judge._predictor.near_core().any():
-            self._last_step = self.steps  # Atoms have fallen together, and would teach nothing.
+            self._has_collapsed, self.is_sound = True, False  # What follows would teach nothing.
         elif guard.history[-1][1] > save if save else guard.doubts[-1] > GuardTuning().save_level:
             self.uncertain.offer(frame)
         if not self.stop:

@@ -57,7 +57,7 @@ def bare(atoms: Atoms) -> Atoms:
         found.set_initial_magnetic_moments(moments)
     if atoms.has("masses"):
         found.set_masses(atoms.get_masses())
-    for name in MAKER, REPEATS, CENTRE, RECORD, ANCHOR:
+    for name in MAKER, REPEATS, CENTRE, RECORD, ANCHOR, "adsorbate_info":  # ASE cannot write that.
         found.info.pop(name, None)
     with suppress(InputError):  # A campaign has refused these in any structure that is to move.
         return with_fixed(found, fixed_in(atoms))

@@ -23,6 +23,7 @@ WIDENING = 1.75
 _REPEATABLE = 0.01
 _OPEN = 0.5  # eV: a zero of energy with a wider σ rests on its prior, and not on the data
 _ROUNDING = 1e-6  # of a result, from shifts that cancel
+OF_A_MEMBER = "with a member, "
 UNCONVERGED = "a relaxation did not converge"
 _UNDETERMINED = "it needs a zero of energy that the training frames' compositions leave open"
 
@@ -134,10 +135,10 @@ class Propagator:
             result, account = function(member), member.account()
         except Exception as error:
             fault = UNCONVERGED if isinstance(error, NotRelaxed) else f"{error!r:.200} was raised"
-            return _Outcome(np.full_like(value, np.nan), f"with a member, {fault}", [])
+            return _Outcome(np.full_like(value, np.nan), OF_A_MEMBER + fault, [])
         found = _numbers(result, value.shape)
         fault, doubtful = self._fault(found, account), [s for s in account.seen if s.doubt > 1]
-        return _Outcome(found - value, fault and f"with a member, {fault}", doubtful)
+        return _Outcome(found - value, fault and OF_A_MEMBER + fault, doubtful)
 
     def _fault(self, result: np.ndarray, account: Account) -> str:
         """Why one run's result is not to be trusted, or nothing."""

@@ -11,10 +11,12 @@ from ase.optimize.optimize import Optimizer
 from uqpot.engines.calculator import Calculator
 from uqpot.potentials.model.potential import Model
 from uqpot.potentials.model.predictor import Predictor
+from uqpot.properties.relaxation import NotRelaxed
 from uqpot.structures.formats.crystals.occupancy import refuse_disorder
 
 _KEPT = 64  # structures; the most doubtful stay
 _SAME = 1e-9  # relative difference, in energy and doubt, of structures that symmetry relates
+_UNLIMITED, _ENDLESS = 10**6, 2000  # steps: of an optimiser's limit, and of a run without one
 
 
 class Seen(NamedTuple):
@@ -59,6 +61,7 @@ class Recorder(Calculator):
     def __init__(self, model: Model, judge: Predictor, member: Predictor | None = None) -> None:
         super().__init__(model, "double")
         self._judge, self._predictor = judge, member or self._predictor
+        self._is_member = member is not None
         self.forget()
 
     def get_property(
@@ -74,6 +77,8 @@ class Recorder(Calculator):
         if atoms is not None:
             refuse_disorder(atoms)
         super().calculate(atoms, *rest, **named)
+        if self._is_member:
+            refuse_endless(self.atoms)
         if self.first is None:
             self.first = self.atoms
         self._note(atoms)
@@ -134,6 +139,13 @@ class Recorder(Calculator):
                 seen[index] = old if start is None else new
                 return
         seen[:] = sorted([*seen, new], key=lambda each: -each.doubt)[:_KEPT]
+
+
+def refuse_endless(atoms: Atoms) -> None:
+    """ASE's optimisers have no limit by default, and may never settle on a poor fit."""
+    found = _running_optimiser()
+    if found and found.max_steps > _UNLIMITED and found.nsteps > _ENDLESS:
+        raise NotRelaxed(atoms)
 
 
 def _running_optimiser() -> Optimizer | None:
