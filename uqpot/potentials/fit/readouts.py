@@ -148,7 +148,7 @@ def _laplace_rows(
     batches: Batches,
     settings: TrainingOptions,
     generator: torch.Generator,
-    anchors: Sequence[Batch],
+    anchors: Sequence[Batch] = (),
 ) -> list[Tensor]:
     """For each network, offsets from a Laplace posterior over all the networks' last layers.
 
