@@ -107,10 +107,15 @@ class Pupil:
         is_new = matches(signatures(labels), signatures(real)) < 0
         taught = correction.applied([*compress(labels, is_new)])
 
-        settings, tested = self.config.settings, {frame.origin for frame in correction.fair}
+        # A frame unlike any lesson, such as a goal's O₂, would test only its own absence.
+        kinds = {frozenset(frame.atoms.numbers) for frame in taught}
+        fair = [
+            f for f in correction.fair if frozenset(f.atoms.numbers) in kinds
+        ] or correction.fair
+        settings, tested = self.config.settings, {frame.origin for frame in fair}
         rest = [frame for frame in real if frame.origin not in tested]
         lone = [replace(frame, forces=None, stress=None) for frame in lone]
-        dataset = Dataset(rest, correction.fair, lone=lone, background=taught)
+        dataset = Dataset(rest, fair, lone=lone, background=taught)
         plan = make_plan(Request(dataset, None, "hold out", ""), settings)
         trainer = Trainer(plan, TrainingRun(False))
         first = trainer.fit_to(dataset.fitted, None, settings, length=length)
