@@ -53,7 +53,8 @@ def pick_batch(
     if len(sample) == count or not pool:
         return sample, []
     # Walkers that stop at once leave too few frames, so shaken copies make up the number.
-    for frame in itertools.islice(itertools.cycle(pool.copy()), max(3 * count - len(pool), 0)):
+    lacking = (1 if aimed else 3) * count - len(pool)
+    for frame in itertools.islice(itertools.cycle(pool.copy()), max(lacking, 0)):
         pool.append(frame.copy())
         pool[-1].positions += rng.normal(0, _SHAKE, (len(frame), 3)) * ~fixed_in(frame)
     with warnings.catch_warnings():

@@ -77,10 +77,10 @@ def standing_of(
 
     places = _weighty(model, function, found.rests_on, value)
     reach = _CHECKING if standing.is_narrow else _NARROWING
-    labels = [f for f in labels if standing.is_narrow or f.anchored or len(f.atoms) == 1]
-    nearest = [_label_of(each, places, labels, reach) for each in places]
+    usable = [f for f in labels if standing.is_narrow or f.anchored or len(f.atoms) == 1]
+    nearest = [_label_of(each, places, usable, reach) for each in places]
     lacking = [each for each, label in zip(places, nearest, strict=True) if label is None]
-    nearby = [atoms for each in places for atoms in _around(each, config.max_atoms)]
+    nearby = [atoms for each in places for atoms in _around(each, config.max_atoms, len(labels))]
     nearby += [] if found.trusted else walk.uncertain
     anchors = [*standing.anchors, *(_anchor(name, each) for each in lacking)]
     standing = replace(standing, anchors=anchors, nearby=nearby)
@@ -150,9 +150,9 @@ def _anchor(name: str, place: Seen) -> Atoms:
     return atoms
 
 
-def _around(place: Seen, max_atoms: int) -> Iterator[Atoms]:
+def _around(place: Seen, max_atoms: int, seed: int) -> Iterator[Atoms]:
     """The true minimum is not quite where the model's is."""
-    rng, end = np.random.default_rng(0), bare(sound_end(place.atoms, place.start))
+    rng, end = np.random.default_rng(seed), bare(sound_end(place.atoms, place.start))
     if dimensions(end) == 3 and len(wide := widened(end, _WIDTH)) <= max_atoms:
         end = wide
     for size in _RATTLES * (len(end) > 1):

@@ -21,6 +21,7 @@ _TWIN_FLOOR = 0.01  # the same for a twin, whose σ follows the error more close
 _PRIOR_PRECISION, _PIN_PRECISION = 1e-6, 1e-10  # of the mean curvature
 # An anchor counts as so many frames, and 1 meV in its whole energy or virial as 50 meV/Å.
 _ANCHOR_COPIES, _ANCHORED = 16, Weights(50.0, 50.0, size_exponent=0)
+_ANCHOR_SPREAD = 5e-4  # eV: the most that the offsets leave in an anchor's energy or virial
 
 
 class Residuals(NamedTuple):
@@ -111,16 +112,10 @@ def anchor(
     ridge: float,
 ) -> None:
     """Refit the last layer, with a weight on ``anchors`` that would unsettle a descent."""
-    own, pull = _of_anchors(potential, anchors)
-    gram = _last_layer(potential, batches, settings).gram + own
-    gram.diagonal().add_(ridge + _PIN_PRECISION * gram.diagonal().mean())
-    _take(potential, torch.linalg.solve(gram, pull))
-
-
-def _of_anchors(potential: TrainablePotential, anchors: Sequence[Batch]) -> tuple[Tensor, Tensor]:
-    """Their part of the last layer's curvature and gradient."""
     own = _equations(potential, anchors, _ANCHORED)
-    return _ANCHOR_COPIES * own.gram, _ANCHOR_COPIES * own.gradient
+    gram = _last_layer(potential, batches, settings).gram + _ANCHOR_COPIES * own.gram
+    gram.diagonal().add_(ridge + _PIN_PRECISION * gram.diagonal().mean())
+    _take(potential, torch.linalg.solve(gram, _ANCHOR_COPIES * own.gradient))
 
 
 def _take(potential: TrainablePotential, step: Tensor) -> None:
@@ -159,7 +154,11 @@ def _laplace_rows(
     head, posterior = settings.combination
     share = 1 - _ALEATORIC_SHARES[head]
     ridge = _PRIOR_PRECISION * float(equations.gram.diagonal().mean())
-    gram = equations.gram + (_of_anchors(potential, anchors)[0] if anchors else 0)
+    gram = equations.gram
+    if anchors:  # However large the errors of other frames are, the offsets stay small here.
+        noise, spread = share * equations.squares / len(gram), _ANCHORED.energy * _ANCHOR_SPREAD
+        copies = max(noise / spread**2, _ANCHOR_COPIES)
+        gram = gram + copies * _equations(potential, anchors, _ANCHORED).gram
     offsets = laplace_offsets(
         gram, ridge, settings.n_members, posterior == "laplace-diagonal", generator
     )
