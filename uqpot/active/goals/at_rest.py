@@ -66,8 +66,10 @@ def standing_of(
     # A labeller without k-points is wrong in the small cells that properties use.
     is_cheap = len(found.rests_on) <= _MOST_PLACES and config.labeller != "xtb"
     is_cheap &= all(len(each.atoms) <= config.max_atoms for each in found.rests_on)
-    if is_cheap and found.reason.startswith(OF_A_MEMBER):
-        found = _to_first_order(model, function)
+    is_wide = found.trusted and np.any(found.sigma > aim)
+    if is_cheap and (is_wide or found.reason.startswith(OF_A_MEMBER)):
+        nearer = _to_first_order(model, function)
+        found = min(found, nearer, key=lambda each: (not each.trusted, np.max(each.sigma)))
     value, sigma = (np.array(each) for each in (found.value, found.sigma))
     standing = Standing(aim, value.tolist(), sigma.tolist(), found.trusted, found.reason)
     standing = replace(standing, anchors=[] if found.trusted else unknown)
@@ -97,8 +99,8 @@ def standing_of(
 
 
 def _to_first_order(model: Model, function: Function) -> Propagated:
-    """From members that stay near the model. Labels will check the result, so it need not wait
-    until members that are scaled to the worst frames' errors can be run."""
+    """From members that stay near the model. At their full distance they relax to other
+    structures, but the labels' forces will tell how far the true ones are."""
     scale = _NEARER * model.parameters.energy_scale
     found = propagate(
         Model.from_parameters(replace(model.parameters, energy_scale=scale)), function
