@@ -77,7 +77,8 @@ speed() {
 
 tests() {
     "${pytest[@]}" -k "gpu $with_lammps" tests/engines/gpu/test_gpu.py tests/descriptors/test_acsf_on_gpu.py \
-        tests/potentials/test_methods.py tests/potentials/fit/test_core.py tests/long_range/test_far_terms.py
+        tests/potentials/test_methods.py tests/potentials/fit/test_core.py \
+        tests/long_range/test_{far_terms,second_hop}.py
 }
 
 training() {
@@ -95,7 +96,8 @@ sanitized() {
     rm -f "$report"
     PYTORCH_NO_CUDA_MEMORY_CACHING=1 "${sanitizer[@]}" "${pytest[@]}" --junit-xml "$report" \
         tests/engines/gpu/test_gpu.py tests/descriptors/test_{acsf_on_gpu,learned}.py \
-        -k "(gpu and triclinic) or batch_of_every or (gpus_backward and size2)" &&
+        tests/long_range/test_second_hop.py \
+        -k "(gpu_agree and twin) or (gpu and triclinic) or batch_of_every or (gpus_backward and size2)" &&
         grep -q 'errors="0" failures="0" skipped="0"' "$report"
 }
 memcheck() { sanitized memcheck; }

@@ -102,7 +102,6 @@ class DeviceError(InputError): ...
 
 class Engine:
     instruction_set: str
-    staged: bool
     def __init__(
         self, model: bytes, double_precision: bool, threads: int, member: int | None = None
     ) -> None: ...
@@ -174,6 +173,13 @@ class FieldSolver:
         threads: int = 1,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
         """Potentials, forces, virial and atoms' virials. ``kind`` is coulomb or dispersion."""
+
+class HopBatch:
+    def __init__(self, *pairs_and_weights: np.ndarray | list[np.ndarray] | float) -> None: ...
+    def predict(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+    def gradients(
+        self, weights: np.ndarray, steps: np.ndarray, strains: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]: ...
 
 class Transfers:
     def __init__(self, *pairs_table_and_cutoff: np.ndarray | float) -> None: ...

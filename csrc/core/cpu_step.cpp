@@ -16,17 +16,6 @@ const std::vector<std::unique_ptr<cpu::PotentialKernel>>& CpuStep::kernels(int n
   return own;
 }
 
-Handover CpuStep::forward(const Sites& sites, Handover shape) {
-  handed_over_.assign(shape.room(), 0.0);
-  shape.place(handed_over_.data());
-  const int n_threads = thread_count(threads_, sites.n_centres);
-  const auto& own = kernels(n_threads);
-  parallel_.run(n_threads, sites.n_centres, {}, [&](int thread, cpu::Range range, double* const*) {
-    own[thread]->forward(sites, range, shape);
-  });
-  return shape;
-}
-
 FarSums CpuStep::far_sums(const Sites& sites, const Outputs& outputs) {
   FarSums sums{sites.n_sites, sites.n_sites, model_.long_range.count_fits(outputs.spreads),
                outputs.virials || outputs.centroid_virials,
@@ -57,24 +46,32 @@ Sites CpuStep::find_gains(const Sites& sites, const FarSums& sums) {
   return near;
 }
 
-void CpuStep::finish(const Sites& sites, Handover handover, Outputs outputs, const Exchange& host,
-                     const Far& far) {
+void CpuStep::run(const Sites& sites, Outputs outputs, const Exchange& host, const Far& far) {
   if (model_.spread.takes_difference(outputs) && !outputs.forces) {
     forces_.assign(3 * std::size_t(sites.n_sites) + 1, 0.0);
     outputs.forces = forces_.data();
   }
   const LongRange& terms = model_.long_range;
   Sites near = sites;
+  FarSums sums;
   if (!terms.fits.empty()) {
-    handover.far = far_sums(sites, outputs);
-    if (terms.coulomb) near = find_gains(sites, handover.far);
+    sums = far_sums(sites, outputs);
+    if (terms.coulomb) near = find_gains(sites, sums);
     far_step_.wants_virial = far.virial || far.channel_virials;
-    far_step_.run({terms, far, sites.elements, host, double_precision_, threads_}, handover.far);
-    if (far_step_.wants_virial) add_far_virials(far, handover.far);
+    far_step_.run({terms, far, sites.elements, host, double_precision_, threads_}, sums);
+    if (far_step_.wants_virial) add_far_virials(far, sums);
   }
-  backward(near, handover, outputs);
-  for (int fit = handover.far.first_fit; fit < handover.far.n_fits; ++fit) {
-    const math::AddFarSums add{handover.far[fit], terms.fits[fit].share, model_.spread, outputs};
+  const int n_threads = thread_count(threads_, sites.n_centres);
+  const auto& own = kernels(n_threads);
+  parallel_.run(n_threads, near, outputs, model_.spread.held(outputs).count,
+                [&](int thread, cpu::Range range, const Outputs& part) {
+                  own[thread]->run(near, range, sums, part);
+                });
+  if (!model_.second_hop.fits.empty()) {
+    double_precision_ ? hop<double>(near, outputs, host) : hop<float>(near, outputs, host);
+  }
+  for (int fit = sums.first_fit; fit < sums.n_fits; ++fit) {
+    const math::AddFarSums add{sums[fit], terms.fits[fit].share, model_.spread, outputs};
     for (int k = 0; k < sites.n_centres; ++k) add.of_centre(sites.centres[k]);
   }
   form_departures(model_, sites, outputs);
@@ -94,30 +91,17 @@ void CpuStep::add_far_virials(const Far& far, const FarSums& sums) {
   }
 }
 
-void CpuStep::backward(const Sites& sites, const Handover& handover, const Outputs& outputs) {
-  const std::size_t n = sites.n_sites;
-  const int n_threads = thread_count(threads_, sites.n_centres);
-  const auto& own = kernels(n_threads);
-  const std::vector<SharedSum> sums{
-      {outputs.forces, 3 * n},
-      {outputs.virials, 9 * n},
-      {outputs.centroid_virials, 9 * n},
-      {outputs.channel_forces, 3 * n * model_.spread.held(outputs).count}};
-  parallel_.run(n_threads, sites.n_centres, sums,
-                [&](int thread, cpu::Range range, double* const* copies) {
-                  Outputs part = outputs;
-                  part.forces = copies[0];
-                  part.virials = copies[1];
-                  part.centroid_virials = copies[2];
-                  part.channel_forces = copies[3];
-                  own[thread]->backward(sites, range, handover, part);
-                });
+template <class Real>
+void CpuStep::hop(const Sites& sites, const Outputs& outputs, const Exchange& host) {
+  auto& step = std::get<std::optional<HopStep<Real>>>(hops_);
+  if (!step) step.emplace(model_);
+  step->run(sites, outputs, host, thread_count(threads_, sites.n_centres));
 }
 
 void CpuStep::local_energies(const Sites& sites, double* energies) {
   Outputs outputs;
   outputs.energies = energies;
-  kernels(1)[0]->backward(sites, {0, sites.n_centres}, {}, outputs);
+  kernels(1)[0]->run(sites, {0, sites.n_centres}, {}, outputs);
 }
 
 // They are the forces in a uniform field, in which a site's potential is minus its coordinate.
@@ -147,10 +131,12 @@ void CpuStep::born_charges(const Sites& sites, const Exchange& host, const Far& 
   }
 }
 
-double CpuStep::long_range_bytes() const {
+double CpuStep::term_bytes() const {
   double bytes = far_step_.bytes() + far_sums_.capacity() * sizeof(double) +
                  counts_.capacity() * (sizeof(int) + sizeof(int*));
   for (const cpu::Shortlist& list : shortlists_) bytes += list.bytes();
+  if (hops_.first) bytes += hops_.first->bytes();
+  if (hops_.second) bytes += hops_.second->bytes();
   return bytes;
 }
 

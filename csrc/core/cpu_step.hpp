@@ -2,8 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "core/hop/step.hpp"
 #include "core/long_range/far_step.hpp"
 #include "core/parallel.hpp"
 
@@ -15,25 +17,22 @@ class CpuStep {
   CpuStep(const Model& model, const bool& double_precision, const int& threads)
       : model_(model), double_precision_(double_precision), threads_(threads) {}
 
-  // Gives `shape` its arrays, and sets the networks' outputs there.
-  Handover forward(const Sites& sites, Handover shape);
-
-  // The long-range terms, and then the backward pass. With an empty handover it is a whole step.
-  void finish(const Sites& sites, Handover handover, Outputs outputs, const Exchange& host,
-              const Far& far);
+  // The long-range terms, the networks and then the second hop.
+  void run(const Sites& sites, Outputs outputs, const Exchange& host, const Far& far);
 
   // These two are described in Engine.
   void local_energies(const Sites& sites, double* energies);
   void born_charges(const Sites& sites, const Exchange& host, const Far& far, double* charges);
 
-  double long_range_bytes() const;
+  double term_bytes() const;
 
  private:
   const std::vector<std::unique_ptr<cpu::PotentialKernel>>& kernels(int n_threads);
   FarSums far_sums(const Sites& sites, const Outputs& outputs);
   Sites find_gains(const Sites& sites, const FarSums& sums);
   void add_far_virials(const Far& far, const FarSums& sums);
-  void backward(const Sites& sites, const Handover& handover, const Outputs& outputs);
+  template <class Real>
+  void hop(const Sites& sites, const Outputs& outputs, const Exchange& host);
 
   const Model& model_;
   const bool& double_precision_;
@@ -41,10 +40,11 @@ class CpuStep {
   std::vector<std::unique_ptr<cpu::PotentialKernel>> kernels_[2];  // by precision, then thread
   ParallelSums parallel_;
   FarStep far_step_;
+  std::pair<std::optional<HopStep<float>>, std::optional<HopStep<double>>> hops_;
   std::vector<cpu::Shortlist> shortlists_;  // by thread
   std::vector<int> counts_;
   std::vector<const int*> rows_;
-  std::vector<double> handed_over_, far_sums_;
+  std::vector<double> far_sums_;
   std::vector<double> forces_;  // for a twin whose host wants sigma alone
 };
 

@@ -76,14 +76,15 @@ struct DevicePotential {
   // Pinned room for the positions of the next runs.
   virtual double* stage(int n_sites) = 0;
 
-  // A fused step. It waits for the device once, unless the neighbour list has outgrown its room.
+  // A step of a local model. It waits for the device once, unless the neighbour list has outgrown
+  // its room.
   virtual Downloads run(const Structures&, const Request&) = 0;
 
-  // The passes of a step that is staged or has long-range terms. forward() gives `shape` its arrays
-  // in pinned memory, where backward() finds what the host has added. The terms also find there the
-  // sites' gains of charge, and in the staged room any positions that came on the device.
-  virtual Handover forward(const Structures&, const Request&, Handover shape) = 0;
-  virtual Downloads backward(const Request&) = 0;
+  // The passes of a step that is not local. forward() gives `shape` its arrays in pinned memory,
+  // where backward() finds what the host has added. The terms also find there the sites' gains of
+  // charge, and in the staged room any positions that came on the device.
+  virtual FarSums forward(const Structures&, const Request&, FarSums shape) = 0;
+  virtual Downloads backward(const Request&, const Exchange& host) = 0;
 
   // kVariances and perhaps kDoubts: Engine::force_variances, on the last step's downloads.
   virtual Downloads variances(bool with_doubt, const Exchange& host) = 0;

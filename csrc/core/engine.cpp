@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <numeric>
 #include <stdexcept>
@@ -19,11 +18,6 @@
 
 namespace uqpot {
 namespace {
-
-bool staging_is_forced() {
-  const char* value = std::getenv("UQPOT_STAGED");
-  return value && std::string_view(value) == "1";
-}
 
 // Fixed functions name the other elements, so they need them all.
 std::vector<int> elements_needed(const TensorFile& file, std::vector<int> wanted) {
@@ -69,22 +63,6 @@ struct Engine::State {
         double_precision(double_precision),
         threads(threads) {}
 
-  // With no arrays yet. Networks that do not predict are run only for the spread.
-  Handover handover_shape(int n_sites, bool with_spread) const {
-    Handover shape{n_sites, int(model.network_weights.size()), 1};
-    while (!with_spread && shape.n_networks > 1 &&
-           model.network_weights[shape.n_networks - 1] == 0) {
-      --shape.n_networks;
-    }
-    for (const auto& part : couplings)
-      shape.n_outputs = std::max(shape.n_outputs, part->n_outputs());
-    return shape;
-  }
-
-  void exchange(const Handover& handover, const Exchange& host) {
-    for (const auto& part : couplings) part->apply(handover, host);
-  }
-
   void require_whole(const Far& far) const {
     if (far.structures || model.long_range.fits.empty()) return;
     throw std::logic_error("the long-range terms need the whole structure");
@@ -123,8 +101,6 @@ struct Engine::State {
   const DeviceBackend* device = nullptr;
   int gpu_index = 0;
   std::unique_ptr<DevicePotential> gpu;
-  std::vector<std::unique_ptr<Coupling>> couplings;
-  bool staged = staging_is_forced();
   std::vector<math::Local> locals;
   std::string cause;
 };
@@ -157,7 +133,7 @@ void Engine::verify() {
   const bool exact = true;
   const int one_thread = 1;
   CpuStep(model, exact, one_thread)
-      .finish(list.sites(), {}, outputs, list, {&cluster, 1, list.sites().positions});
+      .run(list.sites(), outputs, list, {&cluster, 1, list.sites().positions});
 
   const auto compare = [&](const char* name, std::vector<int> shape, const auto& found) {
     const std::vector<double>& stored = file.tensor(name, shape).values;
@@ -210,55 +186,35 @@ void Engine::use_gpu(const char* library, int index, bool wrap) {
 
 DevicePotential* Engine::gpu() const { return state_->gpu.get(); }
 
-void Engine::add_coupling(std::unique_ptr<Coupling> coupling) {
-  if (coupling->n_outputs() > state_->model.readout.size()) {
-    throw std::invalid_argument("a coupling reads more outputs than the networks have");
-  }
-  state_->couplings.push_back(std::move(coupling));
-  state_->staged = true;
-}
-
-bool Engine::staged() const { return state_->staged; }
-
 bool Engine::has_charges() const { return state_->model.long_range.coulomb.has_value(); }
 bool Engine::has_long_range() const { return !state_->model.long_range.fits.empty(); }
 
-double Engine::long_range_bytes() const {
-  return state_->cpu->long_range_bytes() + state_->far_step.bytes();
-}
+bool Engine::is_local() const { return !has_long_range() && state_->model.second_hop.fits.empty(); }
+
+double Engine::term_bytes() const { return state_->cpu->term_bytes() + state_->far_step.bytes(); }
 
 void Engine::evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host,
                       const Far& far) {
-  State& state = *state_;
-  state.require_whole(far);
-  Handover handover;
-  if (staged()) {
-    handover = state.cpu->forward(sites, state.handover_shape(sites.n_sites, outputs.spreads));
-    state.exchange(handover, host);
-  }
-  state.cpu->finish(sites, handover, outputs, host, far);
+  state_->require_whole(far);
+  state_->cpu->run(sites, outputs, host, far);
 }
 
 Downloads Engine::evaluate(const Structures& structures, const Request& request,
                            const Exchange& host, const Far& far) {
-  if (!staged() && !has_long_range()) return gpu()->run(structures, request);
+  if (is_local()) return gpu()->run(structures, request);
   State& state = *state_;
   state.require_whole(far);
   const LongRange& terms = state.model.long_range;
   const auto& wanted = request.wanted;
-  Handover shape;
-  if (staged()) shape = state.handover_shape(structures.n_sites, request.needs_spreads());
-  shape.far = {structures.n_sites, structures.n_centres, terms.count_fits(request.needs_spreads()),
-               wanted[kVirials] || wanted[kCentroidVirials],
-               terms.first_fit(request.needs_spreads())};
-  const Handover handover = gpu()->forward(structures, request, shape);
-  state.exchange(handover, host);
-  if (!has_long_range()) return gpu()->backward(request);
+  const FarSums sums = gpu()->forward(
+      structures, request,
+      {structures.n_sites, structures.n_centres, terms.count_fits(request.needs_spreads()),
+       wanted[kVirials] || wanted[kCentroidVirials], terms.first_fit(request.needs_spreads())});
+  if (!has_long_range()) return gpu()->backward(request, host);
   state.far_step.wants_virial = wanted[kStrainGradient] || wanted[kChannelStrainGradients];
   state.far_step.run(
-      {terms, far, structures.elements, host, request.double_precision, state.threads},
-      handover.far);
-  const Downloads found = gpu()->backward(request);
+      {terms, far, structures.elements, host, request.double_precision, state.threads}, sums);
+  const Downloads found = gpu()->backward(request, host);
   state.add_far_strains(far, found);
   return found;
 }
@@ -269,7 +225,7 @@ void Engine::born_charges(const Sites& sites, const Exchange& host, const Far& f
 }
 
 void Engine::local_energies(const Sites& sites, double* energies) {
-  if (!state_->couplings.empty() || has_long_range()) {
+  if (!is_local()) {
     throw std::invalid_argument("this model couples distant atoms, so its energy is not local");
   }
   state_->cpu->local_energies(sites, energies);

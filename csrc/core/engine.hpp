@@ -42,17 +42,14 @@ class Engine {
   void use_gpu(const char* library, int index, bool wrap);
   DevicePotential* gpu() const;  // null until then
 
-  // Adds a part to the energy of all later evaluations.
-  void add_coupling(std::unique_ptr<Coupling> coupling);
-
-  // Whether a step runs as forward, exchange and backward over all centres, and not fused. It does
-  // if there is a coupling, or if the environment variable UQPOT_STAGED was 1 at construction.
-  bool staged() const;
-
   // A step of a model with charges or dispersion needs a Far. It calls the host, so under MPI every
   // rank must take it.
   bool has_long_range() const;
   bool has_charges() const;
+
+  // Whether an atom's energy depends only on the atoms within the cutoff. If not, a step calls the
+  // host.
+  bool is_local() const;
 
   // One step on the CPU. Throws GeometryError.
   void evaluate(const Sites& sites, const Outputs& outputs, const Exchange& host,
@@ -66,7 +63,7 @@ class Engine {
   void born_charges(const Sites& sites, const Exchange& host, const Far& far, double* born);
 
   // The energies of a few centres, by site: on one CPU thread, in a time that does not depend on
-  // the number of sites. Throws std::invalid_argument if there is a coupling or a long-range term.
+  // the number of sites. Throws std::invalid_argument unless is_local().
   void local_energies(const Sites& sites, double* energies);
 
   // Adds 1 to the mark of each centre with a neighbour inside the repulsive core, and to those of
@@ -101,7 +98,7 @@ class Engine {
   bool has_kinks() const;  // an activation whose slope jumps
   const SpreadLayout& spread() const;
   const char* instruction_set() const;
-  double long_range_bytes() const;  // that the long-range terms hold between steps
+  double term_bytes() const;  // that the terms hold between steps
 
  private:
   struct State;

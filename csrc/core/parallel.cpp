@@ -70,4 +70,19 @@ void ParallelSums::run(int n_threads, int n_centres, const std::vector<SharedSum
   if (failure) std::rethrow_exception(failure);
 }
 
+void ParallelSums::run(int n_threads, const Sites& sites, const Outputs& outputs, int n_channels,
+                       const std::function<void(int, cpu::Range, const Outputs&)>& work) {
+  const std::size_t n = sites.n_sites;
+  const std::vector<SharedSum> sums{{outputs.forces, 3 * n},
+                                    {outputs.virials, 9 * n},
+                                    {outputs.centroid_virials, 9 * n},
+                                    {outputs.channel_forces, 3 * n * n_channels}};
+  run(n_threads, sites.n_centres, sums, [&](int thread, cpu::Range range, double* const* copies) {
+    Outputs own = outputs;
+    own.forces = copies[0], own.virials = copies[1];
+    own.centroid_virials = copies[2], own.channel_forces = copies[3];
+    work(thread, range, own);
+  });
+}
+
 }  // namespace uqpot

@@ -25,6 +25,10 @@ class ParallelSums {
   void run(int n_threads, int n_centres, const std::vector<SharedSum>& sums,
            const std::function<void(int, cpu::Range, double* const*)>& work);
 
+  // The same, with a copy of each array of `outputs` that neighbours add to.
+  void run(int n_threads, const Sites& sites, const Outputs& outputs, int n_channels,
+           const std::function<void(int, cpu::Range, const Outputs&)>& work);
+
  private:
   std::vector<std::vector<double>> copies_;  // by thread, then sum; thread 0 adds to the totals
 };

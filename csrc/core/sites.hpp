@@ -77,28 +77,6 @@ struct FarSums {
   }
 };
 
-// What a staged step holds between its passes; empty in a fused one. Each network is coupled by
-// itself, so that their spread includes the couplings. All arrays start as zeros.
-struct Handover {
-  int n_sites = 0, n_networks = 0, n_outputs = 0;
-  double* outputs = nullptr;   // (sites, networks, outputs): the forward pass sets the centres'
-  double* energies = nullptr;  // (sites, networks): each centre's share of the couplings' energy
-  double* seeds = nullptr;  // like outputs: the derivatives of that energy, summed over all atoms
-  FarSums far{};            // which a fused step has too
-
-  constexpr int width() const { return n_networks * n_outputs; }
-  constexpr std::size_t size() const { return std::size_t(n_sites) * width(); }
-  constexpr std::size_t row(std::size_t site, int network) const {
-    return site * width() + network * n_outputs;
-  }
-
-  // The three arrays lie one after another, in memory for room() numbers.
-  constexpr std::size_t room() const { return 2 * size() + std::size_t(n_sites) * n_networks; }
-  constexpr void place(double* memory) {
-    outputs = memory, seeds = memory + size(), energies = memory + 2 * size();
-  }
-};
-
 // Calibrated variances. The total is their sum.
 struct Variance {
   double epistemic = 0, aleatoric = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/fixed/descriptor_kernel.hpp"
+#include "cpu/hop/hop_kernel.hpp"
 #include "cpu/learned/batch_kernel.hpp"
 #include "cpu/learned/learned_functions.hpp"
 #include "cpu/long_range/mesh_kernel.hpp"
@@ -36,8 +37,13 @@ BatchKernel<Real>* make_batch(const LearnedShape& shape, const Pairs<Real>& pair
 }
 
 constexpr Backend backend_named(const char* name) {
-  return {name,       make_descriptor,    make_potential,
-          make_mesh,  make_batch<Floats>, make_batch<Doubles>,
+  return {name,
+          make_descriptor,
+          make_potential,
+          make_mesh,
+          make_batch<Floats>,
+          make_batch<Doubles>,
+          {HopKernel<Floats>::run, HopKernel<Doubles>::run},
           select_near};
 }
 

@@ -4,7 +4,7 @@
 // shuffles. A lane with fewer neighbours is padded with a point beyond the cutoff.
 #pragma once
 
-#include "cpu/lanes.hpp"
+#include "cpu/sieve.hpp"
 
 namespace uqpot::cpu {
 namespace {
@@ -126,7 +126,12 @@ class Block {
       n_candidates += sites.counts[centres[lane]];
     }
     int** const ends = ends_;
-    ends[0] = found_.reserve(n_candidates);
+    ends[0] = found_.reserve(n_candidates + 2 * W);
+#if defined(UQPOT_X86_INTRINSICS)
+    if constexpr (math::kSingle<V>) {
+      if (plan->channels.size() == 1 && plan->compact.empty()) return gather_by_vectors(sites);
+    }
+#endif
     for (int lane = 0; lane < W; ++lane) {
       ends[lane + 1] = lane < n_centres ? select(sites, centres[lane], ends[lane]) : ends[lane];
       if (!plan->compact.empty()) sort(sites, centres[lane], ends[lane], ends[lane + 1]);
@@ -136,12 +141,63 @@ class Block {
     normalise();
   }
 
+#if defined(UQPOT_X86_INTRINSICS)
+  // Where any neighbour may take any slot, each lane fills rows of its own, which are transposed.
+  void gather_by_vectors(const Sites& sites) {
+    int most = 0;
+    for (int centre : centres) most = std::max(most, sites.counts[centre]);
+    const std::size_t pitch = (most / W + 2) * W;
+    Real* const rows = rows_.reserve(3 * W * pitch);
+    n_slots = 0;
+    for (int lane = 0; lane < W; ++lane) {
+      const int centre = centres[lane];
+      require_finite(sites, centre);
+      const int count = lane < n_centres ? sieve_.sift(sites, centre, plan->reach, ends_[lane],
+                                                       rows + 3 * lane * pitch, pitch)
+                                         : 0;
+      if (count > kMaxNeighbours) throw GeometryError(GeometryError::kCrowded, centre);
+      ends_[lane + 1] = ends_[lane] + count, n_slots = std::max(n_slots, count);
+    }
+    first_slot.assign({0, n_slots});
+    Slot<V>* const slot_data = slots.reserve(stride() + W);
+    int* const site_data = sites_.reserve((stride() + W) * W);
+    V counts, own;
+    for (int lane = 0; lane < W; ++lane) counts[lane] = Real(ends_[lane + 1] - ends_[lane]);
+    std::memcpy(&own, centres, sizeof own);
+    for (int first = 0; first <= n_slots; first += W) {
+      V parts[4][W];
+      for (int lane = 0; lane < W; ++lane) {
+        for (int k = 0; k < 3; ++k) parts[k][lane] = load<V>(rows + (3 * lane + k) * pitch + first);
+        std::memcpy(&parts[3][lane], std::min(ends_[lane] + first, ends_[W]), sizeof(V));
+      }
+      for (V* part : parts) transpose(part, part);
+      for (int k = 0; k < W; ++k) {
+        const auto is_pair = Real(first + k) < counts;
+        slot_data[first + k] = {is_pair ? parts[0][k] : math::constant<V>(2 * plan->reach),
+                                is_pair ? parts[1][k] : V{}, is_pair ? parts[2][k] : V{}, V{}};
+        const V found = is_pair ? parts[3][k] : own;
+        std::memcpy(site_data + (first + k) * W, &found, sizeof found);
+      }
+    }
+    normalise();
+  }
+
+  Sieve sieve_;
+  Scratch<Real> rows_;
+#endif
+
+  static void require_finite(const Sites& sites, int centre) {
+    const double* at = sites.positions + 3 * std::size_t(centre);
+    if (!std::isfinite(at[0] + at[1] + at[2]))
+      throw GeometryError(GeometryError::kNotFinite, centre);
+  }
+
   // Appends the neighbours inside the cutoff, and any at a NaN distance, without branching.
   int* select(const Sites& sites, int centre, int* out) const {
     const double* positions = sites.positions;
     const double* origin = positions + 3 * std::size_t(centre);
     const double x0 = origin[0], y0 = origin[1], z0 = origin[2], reach2 = plan->reach * plan->reach;
-    if (!std::isfinite(x0 + y0 + z0)) throw GeometryError(GeometryError::kNotFinite, centre);
+    require_finite(sites, centre);
     const int* const first = out;
     const int* candidates = sites.candidates[centre];
     const int count = sites.counts[centre], mask = sites.index_mask;

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
+#include "core/hop/list.hpp"
 #include "core/long_range/mesh.hpp"
 #include "core/model/model.hpp"
 #include "core/sites.hpp"
@@ -41,13 +43,8 @@ struct DescriptorKernel {
 struct PotentialKernel {
   virtual ~PotentialKernel() = default;
 
-  // Sets the centres' outputs in the handover, and keeps nothing else.
-  virtual void forward(const Sites& sites, Range range, const Handover& handover) = 0;
-
-  // Takes each block forward and then back, while its tables are in the cache. With an empty
-  // handover this is the whole of a fused step.
-  virtual void backward(const Sites& sites, Range range, const Handover& handover,
-                        const Outputs& outputs) = 0;
+  // Takes each block forward and then back, while its tables are in the cache.
+  virtual void run(const Sites& sites, Range range, const FarSums& far, const Outputs& outputs) = 0;
 
   // Adds to `gains` (fits, sites) the charge that passes between the centres and their neighbours.
   virtual void transfer(const Sites& sites, Range range, Range fits, double* gains,
@@ -97,6 +94,9 @@ template <class Real>
 using MakeBatch = BatchKernel<Real>* (*)(const LearnedShape&, const Pairs<Real>&, const Real* table,
                                          const Real* mix);
 
+template <class Real>
+using RunHop = void (*)(HopPass, const HopTask<Real>&);
+
 // Sites with each coordinate in an array of its own. All are readable kPadding beyond their end.
 struct Columns {
   static constexpr int kPadding = 16;
@@ -111,6 +111,7 @@ struct Backend {
   MeshKernel* (*mesh)();
   MakeBatch<float> single_batch;
   MakeBatch<double> double_batch;
+  std::pair<RunHop<float>, RunHop<double>> hop;
   // Appends the sites of the rows from `begin` to `end` that lie within `radius` of the row
   // `centre`, but not that one. Returns the new end, and may write kPadding beyond it.
   int* (*select_near)(const Columns&, int centre, int begin, int end, double radius, int* out);

@@ -17,4 +17,5 @@
 #include <immintrin.h>
 #endif
 
+#include "core/model/sphere.hpp"
 #include "cpu/kernels.hpp"

@@ -83,7 +83,7 @@ void PairUqpot::check_exchange() {
 // A swap changes the energy of ghosts, whose own neighbours must then be there too.
 void PairUqpot::widen_ghosts_for_swaps() {
   const double needed = 2 * engine_->cutoff() + neighbor->skin;
-  if (engine_->has_long_range()) return;
+  if (!engine_->is_local()) return;
   if (modify->get_fix_by_style("^sgcmc").empty() || comm->cutghostuser >= needed) return;
   comm->cutghostuser = needed;
   if (comm->me == 0) {
@@ -101,11 +101,13 @@ void PairUqpot::choose_centres() {
 }
 
 double PairUqpot::compute_atomic_energy(int site, NeighList* with_ghosts) {
-  if (engine_->has_long_range()) {
-    error->one(FLERR,
-               "uqpot: with this model's charges or dispersion a swap changes the energy of every "
-               "atom, so atomic/energy cannot give it. Use 'atomic/energy no' on one rank, or fix "
-               "atom/swap on several, or train with --no-charges --no-dispersion");
+  if (!engine_->is_local()) {
+    error->one(
+        FLERR,
+        "uqpot: with this model's charges, dispersion or second hop a swap changes the energy "
+        "of distant atoms, so atomic/energy cannot give it. Use 'atomic/energy no' on one "
+        "rank, or fix atom/swap on several, or train with --no-charges --no-dispersion "
+        "--no-second-hop");
   }
   if (!own_rows_.empty()) {
     error->one(FLERR,

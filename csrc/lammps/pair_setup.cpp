@@ -158,9 +158,8 @@ void PairUqpot::load(const char* path, char** symbols) {
                      path);
     }
     constexpr const char* kPrecisions[] = {"auto", "mixed", "double"};
-    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels{}{}\n", path,
+    utils::logmesg(lmp, "uqpot: {}, cutoff {:.4g} Angstrom, {} precision, {} kernels{}\n", path,
                    engine_->cutoff(), kPrecisions[int(precision_)], engine_->instruction_set(),
-                   engine_->staged() ? ", staged" : "",
                    member_ ? ", member " + std::to_string(*member_) : "");
   }
 }

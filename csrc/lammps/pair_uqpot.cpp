@@ -279,7 +279,7 @@ void PairUqpot::update_signals(Signals wanted) {
 }
 
 double PairUqpot::memory_usage() {
-  double bytes = Pair::memory_usage() + (engine_ ? engine_->long_range_bytes() : 0) +
+  double bytes = Pair::memory_usage() + (engine_ ? engine_->term_bytes() : 0) +
                  (elements_.capacity() + own_entries_.capacity()) * sizeof(int) +
                  variances_.capacity() * sizeof(uqpot::Variance) +
                  host_doubts_.capacity() * sizeof(uqpot::Doubt);

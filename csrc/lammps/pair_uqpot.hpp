@@ -110,7 +110,7 @@ class PairUqpot : public Pair {
   class Ghosts final : public uqpot::Exchange {
    public:
     // pair_style hybrid sizes LAMMPS's buffers before the model is read, so wider rows go in parts.
-    static constexpr int kMostColumns = 12;
+    static constexpr int kMostColumns = 16;
 
     explicit Ghosts(PairUqpot& pair) : pair_(pair) {}
     void copy_to_ghosts(double* rows, int width) const override;

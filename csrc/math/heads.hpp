@@ -40,26 +40,6 @@ struct HeadsLayout {
     return outputs.spreads || (first == 0 && (outputs.novelty || outputs.remoteness)) ||
            moves_atoms(first, end);
   }
-
-  // To a centre's energy and to each network's channel, once those are stored.
-  UQPOT_MEMBER void add_coupled_energies(const Handover& handover, std::size_t site,
-                                         const Outputs& outputs) const {
-    for (int network = 0; network < handover.n_networks; ++network) {
-      const double energy = handover.energies[site * handover.n_networks + network];
-      if (outputs.energies) outputs.energies[site] += network_weights[network] * energy;
-      if (outputs.spreads && n_networks > 1) {
-        outputs.spreads[site * spread.size() + SpreadLayout::kChannels + network] += energy;
-      }
-    }
-  }
-};
-
-// The derivatives of the rest of the model with respect to an atom's networks.
-template <class T, class Array>
-struct Upstream {
-  T fade;         // the terms' factor on the networks' energy
-  int n_coupled;  // outputs of each network that couplings read
-  Array seeds;    // (networks, n_coupled): see Handover
 };
 
 // Array is a pointer to T, or acts like one. A Runner has forward(network, n_outputs), which
@@ -73,9 +53,9 @@ struct Heads {
   int size;  // of the input
   bool with_spread, with_seeds;
   Channels channels;  // those that get seeds
-  Upstream<T, Array> upstream;
-  Array spread;  // the spread record
-  Array seeds;   // derivatives with respect to the input: of the energy, then of those channels
+  T fade;             // the terms' factor on the networks' energy
+  Array spread;       // the spread record
+  Array seeds;  // derivatives with respect to the input: of the energy, then of those channels
   Array gradient, mixing;  // scratch
 
   // Runs the networks of one fit, and returns their share of the energy. The fits come in order.
@@ -95,11 +75,10 @@ struct Heads {
       energy += mean * weight;
       if (with_seeds) {
         runner.pull_back(0, readout.first_variance(), mixing, gradient);
-        const T share = upstream.fade * weight;
+        const T share = fade * weight;
         for (int k = 0; k < size; ++k) seeds[k] += gradient[k] * share;
       }
       if (with_spread) add_spread(runner, index, outputs, mean);
-      if (with_seeds && upstream.n_coupled > 0) add_coupled_seeds(runner, index, weight);
     }
     return energy;
   }
@@ -123,16 +102,6 @@ struct Heads {
 
   UQPOT_MEMBER Array seeds_of(int channel) const {
     return seeds + (1 + channel - channels.first) * size;
-  }
-
-  // The terms do not fade the outputs that couplings read.
-  template <class Runner>
-  UQPOT_MEMBER void add_coupled_seeds(Runner& runner, int network, S weight) {
-    runner.pull_back(0, upstream.n_coupled, upstream.seeds + network * upstream.n_coupled,
-                     gradient);
-    for (int k = 0; k < size; ++k) seeds[k] += gradient[k] * weight;
-    if (layout.n_networks == 1 || !channels.has(network)) return;
-    for (int k = 0; k < size; ++k) seeds_of(network)[k] += gradient[k];
   }
 
   template <class Runner>

@@ -42,12 +42,66 @@ struct Dual {
   UQPOT_MEMBER void operator+=(Dual other) { *this = *this + other; }
 };
 
-// Arrays are pointers to T, or act like them. See LearnedShape for their layout.
+// The four-body invariants, from a list of terms.
 template <class Real>
-struct Invariants {
-  LearnedShape shape;
+struct GauntSums {
   const CubicTerm<Real>* terms;
   const int* ends;
+
+  // Two channels at a time share each term's indices.
+  template <class Array>
+  UQPOT_MEMBER void values(const LearnedShape& shape, Array mixed, Array out) const {
+    using T = std::decay_t<decltype(mixed[0])>;
+    for (int q = 0; q < shape.n_cubic; q += 2) {
+      const Array v = mixed + q;
+      for (int triple = 0, index = 0; triple < shape.n_triples(); ++triple) {
+        T totals[2] = {};
+        for (const int end = ends[triple]; index < end; ++index) {
+          const CubicTerm<Real> t = terms[index];
+          for (int k = 0; k < 2; ++k) {
+            totals[k] += v[t.a + k] * v[t.b + k] * v[t.c + k] * t.coefficient;
+          }
+        }
+        for (int k = 0; k < 2; ++k) out[triple * shape.n_cubic + q + k] = totals[k];
+      }
+    }
+  }
+
+  template <class Array>
+  UQPOT_MEMBER void pull(const LearnedShape& shape, Array mixed, Array seeds, Array out) const {
+    using T = std::decay_t<decltype(mixed[0])>;
+    const int n = shape.n_cubic;
+    for (int k = 0; k < shape.n_mixed(); ++k) out[k] = T{};
+    for (int q = 0; q < n; q += 2) {
+      const Array v = mixed + q, sums = out + q;
+      for (int triple = 0, index = 0; triple < shape.n_triples(); ++triple) {
+        const T own[] = {seeds[triple * n + q], seeds[triple * n + q + 1]};
+        // Terms come in runs with one first factor, whose sum then stays in registers.
+        for (const int end = ends[triple]; index < end;) {
+          const int a = terms[index].a;
+          const T with_a[] = {own[0] * v[a], own[1] * v[a + 1]};
+          T totals[2] = {};
+          for (; index < end && terms[index].a == a; ++index) {
+            const CubicTerm<Real> t = terms[index];
+            for (int k = 0; k < 2; ++k) {
+              const T b = v[t.b + k], c = v[t.c + k], scaled = with_a[k] * t.coefficient;
+              totals[k] += b * c * t.coefficient;
+              sums[t.b + k] += scaled * c;
+              sums[t.c + k] += scaled * b;
+            }
+          }
+          for (int k = 0; k < 2; ++k) sums[a + k] += totals[k] * own[k];
+        }
+      }
+    }
+  }
+};
+
+// Arrays are pointers to T, or act like them. See LearnedShape for their layout.
+template <class Real, class Cubic = GauntSums<Real>>
+struct Invariants {
+  LearnedShape shape;
+  Cubic cubic;
   const Real* mix;
 
   // Sets `mixed` too: the cubic channels' moments, which pull() needs.
@@ -78,7 +132,7 @@ struct Invariants {
         for (int m = 0; m < orders; ++m) mixed[(l * l - 1 + m) * shape.n_cubic + q] = totals[m];
       }
     });
-    cubic_values<T>(mixed, out);
+    cubic.values(shape, mixed, out);
   }
 
   // Sets `out` and `mixed_out` to the gradients of seeds . values in the moments and in `mixed`.
@@ -86,7 +140,8 @@ struct Invariants {
   UQPOT_MEMBER void pull(Array moments, Array mixed, Array seeds, Array mixed_out,
                          Array out) const {
     const int n = shape.n_angular;
-    cubic_pull<T>(mixed, seeds + (shape.width() - shape.n_triples() * shape.n_cubic), mixed_out);
+    cubic.pull(shape, mixed, seeds + (shape.width() - shape.n_triples() * shape.n_cubic),
+               mixed_out);
     for (int c = 0; c < shape.n_radial; ++c) out[n + c] = seeds[c];
     for_each_degree([&](auto degree) {
       constexpr int l = decltype(degree)::value, orders = 2 * l + 1;
@@ -120,52 +175,6 @@ struct Invariants {
     visit(std::integral_constant<int, L>());
     if constexpr (L < kMostLearnedDegree) {
       if (L < shape.degree) for_each_degree<L + 1>(visit);
-    }
-  }
-
-  // Two channels at a time share each term's indices.
-  template <class T, class Array>
-  UQPOT_MEMBER void cubic_values(Array mixed, Array out) const {
-    for (int q = 0; q < shape.n_cubic; q += 2) {
-      const Array v = mixed + q;
-      for (int triple = 0, index = 0; triple < shape.n_triples(); ++triple) {
-        T totals[2] = {};
-        for (const int end = ends[triple]; index < end; ++index) {
-          const CubicTerm<Real> t = terms[index];
-          for (int k = 0; k < 2; ++k) {
-            totals[k] += v[t.a + k] * v[t.b + k] * v[t.c + k] * t.coefficient;
-          }
-        }
-        for (int k = 0; k < 2; ++k) out[triple * shape.n_cubic + q + k] = totals[k];
-      }
-    }
-  }
-
-  template <class T, class Array>
-  UQPOT_MEMBER void cubic_pull(Array mixed, Array seeds, Array out) const {
-    const int n = shape.n_cubic;
-    for (int k = 0; k < shape.n_mixed(); ++k) out[k] = T{};
-    for (int q = 0; q < n; q += 2) {
-      const Array v = mixed + q, sums = out + q;
-      for (int triple = 0, index = 0; triple < shape.n_triples(); ++triple) {
-        const T own[] = {seeds[triple * n + q], seeds[triple * n + q + 1]};
-        // Terms come in runs with one first factor, whose sum then stays in registers.
-        for (const int end = ends[triple]; index < end;) {
-          const int a = terms[index].a;
-          const T with_a[] = {own[0] * v[a], own[1] * v[a + 1]};
-          T totals[2] = {};
-          for (; index < end && terms[index].a == a; ++index) {
-            const CubicTerm<Real> t = terms[index];
-            for (int k = 0; k < 2; ++k) {
-              const T b = v[t.b + k], c = v[t.c + k], scaled = with_a[k] * t.coefficient;
-              totals[k] += b * c * t.coefficient;
-              sums[t.b + k] += scaled * c;
-              sums[t.c + k] += scaled * b;
-            }
-          }
-          for (int k = 0; k < 2; ++k) sums[a + k] += totals[k] * own[k];
-        }
-      }
     }
   }
 };

@@ -85,6 +85,7 @@ void bind_engine(py::module_& module);
 void bind_field(py::module_& module);
 void bind_gpu_engine(py::module_& module);
 void bind_guard(py::module_& module);
+void bind_hop(py::module_& module);
 void bind_learned(py::module_& module);
 void bind_transfers(py::module_& module);
 

@@ -219,8 +219,6 @@ void bind_engine(py::module_& module) {
       .def("cause", &EngineBinding::cause)
       .def("core_marks", &EngineBinding::core_marks)
       .def("set_double_precision", &EngineBinding::set_double_precision)
-      .def_property_readonly("staged",
-                             [](const EngineBinding& self) { return self.engine.staged(); })
       .def_property_readonly("instruction_set", [](const EngineBinding& self) {
         return self.engine.instruction_set();
       });

@@ -168,6 +168,7 @@ PYBIND11_MODULE(_native, module) {
   bind_field(module);
   bind_gpu_engine(module);
   bind_guard(module);
+  bind_hop(module);
   bind_learned(module);
   bind_transfers(module);
 }

@@ -1,10 +1,11 @@
-"""Charges and dispersion in real LAMMPS, with inputs that do not mention them."""
+"""Charges, dispersion and a second hop in real LAMMPS, with inputs that do not mention them."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support.lammps import BAR, PAIR, TYPES, dump, dumped, lmp, setup, show, shown
 from support.long_range import with_far_terms
+from support.second_hop import with_second_hop
 from support.structures import alloy
 
 AUTO = PAIR.replace(" precision double", "")
@@ -14,7 +15,7 @@ ORDER = [0, 1, 2, 5, 4, 3]  # of LAMMPS's components, in Voigt's
 @pytest.fixture(autouse=True)
 def far(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    found = with_far_terms(model)
+    found = with_second_hop(with_far_terms(model))
     found.save("m.uqpot")
     return found
 

@@ -1,5 +1,5 @@
 // Drives the engine without Python, so that sanitizers see all of it.
-// Usage: driver agree|couple|damage MODEL ROUNDS. It prints how many cases it checked.
+// Usage: driver agree|damage MODEL ROUNDS. It prints how many cases it checked.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -11,7 +11,6 @@
 #include <stdexcept>
 #include <string>
 
-#include "bond_coupling.hpp"
 #include "core/device.hpp"
 #include "core/engine.hpp"
 #include "core/geometry/neighbours.hpp"
@@ -305,95 +304,6 @@ int agree(const std::string& bytes) {
   return n_cases;
 }
 
-// With a coupling, the forces, the virials and each member's forces are the derivatives of the
-// energies, in every back end. Returns how many back ends were checked.
-int couple(const std::string& bytes) {
-  const Model model{TensorFile(bytes), every_element(bytes)};
-  Crystal crystal = build(6, 2.6, int(model.elements.size()), {true, true, true});
-  const int n = int(crystal.elements.size());
-  for (int axis = 0; axis < 3; ++axis)
-    crystal.positions[3 + axis] = crystal.positions[axis] + 1.05;  // in the core
-  Numbers direction(3 * n);
-  for (double& step : direction) step = uniform(-1, 1);
-
-  NeighbourList list(model.descriptor.reach, 0.3);
-  const auto place = [&](double along, double stretch) {
-    Crystal moved = crystal;
-    for (int k = 0; k < 3 * n; ++k) moved.positions[k] += along * direction[k];
-    for (int atom = 0; atom < n; ++atom) moved.positions[3 * atom] *= 1 + stretch;
-    for (auto& vector : moved.lattice.cell) vector[0] *= 1 + stretch;
-    list.update(n, moved.positions.data(), moved.elements.data(), moved.lattice.cell,
-                moved.lattice.periodic);
-  };
-  const auto coupled = [&](int threads) {
-    auto engine = std::make_unique<WholeEngine>(bytes, true, threads);
-    engine->add_coupling(std::make_unique<BondCoupling>(std::min(model.readout.size(), 2), [&] {
-      return BondCoupling::Atoms{n, list.sites().positions};
-    }));
-    return engine;
-  };
-  const auto engine = coupled(1);
-  // Only the networks' channels hold whole energies.
-  const int n_networks = int(model.network_weights.size());
-  const int n_members = n_networks > 1 ? n_networks : 0;
-  const auto energies = [&](double along, double stretch) {
-    place(along, stretch);
-    const std::vector<Numbers> out = potential_outputs(*engine, list);
-    Numbers totals(1 + n_members);
-    for (int atom = 0; atom < n; ++atom) {
-      totals[0] += out[0][atom];
-      const double* channels = &out[4][atom * model.spread.size() + SpreadLayout::kChannels];
-      for (int k = 0; k < n_members; ++k) totals[1 + k] += channels[k];
-    }
-    return totals;
-  };
-  constexpr double kStep = 1e-6;
-  const Numbers ahead = energies(kStep, 0), behind = energies(-kStep, 0);
-  const double stretch_slope = (energies(0, kStep)[0] - energies(0, -kStep)[0]) / (2 * kStep);
-
-  place(0, 0);
-  const Sites& sites = list.sites();
-  const std::vector<Numbers> expected = potential_outputs(*engine, list);
-  const auto slope_of = [&](const Numbers& forces, int set, int n_sets) {
-    double slope = 0;
-    for (int k = 0; k < 3 * sites.n_sites; ++k) {
-      slope -=
-          forces[3 * (k / 3 * n_sets + set) + k % 3] * direction[3 * list.owners()[k / 3] + k % 3];
-    }
-    return slope;
-  };
-  const auto require_slope = [&](double slope, int k) {
-    require_close({slope}, {(ahead[k] - behind[k]) / (2 * kStep)}, 1e-6);
-  };
-  require_slope(slope_of(expected[1], 0, 1), 0);
-  for (int k = 0; k < n_members; ++k)
-    require_slope(slope_of(expected[8], k, model.spread.channels()), 1 + k);
-  double virial = 0;
-  for (int site = 0; site < sites.n_sites; ++site) virial += expected[2][9 * site];
-  require_close({-virial}, {stretch_slope}, 1e-6);
-  WholeEngine local(bytes, true, 1);
-  if (std::abs(slope_of(potential_outputs(local, list)[1], 0, 1) - slope_of(expected[1], 0, 1)) <
-      0.01) {
-    throw std::runtime_error("the coupling has no effect");
-  }
-
-  int n_cases = 0;
-  const auto require_expected = [&](const std::vector<Numbers>& found) {
-    for (std::size_t k = 0; k < found.size(); ++k) require_close(found[k], expected[k], 1e-9);
-    ++n_cases;
-  };
-  for (const cpu::Backend* backend : cpu::available_backends()) {
-    setenv("UQPOT_SIMD", backend->name, 1);
-    require_expected(potential_outputs(*coupled(2), list));
-  }
-  engine->use_gpu("", 0, false);
-  const int first = 0;
-  const Lattice open;
-  const Structures ghosted{sites.n_sites, n, sites.elements, 1, &first, &open, 0.3};
-  require_expected(gpu_outputs(*engine, ghosted, sites.positions, list));
-  return n_cases;
-}
-
 // A damaged file is refused, or it runs. Returns how many were refused.
 int damage(const std::string& bytes, int n_rounds) {
   std::uint64_t header;
@@ -433,7 +343,5 @@ int main(int n_words, char** words) {
   std::ifstream file(words[2], std::ios::binary);
   const std::string bytes(std::istreambuf_iterator<char>(file), {});
   const std::string mode = words[1];
-  std::printf("%d\n", mode == "agree"    ? agree(bytes)
-                      : mode == "couple" ? couple(bytes)
-                                         : damage(bytes, std::atoi(words[3])));
+  std::printf("%d\n", mode == "agree" ? agree(bytes) : damage(bytes, std::atoi(words[3])));
 }

@@ -8,6 +8,7 @@ import pytest
 from support import FUZZ_ROUNDS
 from support.formats.n2p2 import COMPACT, write_potential
 from support.long_range import with_far_terms
+from support.second_hop import with_second_hop
 
 import uqpot
 from uqpot import _native
@@ -42,16 +43,9 @@ def test_every_back_end_agrees_on_a_learned_model(driver, learned, tmp_path, met
     assert driver("agree", learned(method=method), tmp_path) == N_CASES
 
 
-def test_every_back_end_agrees_on_charges_and_dispersion(driver, learned, tmp_path):
-    assert driver("agree", with_far_terms(learned(method="twin")), tmp_path) == N_CASES
-
-
-@pytest.mark.parametrize(
-    ("kind", "method"), [("learned", "twin"), ("learned", "ensemble"), ("trained", "laplace")]
-)
-def test_a_coupling_enters_the_forces_exactly(driver, request, tmp_path, kind, method):
-    model = request.getfixturevalue(kind)(method=method)
-    assert driver("couple", model, tmp_path) == len(_native.instruction_sets()) + 1
+def test_every_back_end_agrees_on_every_term(driver, learned, tmp_path):
+    model = with_second_hop(with_far_terms(learned(method="twin")))
+    assert driver("agree", model, tmp_path) == N_CASES
 
 
 def test_every_back_end_agrees_on_triplets(driver, tmp_path):

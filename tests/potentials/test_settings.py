@@ -25,7 +25,8 @@ def test_only_the_descriptor_or_a_papers_preset_chooses_the_kind(options, descri
     assert settings.descriptor == settings.changed(seed=1).descriptor == descriptor
     assert Settings.resolve(None, settings.identity).identity == settings.identity
     assert settings.zbl == (descriptor != "set51")
-    assert (settings.method == "ensemble") == (settings.preset == "accurate")
+    is_fixed_accurate = settings.preset == "accurate" and descriptor != "learned"
+    assert (settings.method == "ensemble") == is_fixed_accurate
 
 
 @pytest.mark.parametrize("others", [{}, {"descriptor": "learned"}, {"preset": "fast"}])

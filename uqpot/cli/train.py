@@ -33,6 +33,9 @@ def run(
     dispersion: Annotated[
         bool | None, Option(help="A trained r⁻⁶ tail; by default, for layers and molecules.")
     ] = None,
+    second_hop: Annotated[
+        bool | None, Option(help="Messages between neighbours; for accurate, where they help.")
+    ] = None,
     add_d3: Annotated[
         str | None, Option(help="The labels' functional, such as pbe: add its D3(BJ) to them.")
     ] = None,
@@ -65,6 +68,7 @@ def run(
         start=start,
         zbl=zbl,
         charges=charges,
+        second_hop=second_hop,
         dispersion=dispersion,
         add_d3=add_d3,
         remember=remember,

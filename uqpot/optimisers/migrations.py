@@ -9,6 +9,8 @@ FORMAT_VERSION = 3
 # Up to version 2, other options chose these.
 _ONCE_IMPLIED = ("descriptor", "method", "optimiser")
 _ONCE_IMPLIED_WEIGHTS = ("energy_weight", "stress_weight", "energy_size_exponent")
+_NEIGHBOURS = {"fast": 28, "default": 46, "accurate": 64}
+_LATER_TERMS = ("charges", "dispersion", "second_hop")
 
 
 class Header(NamedTuple):
@@ -39,5 +41,11 @@ def _from_version_2(header: Header) -> Header:
         identity["optimiser"] = identity["optimiser"] or "adam"
     names = *_ONCE_IMPLIED, *_ONCE_IMPLIED_WEIGHTS
     begun_with = {k: identity[k] for k in names if identity.get(k) is not None}
-    local = {} if is_spectral else {"charges": False, "dispersion": False}  # as its weights are
+    local: dict[str, Any] = (
+        {} if is_spectral else dict.fromkeys(_LATER_TERMS, False)
+    )  # as its weights are
+    if identity.get("descriptor") == "learned" and not identity.get("neighbours"):
+        # Named, they are not cut short for an open lattice, so the weights keep their cutoff.
+        local["neighbours"] = _NEIGHBOURS.get(identity.get("preset", ""), _NEIGHBOURS["default"])
+        identity.pop("neighbours", None)
     return Header(identity, begun_with | local)

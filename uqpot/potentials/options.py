@@ -73,6 +73,9 @@ class Architecture(ModelOptions):
     dispersion: bool | Literal["auto"] = "auto"
     """Whether a trained r⁻⁶ tail goes on beyond the cutoff. `auto` gives it to layers and
     molecules that touch, and to labels with `add_d3`."""
+    second_hop: bool | Literal["auto"] = "auto"
+    """Whether atoms also hear of their neighbours' surroundings. `auto` gives that to the
+    `accurate` preset, if a short trial on held-out frames shows a gain."""
     isotropic: bool = True
     """Whether an atom has one force variance. Three would not turn with the structure."""
 

@@ -26,11 +26,13 @@ void add_product(const double* left, const double* right, std::size_t rows, std:
   }
 }
 
+}  // namespace
+
 // A pair's weights are `shared` plus `specific`, contracted with the outer product of the two
 // embeddings, each with a 1 in front, times `priors`.
-std::vector<double> from_factors(const TensorFile& file, const std::string& name,
-                                 const LearnedShape& shape, int n_stored,
-                                 const std::vector<int>& used) {
+std::vector<double> table_of_factors(const TensorFile& file, const std::string& name,
+                                     const LearnedShape& shape, int n_stored,
+                                     const std::vector<int>& used) {
   const int n_channels = shape.n_channels();
   const Tensor& shared = file.tensor(name + "shared", {kAny, n_channels});
   const Tensor& embedding = file.tensor(name + "embedding", {n_stored, kAny});
@@ -62,8 +64,6 @@ std::vector<double> from_factors(const TensorFile& file, const std::string& name
   }
   return table;
 }
-
-}  // namespace
 
 std::vector<std::string> stored_symbols(const TensorFile& file) {
   if (file.metadata("format") != "uqpot-potential") {
@@ -126,7 +126,7 @@ std::vector<double> radial_table(const TensorFile& file, const LearnedShape& sha
                                  int n_stored, const std::vector<int>& used) {
   if (!file.has("descriptor.tables")) {
     const std::string name = "descriptor.radials" + std::to_string(fit) + ".";
-    return from_factors(file, name, shape, n_stored, used);
+    return table_of_factors(file, name, shape, n_stored, used);
   }
   const std::vector<double>& dense =
       file.tensor("descriptor.tables", {kAny, n_stored, n_stored, kAny, kAny}).values;

@@ -14,8 +14,12 @@ std::vector<std::string> stored_symbols(const TensorFile& file);
 // (knots, size): the basis of the radial functions of a pair with this edge.
 std::vector<double> radial_basis(const LearnedShape& shape, double inner, int size, double edge);
 
-// (centre, neighbour, knot, channel) of one fit: cut from its dense table, or made from its
-// factors.
+// (centre, neighbour, knot, channel), from the factors whose names start with `name`.
+std::vector<double> table_of_factors(const TensorFile& file, const std::string& name,
+                                     const LearnedShape& shape, int n_stored,
+                                     const std::vector<int>& used);
+
+// The same for one fit of the descriptor, which may have a dense table instead.
 std::vector<double> radial_table(const TensorFile& file, const LearnedShape& shape, int fit,
                                  int n_stored, const std::vector<int>& used);
 

@@ -70,6 +70,13 @@ bool has_any(const TensorFile& file, const std::string& term,
 
 }  // namespace
 
+FitShare share_of(const Model& model, int fit) {
+  const std::vector<double>& weights = model.network_weights;
+  const int first = model.first_networks[fit], end = model.first_networks[fit + 1];
+  return {std::accumulate(weights.begin() + first, weights.begin() + end, 0.0),
+          {first, weights.size() > 1 ? end - first : 0}};
+}
+
 LongRange read_long_range(const TensorFile& file, const Model& model,
                           const std::vector<int>& used) {
   LongRange found;
@@ -84,12 +91,9 @@ LongRange read_long_range(const TensorFile& file, const Model& model,
     throw std::invalid_argument("its charges and dispersion need the learned descriptor");
   }
   const int n_fits = int(model.learned->fits.size()), n_stored = int(stored_symbols(file).size());
-  const std::vector<double>& weights = model.network_weights;
   for (int index = 0; index < n_fits; ++index) {
-    const int first = model.first_networks[index], end = model.first_networks[index + 1];
     LongRange::Fit& fit = found.fits.emplace_back();
-    fit.share = {std::accumulate(weights.begin() + first, weights.begin() + end, 0.0),
-                 {first, weights.size() > 1 ? end - first : 0}};
+    fit.share = share_of(model, index);
     if (found.dispersion) {
       fit.roots = of_elements(file.tensor("dispersion.roots", {n_fits, n_stored}), index, used);
     }

@@ -18,6 +18,8 @@ struct FitShare {
   Channels channels;  // theirs, unless the model has only one network
 };
 
+FitShare share_of(const Model& model, int fit);
+
 struct LongRange {
   struct Fit {
     FitShare share;

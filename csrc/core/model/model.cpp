@@ -223,6 +223,7 @@ Model::Model(const TensorFile& file, const std::vector<int>& used, std::optional
   }
   if (member) run_as_member(*this, *member);
   long_range = read_long_range(file, *this, used);
+  second_hop = read_second_hop(file, *this, used);
 }
 
 }  // namespace uqpot

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/hop/weights.hpp"
 #include "core/model/descriptor.hpp"
 #include "core/model/learned.hpp"
 #include "core/model/long_range.hpp"
@@ -75,6 +76,7 @@ struct Model {
   std::vector<double> network_weights;  // the energy is the networks' weighted sum
   std::vector<Term> terms;
   LongRange long_range;
+  SecondHop second_hop;
   ReadoutLayout readout;
   SpreadLayout spread;
   std::array<double, 2> variance_units;  // of an atom's energy and force variance outputs

@@ -4,6 +4,7 @@
 // the loss's own gradient in the forces. Running the invariants on dual numbers gives that.
 #pragma once
 
+#include "cpu/learned/cubic.hpp"
 #include "cpu/learned/expansion.hpp"
 
 namespace uqpot::cpu {
@@ -26,7 +27,8 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
         gaunt_(shape),
         terms_(gaunt_.terms_as<Real>()),
         mix_(mix, mix + shape.mix_size()),
-        invariants_{shape, terms_.data(), gaunt_.ends.data(), mix_.data()},
+        invariants_{shape, {}, mix_.data()},
+        dual_invariants_{shape, {terms_.data(), gaunt_.ends.data()}, mix_.data()},
         splines_(shape),
         expansion_(shape),
         n_moments_(expansion_.n_moments()) {
@@ -80,7 +82,7 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
       expansion_.set_radials(splines_, surroundings(block));
       expansion_.changes(&steps_[block.first_slot], changes);
       for (int k = 0; k < n_moments_; ++k) duals[k] = {moments_of(block)[k], changes[k]};
-      invariants_.template values<Dual<V>>(duals, &dual_mixed_[block.index * n_mixed], values);
+      dual_invariants_.template values<Dual<V>>(duals, &dual_mixed_[block.index * n_mixed], values);
       for (int k = 0; k < shape_.width(); ++k) columns_[k] = values[k].change;
       write(block, columns_.data(), out);
     });
@@ -99,8 +101,8 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
       for (int k = 0; k < width; ++k) given[k] = {columns_[k], columns_[width + W + k]};
       const V* changes = &changes_[block.index * n_moments_];
       for (int k = 0; k < n_moments_; ++k) duals[k] = {moments_of(block)[k], changes[k]};
-      invariants_.template pull<Dual<V>>(duals, &dual_mixed_[block.index * n_mixed], given, mixed,
-                                         pulled);
+      dual_invariants_.template pull<Dual<V>>(duals, &dual_mixed_[block.index * n_mixed], given,
+                                              mixed, pulled);
       add_mix_gradient(duals, mixed, mix_totals);
       for (int k = 0; k < n_moments_; ++k) {
         plain[k] = pulled[k].change, plain[n_moments_ + k] = pulled[k].value;
@@ -271,7 +273,8 @@ class VectorBatchKernel final : public BatchKernel<math::Scalar<V>> {
   const Gaunt gaunt_;
   const std::vector<CubicTerm<Real>> terms_;
   const std::vector<Real> mix_;
-  const math::Invariants<Real> invariants_;
+  const math::Invariants<Real, UnrolledCubic<V>> invariants_;
+  const math::Invariants<Real> dual_invariants_;
   Splines<V> splines_;
   Expansion<V> expansion_;
   const int n_moments_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/block.hpp"
+#include "cpu/learned/monomials.hpp"
 #include "cpu/learned/splines.hpp"
 #include "math/angular.hpp"
 
@@ -43,12 +44,21 @@ class Expansion {
 
   void moments(V* out) {
     std::fill_n(out, n_moments(), V{});
-    for (int first = 0; first < around_.n_slots; first += kChunk) {
-      const int count = std::min(kChunk, around_.n_slots - first);
-      set_harmonics(around_.slots + first, count);
-      add_sums(&radials_[first * pitch_], count, out);
-      add_products(&radials_[first * pitch_], harmonics_.data(), count, out);
-    }
+    math::with_degree(shape_.degree, [&](auto degree) {
+      for (int first = 0; first < around_.n_slots; first += kChunk) {
+        const int count = std::min(kChunk, around_.n_slots - first);
+        for (int k = 0; k < count; ++k) {
+          const Slot<V>& u = around_.slots[first + k];
+          set_monomials<degree()>(u.x, u.y, u.z, &harmonics_[k * n_harmonics_]);
+        }
+        add_sums(&radials_[first * pitch_], count, out);
+        add_products(&radials_[first * pitch_], harmonics_.data(), count, out);
+      }
+      for (int c = 0; c < shape_.n_angular; ++c) {
+        const auto entry = [&](int h) UQPOT_LAMBDA -> V& { return out[place_of(h, c)]; };
+        convert_monomials<degree(), false, V>(entry, entry);
+      }
+    });
   }
 
   // The moments' change along `steps`: each slot's change of unit vector and distance. It spoils
@@ -70,11 +80,26 @@ class Expansion {
   }
 
   // The gradient of seeds . moments in each slot's pair vector.
-  void gradients(const V* seeds, Pull<V>* out) const {
+  void gradients(const V* seeds, Pull<V>* out) {
+    const int n = shape_.n_angular, n_channels = shape_.n_channels();
     math::with_degree(shape_.degree, [&](auto degree) {
+      constexpr int L = degree(), size = (L + 1) * (L + 1);
+      V* const series = series_.reserve(n * size) + 1;
+      for (int c = 0; c < n; ++c) {
+        convert_monomials<L, true, V>([&](int h) UQPOT_LAMBDA { return seeds[place_of(h, c)]; },
+                                      [&](int h)
+                                          UQPOT_LAMBDA -> V& { return series[c * size + h]; });
+      }
       for (int slot = 0; slot < around_.n_slots; ++slot) {
-        const V* radials = &radials_[slot * pitch_];
-        out[slot] = gradient<degree()>(around_.slots[slot], radials, radials + pitch_ / 2, seeds);
+        const Slot<V>& u = around_.slots[slot];
+        const V *const radials = &radials_[slot * pitch_], *const slopes = radials + pitch_ / 2;
+        Pull<V> pull = MonomialSeries<L, V>{series, radials, slopes, n}.pull(u);
+        V other{};
+        for (int c = n; c < n_channels; c += 2) {
+          pull.r += seeds[c] * slopes[c], other += seeds[c + 1] * slopes[c + 1];
+        }
+        pull.r += other;
+        out[slot] = cartesian(u, Real(1) / u.r, pull);
       }
     });
   }
@@ -109,14 +134,9 @@ class Expansion {
   }
 
  private:
-  void set_harmonics(const Slot<V>* slots, int count) {
-    math::with_degree(shape_.degree, [&](auto degree) {
-      for (int k = 0; k < count; ++k) {
-        V* row = &harmonics_[k * n_harmonics_];
-        math::harmonics<degree()>(slots[k].x, slots[k].y, slots[k].z,
-                                  [=](int h, V value, V, V, V) { row[h] = value; });
-      }
-    });
+  // Of a harmonic and an angular channel, among the moments.
+  int place_of(int harmonic, int channel) const {
+    return harmonic < 0 ? channel : shape_.n_channels() + harmonic * shape_.n_angular + channel;
   }
 
   // Row k of the harmonics, and of their change along `step`.
@@ -164,43 +184,11 @@ class Expansion {
     }
   }
 
-  template <int L>
-  UQPOT_MEMBER Pull<V> gradient(const Slot<V>& u, const V* radials, const V* slopes,
-                                const V* seeds) const {
-    // Twelve sums in flight hide the latency, and fit in AVX2's registers.
-    constexpr int n_harmonics = L * (L + 2), kTile = n_harmonics % 6 == 0   ? 6
-                                                     : n_harmonics % 5 == 0 ? 5
-                                                                            : 4;
-    const int n = shape_.n_angular;
-    V across[n_harmonics], along[n_harmonics];
-    for (int h = 0; h < n_harmonics; h += kTile) {
-      const V* tile = seeds + shape_.n_channels() + h * n;
-      V by_value[kTile] = {}, by_slope[kTile] = {};
-      for (int c = 0; c < n; ++c) {
-        for (int i = 0; i < kTile; ++i) {
-          V seed = tile[i * n + c];
-          keep_in_register(seed);
-          by_value[i] += seed * radials[c];
-          by_slope[i] += seed * slopes[c];
-        }
-      }
-      for (int i = 0; i < kTile; ++i) across[h + i] = by_value[i], along[h + i] = by_slope[i];
-    }
-    const math::Series<V> sum = math::harmonic_series<L>(u.x, u.y, u.z, along, across);
-    Pull<V> pull{sum.x, sum.y, sum.z, sum.value};
-    V radial[2] = {};
-    for (int c = 0; c < shape_.n_channels(); c += 2) {
-      for (int k = 0; k < 2; ++k) radial[k] += seeds[c + k] * slopes[c + k];
-    }
-    pull.r += radial[0] + radial[1];
-    return cartesian(u, Real(1) / u.r, pull);
-  }
-
   using Real = math::Scalar<V>;
   LearnedShape shape_;
   int n_harmonics_, pitch_ = 0;
   Surroundings<V> around_{};
-  Scratch<V> radials_, harmonics_, turned_;
+  Scratch<V> radials_, harmonics_, turned_, series_;
 };
 
 }  // namespace

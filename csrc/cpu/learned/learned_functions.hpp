@@ -1,6 +1,7 @@
 // The learned descriptor of a block: its values, and gradients with respect to pair vectors.
 #pragma once
 
+#include "cpu/learned/cubic.hpp"
 #include "cpu/learned/expansion.hpp"
 
 namespace uqpot::cpu {
@@ -12,11 +13,7 @@ class LearnedFunctions {
   using Real = math::Scalar<V>;
 
   LearnedFunctions(const Model& model, const Block<V>& block)
-      : shape_(model.learned->shape),
-        block_(block),
-        gaunt_(model.learned->gaunt),
-        terms_(gaunt_.terms_as<Real>()),
-        expansion_(shape_) {
+      : shape_(model.learned->shape), block_(block), expansion_(shape_) {
     for (const LearnedFit& fit : model.learned->fits) {
       splines_.emplace_back(shape_).read(fit.table.data());
       mixes_.emplace_back(fit.mix.begin(), fit.mix.end());
@@ -52,14 +49,12 @@ class LearnedFunctions {
   }
 
  private:
-  math::Invariants<Real> invariants() const {
-    return {shape_, terms_.data(), gaunt_.ends.data(), mixes_[fit_].data()};
+  math::Invariants<Real, UnrolledCubic<V>> invariants() const {
+    return {shape_, {}, mixes_[fit_].data()};
   }
 
   const LearnedShape shape_;
   const Block<V>& block_;
-  const Gaunt& gaunt_;
-  const std::vector<CubicTerm<Real>> terms_;
   Expansion<V> expansion_;
   std::deque<Splines<V>> splines_;
   std::vector<std::vector<Real>> mixes_;

@@ -16,14 +16,8 @@ class Heads {
     }
   }
 
-  // One network's first outputs, until the next call.
-  const V* outputs(int element, int network, const V* inputs, int n_outputs) {
-    return runner_.forward(networks_[element][network], inputs, n_outputs);
-  }
-
   // Returns the fit's energy, and sets `spread` and `seeds` if they are wanted: see math::Heads.
-  V run(int element, int fit, const V* inputs, const Outputs& wanted,
-        math::Upstream<V, V*> upstream) {
+  V run(int element, int fit, const V* inputs, const Outputs& wanted, V fade) {
     struct {
       NetworkRunner<V>& runner;
       const std::vector<PackedNetwork<V>>& networks;
@@ -44,7 +38,7 @@ class Heads {
                               wanted.spreads != nullptr,
                               wanted.forces || channels.count > 0,
                               channels,
-                              upstream,
+                              fade,
                               spread.reserve(model_.spread.size()),
                               seeds.reserve(n_sets * size),
                               gradient_.reserve(size),

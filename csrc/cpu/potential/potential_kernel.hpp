@@ -26,27 +26,18 @@ class VectorPotentialKernel final : public PotentialKernel {
         terms_(model, block_),
         transfers_(model, block_) {}
 
-  void forward(const Sites& sites, Range range, const Handover& handover) override {
-    block_.sweep(sites, range, [&] {
-      for (int fit = 0; fit < n_fits() && first(fit) < handover.n_networks; ++fit) {
-        hand_over(fit, describe(fit), handover);
-      }
-    });
-  }
-
-  void backward(const Sites& sites, Range range, const Handover& handover,
-                const Outputs& outputs) override {
+  void run(const Sites& sites, Range range, const FarSums& far, const Outputs& outputs) override {
     channels_ = model_.spread.held(outputs);
     block_.sweep(sites, range, [&] {
-      start_block(sites, handover);
+      start_block(sites);
       V energy{};
       for (int fit = 0; fit < n_fits(); ++fit) {
         if (!layout_.is_needed(first(fit), first(fit + 1), outputs)) continue;
         energy += run_networks(fit, describe(fit), outputs);
         add_gradients(fit, outputs);
-        if (model_.long_range.coulomb) add_transfers(fit, handover.far, outputs);
+        if (model_.long_range.coulomb) add_transfers(fit, far, outputs);
       }
-      store_energies(terms_.energies(energy), handover, outputs);
+      store_energies(terms_.energies(energy), outputs);
       scatter(sites, outputs);
     });
   }
@@ -86,34 +77,15 @@ class VectorPotentialKernel final : public PotentialKernel {
     return inputs;
   }
 
-  void hand_over(int fit, const V* inputs, const Handover& handover) {
-    const int end = std::min(first(fit + 1), handover.n_networks);
-    for (int network = first(fit); network < end; ++network) {
-      const V* found = heads_.outputs(block_.element, network, inputs, handover.n_outputs);
-      for (int lane = 0; lane < block_.n_centres; ++lane) {
-        double* row = handover.outputs + handover.row(block_.centres[lane], network);
-        for (int k = 0; k < handover.n_outputs; ++k) row[k] = found[k][lane];
-      }
-    }
-  }
-
-  void start_block(const Sites& sites, const Handover& handover) {
+  void start_block(const Sites& sites) {
     terms_.find(sites);
     gradients_.reserve((1 + channels_.count) * block_.stride());
     has_energy_gradients_ = false;
-    n_coupled_ = handover.n_outputs;
-    V* seeds = coupled_seeds_.reserve(handover.width());
-    for (int k = 0; k < handover.width(); ++k) {
-      for (int lane = 0; lane < kLanes<V>; ++lane) {
-        seeds[k][lane] = Real(handover.seeds[handover.row(block_.centres[lane], 0) + k]);
-      }
-    }
   }
 
   // Returns the fit's share of the energy, and leaves dE/dG in the heads' seeds.
   V run_networks(int fit, const V* inputs, const Outputs& outputs) {
-    const V energy = heads_.run(block_.element, fit, inputs, outputs,
-                                {terms_.fades(), n_coupled_, coupled_seeds_.data()});
+    const V energy = heads_.run(block_.element, fit, inputs, outputs, terms_.fades());
     if (fit == 0 && outputs.novelty) {
       const V novelty = distances_[block_.element].novelty(inputs);
       store(&novelty, 1, outputs.novelty);
@@ -188,13 +160,10 @@ class VectorPotentialKernel final : public PotentialKernel {
     }
   }
 
-  void store_energies(V energy, const Handover& handover, const Outputs& outputs) const {
+  void store_energies(V energy, const Outputs& outputs) const {
     const double reference = model_.elements[block_.element].reference_energy;
     if (outputs.energies) store(&energy, 1, outputs.energies, reference);
     if (outputs.spreads) store(heads_.spread.data(), model_.spread.size(), outputs.spreads);
-    for (int lane = 0; handover.n_networks > 0 && lane < block_.n_centres; ++lane) {
-      layout_.add_coupled_energies(handover, block_.centres[lane], outputs);
-    }
   }
 
   void store(const V* columns, std::size_t width, double* out, double offset = 0) const {
@@ -231,9 +200,8 @@ class VectorPotentialKernel final : public PotentialKernel {
   Transfers<V> transfers_;
   Channels channels_;
   bool has_energy_gradients_ = false;  // whether a fit has set them for this block
-  int n_coupled_ = 0;
   Scratch<Pull<V>> gradients_, fit_gradients_;
-  Scratch<V> coupled_seeds_, totals_;
+  Scratch<V> totals_;
 };
 
 }  // namespace

@@ -214,8 +214,9 @@ struct Expansion {
         throw DeviceError("This model has more angular channels than a GPU takes. Use device cpu");
       }
     });
-    return {{shape, uploader(learned.gaunt.terms_as<Real>()).items,
-             uploader(learned.gaunt.ends).items, nullptr}};
+    return {{shape,
+             {uploader(learned.gaunt.terms_as<Real>()).items, uploader(learned.gaunt.ends).items},
+             nullptr}};
   }
 
   void deal(Dealer& dealer) {

@@ -16,6 +16,10 @@ struct TileOutputs : Outputs {
   double *strain_gradients = nullptr, *channel_strain_gradients = nullptr;
 
   constexpr Sinks sinks() const { return {forces, strain_gradients, 1, virials, centroid_virials}; }
+  constexpr Sinks channel_sinks(int k, int count) const {
+    double* const strains = channel_strain_gradients;
+    return {channel_forces + 3 * k, strains ? strains + 6 * k : nullptr, count};
+  }
 };
 
 // What the kernels below share.
@@ -26,10 +30,9 @@ struct Centres {
   const ElementNetworks<Real>* elements;
   Span<math::TermTable> terms;
   math::HeadsLayout layout;
-  Handover handover;
   TileOutputs outputs;
   math::AtomTerms* atoms;
-  Rows<Real> values, first, second, readout, slopes, spread, seeds, gradient, mixing, coupled_seeds;
+  Rows<Real> values, first, second, readout, slopes, spread, seeds, gradient, mixing;
 
   constexpr bool has(int row) const { return tile.sizes[row] >= 0; }
   constexpr const ElementNetworks<Real>& element(int row) const {
@@ -44,26 +47,7 @@ struct Centres {
   }
 };
 
-// The forward pass of the networks from `first` to `end`, which belong to one fit.
-template <class Real>
-struct HandOver {
-  Centres<Real> all;
-  int first, end;
-
-  UQPOT_MEMBER void operator()(Thread thread) const {
-    const int row = thread.index;
-    if (!all.has(row)) return;
-    const Handover& handover = all.handover;
-    NetworkRunner<Real> runner = all.start_networks(row);
-    for (int network = first; network < end; ++network) {
-      const Lane<Real> found = runner.forward(network, handover.n_outputs);
-      double* const out = handover.outputs + handover.row(all.tile.first + row, network);
-      for (int k = 0; k < handover.n_outputs; ++k) out[k] = found[k];
-    }
-  }
-};
-
-// Finds each centre's terms, and reads its couplings' seeds.
+// Finds each centre's terms.
 template <class Real>
 struct StartAtoms : Centres<Real> {
   UQPOT_MEMBER void operator()(Thread thread) const {
@@ -77,17 +61,11 @@ struct StartAtoms : Centres<Real> {
       }
     }
     this->atoms[row] = atom;
-    const Handover& handover = this->handover;
-    for (int k = 0; k < handover.width(); ++k) {
-      this->coupled_seeds[row][k] =
-          Real(handover.seeds[handover.row(this->tile.first + row, 0) + k]);
-    }
   }
 };
 
-// The networks of one fit, forwards for their energies and backwards for dE/dG. Reading
-// couplings' seeds takes registers, so the fused step has a kernel without that.
-template <class Real, bool Staged>
+// The networks of one fit, forwards for their energies and backwards for dE/dG.
+template <class Real>
 struct RunNetworks {
   Centres<Real> all;
   int first, end;
@@ -98,17 +76,16 @@ struct RunNetworks {
     const TileOutputs& outputs = all.outputs;
     math::AtomTerms& atom = all.atoms[row];
     NetworkRunner<Real> runner = all.start_networks(row);
-    math::Heads<Real, Lane<Real>> heads{
-        all.layout,
-        all.values.width,
-        outputs.spreads != nullptr,
-        outputs.forces || outputs.channel_forces,
-        all.layout.spread.held(outputs),
-        {Real(atom.fade), Staged ? all.handover.n_outputs : 0, all.coupled_seeds[row]},
-        all.spread[row],
-        all.seeds[row],
-        all.gradient[row],
-        all.mixing[row]};
+    math::Heads<Real, Lane<Real>> heads{all.layout,
+                                        all.values.width,
+                                        outputs.spreads != nullptr,
+                                        outputs.forces || outputs.channel_forces,
+                                        all.layout.spread.held(outputs),
+                                        Real(atom.fade),
+                                        all.spread[row],
+                                        all.seeds[row],
+                                        all.gradient[row],
+                                        all.mixing[row]};
     atom.network += heads.run(runner, first, end);
   }
 };
@@ -152,7 +129,6 @@ struct FinishAtoms : Centres<Real> {
     for (int k = 0; outputs.spreads && k < int(n_spreads); ++k) {
       outputs.spreads[centre * n_spreads + k] = this->spread[row][k];
     }
-    this->layout.add_coupled_energies(this->handover, centre, outputs);
     if (!outputs.forces || !atom.any) return;
     PairSums<Real> sums;
     for (int slot = 0; slot < this->tile.sizes[row]; ++slot) {
@@ -208,17 +184,21 @@ class Pipeline {
   }
 
   // These two do as cpu::PotentialKernel's do, tile by tile.
-  void forward(const List& list, int n_centres, const Handover& handover, Buffer<char>& scratch,
-               Stream stream) {
-    if (handover.n_networks == 0 && !model_.long_range.coulomb) return;
-    all_.handover = handover, all_.outputs = {};
-    sweep(list, n_centres, scratch, stream, [&] { forward_tile(list, stream); });
+  void transfer(const List& list, int n_centres, const FarSums& far, Buffer<char>& scratch,
+                Stream stream) {
+    if (!model_.long_range.coulomb) return;
+    all_.outputs = {};
+    sweep(list, n_centres, scratch, stream, [&] {
+      for (int fit = far.first_fit; fit < far.n_fits; ++fit) {
+        launch(AddGains<Real>{transfers(fit), far[fit].potentials}, {all_.tile.count}, stream);
+      }
+    });
   }
 
-  void backward(const List& list, int n_centres, const Handover& handover,
-                const TileOutputs& outputs, Buffer<char>& scratch, Stream stream) {
-    all_.handover = handover, all_.outputs = outputs;
-    sweep(list, n_centres, scratch, stream, [&] { backward_tile(list, stream); });
+  void run(const List& list, int n_centres, const FarSums& far, const TileOutputs& outputs,
+           Buffer<char>& scratch, Stream stream) {
+    far_ = far, all_.outputs = outputs;
+    sweep(list, n_centres, scratch, stream, [&] { run_tile(list, stream); });
   }
 
  private:
@@ -245,7 +225,6 @@ class Pipeline {
     all_.spread = dealer.rows<Real>(model_.spread.size());
     all_.seeds = dealer.rows<Real>(width * n_sets);
     all_.mixing = dealer.rows<Real>(all_.layout.mixing_size());
-    all_.coupled_seeds = dealer.rows<Real>(all_.handover.width());
   }
 
   Transfers<Real> transfers(int fit) const {
@@ -254,7 +233,7 @@ class Pipeline {
 
   void pull_transfers(int fit, double weight, const Sinks& sinks, Stream stream) const {
     if (!model_.long_range.coulomb || weight == 0) return;
-    PullTransfers<Real> pull{transfers(fit), all_.handover.far[fit], weight, sinks};
+    PullTransfers<Real> pull{transfers(fit), far_[fit], weight, sinks};
     launch(pull, {all_.tile.count}, stream);
     for (pull.axis = 0; sinks.centroid_virials && pull.axis < 3; ++pull.axis) {
       pull.sinks = {sinks.centroid_virials + 3 * pull.axis, nullptr, 3, nullptr, nullptr, 1};
@@ -262,20 +241,7 @@ class Pipeline {
     }
   }
 
-  void forward_tile(const List& list, Stream stream) {
-    const FarSums& far = all_.handover.far;
-    for (int fit = far.first_fit; model_.long_range.coulomb && fit < far.n_fits; ++fit) {
-      launch(AddGains<Real>{transfers(fit), far[fit].potentials}, {all_.tile.count}, stream);
-    }
-    const std::vector<int>& firsts = model_.first_networks;
-    for (int fit = 0; firsts[fit] < all_.handover.n_networks; ++fit) {
-      const int end = std::min(firsts[fit + 1], all_.handover.n_networks);
-      stages_->set_values(all_.tile, list, fit, all_.values, stream);
-      launch(HandOver<Real>{all_, firsts[fit], end}, {all_.tile.count}, stream);
-    }
-  }
-
-  void backward_tile(const List& list, Stream stream) {
+  void run_tile(const List& list, Stream stream) {
     const Tile<Real>& tile = all_.tile;
     const TileOutputs& outputs = all_.outputs;
     const math::HeadsLayout layout = math::HeadsLayout::of(model_);
@@ -287,11 +253,7 @@ class Pipeline {
       const std::vector<LongRange::Fit>& far_fits = model_.long_range.fits;
       const FitShare share = far_fits.empty() ? FitShare{} : far_fits[fit].share;
       stages_->set_values(tile, list, fit, all_.values, stream);
-      if (all_.handover.n_outputs > 0) {
-        launch(RunNetworks<Real, true>{all_, first, end}, {tile.count}, stream);
-      } else {
-        launch(RunNetworks<Real, false>{all_, first, end}, {tile.count}, stream);
-      }
+      launch(RunNetworks<Real>{all_, first, end}, {tile.count}, stream);
       if (fit == 0 && outputs.novelty) launch(SetNovelty<Real>{all_}, {tile.count}, stream);
       if (fit == 0 && outputs.remoteness) launch(SetRemoteness<Real>{all_}, {tile.count}, stream);
       if (outputs.forces && layout.moves_atoms(first, end)) {
@@ -301,9 +263,7 @@ class Pipeline {
       for (int k = 0; k < channels.count; ++k) {
         const int network = layout.network_of(channels.first + k);
         if (network < first || network >= end) continue;
-        double* const strains = outputs.channel_strain_gradients;
-        const Sinks sinks{outputs.channel_forces + 3 * k, strains ? strains + 6 * k : nullptr,
-                          channels.count};
+        const Sinks sinks = outputs.channel_sinks(k, channels.count);
         const Lane<Real> seeds = all_.seeds[0] + (1 + k) * all_.values.width;
         stages_->scatter(tile, {seeds.first, all_.seeds.width}, sinks, stream);
         pull_transfers(fit, share.channels.has(channels.first + k), sinks, stream);
@@ -318,6 +278,7 @@ class Pipeline {
   std::unique_ptr<Stages<Real>> stages_;
   std::vector<const Real*> cubics_;  // of each fit's transfers of charge
   Centres<Real> all_{};
+  FarSums far_;
   int widest_, n_units_ = 0;
 };
 

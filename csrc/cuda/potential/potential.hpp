@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/trust/trust.hpp"
+#include "cuda/hop/hop.hpp"
 #include "cuda/list_keeper.hpp"
 #include "cuda/potential/pipeline.hpp"
 #include "cuda/potential/reductions.hpp"
@@ -28,34 +29,31 @@ class Potential : public DevicePotential {
   Downloads run(const Structures& given, const Request& request) override {
     const OnDevice on(device_);
     Downloads found;
-    with_list(given, request, [&] { found = compute({}, request); });
+    with_list(given, request, [&] { found = compute({}, request, NoGhosts{}); });
     return found;
   }
 
-  Handover forward(const Structures& given, const Request& request, Handover shape) override {
+  FarSums forward(const Structures& given, const Request& request, FarSums shape) override {
     const OnDevice on(device_);
-    handover_ = shape;
+    sums_ = shape;
     with_list(given, request, [&] {
-      handover_.place(handed_over_.device.zeroed(shape.room(), stream_));
-      handover_.far.memory = far_.device.zeroed(shape.far.room(), stream_);
-      in_precision(request, [&](auto& pipeline) {
-        pipeline.forward(keeper_.list(), int(n_centres_), handover_, scratch_, stream_);
+      sums_.memory = far_.device.zeroed(shape.room(), stream_);
+      in_precision(request, [&](auto& own) {
+        own.local.transfer(keeper_.list(), int(n_centres_), sums_, scratch_, stream_);
       });
-      shape.place(handed_over_.fetch(shape.room(), stream_));
-      std::fill_n(far_.host.reserve(shape.far.room()), shape.far.room(), 0.0);
-      shape.far.memory = far_.fetch(shape.far.potentials_size(), stream_);
-      if (given.positions && shape.far.n_fits > 0) {
+      std::fill_n(far_.host.reserve(shape.room()), shape.room(), 0.0);
+      shape.memory = far_.fetch(shape.potentials_size(), stream_);
+      if (given.positions && shape.n_fits > 0) {
         download(stage(given.n_sites), given.positions, 3 * n_sites_ * sizeof(double), stream_);
       }
     });
     return shape;
   }
 
-  Downloads backward(const Request& request) override {
+  Downloads backward(const Request& request, const Exchange& host) override {
     const OnDevice on(device_);
-    handover_.place(handed_over_.send(handover_.room(), stream_));
-    handover_.far.memory = far_.send(handover_.far.room(), stream_);
-    const Downloads found = compute(handover_, request);
+    sums_.memory = far_.send(sums_.room(), stream_);
+    const Downloads found = compute(sums_, request, host);
     wait(stream_);
     return found;
   }
@@ -97,6 +95,13 @@ class Potential : public DevicePotential {
 
  private:
   using Arrays = std::array<double*, kResults>;  // on the device, or null
+
+  template <class Real>
+  struct Pipelines {
+    explicit Pipelines(const Model& model) : local(model), hop(model) {}
+    Pipeline<Real> local;
+    HopPipeline<Real> hop;
+  };
 
   std::size_t n_kinds() const { return model_.elements.size() * model_.elements.size(); }
 
@@ -160,8 +165,8 @@ class Potential : public DevicePotential {
     return at;
   }
 
-  // Queues the backward pass, the sums that follow it, and the downloads.
-  Downloads compute(const Handover& handover, const Request& request) {
+  // Queues the networks and terms, the sums that follow it, and the downloads.
+  Downloads compute(const FarSums& far, const Request& request, const Exchange& host) {
     const List& list = keeper_.list();
     const Arrays at = zeroed(needed(request), request);
     const int n = int(n_centres_), channel_width = 6 * model_.spread.channels();
@@ -171,12 +176,13 @@ class Potential : public DevicePotential {
         at[kStrainGradient] ? strains_.zeroed(6 * n_centres_, stream_) : nullptr,
         at[kChannelStrainGradients] ? channel_strains_.zeroed(channel_width * n_centres_, stream_)
                                     : nullptr};
-    in_precision(request, [&](auto& pipeline) {
-      pipeline.backward(list, n, handover, outputs, scratch_, stream_);
+    in_precision(request, [&](auto& own) {
+      own.local.run(list, n, far, outputs, scratch_, stream_);
+      own.hop.run(list, n, n_sites_, outputs, host, scratch_, stream_);
     });
-    for (int fit = 0; fit < handover.far.n_fits; ++fit) {
+    for (int fit = 0; fit < far.n_fits; ++fit) {
       const FitShare share = model_.long_range.fits[fit].share;
-      launch(AddFarSums{{handover.far[fit], share, model_.spread, outputs}}, {n}, stream_);
+      launch(AddFarSums{{far[fit], share, model_.spread, outputs}}, {n}, stream_);
     }
     const math::Departures departures{model_.spread, int(model_.network_weights.size()), outputs};
     if (departures.are_needed()) {
@@ -243,15 +249,15 @@ class Potential : public DevicePotential {
   const math::Bounds* boxes_;
   const double* core_reaches_;
   ListKeeper keeper_;
-  std::optional<Pipeline<float>> single_;
-  std::optional<Pipeline<double>> double_;
+  std::optional<Pipelines<float>> single_;
+  std::optional<Pipelines<double>> double_;
 
   // The last run.
   Stream stream_{};
   std::size_t n_sites_ = 0, n_centres_ = 0, n_frames_ = 0;
   Moment started_, ended_;
-  Handover handover_;  // on the device
-  Mirrored<double> positions_, handed_over_, far_, marks_, locals_, results_[kResults];
+  FarSums sums_;  // on the device
+  Mirrored<double> positions_, far_, marks_, locals_, results_[kResults];
   Buffer<double> strains_, channel_strains_, measures_;
   Buffer<char> scratch_;
 };

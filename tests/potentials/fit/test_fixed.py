@@ -64,7 +64,8 @@ def test_laplace_members_carry_the_training_error_even_with_fewer_labels_than_we
     rows = list(
         MeanFit(potential, data.batches, Weights.given(settings)).linearised(readout_only=True)
     )
-    offsets = torch.cat(readouts._laplace_rows(potential, data.batches, settings, generator), 1)
+    equations = readouts.last_layer(potential, data.batches, settings)
+    offsets = torch.cat(readouts._laplace_rows(potential, equations, settings, generator), 1)
     carried = sum((jacobian.double() @ offsets.T).square().sum() for _, jacobian in rows)
     error = sum(residuals.double().square().sum() for residuals, _ in rows)
     assert float(carried / error) == pytest.approx(0.95, rel=1e-6)

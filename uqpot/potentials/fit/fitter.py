@@ -44,6 +44,7 @@ class Start(NamedTuple, Generic[Potential]):
     units: tuple[float, float]  # typical variances of an atom's energy and of a force component
     ridge: float
     weight_std: float = 1e-3  # where a posterior over the weights starts
+    energy_copies: float = 0.0  # see readouts.meet_energies
 
 
 class Fitter(ABC, Generic[Data, Potential, Options]):
@@ -186,7 +187,13 @@ class Fitter(ABC, Generic[Data, Potential, Options]):
         sample, anchors = self._data.sample_batches, self._anchors(settings)
         if start.fitted and anchors:
             readouts.anchor(start.potential, anchors, sample, settings, start.ridge)
-        readouts.add_uncertainty(start.potential, sample, settings, force_unit, generator, anchors)
+        equations = None
+        if start.energy_copies and not anchors:
+            emphasis = self._weights(settings), start.energy_copies, start.ridge
+            equations = readouts.meet_energies(start.potential, self._data, settings, *emphasis)
+        readouts.add_uncertainty(
+            start.potential, sample, settings, force_unit, generator, anchors, equations
+        )
         method = settings.combination
         for network in start.potential.networks:
             posteriors.randomise(network, method.posterior, settings.dropout, start.weight_std)

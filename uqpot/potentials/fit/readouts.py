@@ -1,18 +1,21 @@
 """Variance outputs and Laplace members for a potential whose mean is already fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import truediv
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from uqpot.optimisers.gauss_newton import NormalEquations, normal_equations
+from uqpot.potentials.data.batched import TrainingSet
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.data.store import Batches
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.potential import TrainablePotential
 from uqpot.potentials.options import TrainingOptions
 from uqpot.uq.networks.last_layer import fit_variance_row, laplace_offsets
+from uqpot.uq.networks.layers import with_bias
 from uqpot.uq.networks.posteriors import add_offsets, add_variances
 
 # The share of the training error that a Laplace posterior or an ensemble leaves to each head.
@@ -59,15 +62,18 @@ def add_uncertainty(
     force_unit: float | None,
     generator: torch.Generator,
     anchors: Sequence[Batch] = (),
+    equations: NormalEquations | None = None,
 ) -> None:
     """Add the offsets and variance outputs of the method. The mean does not change.
 
     With ``force_unit``, a variance output is fitted to the errors that the offsets leave
     unexplained. Without, the potential is still untrained, and the output starts flat.
+    ``equations`` are those of ``last_layer``, if they are known.
     """
     head, posterior = settings.combination
     if posterior in ("laplace", "laplace-diagonal", "shallow", "twin"):
-        offsets = _laplace_rows(potential, batches, settings, generator, anchors)
+        equations = equations or last_layer(potential, batches, settings)
+        offsets = _laplace_rows(potential, equations, settings, generator, anchors)
         for network, rows in zip(potential.networks, offsets, strict=True):
             add_offsets(network, rows)
     if settings.combination.learns_variance:
@@ -95,7 +101,7 @@ def pin(
     potential: TrainablePotential, exact: Batch, batches: Batches, settings: TrainingOptions
 ) -> None:
     """Meet the labels of ``exact``, by the change of the last layer that moves the rest least."""
-    gram = _last_layer(potential, batches, settings).gram
+    gram = last_layer(potential, batches, settings).gram
     gram.diagonal().add_(_PIN_PRECISION * gram.diagonal().mean())
     ((errors, rows),) = MeanFit(potential, [exact], Weights(1, 0)).linearised(readout_only=True)
     directions = torch.linalg.solve(gram, rows.double().T)
@@ -113,9 +119,41 @@ def anchor(
 ) -> None:
     """Refit the last layer, with a weight on ``anchors`` that would unsettle a descent."""
     own = _equations(potential, anchors, _ANCHORED)
-    gram = _last_layer(potential, batches, settings).gram + _ANCHOR_COPIES * own.gram
+    gram = last_layer(potential, batches, settings).gram + _ANCHOR_COPIES * own.gram
     gram.diagonal().add_(ridge + _PIN_PRECISION * gram.diagonal().mean())
     _take(potential, torch.linalg.solve(gram, _ANCHOR_COPIES * own.gradient))
+
+
+@torch.no_grad()
+def meet_energies(
+    potential: TrainablePotential,
+    data: TrainingSet,
+    settings: TrainingOptions,
+    weights: Weights,
+    copies: float,
+    ridge: float,
+) -> NormalEquations:
+    """Refit the last layer of one network, with so many more ``copies`` of every energy label.
+    The equations of the data's sample, which are returned, stand for all other labels."""
+
+    def chunks() -> Iterator[tuple[Tensor, Tensor]]:
+        for batch in data.batches.quickly():
+            own = weights.of(batch)[0]
+            errors = (potential(batch).energies[:, 0] - batch.energy.values) * own
+            ((_, _, features),) = potential.readout_features(batch)
+            features = with_bias(features).double() * potential.energy_unit
+            rows = features.new_zeros(len(own), features.shape[1])
+            rows.index_add_(0, batch.frame_of_atom, features)
+            softened = weights.softened(errors)
+            yield softened.double(), rows * (own * weights.softening_slope(softened))[:, None]
+
+    sampled = last_layer(potential, data.sample_batches, settings)
+    energies = normal_equations(chunks())
+    sizes = (sum(len(frame.atoms) for frame in part) for part in (data.frames, data.sample))
+    gram = sampled.gram * truediv(*sizes) + copies * energies.gram
+    gram.diagonal().add_(ridge + _PIN_PRECISION * gram.diagonal().mean())
+    _take(potential, torch.linalg.solve(gram, copies * energies.gradient))
+    return sampled
 
 
 def _take(potential: TrainablePotential, step: Tensor) -> None:
@@ -124,7 +162,7 @@ def _take(potential: TrainablePotential, step: Tensor) -> None:
         network.readout.weight[: network.layout.components] -= own
 
 
-def _last_layer(
+def last_layer(
     potential: TrainablePotential, batches: Batches, settings: TrainingOptions
 ) -> NormalEquations:
     return _equations(potential, batches, Weights.given(settings))
@@ -140,7 +178,7 @@ def _equations(
 
 def _laplace_rows(
     potential: TrainablePotential,
-    batches: Batches,
+    equations: NormalEquations,
     settings: TrainingOptions,
     generator: torch.Generator,
     anchors: Sequence[Batch] = (),
@@ -150,7 +188,6 @@ def _laplace_rows(
     A potential's error comes from its form, not from noise in the labels, so the posterior as it
     stands is far too narrow. It is widened until it carries ``share`` of the training error.
     """
-    equations = _last_layer(potential, batches, settings)
     head, posterior = settings.combination
     share = 1 - _ALEATORIC_SHARES[head]
     ridge = _PRIOR_PRECISION * float(equations.gram.diagonal().mean())

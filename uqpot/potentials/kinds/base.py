@@ -42,6 +42,10 @@ class Kind(ABC, Generic[Options, Recipe, Data]):
         """Any further sentence on the recipe that training should show, after a space."""
         return ""
 
+    def distils(self, recipe: Recipe, options: Options) -> bool:
+        """Whether a fresh model also learns from frames that an ensemble labels."""
+        return False
+
     @abstractmethod
     def adapted(self, start: Parameters, frames: Sequence[Frame]) -> Parameters:
         """A starting model, made ready for a fit to these frames."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from uqpot.potentials.terms.core import Core
 from uqpot.potentials.terms.long_range import Charges, Dispersion
+from uqpot.potentials.terms.second_hop import SecondHop
 from uqpot.potentials.terms.term import Term
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from uqpot.potentials.options import TrainingOptions
     from uqpot.structures.labels import Frame
 
-TERMS: tuple[type[Term], ...] = (Core, Charges, Dispersion)
+TERMS: tuple[type[Term], ...] = (Core, Charges, Dispersion, SecondHop)
 
 
 def planned_terms(

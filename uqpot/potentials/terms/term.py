@@ -39,6 +39,10 @@ class Term(ABC):
         """The term of a model that has this one's fits, and then the others'."""
         return self
 
+    def lone_energy(self, fit: int, element: int) -> float:
+        """What it gives an isolated atom."""
+        return 0.0
+
     def adapted_to(self, model: Model) -> Self:
         """After the last fit: the term as it joins ``model``, which does not have it yet. Errors
         are measured before this, so the two must agree on the data."""

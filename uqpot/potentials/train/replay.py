@@ -23,9 +23,10 @@ _SAME_ZERO, _MIXING = 0.02, 0.5
 
 
 def labelled_by(model: Model, structures: Iterable[Atoms], origin: str) -> Iterator[Frame]:
-    """Each also has the labels of the model's twin, so that a new twin keeps its doubts."""
+    """Each also has the labels of the model's last fit, so that a new twin keeps its doubts."""
     own = model.predictor("double")
-    twin = model.predictor("double", member=1) if model.parameters.twin else own
+    last = len(model.parameters.network_weights) - 1
+    twin = model.predictor("double", member=last) if last else own
 
     def frame(predict: Callable, atoms: Atoms, name: str) -> Frame:
         out = predict(atoms, ["energy", "forces", *["stress"] * bool(atoms.pbc.all())])

@@ -19,6 +19,7 @@ from uqpot.potentials.model.limits import shortfall
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.model.potential import Model, as_model
 from uqpot.potentials.settings import Settings
+from uqpot.potentials.train.distillation import TEACHER_LENGTH, TEACHERS, lessons_of
 from uqpot.potentials.train.plan import Plan, make_plan, prepare
 from uqpot.potentials.train.starting import SHAPING, decided_by
 from uqpot.potentials.train.validation import MATCHING_ATOMS, held_out_errors, measure
@@ -100,6 +101,7 @@ class Trainer:
     def __init__(self, plan: Plan, run: TrainingRun) -> None:
         self.plan, self._run = plan, run
         self._fitter = plan.kind.fitter(plan.batched, run, plan.start, plan.dataset.lone)
+        self._lessons: list[Frame] = []  # of the last fit, if it was distilled
         self._fits: dict[str, Parameters] = {}
 
     def model(self, settings: Settings) -> Model:
@@ -126,8 +128,25 @@ class Trainer:
 
     def fit(self, settings: Settings) -> Parameters:
         if (key := settings.model_dump_json()) not in self._fits:
-            self._fits = {key: self._with_planned(self._fitter.fit(settings))}
+            self._lessons = []
+            if self.plan.start is None and self.plan.kind.distils(self.plan.recipe, settings):
+                self._fits = {key: self._distilled(settings)}
+            else:
+                self._fits = {key: self._with_planned(self._fitter.fit(settings))}
         return self._fits[key]
+
+    def _distilled(self, settings: Settings) -> Parameters:
+        """Only the final fits see the lessons. A fold would learn its own test frames from them."""
+        plan, run = self.plan, self._run
+        fitter = plan.kind.fitter(plan.batched, run, None, plan.dataset.lone, False, TEACHER_LENGTH)
+        ensemble = {"method": "ensemble", "members": TEACHERS, "head": None, "posterior": None}
+        teacher = self._with_planned(fitter.fit(settings.model_copy(update=ensemble)))
+        if run.interrupted:
+            return teacher
+        run.say("Distilling their mean into one fit, on frames that it labels.")
+        frames = plan.dataset.fitted
+        self._lessons = lessons_of(Model.from_parameters(teacher), frames, settings.seed)
+        return self.fit_to([*frames, *self._lessons], teacher, settings) or teacher
 
     def cross_validate(self, settings: Settings) -> Errors | None:
         """The errors of each fold's own fit, on the frames that it left out."""
@@ -157,7 +176,7 @@ class Trainer:
         if self._run.interrupted or not wanted:
             return None
         plan.batched.batches.release()
-        frames = [*plan.dataset.fitted, *plan.dataset.held_out]
+        frames = [*plan.dataset.fitted, *plan.dataset.held_out, *self._lessons]
         return self.fit_to(frames, fitted, settings, finishing=True)
 
     def fit_to(

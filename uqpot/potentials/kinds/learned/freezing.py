@@ -9,13 +9,16 @@ import torch
 
 from uqpot.descriptors.learned import Learned, RadialFactors
 from uqpot.errors import InputError
+from uqpot.optimisers.placement import seeded
 from uqpot.potentials.data import survey
 from uqpot.potentials.fit.freezing import Members, stored_layout, stored_network
 from uqpot.potentials.kinds.learned.batches import PairSet
+from uqpot.potentials.kinds.learned.long_range.hop import TrainableHop
 from uqpot.potentials.kinds.learned.long_range.planning import starting_terms
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
 from uqpot.potentials.kinds.learned.radials import Radials, most_similar
 from uqpot.potentials.model.model_file import ElementParameters, Parameters
+from uqpot.potentials.terms.second_hop import SecondHop
 from uqpot.potentials.terms.term import joined_terms
 from uqpot.potentials.trust.novelty import MOST_SEPARATE_ELEMENTS, pooled_novelty
 from uqpot.uq.methods import Method
@@ -97,7 +100,10 @@ def thawed(
             weights[index] = weights[index][:, columns]
         network = Network(weights[:-1], activations, weights[-1], skip)
         terms = starting_terms(data.recipe.reach, shape, strength, parameters, fit)
-        potential = LearnedPotential(shape, radials, network, float(own["energy_unit"]), terms)
+        unit = float(own["energy_unit"])
+        if data.recipe.second_hop:
+            terms.append(_hop(parameters, fit, data, unit))
+        potential = LearnedPotential(shape, radials, network, unit, terms)
         potential.shift, potential.scale = own["shift"], own["scale"]
         offsets = stored["references"][sources] - data.featuriser.reference_energies
         potential.offsets = potential.shift.new_tensor(offsets * np.isin(shape.elements, known))
@@ -105,6 +111,15 @@ def thawed(
     except (KeyError, IndexError, ValueError, RuntimeError) as error:
         raise InputError(f"The starting model's trainable factors are damaged ({error}).") from None
     return potential
+
+
+def _hop(parameters: Parameters, fit: int, data: PairSet, unit: float) -> TrainableHop:
+    for term in parameters.terms:
+        if isinstance(term, SecondHop):
+            return TrainableHop.thawed(term, fit, parameters.descriptor.elements, data.recipe, unit)
+    new = TrainableHop.random(data.recipe, unit, data.sample_batches, seeded(fit))
+    new.readout.detach().zero_()  # so that the model starts as it was
+    return new
 
 
 def _factors(fit: LearnedPotential, data: PairSet) -> dict[str, np.ndarray]:

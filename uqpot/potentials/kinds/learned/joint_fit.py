@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from uqpot.optimisers.descent import Gradients, Schedule
-from uqpot.optimisers.placement import on_one_thread, seeded
+from uqpot.optimisers.placement import on_one_thread, placed_on, seeded
 from uqpot.potentials.fit import readouts
 from uqpot.potentials.fit.fitter import TWIN, Fitter, Start
 from uqpot.potentials.fit.objective import Objective
@@ -14,6 +14,7 @@ from uqpot.potentials.kinds.learned import freezing
 from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.gradient import mean_gradient
 from uqpot.potentials.kinds.learned.lone_atoms import with_lone_energies
+from uqpot.potentials.kinds.learned.long_range.hop import TrainableHop
 from uqpot.potentials.kinds.learned.long_range.planning import starting_terms
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
 from uqpot.potentials.kinds.learned.radials import Radials
@@ -26,6 +27,9 @@ from uqpot.uq.networks.network import Network
 # between atoms, so such data says less than its size suggests.
 _MOST_PRECISION, _LARGE_ERROR = 240.0, 0.075
 _FIRST_ENERGY_SHARE = 0.25  # of its weight: an energy's gradient is noisy until the rate falls
+# So descent leaves errors in the energies that the last layer can mend. Each energy then counts so
+# many more times, falling to none at a large error, where that would fit noise.
+_ENERGY_COPIES = 3
 _TUNING = 0.5  # of the recipe's steps and rate
 _FINISHING = 0.5  # of those again
 _TWIN_LENGTH = 1 / 3  # A longer second fit is more like the first, and tells no more of its errors.
@@ -52,6 +56,12 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
             return with_lone_energies(fitted, self._lone, self._data.wide_sample)
         return fitted
 
+    def validation_error(self, settings: TrainingOptions) -> float:
+        """The first fit's RMS force error on the watched frames."""
+        with on_one_thread(), placed_on(settings.device):
+            fitted = self._start(0, settings).potential
+            return readouts.residuals(fitted, self._data.watched).units[1] ** 0.5
+
     def _pin(self, potential: LearnedPotential, settings: TrainingOptions) -> None:
         """A network with hidden layers gets a switch instead, once it is frozen."""
         if not potential.networks[0].activations:
@@ -74,7 +84,9 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
                 if settings.l2 is not None
                 else units[1] * float(self._prior_precision(torch.tensor(units[1])))
             )
-            self._mean_fits[index] = Start(potential, True, units, ridge)
+            precision = max(1 - units[1] ** 0.5 / (_LARGE_ERROR * self._data.force_rms), 0)
+            copies = 0 if index == TWIN else _ENERGY_COPIES * precision
+            self._mean_fits[index] = Start(potential, True, units, ridge, energy_copies=copies)
         return self._mean_fits[index]
 
     def _random(
@@ -89,6 +101,11 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
                 dense.weight.mul_(3**-0.5)
         radials = Radials.random(self._data.recipe, generator)
         terms = starting_terms(self._data.recipe.reach, shape, strength)
+        if self._data.recipe.second_hop:
+            sample = self._data.sample_batches
+            terms.append(
+                TrainableHop.random(self._data.recipe, self._energy_unit, sample, generator)
+            )
         potential = LearnedPotential(shape, radials, network, self._energy_unit, terms)
         potential.standardise(self._data.sample_batches)
         potential.recentre(self._data.sample_batches)
@@ -104,8 +121,8 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
         data, size = self._data, self._data.force_rms**2
         weights = self._weights(settings)
         first_share = 1.0 if self._finishing else _FIRST_ENERGY_SHARE
-        penalised = [each for each in potential.penalised() if each.requires_grad]
-        penalised += (each for term in potential.terms for each in term.penalised())
+        owners = potential, *potential.terms
+        penalised = [each for owner in owners for each in owner.penalised() if each.requires_grad]
         # Without the bounds, a twin disagrees wherever they alone hold the first fit up.
         bounds = () if index == TWIN else data.bounds
         of_bounds = replace(weights, energy=_BOUND_WEIGHT, size_exponent=0)

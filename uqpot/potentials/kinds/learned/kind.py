@@ -12,8 +12,10 @@ from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.joint_fit import LearnedFitter
 from uqpot.potentials.kinds.learned.long_range.planning import choose_reach
 from uqpot.potentials.kinds.learned.recipe import Recipe, choose_recipe
+from uqpot.potentials.kinds.learned.trial import hop_gains
 from uqpot.potentials.model.model_file import Parameters
 from uqpot.potentials.options import TrainingOptions
+from uqpot.potentials.terms.second_hop import SecondHop
 from uqpot.structures.labels import Frame
 
 _DEFAULTS = {
@@ -26,11 +28,12 @@ _DEFAULTS = {
     "energy_size_exponent": 1.0,
 }
 # The recipe also reads the preset's name.
-_PRESETS = {"default": _DEFAULTS, "fast": _DEFAULTS, "accurate": _DEFAULTS | {"method": "ensemble"}}
+_PRESETS = dict.fromkeys(("default", "fast", "accurate"), _DEFAULTS)
 _OWN_VALUES: dict[str, list[Any]] = {
     "descriptor": ["learned"],
     "charges": [True],
     "dispersion": [True],
+    "second_hop": [True],
 }
 
 
@@ -47,11 +50,22 @@ class LearnedKind(Kind[TrainingOptions, Recipe, PairSet]):
     ) -> Recipe:
         recipe = self._local_recipe(frames, options, start)
         inner = float(recipe.edges.min())
-        return recipe._replace(reach=choose_reach(frames, recipe.shape, inner, options, start))
+        recipe = recipe._replace(reach=choose_reach(frames, recipe.shape, inner, options, start))
+        if options.second_hop != "auto":
+            return recipe._replace(second_hop=options.second_hop)
+        if start is not None:
+            return recipe._replace(second_hop=any(isinstance(t, SecondHop) for t in start.terms))
+        wanted = options.preset == "accurate" and hop_gains(recipe, frames, options)
+        return recipe._replace(second_hop=wanted)
 
     def choices(self, recipe: Recipe) -> str:
         terms = [name for name in ("charges", "dispersion") if getattr(recipe.reach, name)]
+        terms += ["a second hop"] * recipe.second_hop
         return f" Beyond the cutoff: {' and '.join(terms)}." if terms else ""
+
+    def distils(self, recipe: Recipe, options: TrainingOptions) -> bool:
+        is_twin = options.combination.posterior == "twin"
+        return options.preset == "accurate" and is_twin and not recipe.second_hop
 
     def _local_recipe(
         self, frames: Sequence[Frame], options: TrainingOptions, start: Parameters | None

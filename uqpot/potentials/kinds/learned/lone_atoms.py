@@ -53,6 +53,7 @@ def with_lone_energies(
             inputs, rises = origins[fit] - element.shift, np.zeros(len(network.readout))
             if labels:
                 energy = np.mean(np.array(labels)) - element.reference_energy
+                energy -= sum(term.lone_energy(fit, index) for term in parameters.terms)
                 outputs, offsets = _outputs(network, inputs), parameters.readout.first_offset
                 rises[:components] = energy - outputs[:components]
                 rises[offsets:] = -outputs[offsets:]

@@ -50,9 +50,7 @@ class LearnedPotential(TrainablePotential):
     @torch.no_grad()
     def standardise(self, batches: Iterable[Batch]) -> None:
         values = torch.cat([self.expand(batch).values.detach() for batch in batches])
-        spread = values.std(0, correction=0)
-        floor = 1e-3 * (spread.median() + values.abs().mean(0)) + 1e-12
-        self.shift, self.scale = values.mean(0), 1 / (spread + floor)
+        self.shift, self.scale = z_scaling(values)
 
     @torch.no_grad()
     def recentre(self, batches: Iterable[Batch]) -> None:
@@ -169,6 +167,13 @@ class LearnedPotential(TrainablePotential):
         else:
             stress = batch.volumes.new_zeros(len(batch.volumes), 6, len(forces))
         return torch.stack(forces, 2), stress
+
+
+def z_scaling(values: Tensor) -> tuple[Tensor, Tensor]:
+    """What to subtract from each column, and then the factor."""
+    spread = values.std(0, correction=0)
+    floor = 1e-3 * (spread.median() + values.abs().mean(0)) + 1e-12
+    return values.mean(0), 1 / (spread + floor)
 
 
 def expansion_of(shape: Shape, batch: Batch, table: Tensor, mix: Tensor) -> Expansion:

@@ -48,15 +48,11 @@ class Radials(nn.Module):
         self.shared = nn.Parameter(shared)  # (basis, channels)
         self.specific = nn.Parameter(specific, self._varies)  # (products, basis, channels)
         self.embedding = nn.Parameter(embedding.contiguous(), self._varies)  # (elements, rank)
-        self.mix = nn.Parameter(mix)  # (degrees, cubic, angular)
+        self.mix = nn.Parameter(mix, mix.numel() > 0)  # (degrees, cubic, angular), or empty
 
     @classmethod
     def random(cls, recipe: Recipe, generator: torch.Generator) -> "Radials":
         """Each channel starts as a broad shell."""
-
-        def shells(count: int) -> Tensor:
-            offsets = torch.arange(_BASIS_SIZE)[:, None] - torch.linspace(1, _BASIS_SIZE - 2, count)
-            return torch.exp(-2 * (offsets * count / _BASIS_SIZE) ** 2)
 
         def normal(*sizes: int) -> Tensor:
             return draws.normal(sizes, generator)
@@ -114,6 +110,12 @@ class Radials(nn.Module):
             torch.cat([self.embedding[sources], own], dim=1),
             self.mix.clone(),
         )
+
+
+def shells(count: int) -> Tensor:
+    """The weights (basis, count) of so many broad shells, from the inside out."""
+    offsets = torch.arange(_BASIS_SIZE)[:, None] - torch.linspace(1, _BASIS_SIZE - 2, count)
+    return torch.exp(-2 * (offsets * count / _BASIS_SIZE) ** 2)
 
 
 def _priors(rank: int, joint: bool) -> Tensor:

@@ -32,6 +32,9 @@ _SIZES = (
 # By preset: the neighbours that the cutoff encloses, and a place in _SIZES.
 _PRESETS = {"fast": (28, 1), "default": (46, 2), "accurate": (64, 3)}
 _CUTOFF_RANGE = (3.5, 10.0)
+# One element with an open lattice, such as diamond's, gains nothing from beyond so many bond
+# lengths, in the default preset. It keeps at least this share of the preset's neighbours.
+_OPEN_BONDS, _OPEN_SHARE = 2.4, 0.72
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
 # Where layers or molecules only touch, it spans so many of their gaps. That takes in the next one,
 # out to where dispersion is a plain r⁻⁶ tail, and stays short of the one after it.
@@ -72,6 +75,7 @@ class Recipe(NamedTuple):
     rate: float
     molecular: bool  # whether atoms have few neighbours
     reach: Reach | None = None  # the long-range terms
+    second_hop: bool = False
 
 
 def choose_recipe(
@@ -79,20 +83,24 @@ def choose_recipe(
 ) -> Recipe:
     (neighbours, place), reach = _PRESETS[settings.preset], _CUTOFF_RANGE[1]
     elements = survey.elements_of(frames)
-    ranks = 1, _FEW_NEIGHBOURS, settings.neighbours or neighbours
-    nearest, few, enclosing = survey.distances_to(frames, ranks, reach)
+    ranks = 1, _FEW_NEIGHBOURS, round(_OPEN_SHARE * neighbours), settings.neighbours or neighbours
+    nearest, few, most, enclosing = survey.distances_to(frames, ranks, reach)
     wide = min(np.median(enclosing), max(_MOLECULAR_CUTOFF, _MOST_BONDS * np.median(nearest)))
+    counts = np.bincount(np.concatenate([frame.atoms.numbers for frame in frames]))
+    shares = np.sort(counts)[::-1] / counts.sum()
+    varied = _rise(_variety(frames), _VARIED_DATA)
+    compound = _rise(1 - shares[0], _COMPOUND_SHARES)
+    if settings.neighbours is None:
+        bonds = _OPEN_BONDS * (neighbours / _PRESETS["default"][0]) ** (1 / 3)
+        shorter = min(wide, max(bonds * np.median(nearest), np.median(most)))
+        wide = _between(shorter, wide, max(varied, compound))
     cutoff = cutoff or settings.cutoff or _across_gaps(float(wide), frames)
     survey.check_bonded(nearest, cutoff, reach)
 
     def shape_of(size: _Size) -> Shape:
         return Shape(elements, cutoff, _INTERVALS, *size[:4])
 
-    counts = np.bincount(np.concatenate([frame.atoms.numbers for frame in frames]))
-    shares = np.sort(counts)[::-1] / counts.sum()
     sparse = _rise(np.mean(few > cutoff), _SPARSE_SHARES)
-    varied = _rise(_variety(frames), _VARIED_DATA)
-    compound = _rise(1 - shares[0], _COMPOUND_SHARES)
     large, (lower, upper) = max(sparse, varied), _SIZES[place : place + 2]
     hidden = 4 * round(_between(lower.hidden, upper.hidden, large) / 4)
     steps = _between(lower.steps, _LONGER * upper.steps, large)
