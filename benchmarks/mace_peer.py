@@ -6,13 +6,19 @@ MACE pins its own e3nn, so it runs in the Python that UQPOT_MACE_PYTHON names.
 import json
 import os
 import resource
+import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+import accuracy
 from ase import Atoms
 from ase.io import read, write
-from common import SETS, WORK, data
+from common import SETS, WORK, data, system, table, trained_model
+from speed import call_time, cell_of
+
+import uqpot
 
 # About a quarter of an hour on one core. In that time a quarter of the usual 128 channels gets
 # through several times as many epochs.
@@ -33,7 +39,8 @@ calculator = MACECalculator("peer_stagetwo.model", device="cpu", default_dtype="
 forces, energies, times = [], [], []
 for atoms in read("test.xyz", ":"):
     forces.append(calculator.get_forces(atoms) - atoms.arrays["REF_forces"])
-    energies.append((calculator.get_potential_energy(atoms) - atoms.info["REF_energy"]) / len(atoms))
+    error = calculator.get_potential_energy(atoms) - atoms.info["REF_energy"]
+    energies.append(error / len(atoms))
 large = read("timed.xyz")
 for atoms in [large[::-1], large[:]] * 3:
     start = time.perf_counter()
@@ -84,6 +91,19 @@ def figures(name: str, timed: Atoms) -> list[float]:
     return json.loads(said.splitlines()[-1])
 
 
+def rows(name: str) -> Iterator[list[object]]:
+    atoms, test = (
+        system("Si") if name == "Si" else cell_of(name),
+        data() / SETS[name].format("test"),
+    )
+    yield [name, "MACE", *figures(name, atoms), trained_mace(name)[1]]
+    for preset in "default", "accurate":
+        path = trained_model(name, preset)
+        calculator = uqpot.Calculator(path, "mixed", threads=1)
+        cost = statistics.median(call_time(calculator, atoms) for _ in range(5))
+        yield [name, f"uqpot, `{preset}`", *accuracy.figures(path, test)[:2], cost, None]
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or EPOCHS:
-        print(name, *trained_mace(name))
+    header = ["", "potential", "meV/Å", "meV/atom", "µs per atom, in ASE", "training, s"]
+    table("Beside MACE", header, (row for name in sys.argv[1:] or EPOCHS for row in rows(name)))

@@ -4,7 +4,6 @@ Every potential was trained on the same frames, and is tested and timed here on 
 """
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from common import SETS, data, interleaved, system, table, trained_model
 from lammps_runs import LMP, Run, uqpot_pair
 from matplotlib.figure import Figure
 from nep import trained_nep
-from speed import ROUNDS, published_silicon
+from speed import ROUNDS, call_time, published_silicon
 
 import uqpot
 from uqpot.uq.metrics import rms
@@ -36,15 +35,7 @@ class Entry(NamedTuple):
 
 
 def _in_ase(calculator: Calculator, atoms: Atoms, training: float | None = None) -> Entry:
-    """Each call is on the atoms in another order, and so needs a new neighbour list."""
-
-    def timing() -> float:
-        start = time.perf_counter()
-        for frame in [atoms[::-1], atoms[:]] * 3:
-            calculator.get_forces(frame)
-        return 1e6 * (time.perf_counter() - start) / (6 * len(atoms))
-
-    return Entry(calculator, timing, training)
+    return Entry(calculator, partial(call_time, calculator, atoms), training)
 
 
 def _in_lammps(commands: str, atoms: Atoms, steps: int) -> Entry:

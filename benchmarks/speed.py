@@ -7,14 +7,17 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import metadata
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 from ase import Atoms, units
+from ase.calculators.calculator import Calculator
+from ase.io import read
 from ase.md.verlet import VelocityVerlet
-from common import WORK, data, interleaved, silicon_model, system, table
+from common import SETS, WORK, data, interleaved, silicon_model, system, table, trained_model
 from lammps_runs import LMP, Run, has_style, symbols, uqpot_pair
 
 import uqpot
@@ -97,6 +100,60 @@ def tersoff() -> None:
     _relative("Silicon beside Tersoff", cases)
 
 
+def cell_of(name: str) -> Atoms:
+    """About 1,000 atoms, from a test frame. A molecule's copies do not touch."""
+    frame = read(data() / SETS[name].format("test"), 0)
+    if not frame.pbc.any():
+        frame.center(4)
+        frame.pbc = True
+    frame.set_cell(frame.cell.standard_form()[0], scale_atoms=True)
+    return frame.repeat(round((1000 / len(frame)) ** (1 / 3)))
+
+
+def accurate() -> None:
+    rows = []
+    for name in "water", "BaTiO3", "LGPS", "acac":
+        atoms, rows = cell_of(name), [*rows, [name]]
+        pairs = (uqpot_pair(trained_model(name, each), atoms) for each in ("default", "accurate"))
+        cases = {pair: Run(atoms, pair, 100) for pair in pairs}
+        default, larger = interleaved(cases, ROUNDS).values()
+        rows[-1] += default, larger, larger / default
+    table("The presets, µs per atom and step", ["", "default", "accurate", "ratio"], rows)
+
+
+def ace() -> None:
+    """The published copper of Lysogorskiy et al., which comes with LAMMPS."""
+    if installed("pace"):
+        atoms, published = system("Cu"), POTENTIALS / "Cu-PBE-core-rep.ace"
+        cases = {
+            "uqpot": Run(atoms, uqpot_pair(trained_model("Cu"), atoms), 200),
+            "ACE": Run(atoms, f"pair_style pace\npair_coeff * * {published} Cu\n", 5),
+        }
+        _relative("Copper beside ACE", cases)
+
+
+def call_time(calculator: Calculator, atoms: Atoms) -> float:
+    """In µs for each atom. Each call is on another order, and so needs a new neighbour list."""
+    start = time.perf_counter()
+    for frame in [atoms[::-1], atoms[:]] * 3:
+        calculator.get_forces(frame)
+    return 1e6 * (time.perf_counter() - start) / (6 * len(atoms))
+
+
+def nep() -> None:
+    from calorine.calculators import CPUNEP
+
+    atoms, path = cell_of("PbTe"), trained_model("PbTe")
+    cases = {
+        "NEP as published, ASE": partial(
+            call_time, CPUNEP(str(data() / "peers/nep/PbTe.txt")), atoms
+        ),
+        "uqpot, ASE": partial(call_time, uqpot.Calculator(path, "mixed", threads=1), atoms),
+        "uqpot, LAMMPS": Run(atoms, uqpot_pair(path, atoms), 100),
+    }
+    _relative("PbTe beside NEP", cases)
+
+
 def uncertainty() -> None:
     atoms = system("Si")
 
@@ -167,7 +224,7 @@ def scaling() -> None:
 
 
 def ase() -> None:
-    def call_time(atoms: Atoms) -> float:
+    def in_dynamics(atoms: Atoms) -> float:
         """Seconds inside the calculator for each step of a real trajectory."""
         atoms = atoms.copy()
         atoms.calc = calculator = uqpot.Calculator(silicon_model(), threads=1)
@@ -191,11 +248,11 @@ def ase() -> None:
     large, small = system("Si"), system("Si", 2)
     cases: dict[str, Callable[[], float]] = {
         "LAMMPS step": Run(large, uqpot_pair(silicon_model(), large), 300),
-        "ASE call": lambda: 1e6 * call_time(large) / len(large),
+        "ASE call": lambda: 1e6 * in_dynamics(large) / len(large),
     }
     _relative("ASE beside LAMMPS, 1,000 atoms", cases)
     small_ms, seconds = interleaved(
-        {"call": lambda: 1e3 * call_time(small), "start": start_up}, ROUNDS
+        {"call": lambda: 1e3 * in_dynamics(small), "start": start_up}, ROUNDS
     ).values()
     print(f"\nOne call at 64 atoms: {small_ms:.2f} ms. Importing and loading: {seconds:.2f} s.")
 
@@ -225,7 +282,8 @@ def _relative(title: str, cases: dict) -> None:
 
 
 SECTIONS = {
-    f.__name__: f for f in (tersoff, imported, uncertainty, scaling, ase, descriptors, health)
+    f.__name__: f
+    for f in (tersoff, accurate, ace, nep, imported, uncertainty, scaling, ase, descriptors, health)
 }
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 
 namespace uqpot::cuda {
 
-// What a centre's pairs add up to. The gradient in strain is symmetric, as its energy cannot turn.
+// What a centre's pairs add up to, with the symmetric part of the gradient in strain.
 template <class Real>
 struct PairSums {
   Vector<double> gradient{};
@@ -34,7 +34,8 @@ struct Sinks {
     if (centroid_virials) add(centroid_virials + 9 * site, g * d.x, g * d.y, g * d.z, -1);
     return {g.template as<double>(),
             {g.x * d.x, g.y * d.y, g.z * d.z},
-            {g.y * d.z, g.x * d.z, g.x * d.y}};
+            Vector<Real>{g.y * d.z + g.z * d.y, g.x * d.z + g.z * d.x, g.x * d.y + g.y * d.x} *
+                Real(0.5)};
   }
 
   template <class Real>

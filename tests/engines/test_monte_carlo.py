@@ -8,6 +8,7 @@ import pytest
 from ase import Atoms, units
 from numpy.testing import assert_array_equal
 from support.lammps import PAIR, TYPES, dump, dumped, lmp, setup, show, shown, swapping
+from support.second_hop import with_second_hop
 from support.structures import of_composition
 
 from uqpot.potentials.trust.compositions import with_open_zeros
@@ -74,6 +75,12 @@ def test_sgcmc_makes_the_moves_that_whole_energies_make():
 def test_sgcmc_refuses_a_box_in_which_an_atom_sees_two_images():
     swap = "fix mc all sgcmc 1 1 1500 0.0 window_size 1 atomic/energy yes\nrun 1\n"
     assert "at least twice the cutoff" in lmp(swapping(2) + PAIR + swap, check=False).stdout
+
+
+def test_sgcmc_refuses_local_energies_of_a_second_hop(model):
+    with_second_hop(model).save("m.uqpot")
+    swap = "fix mc all sgcmc 1 0.15 1500 0.0 atomic/energy yes\nrun 1\n"
+    assert "--no-second-hop" in lmp(swapping(5) + PAIR + swap, check=False).stdout
 
 
 def saved_as_of(model, frames):

@@ -97,11 +97,3 @@ def test_lammps_gives_what_ase_does_with_an_empty_rank(
         dumped(), np.column_stack([expected["forces"], expected["force_sigma"]]), 0, 1e-8
     )
     assert shown()[0] == pytest.approx(expected["energy"], abs=1e-8)
-
-
-def test_local_swaps_are_refused(hopping, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    hopping.save("m.uqpot")
-    swaps = "fix mc all sgcmc 1 0.1 800 0 atomic/energy yes\nrun 2\n"
-    done = lmp(setup(alloy(7, (5, 5, 5)), TYPES) + PAIR + swaps, check=False)
-    assert done.returncode != 0 and "--no-second-hop" in done.stdout

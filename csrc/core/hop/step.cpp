@@ -22,15 +22,19 @@ void add_forces(const HopTask<Real>& task, double factor, double* forces, std::s
   }
 }
 
-// Each pair's virial goes by `share` to the neighbour, and otherwise to the centre.
+// Each pair's virial goes by `share` to the neighbour, and otherwise to the centre. Only all pairs
+// together exert no torque, so the centre takes the symmetric part.
 template <class Real>
 void add_virials(const HopTask<Real>& task, double factor, double share, double* virials) {
   task.list.for_each_pair([&](std::size_t centre, const HopPair<Real>& u, std::size_t k) {
     const double unit[] = {u.x, u.y, u.z};
-    for (int entry = 0; entry < 9; ++entry) {
-      const double part = factor * u.r * unit[entry / 3] * task.gradients[3 * k + entry % 3];
-      virials[9 * std::size_t(u.site) + entry] -= share * part;
-      virials[9 * centre + entry] -= (1 - share) * part;
+    for (int a = 0; a < 3; ++a) {
+      for (int b = 0; b < 3; ++b) {
+        const double part = factor * u.r * unit[a] * task.gradients[3 * k + b];
+        virials[9 * std::size_t(u.site) + 3 * a + b] -= share * part;
+        virials[9 * centre + 3 * a + b] -= (1 - share) / 2 * part;
+        virials[9 * centre + 3 * b + a] -= (1 - share) / 2 * part;
+      }
     }
   });
 }

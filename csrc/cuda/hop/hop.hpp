@@ -9,15 +9,15 @@
 
 namespace uqpot::cuda {
 
-template <class Real>
+template <class Real, int N = kHopChannels>
 struct HopChannels {
-  Real numbers[kHopChannels];
+  Real numbers[N];
 
   template <class Of>
   UQPOT_INLINE HopChannels each(Of of) {
     HopChannels found;
     UQPOT_UNROLL
-    for (int c = 0; c < kHopChannels; ++c) found.numbers[c] = of(c);
+    for (int c = 0; c < N; ++c) found.numbers[c] = of(c);
     return found;
   }
   UQPOT_MEMBER HopChannels operator+(const HopChannels& other) const {
@@ -32,7 +32,7 @@ struct HopChannels {
   UQPOT_MEMBER Real sum() const {
     Real total = 0;
     UQPOT_UNROLL
-    for (int c = 0; c < kHopChannels; ++c) total += numbers[c];
+    for (int c = 0; c < N; ++c) total += numbers[c];
     return total;
   }
 };
@@ -149,7 +149,9 @@ struct PullMessages {
 
 template <class Real>
 struct ScatterHop {
+  static constexpr int kAtOnce = 2;  // All channels would take too many registers.
   using All = HopCentres<Real>;
+  using Some = HopChannels<Real, kAtOnce>;
   All all;
   Real weight;
   Sinks sinks;
@@ -157,21 +159,33 @@ struct ScatterHop {
   UQPOT_MEMBER void operator()(Thread thread) const {
     const int row = thread.index, centre = all.tile.first + row, size = all.tile.sizes[row];
     if (size <= 0) return;
-    const Lane<Real> held = all.work[row] + All::kSeed;
-    const auto part = [&](int k) {
-      return HopChannels<Real>::each([&](int c) { return held[k * kHopChannels + c]; });
-    };
-    const typename All::Row seeds{part(0), part(1), part(2), part(3)};
-    const auto message = All::Row::of(all.pairs.rows.messages, centre);
     PairSums<Real> sums;
     for (int slot = 0; slot < size; ++slot) {
-      const typename All::Pair u = all.pair(row, slot);
-      const typename All::Row pull = all.pairs.pull(u, seeds, message);
-      const Vector<Real> turn{pull.x.sum(), pull.y.sum(), pull.z.sum()};
-      sums += sinks.add_pair(u.site, all.tile.polar(row, slot),
-                             {turn * weight, pull.number.sum() * weight});
+      const HopPair<Real> u = all.pair(row, slot);
+      Polar<Real> total{};
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
+      for (int first = 0; first < kHopChannels; first += kAtOnce) {
+        const auto own = pull(row, u, first);
+        total.unit = total.unit + Vector<Real>{own.x.sum(), own.y.sum(), own.z.sum()} * weight;
+        total.r += own.number.sum() * weight;
+      }
+      sums += sinks.add_pair(u.site, all.tile.polar(row, slot), total);
     }
     sinks.add_centre(centre, sums);
+  }
+
+  // Of the channels from `first`.
+  UQPOT_MEMBER math::HopRow<Some> pull(int row, const HopPair<Real>& u, int first) const {
+    math::HopPairs<Some, Real> pairs{all.pairs.weights, all.pairs.rows, all.pairs.axis};
+    pairs.weights.arrays[kHopTable] += first, pairs.rows.received_seeds += first;
+    const Lane<Real> seeds = all.work[row] + (All::kSeed + first);
+    const auto part = [&](int k) {
+      return Some::each([&](int c) { return seeds[k * kHopChannels + c]; });
+    };
+    return pairs.pull(u, {part(0), part(1), part(2), part(3)},
+                      math::HopRow<Some>::of(pairs.rows.messages + first, all.tile.first + row));
   }
 };
 

@@ -22,6 +22,7 @@ from uqpot.optimisers.descent import Descent, Schedule
 from uqpot.optimisers.run import TrainingRun
 from uqpot.potentials.fit.least_squares import MeanFit, Weights
 from uqpot.potentials.fit.objective import Objective
+from uqpot.potentials.kinds.learned import joint_fit
 from uqpot.potentials.kinds.learned import potential as learned_potential
 from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.gradient import mean_gradient
@@ -177,3 +178,14 @@ def test_two_elements_that_never_met_get_a_useful_guess():
     model = train(pairs[0][:18] + pairs[1][:18], pairs[0][18:] + pairs[1][18:], epochs=80)
     unseen = alloys_of(["Ag", "Pd"], 6)
     assert force_error(model, unseen) < 0.25 * np.std([each.get_forces() for each in unseen])
+
+
+def test_the_last_layer_mends_the_energies_that_descent_leaves(monkeypatch):
+    frames = alloy_frames(60)
+    errors = []
+    for copies in (joint_fit._ENERGY_COPIES, 0):
+        monkeypatch.setattr(joint_fit, "_ENERGY_COPIES", copies)
+        errors.append(uqpot.evaluate(train(frames, method="laplace"), frames)["all"])
+    mended, plain = errors
+    assert mended["energy"]["rmse"] < 0.9 * plain["energy"]["rmse"]
+    assert mended["forces"]["rmse"] < 1.05 * plain["forces"]["rmse"]
