@@ -26,6 +26,7 @@ void add_forces(const Block<V>& block, const Pull<V>* pulls, double* forces) {
 template <class V>
 void add_set_forces(const Block<V>& block, const Pull<V>* gradients, int n_sets, V* totals,
                     double* forces) {
+  if (n_sets == 1) return add_forces(block, gradients, forces);
   const int width = 3 * n_sets;
   const auto subtract = [&](int slot, auto column) {
     for_each_row<V>(block.n_centres, 0, width, column, [&](int lane, int first, auto part) {

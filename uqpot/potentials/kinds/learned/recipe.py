@@ -34,7 +34,7 @@ _PRESETS = {"fast": (28, 1), "default": (46, 2), "accurate": (64, 3)}
 _CUTOFF_RANGE = (3.5, 10.0)
 # One element with an open lattice, such as diamond's, gains nothing from beyond so many bond
 # lengths, in the default preset. It keeps at least this share of the preset's neighbours.
-_OPEN_BONDS, _OPEN_SHARE = 2.4, 0.72
+_OPEN_BONDS, _OPEN_SHARE = 2.45, 0.72
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
 # Where layers or molecules only touch, it spans so many of their gaps. That takes in the next one,
 # out to where dispersion is a plain r⁻⁶ tail, and stays short of the one after it.
