@@ -58,6 +58,7 @@ nav:
       - data.md
       - formats.md
       - training.md
+      - accurate.md
       - long-range.md
       - uncertainty.md
       - ase.md

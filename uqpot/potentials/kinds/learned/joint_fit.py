@@ -120,6 +120,7 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
     ) -> None:
         data, size = self._data, self._data.force_rms**2
         weights = self._weights(settings)
+        weights = replace(weights, energy=weights.energy * data.recipe.energy_share)
         first_share = 1.0 if self._finishing else _FIRST_ENERGY_SHARE
         owners = potential, *potential.terms
         penalised = [each for owner in owners for each in owner.penalised() if each.requires_grad]

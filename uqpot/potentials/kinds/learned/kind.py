@@ -64,8 +64,8 @@ class LearnedKind(Kind[TrainingOptions, Recipe, PairSet]):
         return f" Beyond the cutoff: {' and '.join(terms)}." if terms else ""
 
     def distils(self, recipe: Recipe, options: TrainingOptions) -> bool:
-        is_twin = options.combination.posterior == "twin"
-        return options.preset == "accurate" and is_twin and not recipe.second_hop
+        is_wanted = options.preset == "accurate" and options.combination.posterior == "twin"
+        return is_wanted and not recipe.second_hop and not recipe.molecular
 
     def _local_recipe(
         self, frames: Sequence[Frame], options: TrainingOptions, start: Parameters | None

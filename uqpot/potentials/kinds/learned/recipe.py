@@ -42,6 +42,9 @@ _GAPS = 1.75
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
 _RATES = {"element": 0.01, "compound": 0.007, "molecules": 0.005}  # chosen on validation frames
 _LONGER = 1.35  # Molecules and varied data still gain from so many more steps.
+# The descent limits a fit to molecules, and not their data. So the accurate preset gives them more
+# steps and a higher rate, which needs less of the energies' noisy gradient.
+_THOROUGH_STEPS, _THOROUGH_RATE, _THOROUGH_ENERGY = 2.0, 1.6, 1 / 3
 # Each trait of the data rises from 0 to 1 between two values, so that no frame tips the recipe.
 _SPARSE_SHARES = (0.25, 0.75)  # of the atoms have few neighbours
 # The number of atoms times their RMS force, in eV/Å. The smaller model was chosen on sets up to
@@ -76,6 +79,7 @@ class Recipe(NamedTuple):
     molecular: bool  # whether atoms have few neighbours
     reach: Reach | None = None  # the long-range terms
     second_hop: bool = False
+    energy_share: float = 1.0  # of the energies' weight, in the descent
 
 
 def choose_recipe(
@@ -124,7 +128,12 @@ def choose_recipe(
     # Such terms would spoil the guess for a mixture of many elements that the data does not hold.
     mixed = np.mean([len(set(frame.atoms.numbers)) > 3 for frame in frames])
     joint = bool(shares[3:].sum() < _RARE or mixed > _RARE)
-    return Recipe(shape, edges, joint, hidden, steps, rate, bool(round(sparse)))
+    recipe = Recipe(shape, edges, joint, hidden, steps, rate, bool(round(sparse)))
+    if settings.preset != "accurate" or not recipe.molecular:
+        return recipe
+    return recipe._replace(
+        steps=_THOROUGH_STEPS * steps, rate=_THOROUGH_RATE * rate, energy_share=_THOROUGH_ENERGY
+    )
 
 
 def is_loosely_bound(frames: Sequence[Frame]) -> bool:
