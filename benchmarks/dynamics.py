@@ -1,4 +1,4 @@
-"""Long runs of the default models in LAMMPS. Usage: dynamics.py [stability|impact|production]..."""
+"""Long runs of the default models in LAMMPS. Usage: dynamics.py [SECTION]..."""
 
 import sys
 
@@ -54,6 +54,27 @@ def stability() -> None:
     table("100 ps, then NVE", [*header, "energy: RMS, meV/atom", "drift, meV/atom/ps"], rows)
 
 
+def hop() -> None:
+    """The accurate preset under the guard for 20 ps, and then 10 ps of NVE."""
+    rows = []
+    for name, kelvin, step in ("LGPS", 900, 0.002), ("water", 300, 0.0005):
+        atoms, steps = first_frame(name), round(20 / step)
+        atoms.set_cell(atoms.cell.standard_form()[0], scale_atoms=True)
+        atoms = atoms.repeat(2 if name == "LGPS" else 1)
+        pair = uqpot_pair(trained_model(name, "accurate"), atoms)
+        heat = f"fix heat all langevin {kelvin} {kelvin} 0.5 1 zero yes\nfix guard all uqpot/guard 10\n"
+        hot = Run(atoms, pair + heat, steps, timestep=step, samples=2)
+        hot()
+        free = Run(hot.frames[-1], pair, steps // 2, kelvin=kelvin, timestep=step, samples=200)
+        free()
+        energies = 1e3 * free.energies / len(atoms)
+        drift = np.polyfit(np.linspace(0, 10, len(energies)), energies, 1)[0]
+        rows.append([name, len(atoms), kelvin, energies.std(), drift])
+    table(
+        "With a second hop", ["", "atoms", "K", "energy: RMS, meV/atom", "drift, meV/atom/ps"], rows
+    )
+
+
 def impact() -> None:
     """An atom of 1 keV aimed at its neighbour in the shipped silicon."""
     atoms = bulk("Si", a=5.47, cubic=True).repeat(4)
@@ -83,6 +104,6 @@ def production() -> None:
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (stability, impact, production)}
+    sections = {each.__name__: each for each in (stability, hop, impact, production)}
     for section in sys.argv[1:] or sections:
         sections[section]()

@@ -50,8 +50,9 @@ class Block {
   using Real = math::Scalar<V>;
   static constexpr int W = kLanes<V>;
 
-  explicit Block(const Descriptor& descriptor)
-      : descriptor_(descriptor), waiting_(descriptor.plans.size()) {}
+  // With `smooth`, no function notices a neighbour that rounding takes across the cutoff.
+  explicit Block(const Descriptor& descriptor, bool smooth = false)
+      : descriptor_(descriptor), smooth_(smooth), waiting_(descriptor.plans.size()) {}
 
   // Fills this block again and again, and calls process() each time, until the range is used up.
   template <class Process>
@@ -129,7 +130,7 @@ class Block {
     ends[0] = found_.reserve(n_candidates + 2 * W);
 #if defined(UQPOT_X86_INTRINSICS)
     if constexpr (math::kSingle<V>) {
-      if (plan->channels.size() == 1 && plan->compact.empty()) return gather_by_vectors(sites);
+      if (smooth_ && plan->channels.size() == 1) return gather_by_vectors(sites);
     }
 #endif
     for (int lane = 0; lane < W; ++lane) {
@@ -300,6 +301,7 @@ class Block {
   }
 
   const Descriptor& descriptor_;
+  const bool smooth_;
   const int* elements_ = nullptr;
   std::vector<Queue> waiting_;
   Scratch<int> found_, sites_, cursors_;

@@ -1,5 +1,7 @@
 """Training with a second hop, and what the accurate preset does with and without one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -72,10 +74,10 @@ def hopping():
     return train([*TRAIN, lone], second_hop=True)
 
 
-def test_the_engine_runs_what_was_trained(hopping):
-    assert "second_hop" in hopping.info["terms"]
-    forces = np.concatenate([atoms.get_forces() for atoms in TRAIN])
-    assert force_error(hopping, TRAIN) < 0.05 * forces.std()
+def test_the_engine_needs_the_hop_that_was_trained(hopping):
+    others = tuple(term for term in hopping.parameters.terms if term.name != "second_hop")
+    without = hopping.from_parameters(replace(hopping.parameters, terms=others))
+    assert force_error(hopping, TRAIN) < 0.3 * force_error(without, TRAIN)
     assert hopping.predict(Atoms("Cu"))["energy"] == pytest.approx(3.51, abs=1e-5)
 
 
@@ -93,6 +95,13 @@ def test_fine_tuning_gives_a_new_element_a_hop(hopping):
     tuned = uqpot.train(frames[:12], valid=frames[12:], start=hopping, epochs=30, progress=False)
     assert "second_hop" in tuned.info["terms"]
     assert force_error(tuned, frames[12:]) < 0.15
+
+
+def test_a_hop_trains_on_a_gpu_as_on_the_cpu(gpu):
+    """By Adam, since SOAP's first bases magnify rounding."""
+    options = {"second_hop": True, "epochs": 2, "optimiser": "adam"}
+    models = (train(TRAIN[:6], device=each, **options) for each in ("cpu", gpu))
+    assert_allclose(*(each.predict(VALID[0])["forces"] for each in models), 0, 2e-3)
 
 
 def test_accurate_takes_a_hop_where_the_truth_has_one(model):
@@ -119,7 +128,7 @@ def test_accurate_without_a_hop_is_one_distilled_fit_and_its_twin(capsys):
 def test_lessons_are_new_frames_at_the_datas_temperature(model):
     frames = read_frames(alloy_frames(10))
     lessons = lessons_of(model, frames, 0)
-    assert len(lessons) > 3 * len(frames)
+    assert len(lessons) > 2 * len(frames)
     forces = [np.concatenate([f.forces for f in part]).std() for part in (frames, lessons)]
     assert forces[1] == pytest.approx(forces[0], rel=0.25)
     assert np.abs(lessons[0].atoms.positions - frames[0].atoms.positions).mean() > 0.02

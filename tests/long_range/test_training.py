@@ -165,7 +165,7 @@ def test_d3_is_added_once_as_its_authors_calculator_gives_it(atoms):
 
 
 def test_a_model_with_d3_is_trained_judged_and_tuned_on_corrected_labels(model):
-    corrected, frames = train(add_d3="pbe", epochs=15), alloy_frames(4, 200)
+    corrected, frames = train(add_d3="pbe", epochs=30), alloy_frames(4, 200)
     assert corrected.info["terms"] == ["core", "dispersion"]
     shift = corrected.predict(frames[0])["energy"] - frames[0].get_potential_energy()
     expected = DFTD3(method="pbe", damping="d3bj").get_potential_energy(frames[0].copy())

@@ -25,6 +25,7 @@ from support.archive import (
 import uqpot
 from uqpot import spectra
 from uqpot.descriptors import ACSF
+from uqpot.optimisers.checkpoints import begun_with
 from uqpot.optimisers.descent import Descent
 from uqpot.optimisers.gauss_newton import LevenbergMarquardt
 from uqpot.tuning.problems import PotentialProblem
@@ -135,7 +136,7 @@ def test_weights_that_have_lost_their_meaning_are_trained_again(expected, name, 
     safetensors.numpy.save_file({k: v for k, v in arrays.items() if k[0] == "0"}, path, metadata)
     with pytest.warns(uqpot.UqpotWarning, match="starts again"):
         found = train(checkpoint=path, resume=True)
-    assert found.content == train(charges=False, dispersion=False).content
+    assert found.content == train(**begun_with(path)).content
 
 
 @pytest.mark.parametrize("expected", VERSIONS[1:2], indirect=True, ids=["2"])

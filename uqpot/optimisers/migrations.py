@@ -45,7 +45,7 @@ def _from_version_2(header: Header) -> Header:
         {} if is_spectral else dict.fromkeys(_LATER_TERMS, False)
     )  # as its weights are
     if identity.get("descriptor") == "learned" and not identity.get("neighbours"):
-        # Named, they are not cut short for an open lattice, so the weights keep their cutoff.
+        # With these named, a tetrahedral lattice keeps the degree that its weights have.
         local["neighbours"] = _NEIGHBOURS.get(identity.get("preset", ""), _NEIGHBOURS["default"])
         identity.pop("neighbours", None)
     return Header(identity, begun_with | local)

@@ -19,7 +19,7 @@ class VectorPotentialKernel final : public PotentialKernel {
   explicit VectorPotentialKernel(const Model& model)
       : model_(model),
         layout_(math::HeadsLayout::of(model)),
-        block_(model.descriptor),
+        block_(model.descriptor, model.learned.has_value()),
         functions_(model, block_),
         heads_(model),
         distances_(model.elements.begin(), model.elements.end()),

@@ -12,8 +12,8 @@ using namespace uqpot;
 struct Failing : DevicePotential {
   double* stage(int) override { throw DeviceError("CUDA: out of memory"); }
   Downloads run(const Structures&, const Request&) override { return {}; }
-  Handover forward(const Structures&, const Request&, Handover) override { return {}; }
-  Downloads backward(const Request&) override { return {}; }
+  FarSums forward(const Structures&, const Request&, FarSums) override { return {}; }
+  Downloads backward(const Request&, const Exchange&) override { return {}; }
   Downloads variances(bool, const Exchange&) override { return {}; }
   Downloaded core_marks() override { return {}; }
   double seconds() const override { return 0; }

@@ -181,11 +181,11 @@ def test_two_elements_that_never_met_get_a_useful_guess():
 
 
 def test_the_last_layer_mends_the_energies_that_descent_leaves(monkeypatch):
-    frames = alloy_frames(60)
+    frames = alloy_frames(200)
     errors = []
     for copies in (joint_fit._ENERGY_COPIES, 0):
         monkeypatch.setattr(joint_fit, "_ENERGY_COPIES", copies)
-        errors.append(uqpot.evaluate(train(frames, method="laplace"), frames)["all"])
+        errors.append(uqpot.evaluate(train(frames, method="laplace", epochs=15), frames)["all"])
     mended, plain = errors
     assert mended["energy"]["rmse"] < 0.9 * plain["energy"]["rmse"]
     assert mended["forces"]["rmse"] < 1.05 * plain["forces"]["rmse"]

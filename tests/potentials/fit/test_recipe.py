@@ -56,19 +56,9 @@ def test_frames_of_many_compositions_are_held_out_like_the_rest():
     assert sparing(frames, wanted).tolist() == wanted.tolist()
 
 
-@pytest.mark.parametrize(
-    ("atoms", "fewer"),
-    [
-        (bulk("Ge"), True),
-        (bulk("Ni"), False),
-        (bulk("Fe"), False),
-        (bulk("GaAs", "zincblende", 5.65), False),
-    ],
-)
-def test_only_one_element_in_an_open_lattice_gets_a_shorter_cutoff(atoms, fewer):
-    (atoms := atoms.repeat(3)).rattle(0.05)
+@pytest.mark.parametrize(("symbol", "degree"), [("Ge", 4), ("Ni", 5), ("Fe", 5), ("Mg", 5)])
+def test_a_tetrahedral_element_gets_a_degree_less(symbol, degree):
+    (atoms := bulk(symbol).repeat(3)).rattle(0.05)
     frames = [Frame(atoms, "a test", 0.0, np.ones((len(atoms), 3)), None)]
-    counted = choose_recipe(frames, Settings.resolve(None, {"neighbours": 46})).shape
-    shape = recipe(frames).shape
-    assert (shape.cutoff < counted.cutoff) == fewer
-    assert np.median(shape.pairs(atoms).counts) > 30
+    assert recipe(frames).shape.degree == degree
+    assert choose_recipe(frames, Settings.resolve(None, {"neighbours": 46})).shape.degree == 5

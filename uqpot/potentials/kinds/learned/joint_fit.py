@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from uqpot.optimisers.descent import Gradients, Schedule
@@ -28,8 +29,9 @@ from uqpot.uq.networks.network import Network
 _MOST_PRECISION, _LARGE_ERROR = 240.0, 0.075
 _FIRST_ENERGY_SHARE = 0.25  # of its weight: an energy's gradient is noisy until the rate falls
 # So descent leaves errors in the energies that the last layer can mend. Each energy then counts so
-# many more times, falling to none at a large error, where that would fit noise.
-_ENERGY_COPIES = 3
+# many more times. That falls to none at a large error, where it would fit noise, and with far fewer
+# energies than the layer has weights, which would then be bent to meet each one.
+_ENERGY_COPIES, _MANY_ENERGIES = 3, (100, 200)
 _TUNING = 0.5  # of the recipe's steps and rate
 _FINISHING = 0.5  # of those again
 _TWIN_LENGTH = 1 / 3  # A longer second fit is more like the first, and tells no more of its errors.
@@ -84,10 +86,14 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
                 if settings.l2 is not None
                 else units[1] * float(self._prior_precision(torch.tensor(units[1])))
             )
-            precision = max(1 - units[1] ** 0.5 / (_LARGE_ERROR * self._data.force_rms), 0)
-            copies = 0 if index == TWIN else _ENERGY_COPIES * precision
+            copies = 0 if index == TWIN else self._energy_copies(units[1] ** 0.5)
             self._mean_fits[index] = Start(potential, True, units, ridge, energy_copies=copies)
         return self._mean_fits[index]
+
+    def _energy_copies(self, error: float) -> float:
+        precision = max(1 - error / (_LARGE_ERROR * self._data.force_rms), 0)
+        count = sum(frame.energy is not None for frame in self._data.frames)
+        return _ENERGY_COPIES * precision * float(np.interp(count, _MANY_ENERGIES, (0, 1)))
 
     def _random(
         self, settings: TrainingOptions, generator: torch.Generator, strength: float = 1.0

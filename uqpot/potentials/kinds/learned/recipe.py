@@ -32,14 +32,12 @@ _SIZES = (
 # By preset: the neighbours that the cutoff encloses, and a place in _SIZES.
 _PRESETS = {"fast": (28, 1), "default": (46, 2), "accurate": (64, 3)}
 _CUTOFF_RANGE = (3.5, 10.0)
-# One element with an open lattice, such as diamond's, gains nothing from beyond so many bond
-# lengths, in the default preset. It keeps at least this share of the preset's neighbours.
-_OPEN_BONDS, _OPEN_SHARE = 2.45, 0.72
 _MOLECULAR_CUTOFF, _MOST_BONDS = 6.0, 2.7  # It stays within the first, or so many bond lengths.
 # Where layers or molecules only touch, it spans so many of their gaps. That takes in the next one,
 # out to where dispersion is a plain r⁻⁶ tail, and stays short of the one after it.
 _GAPS = 1.75
 _FEW_NEIGHBOURS = 20  # With no more than these, as in molecules, a larger size costs little.
+_FOURFOLD = 1.25  # times the shortest bond, holds just four neighbours in a tetrahedral lattice
 _RATES = {"element": 0.01, "compound": 0.007, "molecules": 0.005}  # chosen on validation frames
 _LONGER = 1.35  # Molecules and varied data still gain from so many more steps.
 # The descent limits a fit to molecules, and not their data. So the accurate preset gives them more
@@ -87,24 +85,20 @@ def choose_recipe(
 ) -> Recipe:
     (neighbours, place), reach = _PRESETS[settings.preset], _CUTOFF_RANGE[1]
     elements = survey.elements_of(frames)
-    ranks = 1, _FEW_NEIGHBOURS, round(_OPEN_SHARE * neighbours), settings.neighbours or neighbours
-    nearest, few, most, enclosing = survey.distances_to(frames, ranks, reach)
+    ranks = 1, 4, 5, _FEW_NEIGHBOURS, settings.neighbours or neighbours
+    nearest, fourth, fifth, few, enclosing = survey.distances_to(frames, ranks, reach)
     wide = min(np.median(enclosing), max(_MOLECULAR_CUTOFF, _MOST_BONDS * np.median(nearest)))
-    counts = np.bincount(np.concatenate([frame.atoms.numbers for frame in frames]))
-    shares = np.sort(counts)[::-1] / counts.sum()
-    varied = _rise(_variety(frames), _VARIED_DATA)
-    compound = _rise(1 - shares[0], _COMPOUND_SHARES)
-    if settings.neighbours is None:
-        bonds = _OPEN_BONDS * (neighbours / _PRESETS["default"][0]) ** (1 / 3)
-        shorter = min(wide, max(bonds * np.median(nearest), np.median(most)))
-        wide = _between(shorter, wide, max(varied, compound))
     cutoff = cutoff or settings.cutoff or _across_gaps(float(wide), frames)
     survey.check_bonded(nearest, cutoff, reach)
 
     def shape_of(size: _Size) -> Shape:
         return Shape(elements, cutoff, _INTERVALS, *size[:4])
 
+    counts = np.bincount(np.concatenate([frame.atoms.numbers for frame in frames]))
+    shares = np.sort(counts)[::-1] / counts.sum()
     sparse = _rise(np.mean(few > cutoff), _SPARSE_SHARES)
+    varied = _rise(_variety(frames), _VARIED_DATA)
+    compound = _rise(1 - shares[0], _COMPOUND_SHARES)
     large, (lower, upper) = max(sparse, varied), _SIZES[place : place + 2]
     hidden = 4 * round(_between(lower.hidden, upper.hidden, large) / 4)
     steps = _between(lower.steps, _LONGER * upper.steps, large)
@@ -113,8 +107,11 @@ def choose_recipe(
 
     # The descriptor comes only in whole sizes, and takes the nearest.
     size = upper if round(large) else lower
-    # A degree more gains where the error is small, but little on compounds, and costs a quarter.
-    if settings.preset != "fast" and not round(varied) and (round(sparse) or not round(compound)):
+    # A degree more gains where the error is small, and costs a fifth. It gains little on compounds,
+    # and on lattices such as silicon's, whose few bonds the lower degrees resolve.
+    is_fourfold = np.median(fourth) < _FOURFOLD * np.median(nearest) < np.median(fifth)
+    is_plain = round(compound) or (is_fourfold and settings.neighbours is None)
+    if settings.preset != "fast" and not round(varied) and (round(sparse) or not is_plain):
         size = size._replace(degree=size.degree + 1)
     if settings.preset == "fast" and not round(large):
         size = size._replace(degree=size.degree - 1)
