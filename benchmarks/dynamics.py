@@ -62,7 +62,8 @@ def hop() -> None:
         atoms.set_cell(atoms.cell.standard_form()[0], scale_atoms=True)
         atoms = atoms.repeat(2 if name == "LGPS" else 1)
         pair = uqpot_pair(trained_model(name, "accurate"), atoms)
-        heat = f"fix heat all langevin {kelvin} {kelvin} 0.5 1 zero yes\nfix guard all uqpot/guard 10\n"
+        heat = f"fix heat all langevin {kelvin} {kelvin} 0.5 1 zero yes\n"
+        heat += "fix guard all uqpot/guard 10\n"
         hot = Run(atoms, pair + heat, steps, timestep=step, samples=2)
         hot()
         free = Run(hot.frames[-1], pair, steps // 2, kelvin=kelvin, timestep=step, samples=200)

@@ -15,7 +15,8 @@ for index in range(120):
         del atoms[0]
     if index % 8 == 1:
         atoms = fcc111("Cu", (3, 3, 5), a=3.59, vacuum=6, periodic=True)
-    atoms.set_cell(atoms.cell @ (np.eye(3) + rng.normal(0, 0.01, (3, 3))), scale_atoms=True)
+    strain = rng.uniform(0.98, 1.02) * np.eye(3) + rng.normal(0, 0.01, (3, 3))
+    atoms.set_cell(atoms.cell @ strain, scale_atoms=True)
     atoms.rattle(rng.uniform(0.01, 0.1), rng=rng)
     atoms.calc = EMT()
     atoms.get_stress()

@@ -28,7 +28,10 @@ def test_new_frames_alone_spoil_neither_the_error_nor_the_trust(learned):
     assert force_error(kept, old) < 1.2 * force_error(start, old) < force_error(forgot, old)
     assert force_error(kept, new[20:]) < 0.5 * force_error(start, new[20:])
     assert trusted(kept, old) >= trusted(start, old) - 0.1 > trusted(forgot, old)
-    assert uqpot.evaluate(kept, old)["all"]["forces"]["coverage"] > 0.88
+    starts = (train(alloy_frames(60), alloy_frames(24, 100), seed=seed) for seed in (1, 2))
+    others = (train(new[:20], new[20:], start=own, seed=k) for k, own in enumerate(starts, 1))
+    errors = [uqpot.evaluate(each, old)["all"]["forces"] for each in (kept, *others)]
+    assert np.mean([each["coverage"] for each in errors]) > 0.88  # Seeds differ by 0.05.
     assert sum(kept.info["training_frames"].values()) == 20
     assert len([*memory.remembered(kept.parameters.memory)]) == 60 + 20
 

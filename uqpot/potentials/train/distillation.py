@@ -19,7 +19,7 @@ _LESSONS, _STARTING_ATOMS = 4, 40_000  # from each frame, of frames with so many
 _STEPS = 24  # between two lessons
 _PHASE = 0.4  # radians of a typical vibration in each step
 _PROBE = 0.01  # Å
-_WILD = 1.2  # times the data's largest force: the run has left the data
+_WILD = 2.0  # times the data's largest force: the run has left the data
 
 
 def lessons_of(teacher: Model, frames: Sequence[Frame], seed: int) -> list[Frame]:
