@@ -115,7 +115,7 @@ class TrainingOptions(Labels, Architecture, Optimisation, Hardware, MethodSettin
     @property
     def combination(self) -> Method:
         """Members agree in a strained crystal, where their errors remain. A little noise keeps
-        such frames from setting the scale of σ for the accurate preset."""
+        such frames from setting the scale of σ for the accurate preset's ensembles."""
         if (self.preset, self.method, self.head) == ("accurate", "ensemble", None):
             return super().combination._replace(head="noise")
         return super().combination

@@ -41,6 +41,13 @@ def activated(name: str, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return values.detach(), slopes.detach(), curvatures
 
 
+def z_scaling(values: Tensor) -> tuple[Tensor, Tensor]:
+    """What to subtract from each column, and then the factor."""
+    spread = values.std(0, correction=0)
+    floor = 1e-3 * (spread.median() + values.abs().mean(0)) + 1e-12
+    return values.mean(0), 1 / (spread + floor)
+
+
 def with_bias(inputs: Tensor) -> Tensor:
     return functional.pad(inputs, (0, 1), value=1.0)
 

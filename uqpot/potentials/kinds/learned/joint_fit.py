@@ -128,8 +128,8 @@ class LearnedFitter(Fitter[PairSet, LearnedPotential, TrainingOptions]):
         weights = self._weights(settings)
         weights = replace(weights, energy=weights.energy * data.recipe.energy_share)
         first_share = 1.0 if self._finishing else _FIRST_ENERGY_SHARE
-        owners = potential, *potential.terms
-        penalised = [each for owner in owners for each in owner.penalised() if each.requires_grad]
+        penalised = [*potential.penalised(), *(w for t in potential.terms for w in t.penalised())]
+        penalised = [each for each in penalised if each.requires_grad]
         # Without the bounds, a twin disagrees wherever they alone hold the first fit up.
         bounds = () if index == TWIN else data.bounds
         of_bounds = replace(weights, energy=_BOUND_WEIGHT, size_exponent=0)

@@ -15,7 +15,7 @@ from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.fit.potential import Prediction, TrainablePotential, energy_sets
 from uqpot.potentials.kinds.learned.long_range.trainable import TrainableTerm
 from uqpot.potentials.kinds.learned.radials import Radials
-from uqpot.uq.networks.layers import Noise, activated, with_bias
+from uqpot.uq.networks.layers import Noise, activated, with_bias, z_scaling
 from uqpot.uq.networks.network import Network
 
 Expansion = NativeExpansion | PlainExpansion
@@ -167,13 +167,6 @@ class LearnedPotential(TrainablePotential):
         else:
             stress = batch.volumes.new_zeros(len(batch.volumes), 6, len(forces))
         return torch.stack(forces, 2), stress
-
-
-def z_scaling(values: Tensor) -> tuple[Tensor, Tensor]:
-    """What to subtract from each column, and then the factor."""
-    spread = values.std(0, correction=0)
-    floor = 1e-3 * (spread.median() + values.abs().mean(0)) + 1e-12
-    return values.mean(0), 1 / (spread + floor)
 
 
 def expansion_of(shape: Shape, batch: Batch, table: Tensor, mix: Tensor) -> Expansion:

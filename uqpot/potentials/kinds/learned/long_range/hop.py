@@ -14,7 +14,6 @@ from uqpot.descriptors.shape import Shape
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.kinds.learned.long_range.sums import Direction
 from uqpot.potentials.kinds.learned.long_range.trainable import Effect, TrainableTerm
-from uqpot.potentials.kinds.learned.potential import z_scaling
 from uqpot.potentials.kinds.learned.radials import Radials, most_similar, shells
 from uqpot.potentials.kinds.learned.recipe import Recipe
 from uqpot.potentials.terms.second_hop import (
@@ -27,6 +26,7 @@ from uqpot.potentials.terms.second_hop import (
     SecondHop,
 )
 from uqpot.uq.networks import draws
+from uqpot.uq.networks.layers import z_scaling
 
 _REACH = 0.8  # of the cutoff
 # No function steepens at short range. A collision would otherwise send its neighbours a huge
@@ -99,8 +99,8 @@ class TrainableHop(TrainableTerm):
         own = {name: torch.tensor(x, dtype=torch.float32) for name, x in term.fits[fit].items()}
         shape = replace(_shape_of(recipe.shape), cutoff=term.reach.item())
         sources = [most_similar(element, known) for element in shape.elements]
-        factors = (own[name] for name in _RADIAL_FACTORS)
-        radials = Radials(replace(shape, elements=known), *factors, torch.zeros(0))
+        factors = [*(own[name] for name in _RADIAL_FACTORS), torch.zeros(0)]
+        radials = Radials(replace(shape, elements=known), *factors)
         for name in ("gate_layer", "layer"):
             weights, biases = own[name].split([len(own[name]) - len(known), len(known)])
             own[name] = torch.cat([weights, biases[sources]])
