@@ -1,5 +1,7 @@
 """Energy errors by kind of frame, on the training and test frames of MLEARN."""
 
+import warnings
+
 from common import CRYSTALS, SETS, data, table, trained_model
 
 import uqpot
@@ -15,4 +17,5 @@ def row(name: str) -> list[object]:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".* are training frames")
     table("meV/atom, in training and in test", ["", *GROUPS], map(row, CRYSTALS))
