@@ -210,7 +210,7 @@ def test_snapshots_are_exact_whatever_momenta_they_carry(model):
 @pytest.mark.parametrize(
     "relax",
     [
-        lambda atoms: BFGS(atoms, logfile=None).run(fmax=1e-8, steps=300),
+        lambda atoms: BFGS(atoms, logfile=None).run(fmax=1e-8, steps=1500),
         lambda atoms: Langevin(atoms, 1.0, temperature_K=0, friction=0.1, fixcm=False).run(900),
     ],
     ids=["optimiser", "damping"],
