@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 
 from uqpot.potentials.terms.term import Term
 
@@ -67,4 +66,5 @@ class SecondHop(Term):
         own = {name: values.astype(float) for name, values in self.fits[fit].items()}
         shift, scale = own["scaling"]
         sums = own["layer"][INPUTS + element] - (shift * scale) @ own["layer"][:INPUTS]
-        return float(sums * expit(sums) @ own["readout"])
+        swish = sums * (1 + np.tanh(sums / 2)) / 2
+        return float(swish @ own["readout"])
