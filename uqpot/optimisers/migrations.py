@@ -41,9 +41,8 @@ def _from_version_2(header: Header) -> Header:
         identity["optimiser"] = identity["optimiser"] or "adam"
     names = *_ONCE_IMPLIED, *_ONCE_IMPLIED_WEIGHTS
     begun_with = {k: identity[k] for k in names if identity.get(k) is not None}
-    local: dict[str, Any] = (
-        {} if is_spectral else dict.fromkeys(_LATER_TERMS, False)
-    )  # as its weights are
+    # Its weights have none of these terms.
+    local: dict[str, Any] = {} if is_spectral else dict.fromkeys(_LATER_TERMS, False)
     if identity.get("descriptor") == "learned" and not identity.get("neighbours"):
         # With these named, a tetrahedral lattice keeps the degree that its weights have.
         local["neighbours"] = _NEIGHBOURS.get(identity.get("preset", ""), _NEIGHBOURS["default"])

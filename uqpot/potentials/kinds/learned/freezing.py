@@ -1,7 +1,7 @@
 """Between learned potentials in torch and the frozen arrays of a model file."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from uqpot.potentials.kinds.learned.batches import PairSet
 from uqpot.potentials.kinds.learned.long_range.hop import TrainableHop
 from uqpot.potentials.kinds.learned.long_range.planning import starting_terms
 from uqpot.potentials.kinds.learned.potential import LearnedPotential
-from uqpot.potentials.kinds.learned.radials import Radials, most_similar
+from uqpot.potentials.kinds.learned.radials import RADIAL_FACTORS, Radials, most_similar
 from uqpot.potentials.model.model_file import ElementParameters, Parameters
 from uqpot.potentials.terms.second_hop import SecondHop
 from uqpot.potentials.terms.term import joined_terms
@@ -24,8 +24,6 @@ from uqpot.potentials.trust.novelty import MOST_SEPARATE_ELEMENTS, pooled_novelt
 from uqpot.uq.methods import Method
 from uqpot.uq.networks.network import Network
 from uqpot.uq.whitening import novelty_map
-
-_RADIAL_FACTORS = tuple(each.name for each in fields(RadialFactors))
 
 
 @torch.no_grad()
@@ -39,7 +37,7 @@ def deploy(
     """A fit has one network. Each element gets its own copy of that network's members."""
     networks = [own for (own,) in drawn]
     radials = (
-        RadialFactors(*(_array(getattr(f.radials, k)) for k in _RADIAL_FACTORS)) for f in fits
+        RadialFactors(*(_array(getattr(f.radials, k)) for k in RADIAL_FACTORS)) for f in fits
     )
     mixes = np.array([_array(fit.radials.mix) for fit in fits], float)
     descriptor = Learned(fits[0].shape, None, mixes, tuple(radials))
@@ -90,7 +88,7 @@ def thawed(
     try:
         arrays = stored | vars(descriptor.factors[fit]) | {"mix": descriptor.mixes[fit]}
         own = {name: torch.tensor(values, dtype=torch.float32) for name, values in arrays.items()}
-        factors = (own[name] for name in (*_RADIAL_FACTORS, "mix"))
+        factors = (own[name] for name in (*RADIAL_FACTORS, "mix"))
         radials = Radials(replace(shape, elements=known), *factors)
         radials = radials.extended(data.recipe, sources)
         weights, skip = [own[f"layer{k}"] for k in range(len(activations) + 1)], bool(own["skip"])

@@ -51,12 +51,7 @@ def mean_gradient(
     changes = torch.nn.functional.pad(changes, (0, len(potential.offsets)))
     layers, by_inputs = found.gradients(by_energy[batch.frame_of_atom] * unit, changes)
     by_table, by_mix = expansion.weight_gradients(by_inputs[:, :width] * potential.scale)
-    factors = [
-        each for each in radials.parameters() if each.requires_grad and each is not radials.mix
-    ]
-    gradients: dict[Tensor, Tensor] = dict(
-        zip(factors, torch.autograd.grad(table, factors, by_table), strict=True)
-    )
+    gradients = radials.gradients(table, by_table)
     gradients |= {dense.weight: own for dense, own in zip(network.dense, layers, strict=True)}
     for effect in effects:
         gradients |= effect.gradients(direction_of(by_energy, by_forces * of_forces, by_totals))

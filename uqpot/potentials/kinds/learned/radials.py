@@ -1,6 +1,7 @@
 """The trainable radial functions: a smooth basis, and weights that pairs of elements share."""
 
 import math
+from dataclasses import fields
 from functools import cache, partial
 
 import numpy as np
@@ -8,10 +9,11 @@ import torch
 from ase.data import atomic_numbers, covalent_radii
 from torch import Tensor, nn
 
-from uqpot.descriptors.learned import Shape
+from uqpot.descriptors.learned import RadialFactors, Shape
 from uqpot.potentials.kinds.learned.recipe import Recipe
 from uqpot.uq.networks import draws
 
+RADIAL_FACTORS = tuple(each.name for each in fields(RadialFactors))
 _BASIS_SIZE = 12  # Gaussians in log r
 _EMBEDDING_SIZE = 4  # Up to so many elements are independent. More share what they learn.
 _INNER = 0.8  # of the innermost edge, so that a Gaussian lies inside the closest contact
@@ -85,6 +87,11 @@ class Radials(nn.Module):
         products = (centres[..., None] * neighbours[:, :, None]).flatten(2)[..., 1:] * self.priors
         specific = (products @ self.specific.flatten(1)).unflatten(2, self.shared.shape)
         return basis @ (self.shared + specific)
+
+    def gradients(self, table: Tensor, by_table: Tensor) -> dict[Tensor, Tensor]:
+        """In the trained factors, from the gradient in a ``table`` that autograd has traced."""
+        own = [each for each in self.parameters() if each.requires_grad and each is not self.mix]
+        return dict(zip(own, torch.autograd.grad(table, own, by_table), strict=True))
 
     @torch.no_grad()
     def extended(self, recipe: Recipe, sources: list[int]) -> "Radials":

@@ -1,7 +1,7 @@
 """The second hop as a torch module. Its passes run on the host's vector kernels."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,12 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from uqpot import _native
-from uqpot.descriptors.learned import RadialFactors
 from uqpot.descriptors.shape import Shape
 from uqpot.potentials.data.batches import Batch
 from uqpot.potentials.kinds.learned.long_range.sums import Direction
 from uqpot.potentials.kinds.learned.long_range.trainable import Effect, TrainableTerm
-from uqpot.potentials.kinds.learned.radials import Radials, most_similar, shells
+from uqpot.potentials.kinds.learned.radials import RADIAL_FACTORS, Radials, most_similar, shells
 from uqpot.potentials.kinds.learned.recipe import Recipe
 from uqpot.potentials.terms.second_hop import (
     CHANNELS,
@@ -36,7 +35,6 @@ _MESSAGE = 0.5  # the first RMS of a message's vector, along one axis
 # The largest move in Å, and strain, of the central difference that gives a force's gradient.
 _PROBE_MOVE, _PROBE_STRAIN = 0.02, 0.004
 _TAPE = GATE_INPUTS, GATE_UNITS, GATE_UNITS, 2 * CHANNELS, INPUTS, UNITS, UNITS  # see HopWork
-_RADIAL_FACTORS = tuple(each.name for each in fields(RadialFactors))
 _SAMPLED_BATCHES = 20
 
 
@@ -99,7 +97,7 @@ class TrainableHop(TrainableTerm):
         own = {name: torch.tensor(x, dtype=torch.float32) for name, x in term.fits[fit].items()}
         shape = replace(_shape_of(recipe.shape), cutoff=term.reach.item())
         sources = [most_similar(element, known) for element in shape.elements]
-        factors = [*(own[name] for name in _RADIAL_FACTORS), torch.zeros(0)]
+        factors = [*(own[name] for name in RADIAL_FACTORS), torch.zeros(0)]
         radials = Radials(replace(shape, elements=known), *factors)
         for name in ("gate_layer", "layer"):
             weights, biases = own[name].split([len(own[name]) - len(known), len(known)])
@@ -113,7 +111,7 @@ class TrainableHop(TrainableTerm):
         return [radials.shared, radials.specific, self.gate_layer, self.layer, self.readout]
 
     def frozen(self) -> SecondHop:
-        own = {name: getattr(self.radials, name).numpy(force=True) for name in _RADIAL_FACTORS}
+        own = {name: getattr(self.radials, name).numpy(force=True) for name in RADIAL_FACTORS}
         own |= zip(NETWORKS, self._networks(), strict=True)
         return SecondHop(np.array([self._reach]), ({k: v.copy() for k, v in own.items()},))
 
@@ -135,11 +133,8 @@ class TrainableHop(TrainableTerm):
             tape = like(np.hstack([ahead[1], behind[1]]))
             gate_inputs, gate_units, gate_errors, gates, inputs, units, errors = tape.split(_TAPE)
             biased = elements.T.repeat(1, 2)
-            factors = [each for each in self.radials.parameters() if each.requires_grad]
             by_table = like(ahead[0] + behind[0]).view_as(table)
-            return dict(
-                zip(factors, torch.autograd.grad(table, factors, by_table), strict=True)
-            ) | {
+            return self.radials.gradients(table, by_table) | {
                 self.gate_layer: torch.cat([gate_inputs, biased]) @ gate_errors.T,
                 self.gate_readout: torch.cat([gate_units @ gates.T, gates.sum(1)[None]]),
                 self.layer: torch.cat([inputs, biased]) @ errors.T,
