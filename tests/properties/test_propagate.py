@@ -60,6 +60,19 @@ def test_a_linear_function_has_the_members_spread(learned, options):
     assert_allclose(found.sigma / WIDENING, expected, 1e-6)
 
 
+@pytest.mark.parametrize("ratio", [0.5, 8.0])
+def test_a_stress_is_no_surer_than_its_own_calibration(model, ratio):
+    scale = ratio * model.parameters.energy_scale
+    model = rebuilt(
+        model, record=model.parameters.record | {"calibration": {"stress_scale": scale}}
+    )
+    found = uqpot.propagate(model, lambda calculator: calculator.get_stress(A))
+    own = model.predict(A, ["stress_sigma", "energy_sigma_epistemic"])
+    assert_allclose(found.sigma, own["stress_sigma"] * max(1, WIDENING / ratio), rtol=1e-4)
+    energy = uqpot.propagate(model, energy_of(A))
+    assert_allclose(energy.sigma, WIDENING * own["energy_sigma_epistemic"], rtol=1e-4)
+
+
 def test_a_relaxed_length_has_the_sigma_of_perturbation_theory():
     from scipy.optimize import brentq
 

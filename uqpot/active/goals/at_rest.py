@@ -17,7 +17,7 @@ from uqpot.active.walkers.starts import bare, widened
 from uqpot.potentials.model.potential import Model
 from uqpot.properties.geometry.vacuum import dimensions
 from uqpot.properties.propagation.frames import sound_end
-from uqpot.properties.propagation.propagate import OF_A_MEMBER, Propagated, propagate
+from uqpot.properties.propagation.propagate import OF_A_MEMBER, Propagator, propagate
 from uqpot.properties.propagation.recorder import Seen
 from uqpot.structures.labels import Frame
 
@@ -68,7 +68,9 @@ def standing_of(
     is_cheap &= all(len(each.atoms) <= config.max_atoms for each in found.rests_on)
     is_wide = found.trusted and np.any(found.sigma > aim)
     if is_cheap and (is_wide or found.reason.startswith(OF_A_MEMBER)):
-        nearer = _to_first_order(model, function)
+        # At their full distance, members relax to other structures. The labels' forces will tell
+        # how far the true ones are.
+        nearer = Propagator(model, _NEARER)(function)
         found = min(found, nearer, key=lambda each: (not each.trusted, np.max(each.sigma)))
     value, sigma = (np.array(each) for each in (found.value, found.sigma))
     standing = Standing(aim, value.tolist(), sigma.tolist(), found.trusted, found.reason)
@@ -96,16 +98,6 @@ def standing_of(
         return replace(standing, trusted=False, reason="it fails once labels correct the model")
     sigma = np.hypot(sigma, checked - value)
     return replace(standing, sigma=sigma.tolist(), checked=checked.tolist())
-
-
-def _to_first_order(model: Model, function: Function) -> Propagated:
-    """From members that stay near the model. At their full distance they relax to other
-    structures, but the labels' forces will tell how far the true ones are."""
-    scale = _NEARER * model.parameters.energy_scale
-    found = propagate(
-        Model.from_parameters(replace(model.parameters, energy_scale=scale)), function
-    )
-    return replace(found, sigma=found.sigma / _NEARER)
 
 
 def _result(

@@ -1,6 +1,7 @@
 """Predictors of a model's calibrated departures, for the σ of a derived quantity."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,12 @@ def require_members(model: Model) -> None:
         )
 
 
-def departed_predictors(model: Model) -> list[Predictor]:
+def departed_predictors(model: Model, share: float = 1.0) -> list[Predictor]:
     """Their σ and doubt, which a function may watch, stay those of ``model``."""
     require_members(model)
     original = model.predictor("double", skin=SKIN)
-    return [_Departed(parameters, original) for parameters in departures(model.parameters)]
+    nearer = replace(model.parameters, energy_scale=share * model.parameters.energy_scale)
+    return [_Departed(parameters, original) for parameters in departures(nearer)]
 
 
 def open_shifts(model: Model, compositions: Collection[tuple[int, ...]]) -> np.ndarray:

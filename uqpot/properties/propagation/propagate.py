@@ -89,11 +89,13 @@ class _Outcome(NamedTuple):
 
 
 class Propagator:
-    """Keeps a model's calculators for many functions."""
+    """Keeps a model's calculators for many functions. Members that go only a small ``share`` of
+    their distance from the model give σ to first order."""
 
-    def __init__(self, model: Model) -> None:
-        self._model, self._judge = model, model.predictor("double", skin=SKIN)
-        self._members = [Recorder(model, self._judge, each) for each in departed_predictors(model)]
+    def __init__(self, model: Model, share: float = 1.0) -> None:
+        self._model, self._judge, self._share = model, model.predictor("double", skin=SKIN), share
+        predictors = departed_predictors(model, share)
+        self._members = [Recorder(model, self._judge, each) for each in predictors]
         self.calculator = Recorder(model, self._judge)
 
     def __call__(self, function: Callable[[Any], Any]) -> Propagated:
@@ -107,7 +109,8 @@ class Propagator:
             raise InputError(
                 "The function never used the calculator that it was given. Set atoms.calc to it."
             )
-        outcomes = [self._outcome(function, each, value) for each in self._members]
+        runs = (self._outcome(function, each, value) for each in self._members)
+        outcomes = [each._replace(change=each.change / self._share) for each in runs]
         of_members = np.linalg.norm([each.change for each in outcomes], axis=0)
         for shift in open_shifts(self._model, account.compositions):
             shifted = Recorder(self._model, self._judge, Shifted(self._model, shift))
@@ -115,7 +118,7 @@ class Propagator:
             if abs(shift).max() > _OPEN and np.any(abs(outcome.change) > of_members + _ROUNDING):
                 outcome = outcome._replace(fault=_UNDETERMINED)
             outcomes.append(outcome)
-        sigma = WIDENING * np.linalg.norm([each.change for each in outcomes], axis=0)
+        sigma = self._widening(account) * np.linalg.norm([each.change for each in outcomes], axis=0)
 
         reason, seen = self._fault(value, account), account.seen
         if not reason and (failed := next((each for each in outcomes if each.fault), None)):
@@ -124,6 +127,13 @@ class Propagator:
         if value.ndim == 0:
             return Propagated(float(value), float(sigma), not reason, frames, reason, account.seen)
         return Propagated(value, sigma, not reason, frames, reason, account.seen)
+
+    def _widening(self, account: Account) -> float:
+        """What rests on stress is no surer than held-out stresses showed the members to be."""
+        parameters = self._model.parameters
+        return max(
+            WIDENING, account.read_stress * parameters.stress_scale / parameters.energy_scale
+        )
 
     def _outcome(
         self, function: Callable[[Any], Any], member: Recorder, value: np.ndarray

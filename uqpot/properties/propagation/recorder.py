@@ -14,6 +14,7 @@ from uqpot.potentials.model.predictor import Predictor
 from uqpot.properties.relaxation import NotRelaxed
 from uqpot.structures.formats.crystals.occupancy import refuse_disorder
 
+_STRESSES = "stress", "stresses"
 _KEPT = 64  # structures; the most doubtful stay
 _SAME = 1e-9  # relative difference, in energy and doubt, of structures that symmetry relates
 _UNLIMITED, _ENDLESS = 10**6, 2000  # steps: of an optimiser's limit, and of a run without one
@@ -34,6 +35,7 @@ class Account:
     seen: list[Seen] = field(default_factory=list)  # the most doubtful first
     compositions: set[tuple[int, ...]] = field(default_factory=set)  # counts of each element
     converged: bool = True  # whether every relaxation did
+    read_stress: bool = False
 
 
 class _Run(NamedTuple):
@@ -69,6 +71,7 @@ class Recorder(Calculator):
     ) -> Any:
         result = super().get_property(name, atoms, allow_calculation)
         if result is not None:
+            self._account.read_stress |= name in _STRESSES
             self._note(atoms)
         return result
 
