@@ -140,7 +140,9 @@ class _Campaign:
         if not (self._store.n_rounds and self._store.model_path(number).exists()):
             return None
         trial = trial_of(self._store, number, config.target, unused)
-        error = f"Error {1e3 * trial.error:.3g} meV/Å (target {1e3 * trial.target:.3g})"
+        error = f"Error {1e3 * trial.error:.3g} meV/Å"
+        if config.target or not config.goals:
+            error += f" (target {1e3 * trial.target:.3g})"
         if math.isnan(trial.error):
             error = "No sample to measure the error on"
         self._say(

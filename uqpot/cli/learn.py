@@ -37,9 +37,10 @@ def run(
         print(f"{name} is {standing}.")
     if outcome.error is not None and outcome.target is not None:
         cut_short = f" But {outcome.stopped} walker(s) stopped, so not all was tested."
+        target = "" if outcome.goals else f", for a target of {1e3 * outcome.target:.3g}"
         print(
-            f"The force error on the last random sample was {1e3 * outcome.error:.3g} meV/Å, for a "
-            f"target of {1e3 * outcome.target:.3g}.{cut_short * bool(outcome.stopped)}"
+            f"The force error on the last random sample was {1e3 * outcome.error:.3g} meV/Å"
+            f"{target}.{cut_short * bool(outcome.stopped)}"
         )
     elif outcome.error is not None:
         print(
