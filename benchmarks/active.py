@@ -6,7 +6,9 @@ import warnings
 import numpy as np
 from ase import Atoms
 from ase.io import read
-from common import SETS, WORK, data, measured, silicon_model, table
+from common import SETS, data, measured, silicon_model
+from folders import WORK
+from tables import table
 
 import uqpot
 

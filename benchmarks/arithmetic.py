@@ -2,9 +2,9 @@
 
 import subprocess
 
-from common import WORK, interleaved, silicon_model, system, table
+from common import ROUNDS, interleaved, silicon_model, system
+from folders import WORK
 from lammps_runs import Run, uqpot_pair
-from speed import ROUNDS, VECTOR_KERNELS
 
 import uqpot
 
@@ -37,7 +37,7 @@ def operations(model: uqpot.Model, neighbours: float) -> float:
     return neighbours * pair + 2 * sum(layer.size for layer in layers)
 
 
-def row(kernels: str) -> list[object]:
+def share_of_peak(kernels: str) -> float:
     atoms, model, chains = system("Si"), uqpot.load(silicon_model()), WORK / f"chains-{kernels}"
     command = ["g++", "-O2", *_FLAGS[kernels].split(), "-x", "c++", "-", "-o", str(chains)]
     subprocess.run(command, input=_CHAINS, text=True, check=True)
@@ -45,9 +45,4 @@ def row(kernels: str) -> list[object]:
     cases = {"step": run, "peak": lambda: float(subprocess.check_output([chains]))}
     step, million = interleaved(cases, ROUNDS).values()
     count = operations(model, model.descriptor.shape.pairs(atoms).counts.mean())
-    return [kernels, count, step, count * million / 1e6, count * million / 1e4 / step]
-
-
-if __name__ == "__main__":
-    header = ["", "multiply-adds", "µs", "at the peak", "% of the peak"]
-    table("For each atom", header, map(row, VECTOR_KERNELS))
+    return float(count * million / 1e6 / step)

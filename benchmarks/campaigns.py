@@ -14,8 +14,10 @@ from ase import Atoms, units
 from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.md.langevin import Langevin
-from common import WORK, interleaved, table
+from common import interleaved
+from folders import RUNS
 from lammps_runs import Run, uqpot_pair
+from tables import table
 
 import uqpot
 from uqpot.active.labelling.labeller import Labeller
@@ -30,7 +32,7 @@ _ESPRESSO |= {"conv_thr": 5e-7}
 
 def campaign(name: str, crystal: Atoms, **options: object) -> tuple:
     """The outcome, and its core-minutes. A folder that is left from an earlier run goes on."""
-    folder = WORK / "campaigns" / name
+    folder = RUNS / "campaigns" / name
     folder.mkdir(parents=True, exist_ok=True)
     crystal.write(folder / "crystal.extxyz")
     config = {"folder": "run", "structures": "crystal.extxyz"} | options
@@ -39,10 +41,12 @@ def campaign(name: str, crystal: Atoms, **options: object) -> tuple:
     return outcome, (sum(os.times()[:4]) - before) / 60
 
 
-def heated(atoms: Atoms, calculator: object, kelvins: list[float], steps: int) -> list[Atoms]:
+def heated(
+    atoms: Atoms, calculator: object, kelvins: list[float], steps: int, fs: float = 4
+) -> list[Atoms]:
     """Four frames from the second half of each temperature's steps."""
     atoms.calc, rng, frames = calculator, np.random.default_rng(7), []
-    dynamics = Langevin(atoms, 4 * units.fs, temperature_K=1, friction=0.1, fixcm=False, rng=rng)
+    dynamics = Langevin(atoms, fs * units.fs, temperature_K=1, friction=0.1, fixcm=False, rng=rng)
     for kelvin in kelvins:
         dynamics.set_temperature(temperature_K=kelvin)
         dynamics.run(steps // 2)

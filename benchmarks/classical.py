@@ -24,7 +24,6 @@ class Classical(NamedTuple):
     commands: str
     melts: float  # K, roughly
     timestep: float  # fs
-    has_melting_point: bool = True
 
 
 def _eam(style: str, file: str, symbols: str) -> str:
@@ -59,9 +58,7 @@ MATERIALS = {
     "Al": Classical(_cubic("Al", "fcc", 4.05), _eam("fs", "Al_mm.eam.fs", "Al"), 930, 3),
     "Si": Classical(_cubic("Si", "diamond", 5.43), _SW, 1680, 1.5),
     "NaCl": Classical(_cubic("NaCl", "rocksalt", 5.65), _NACL, 1070, 3),
-    "CuZr": Classical(
-        _two("Cu", "Zr", 3.27), _eam("fs", "CuZr_mm.eam.fs", "Cu Zr"), 1340, 3, False
-    ),
+    "CuZr": Classical(_two("Cu", "Zr", 3.27), _eam("fs", "CuZr_mm.eam.fs", "Cu Zr"), 1340, 3),
     # The factors of the model's error were chosen on these.
     "Mg": Classical(bulk("Mg"), _eam("fs", "Mg_mm.eam.fs", "Mg"), 915, 3),
     "Fe": Classical(_cubic("Fe", "bcc", 2.86), _eam("fs", "Fe_mm.eam.fs", "Fe"), 1770, 2.5),

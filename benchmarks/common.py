@@ -1,24 +1,25 @@
-"""What the benchmarks share: the data folder, trained models, interleaved timing, and tables."""
+"""What the benchmarks share: the data folder, trained models and interleaved timing."""
 
+import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
 from ase.build import bulk
-from ase.io import read
+from ase.io import read, write
+from filelock import FileLock
+from folders import PEERS, WORK
 from peak import with_peak
 
-import uqpot
-
-WORK = Path(__file__).parents[1] / "build" / "bench"
+ROUNDS = int(os.environ.get("UQPOT_BENCH_ROUNDS", "5"))
 SETS = {name: f"mlearn/{name}-{{}}.extxyz" for name in ("Si", "Mo", "Cu", "Li")}
 SETS |= {"C": "carbon/gap17-{}.extxyz.gz", "NbMoTaW": "nbmotaw/{}.extxyz.gz"}
 SETS |= {
@@ -44,15 +45,29 @@ class Cost(NamedTuple):
     gigabytes: float  # at the peak
 
 
-def model_path(name: str, preset: str = "default") -> Path:
-    return WORK / f"{name}-{preset}.uqpot"
+def frames_of(name: str, part: str) -> Path:
+    """GAP-20 has no published split, so every fifth of its frames is a test frame."""
+    if name != "GAP-20":
+        return data() / SETS[name].format(part)
+    if not (path := PEERS / f"gap20-{part}.extxyz").exists():
+        frames = enumerate(read(data() / "carbon/gap20-relabelled.extxyz.gz", ":"))
+        PEERS.mkdir(exist_ok=True)
+        write(path, [atoms for k, atoms in frames if (k % 5 == 4) == (part == "test")])
+    return path
+
+
+def trained(name: str, preset: str = "default") -> tuple[Path, Cost]:
+    """A preset's model of a public set, from `uqpot train`. It is trained once and kept."""
+    path = WORK / f"{name}-{preset}.uqpot"
+    with FileLock(path.with_suffix(".lock")):
+        if not (cost := path.with_suffix(".json")).exists():
+            words = frames_of(name, "train"), "--preset", preset, "-o", path
+            cost.write_text(json.dumps(measured("train", *words)))
+    return path, Cost(*json.loads(cost.read_text()))
 
 
 def trained_model(name: str, preset: str = "default") -> Path:
-    """A preset's model of one of the SETS, trained once and kept."""
-    if not (path := model_path(name, preset)).exists():
-        uqpot.train(data() / SETS[name].format("train"), preset=preset).save(path)
-    return path
+    return trained(name, preset)[0]
 
 
 def silicon_model(preset: str = "default") -> Path:
@@ -85,17 +100,3 @@ def interleaved(cases: Mapping[str, Callable[[], float]], rounds: int) -> dict[s
     """The median of each case's timing. Taking turns lets a drifting machine slow all alike."""
     timings = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
     return {name: statistics.median(each[name] for each in timings) for name in cases}
-
-
-def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    """Prints Markdown, ready for the docs."""
-
-    def cell(value: object) -> str:
-        if isinstance(value, float):
-            return f"{value:.3g}" if abs(value) < 1000 else f"{value:,.0f}"
-        return "–" if value is None else str(value)
-
-    names = list(header)
-    print(f"\n{title}\n\n| {' | '.join(names)} |\n|{'---|' * len(names)}")
-    for row in rows:
-        print(f"| {' | '.join(map(cell, row))} |", flush=True)

@@ -10,7 +10,8 @@ from functools import partial
 from importlib.util import find_spec
 
 from ase.io import read
-from common import data, interleaved, table
+from common import data, interleaved
+from tables import table
 
 from uqpot.descriptors import ACSF
 

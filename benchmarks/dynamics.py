@@ -7,8 +7,9 @@ from ase import Atoms, units
 from ase.build import bulk
 from ase.io import read
 from ase.md.verlet import VelocityVerlet
-from common import SETS, data, table, trained_model
+from common import SETS, data, trained_model
 from lammps_runs import Run, uqpot_pair
+from tables import table
 
 import uqpot
 

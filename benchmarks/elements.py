@@ -17,7 +17,7 @@ from ase import Atoms
 from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import covalent_radii
-from common import WORK
+from folders import WORK
 from lammps_runs import Run, uqpot_pair
 
 import uqpot

@@ -1,21 +1,30 @@
 """Energy errors by kind of frame, on the training and test frames of MLEARN."""
 
 import warnings
+from collections.abc import Iterator
 
-from common import CRYSTALS, SETS, data, table, trained_model
+from common import CRYSTALS, SETS, data, trained_model
+from tables import Row, Table
 
 import uqpot
 
-GROUPS = "Elastic", "Vacancy", "AIMD-NVT", "Surface"
+GROUPS = {
+    "Elastic": "Strained crystal",
+    "Vacancy": "Vacancy",
+    "AIMD-NVT": "Dynamics",
+    "Surface": "Surface",
+}
 
 
-def row(name: str) -> list[object]:
+def rows(name: str) -> Iterator[Row]:
     parts = (data() / SETS[name].format(part) for part in ("train", "test"))
-    found = [uqpot.evaluate(trained_model(name), part)["groups"] for part in parts]
+    with warnings.catch_warnings(action="ignore", category=uqpot.UqpotWarning):
+        found = [uqpot.evaluate(trained_model(name), part)["groups"] for part in parts]
     errors = ([1e3 * each[group]["energy"]["rmse"] for each in found] for group in GROUPS)
-    return [name, *(f"{seen:.2g}, {unseen:.2g}" for seen, unseen in errors)]
+    yield [name, *(f"{seen:.2f}, {unseen:.2f}" for seen, unseen in errors)]
 
+
+BY_KIND = Table(["Data", *GROUPS.values()], rows, [*CRYSTALS], CRYSTALS)
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".* are training frames")
-    table("meV/atom, in training and in test", ["", *GROUPS], map(row, CRYSTALS))
+    BY_KIND.show()

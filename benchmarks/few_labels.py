@@ -12,7 +12,9 @@ from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.io import read, write
 from campaigns import campaign
-from common import SETS, WORK, data, table
+from common import SETS, data
+from folders import RUNS
+from tables import table
 
 import uqpot
 from uqpot.active.walkers.starts import bare
@@ -36,7 +38,7 @@ def teacher(*names: str) -> None:
     rows = []
     for name in names or _TAUGHT:
         frames, test = _frames(name, "train"), _frames(name, "test")
-        order, folder = np.random.default_rng(0).permutation(len(frames)), WORK / "campaigns" / name
+        order, folder = np.random.default_rng(0).permutation(len(frames)), RUNS / "campaigns" / name
         folder.mkdir(parents=True, exist_ok=True)
         write(folder / "dft.extxyz", [frames[k] for k in sorted(order[: _TAUGHT[name]])])
         write(folder / "others.extxyz", [bare(frames[k]) for k in order[_TAUGHT[name] :][:500]])

@@ -1,23 +1,23 @@
 """Campaigns with goals, beside campaigns of dynamics alone. Usage: goals.py CASE[:SEED][-]...
 
-The cases are platinum and graphite, and a dash at the end leaves out the goals. The functions that
-are goals here also show how to write one.
+The cases are copper, platinum and graphite, and a dash at the end leaves out the goals. The
+functions that are goals here also show how to write one.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.build import add_adsorbate, fcc111
+from ase.build import add_adsorbate, fcc100, fcc111
 from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms
 from ase.mep import NEB
 from ase.optimize import BFGS, FIRE
 from campaigns import campaign
-from common import table
-from far import airebo, graphite_of
+from labellers import airebo, graphite_of
+from tables import Row, Table
 
 import uqpot
 from uqpot.properties import elastic
@@ -48,8 +48,8 @@ def adsorption(calculator: Any) -> float:
     return energies[0] - energies[1] - calculator.get_potential_energy(Atoms("O"))
 
 
-def hop(calculator: Any) -> float:
-    start, end = (_relaxed(_slab(site), calculator) for site in ("fcc", "hcp"))
+def _barrier(ends: Iterable[Atoms], calculator: Any) -> float:
+    start, end = (_relaxed(atoms, calculator) for atoms in ends)
     images = [start, *(start.copy() for _ in range(3)), end]
     band = NEB(images, climb=True, allow_shared_calculator=True, method="improvedtangent")
     band.interpolate()
@@ -60,33 +60,67 @@ def hop(calculator: Any) -> float:
     return max(energies) - energies[0]
 
 
+def hop(calculator: Any) -> float:
+    return _barrier(map(_slab, ("fcc", "hcp")), calculator)
+
+
+def _copper(site: int | None = None) -> Atoms:
+    slab = fcc100("Cu", (3, 3, 3), a=3.59, vacuum=7, periodic=True)
+    slab.set_constraint(FixAtoms(mask=slab.get_tags() == 3))
+    if site is not None:
+        add_adsorbate(slab, "Ag", 2.0, "hollow", offset=(site, 0))
+    del slab.info["adsorbate_info"]
+    return slab
+
+
+def adatom(calculator: Any) -> float:
+    return _barrier(map(_copper, (0, 1)), calculator)
+
+
 def c33(calculator: Any) -> float:
     tasks = elastic.tasks(Crystal.relaxed_from(graphite_of(2.46, 3.35), calculator))
     return next(each for each in tasks if each.quantities[0].name == "C33").function(calculator)[0]
 
 
+_TITLES = {
+    "goals:adatom": "Hop of Ag on Cu(100), 0.02 eV",
+    "goals:adsorption": "Adsorption of O on Pt(111), 0.05 eV",
+    "goals:hop": "Hop of that O, 0.02 eV",
+    "C33": "C33 of graphite, 4 GPa",
+}
 CASES = {
+    "copper": (
+        _copper(),
+        EMT,
+        {"labeller": "ase.calculators.emt:EMT", "adsorbates": "Ag"},
+        {"goals:adatom": (adatom, 0.02)},
+    ),
     "platinum": (
         _slab(),
         EMT,
         {"labeller": "ase.calculators.emt:EMT", "adsorbates": "O"},
         {"goals:adsorption": (adsorption, 0.05), "goals:hop": (hop, 0.02)},
     ),
-    "graphite": (graphite_of(2.46, 3.35), airebo, {"labeller": "far:airebo"}, {"C33": (c33, 4.0)}),
+    "graphite": (
+        graphite_of(2.46, 3.35),
+        airebo,
+        {"labeller": "labellers:airebo"},
+        {"C33": (c33, 4.0)},
+    ),
 }
 
 
-def with_goals(name: str, seed: int) -> Iterator[list]:
+def with_goals(name: str, seed: int) -> Iterator[Row]:
     structure, truth, options, goals = CASES[name]
     aims = {goal: aim for goal, (_, aim) in goals.items()}
     given = options | _EXPLORING | {"goals": aims, "seed": seed, "budget": _BUDGET}
     outcome, minutes = campaign(f"{name}-{seed}", structure, **given)
     for goal, found in outcome.goals.items():
         numbers = found.value, found.sigma, goals[goal][0](truth())
-        yield [goal, seed, outcome.status, outcome.n_labels, minutes, *numbers]
+        yield [_TITLES[goal], seed, outcome.status, outcome.n_labels, minutes, *numbers]
 
 
-def without_goals(name: str, seed: int) -> Iterator[list]:
+def without_goals(name: str, seed: int) -> Iterator[Row]:
     """Each result with the first round's model that meets its goal, or else with the last."""
     structure, truth, options, goals = CASES[name]
     given = options | _EXPLORING | {"target": 1e-6, "seed": seed, "budget": _BUDGET}
@@ -98,7 +132,16 @@ def without_goals(name: str, seed: int) -> Iterator[list]:
                 break
         labels = len([*outcome.folder.glob(f"labels/00[0-{int(path.parent.name) - 1}]-*.extxyz")])
         status = "dynamics alone, " + ("met" if is_met else found.reason or "too wide")
-        yield [goal, seed, status, labels, minutes, found.value, found.sigma, function(truth())]
+        yield [
+            _TITLES[goal],
+            seed,
+            status,
+            labels,
+            minutes,
+            found.value,
+            found.sigma,
+            function(truth()),
+        ]
 
 
 def _propagated(model: uqpot.Model, function: Callable) -> Propagated:
@@ -108,13 +151,23 @@ def _propagated(model: uqpot.Model, function: Callable) -> Propagated:
         return Propagated(np.nan, np.nan, False, [], str(error))
 
 
-def rows(word: str) -> Iterator[list]:
+def rows(word: str) -> Iterator[Row]:
     name, _, seeds = word.removesuffix("-").partition(":")
     for seed in map(int, seeds or "012"):
         yield from (without_goals if word.endswith("-") else with_goals)(name, seed)
 
 
+def _rounded(found: list[Row]) -> Iterator[Row]:
+    """To the second digit of σ."""
+    for *head, value, sigma, true in sorted(found, key=lambda row: row[0]):
+        digits = int(np.clip(1 - np.floor(np.log10(np.nan_to_num(sigma, nan=1.0))), 0, 4))
+        texts = f"{value:.{digits}f} ± {sigma:.{digits}f}", f"{true:.{digits}f}"
+        yield [*head, *(each.replace("-", "−") for each in texts)]
+
+
+_SEEDED = [f"{name}:{seed}" for name in CASES for seed in range(3)]
+_HEADER = ["Goal", "Seed", "Outcome", "Labels", "Core-minutes", "uqpot", "The labeller"]
+GOALS = Table(_HEADER, rows, _SEEDED, _SEEDED[3:], _rounded)
+
 if __name__ == "__main__":
-    words = sys.argv[1:] or [name + end for name in CASES for end in ("", "-")]
-    header = ["Goal", "Seed", "Outcome", "Labels", "Core-minutes", "Value", "σ", "Labeller"]
-    table("Goals", header, (row for word in words for row in rows(word)))
+    GOALS.show(sys.argv[1:] or [each + end for each in _SEEDED for end in ("", "-")])

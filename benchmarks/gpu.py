@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
-from common import WORK, interleaved, system, table
+from common import interleaved, system
+from folders import WORK
 from lammps_runs import LMP, Run, uqpot_pair
+from tables import table
 
 import uqpot
 

@@ -6,8 +6,10 @@ import time
 from pathlib import Path
 
 import torch
-from common import WORK, interleaved, system, table
+from common import interleaved, system
+from folders import WORK
 from lammps_runs import Run, uqpot_pair
+from tables import table
 
 import uqpot
 from uqpot.engines import device_arrays

@@ -7,7 +7,8 @@ import warnings
 import numpy as np
 from ase import Atoms
 from ase.io import read
-from common import SETS, data, table, trained_model
+from common import SETS, data, trained_model
+from tables import table
 
 import uqpot
 

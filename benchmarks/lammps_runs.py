@@ -18,18 +18,18 @@ from peak import with_peak
 from uqpot.engines.hosts import inspect_host
 from uqpot.engines.plugin import build_plugin
 
-# The LAMMPS that holds the peers, if there is one; the wheel's otherwise.
-LMP = Path(os.environ.get("UQPOT_PEER_LMP") or Path(sys.executable).with_name("lmp"))
+LMP = Path(sys.executable).with_name("lmp")
+
+
+def peer_lmp() -> Path:
+    if not os.environ.get("UQPOT_PEER_LMP"):
+        sys.exit("Set UQPOT_PEER_LMP to an lmp that has the peers: see docs/benchmarks.md.")
+    return Path(os.environ["UQPOT_PEER_LMP"])
 
 
 @functools.cache
-def has_style(name: str) -> bool:
-    return name in subprocess.check_output([LMP, "-h"], text=True).split()
-
-
-@functools.cache
-def _plugin_folder() -> Path:
-    return build_plugin(inspect_host(LMP)).parent
+def _plugin_folder(lmp: Path) -> Path:
+    return build_plugin(inspect_host(lmp)).parent
 
 
 def symbols(atoms: Atoms) -> list[str]:
@@ -54,6 +54,7 @@ class Run:
     kelvin: float = 300
     timestep: float | None = None  # in ps
     samples: int = 0
+    lmp: Path = LMP
     peak_bytes: int = 0
     shares: dict[str, float] = field(default_factory=dict)
     frames: list[Atoms] = field(default_factory=list)
@@ -76,13 +77,13 @@ class Run:
             f"{self.commands}velocity all create {self.kelvin} 1 mom yes rot yes\nfix md all nve\n"
             f"timestep {timestep}\n{sampling}run {self.steps}\n"
         )
-        launcher = [LMP.with_name("mpiexec"), "-n", str(self.ranks)] if self.ranks > 1 else []
+        launcher = [self.lmp.with_name("mpiexec"), "-n", str(self.ranks)] if self.ranks > 1 else []
         environment = (
             os.environ
             | self.environment
             | {
                 "OMP_NUM_THREADS": "1",
-                "LAMMPS_PLUGIN_PATH": str(_plugin_folder()),
+                "LAMMPS_PLUGIN_PATH": str(_plugin_folder(self.lmp)),
                 "OMPI_MCA_btl": "^tcp",  # The ranks share one machine.
                 "OMPI_ALLOW_RUN_AS_ROOT": "1",
                 "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -92,7 +93,7 @@ class Run:
             write(Path(folder, "atoms.data"), self.atoms, format="lammps-data", specorder=types)
             Path(folder, "in").write_text(script)
             report = Path(folder, "peak")
-            command = with_peak(report, *launcher, LMP, "-in", "in", "-screen", "none")
+            command = with_peak(report, *launcher, self.lmp, "-in", "in", "-screen", "none")
             subprocess.call(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
             self.peak_bytes = int(report.read_text())
             log = Path(folder, "log.lammps").read_text()

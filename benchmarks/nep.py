@@ -5,8 +5,10 @@ import sys
 import time
 from pathlib import Path
 
+from ase.calculators.calculator import Calculator
 from ase.io import read, write
-from common import SETS, WORK, data
+from common import SETS, data
+from folders import PEERS
 
 # The network is torchnep's default, and PbTe's cutoffs are its authors'. Small batches and little
 # patience suit one core better than the default 600 epochs of 32 frames, which take hours.
@@ -17,9 +19,15 @@ RECIPES = {
 _COMMON = "stage2 1\nscheduler_patience 5\n"
 
 
+def calculator(path: Path) -> Calculator:
+    from calorine.calculators import CPUNEP
+
+    return CPUNEP(str(path))
+
+
 def trained_nep(name: str) -> tuple[Path, float]:
     """The potential, and the core-seconds that it took. It is trained once and kept."""
-    folder = WORK / "nep" / name
+    folder = PEERS / "nep" / name
     if not (timing := folder / "seconds").exists():
         from torchnep import train_nep
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.io import read, write
-from common import WORK, table
+from folders import WORK
 from materials import MATERIALS, labelled, training_frames
+from tables import table
 
 import uqpot
 from uqpot.properties.survey import GROUPS, survey

@@ -14,8 +14,9 @@ from ase import Atoms
 from ase.build import bulk
 from ase.data import atomic_numbers
 from ase.io import read, write
-from common import data, interleaved, table
+from common import data, interleaved
 from lammps_runs import LMP, symbols, uqpot_pair
+from tables import table
 
 import uqpot
 from uqpot.engines.hosts import inspect_host

@@ -13,8 +13,10 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import chemical_symbols
 from ase.io import read, write
 from ase.neighborlist import neighbor_list
-from common import SETS, WORK, data, interleaved, measured, table
+from common import SETS, data, interleaved, measured
+from folders import WORK
 from lammps_runs import Run, uqpot_pair
+from tables import table
 
 HEADER = ["core-seconds", "GB"]
 
@@ -70,7 +72,6 @@ def with_elements() -> None:
 
 
 if __name__ == "__main__":
-    WORK.mkdir(parents=True, exist_ok=True)
     sections = {"data": with_data, "elements": with_elements}
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 import h5py
 import numpy as np
-from common import WORK, data, measured, table
+from common import data, measured
+from folders import WORK
+from tables import table
 
 from uqpot import spectra
 from uqpot.optimisers.run import TrainingRun
@@ -166,7 +168,6 @@ def size() -> None:
     sample = spectra.read_table(data() / "spectra/chemcam/chemcam_bhvo2_loc1_spectrum.csv")
     path, rng = WORK / "simulated.h5", np.random.default_rng(0)
     lines, labels = rng.exponential(size=(3, len(sample.wavelengths))) ** 3, rng.random((420, 3))
-    WORK.mkdir(parents=True, exist_ok=True)
     with h5py.File(path, "w") as file:
         file["wavelengths"], file["sample"] = sample.wavelengths, np.arange(420).repeat(200)
         file.update(zip("ABC", labels.repeat(200, axis=0).T, strict=True))

@@ -1,33 +1,34 @@
 """uqpot's speed beside its peers', as ratios from one run. Usage: speed.py [SECTION...]"""
 
-import os
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import metadata
-from itertools import product
 from pathlib import Path
 
 import numpy as np
+from accuracy import title
+from arithmetic import share_of_peak
 from ase import Atoms, units
 from ase.calculators.calculator import Calculator
 from ase.io import read
 from ase.md.verlet import VelocityVerlet
-from common import SETS, WORK, data, interleaved, silicon_model, system, table, trained_model
-from lammps_runs import LMP, Run, has_style, symbols, uqpot_pair
+from common import ROUNDS, SETS, data, interleaved, silicon_model, system, trained_model
+from folders import WORK
+from lammps_runs import Run, peer_lmp, symbols, uqpot_pair
+from tables import Row, Table, table
 
 import uqpot
 from uqpot import _native
 
-ROUNDS = int(os.environ.get("UQPOT_BENCH_ROUNDS", "5"))
 POTENTIALS = Path(
     str(metadata.distribution("lammps").locate_file("lammps/share/lammps/potentials"))
 )
-VECTOR_KERNELS = _native.instruction_sets()[:-1]
+VECTOR_KERNELS = _native.instruction_sets()[-2::-1]
 N2P2 = {"Si": "Si-zuo", "Mo": "Mo-zuo", "Li": "Li-zuo", "Cu": "Cu-zuo", "H2O": "H2O"}
 
 
@@ -41,15 +42,7 @@ def hdnnp_pair(name: str, atoms: Atoms) -> str:
     )
 
 
-def installed(style: str) -> bool:
-    if not has_style(style):
-        print(f"Skipped: {LMP} has no pair_style {style}.")
-    return has_style(style)
-
-
 def imported() -> None:
-    if not installed("hdnnp"):
-        return
     rows = []
     for name, folder in N2P2.items():
         if not (data() / "peers/n2p2" / folder).exists():
@@ -58,7 +51,7 @@ def imported() -> None:
         uqpot.import_n2p2(data() / "peers/n2p2" / folder, "bohr-hartree").save(path)
         steps = 50 if name == "H2O" else 200
         cases = {
-            "hdnnp": Run(atoms, hdnnp_pair(name, atoms), steps // 10),
+            "hdnnp": Run(atoms, hdnnp_pair(name, atoms), steps // 10, lmp=peer_lmp()),
             "mixed": Run(atoms, uqpot_pair(path, atoms), steps),
             "double": Run(atoms, uqpot_pair(path, atoms, "precision double"), steps // 2),
         }
@@ -68,36 +61,27 @@ def imported() -> None:
     table("The same n2p2 potential, µs per atom and step", header, rows)
 
 
-def published_silicon(atoms: Atoms) -> dict[str, tuple[str, int]]:
-    """Those of Zuo et al. that this LAMMPS runs: their commands, and the steps to time."""
-    snap = POTENTIALS / "Si_Zuo_JPCA2020"
-    found = {
-        "n2p2": (hdnnp_pair("Si", atoms), 20),
-        "MTP": (f"pair_style mlip load_from={data()}/peers/mtp/Si.mtp\npair_coeff * *\n", 5),
-        "SNAP": (f"pair_style snap\npair_coeff * * {snap}.snapcoeff {snap}.snapparam Si\n", 5),
-    }
-    return {name: case for name, case in found.items() if installed(case[0].split()[1])}
-
-
-def tersoff() -> None:
-    atoms = system("Si")
+def _ratios(atoms: Atoms, base: str, commands: dict[str, str], steps: int) -> Iterator[Row]:
+    """The time of each of ``commands`` over that of ``base``, with each set of kernels."""
     cases = {
-        "Tersoff": Run(
-            atoms, f"pair_style tersoff\npair_coeff * * {POTENTIALS}/Si.tersoff Si\n", 1000
-        )
+        f"{name} {kernels}": Run(atoms, each, steps, environment={"UQPOT_SIMD": kernels})
+        for kernels in VECTOR_KERNELS
+        for name, each in ({"base": base} | commands).items()
     }
-    for preset, kernels in product(("default", "fast"), VECTOR_KERNELS):
-        pair = uqpot_pair(silicon_model(preset), atoms)
-        cases[f"`{preset}`, {kernels}"] = Run(
-            atoms, pair, 1000, environment={"UQPOT_SIMD": kernels}
-        )
-    cases["`default`, double"] = Run(
-        atoms, uqpot_pair(silicon_model(), atoms, "precision double"), 300
-    )
-    cases["`default`, portable"] = Run(
-        atoms, uqpot_pair(silicon_model(), atoms), 300, environment={"UQPOT_SIMD": "portable"}
-    )
-    _relative("Silicon beside Tersoff", cases)
+    times = interleaved(cases, ROUNDS)
+    for name in commands:
+        yield [name, *(times[f"{name} {k}"] / times[f"base {k}"] for k in VECTOR_KERNELS)]
+
+
+def tersoff() -> Iterator[Row]:
+    atoms = system("Si")
+    pairs = {
+        "Silicon, `fast` ÷ Tersoff's": uqpot_pair(silicon_model("fast"), atoms),
+        "Silicon ÷ Tersoff's": uqpot_pair(silicon_model(), atoms),
+        "In double precision ÷ Tersoff's": uqpot_pair(silicon_model(), atoms, "precision double"),
+    }
+    base = f"pair_style tersoff\npair_coeff * * {POTENTIALS}/Si.tersoff Si\n"
+    return _ratios(atoms, base, pairs, 500)
 
 
 def cell_of(name: str) -> Atoms:
@@ -110,26 +94,13 @@ def cell_of(name: str) -> Atoms:
     return frame.repeat(round((1000 / len(frame)) ** (1 / 3)))
 
 
-def accurate() -> None:
-    rows = []
+def accurate() -> Iterator[Row]:
     for name in "water", "BaTiO3", "LGPS", "acac":
-        atoms, rows = cell_of(name), [*rows, [name]]
-        pairs = (uqpot_pair(trained_model(name, each), atoms) for each in ("default", "accurate"))
-        cases = {pair: Run(atoms, pair, 100) for pair in pairs}
-        default, larger = interleaved(cases, ROUNDS).values()
-        rows[-1] += default, larger, larger / default
-    table("The presets, µs per atom and step", ["", "default", "accurate", "ratio"], rows)
-
-
-def ace() -> None:
-    """The published copper of Lysogorskiy et al., which comes with LAMMPS."""
-    if installed("pace"):
-        atoms, published = system("Cu"), POTENTIALS / "Cu-PBE-core-rep.ace"
-        cases = {
-            "uqpot": Run(atoms, uqpot_pair(trained_model("Cu"), atoms), 200),
-            "ACE": Run(atoms, f"pair_style pace\npair_coeff * * {published} Cu\n", 5),
-        }
-        _relative("Copper beside ACE", cases)
+        atoms = cell_of(name)
+        base, pair = (
+            uqpot_pair(trained_model(name, each), atoms) for each in ("default", "accurate")
+        )
+        yield from _ratios(atoms, base, {f"{title(name)}: `accurate` ÷ the default": pair}, 50)
 
 
 def call_time(calculator: Calculator, atoms: Atoms) -> float:
@@ -140,43 +111,26 @@ def call_time(calculator: Calculator, atoms: Atoms) -> float:
     return 1e6 * (time.perf_counter() - start) / (6 * len(atoms))
 
 
-def nep() -> None:
-    from calorine.calculators import CPUNEP
-
-    atoms, path = cell_of("PbTe"), trained_model("PbTe")
-    cases = {
-        "NEP as published, ASE": partial(
-            call_time, CPUNEP(str(data() / "peers/nep/PbTe.txt")), atoms
-        ),
-        "uqpot, ASE": partial(call_time, uqpot.Calculator(path, "mixed", threads=1), atoms),
-        "uqpot, LAMMPS": Run(atoms, uqpot_pair(path, atoms), 100),
-    }
-    _relative("PbTe beside NEP", cases)
-
-
-def uncertainty() -> None:
-    atoms = system("Si")
-
-    def watched(signal: str, interval: int) -> Run:
-        watch = (
+def uncertainty() -> Iterator[Row]:
+    def watched(signal: str, interval: int) -> str:
+        return (
             f"compute s all uqpot/atom {signal}\ncompute w all reduce max c_s\n"
             f"variable w equal c_w\nfix stop all halt {interval} v_w > 1e20\n"
         )
-        return Run(atoms, uqpot_pair(silicon_model(), atoms) + watch, 500)
 
-    def guarded(interval: int) -> Run:
-        guard = f"fix guard all uqpot/guard {interval}\n"
-        return Run(atoms, uqpot_pair(silicon_model(), atoms) + guard, 500)
-
-    cases = {
-        "forces alone": Run(atoms, uqpot_pair(silicon_model(), atoms), 500),
-        "the guard on every tenth step": guarded(10),
-        "the guard on every step": guarded(1),
-        "σ every tenth step": watched("force_sigma", 10),
-        "σ every step": watched("force_sigma", 1),
-        "novelty every step": watched("novelty", 1),
+    watches = {
+        "`fix uqpot/guard 10`": "fix guard all uqpot/guard 10\n",
+        "`fix uqpot/guard 1`": "fix guard all uqpot/guard 1\n",
+        "σ on every step": watched("force_sigma", 1),
+        "`novelty` on every step": watched("novelty", 1),
     }
-    _relative("The cost of watching the default silicon model", cases)
+    pair = uqpot_pair(silicon_model(), atoms := system("Si"))
+    commands = {f"{name} ÷ forces alone": pair + each for name, each in watches.items()}
+    return _ratios(atoms, pair, commands, 300)
+
+
+def peak() -> Iterator[Row]:
+    yield ["Silicon's multiply-adds ÷ the core's peak", *map(share_of_peak, VECTOR_KERNELS)]
 
 
 def health() -> None:
@@ -281,10 +235,14 @@ def _relative(title: str, cases: dict) -> None:
     )
 
 
-SECTIONS = {
-    f.__name__: f
-    for f in (tersoff, accurate, ace, nep, imported, uncertainty, scaling, ase, descriptors, health)
-}
+def ratios(section: str) -> Iterator[Row]:
+    return {f.__name__: f for f in (tersoff, uncertainty, accurate, peak)}[section]()
+
+
+_KERNELS = [each.upper().replace("512", "-512") for each in VECTOR_KERNELS]
+RATIOS = Table(["A step", *_KERNELS], ratios, ("tersoff", "uncertainty", "accurate", "peak"))
+SECTIONS: dict[str, Callable[[], None]] = {k: partial(RATIOS.show, [k]) for k in RATIOS.cases}
+SECTIONS |= {f.__name__: f for f in (imported, scaling, ase, descriptors, health)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= SECTIONS.keys():

@@ -1,23 +1,25 @@
 """Results of dynamics beside the classical potential that labelled the model's data.
 
-Usage: thermal.py [MATERIAL[:FRAMES][-]]... or thermal.py seeds|streaming|members
+Usage: thermal.py [MATERIAL:FRAMES[-]]... or thermal.py seeds|streaming|members
 A dash at the end leaves out the melting point.
-Runs are kept in build/bench/thermal, so a second call only measures on them again.
+Runs are kept, so a second call only measures on them again.
 """
 
 import json
 import sys
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import classical
 import numpy as np
 from ase import Atoms, units
 from classical import MATERIALS
-from common import WORK, interleaved, system, table
+from common import interleaved, system
+from folders import PEERS, RUNS, WORK
 from lammps_runs import Run, uqpot_pair
+from tables import Row, Table, table
 
 import uqpot
 from uqpot.properties.dynamics.results.findings import Conditions
@@ -27,35 +29,42 @@ from uqpot.properties.results import Property
 from uqpot.properties.survey import survey
 from uqpot.uq.metrics import rms
 
-FOLDER = WORK / "thermal"
-REPORTED = "Cu", "Al", "Si", "NaCl", "CuZr"
 _LIQUID, _CRYSTAL = (1.1, 1.3), (0.7,)  # of the melting point
 
 
-class Row(NamedTuple):
+class Result(NamedTuple):
     material: str
     frames: int
     phase: str
-    found: Property
+    name: str
+    kelvin: float | None
     true: float
     error_of_truth: float
+    value: float
+    sigma_model: float
+    sigma_sampling: float
     minutes: float
+    why_untrusted: str
+
+    @property
+    def sigma(self) -> float:
+        return float(np.hypot(self.sigma_model, self.sigma_sampling))
 
     @property
     def score(self) -> float:
-        return (self.found.value - self.true) / np.hypot(self.found.sigma, self.error_of_truth)
+        return (self.value - self.true) / float(np.hypot(self.sigma, self.error_of_truth))
 
 
 def _kept(name: str, compute: Callable[[], Any]) -> Any:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    if not (path := FOLDER / f"{name}.json").exists():
+    (folder := PEERS / "truths").mkdir(parents=True, exist_ok=True)
+    if not (path := folder / f"{name}.json").exists():
         path.write_text(json.dumps(compute()))
     return json.loads(path.read_text())
 
 
 def model_of(name: str, count: int) -> uqpot.Model:
     """Cells have about 64 atoms. A third of a salt's are long."""
-    if not (path := FOLDER / f"{name}-{count}.uqpot").exists():
+    if not (path := WORK / f"thermal-{name}-{count}.uqpot").exists():
         unit = MATERIALS[name].crystal
         cells = [supercell(unit, 64 if name in ("Si", "NaCl") else 72)]
         cells += [cells[0], unit.repeat((1, 1, 5))] * ("Cl" in name)
@@ -101,8 +110,8 @@ def _surveyed(
 ) -> tuple[list[Property], float]:
     """With the core-minutes that its runs took."""
     folder = (
-        FOLDER
-        / f"{name}-{count}"
+        RUNS
+        / f"thermal-{name}-{count}"
         / "-".join(map(str, [*(only or ()), *conditions.temperatures, conditions.seed]))
     )
     model, place = model_of(name, count), Placement(1, folder, progress=True)
@@ -110,52 +119,71 @@ def _surveyed(
     return found, sum(float(np.load(each)["seconds"]) for each in folder.glob("*.npz")) / 60
 
 
-def rows(name: str, count: int, with_melting: bool) -> Iterator[Row]:
-    material = MATERIALS[name]
+def rows(case: str) -> Iterator[Row]:
+    name, count = case.removesuffix("-").split(":")
+    material, frames = MATERIALS[name], int(count)
+
+    def row(phase: str, p: Property, truth: list[float], minutes: float) -> Row:
+        numbers = map(float, (*truth, p.value, p.sigma_model, p.sigma_sampling, minutes))
+        return [name, frames, phase, p.name, p.temperature, *numbers, "" if p.trusted else p.note]
+
     for phase, shares in ("crystal", _CRYSTAL), ("liquid", _LIQUID):
         conditions = Conditions(_kelvins(name, shares), melt=phase == "liquid")
-        found, minutes = _surveyed(name, count, None, conditions)
+        found, minutes = _surveyed(name, frames, None, conditions)
         truths = _truths(name, phase == "liquid")
         for each in found:
             if truth := truths.get((each.name, each.temperature)):
-                yield Row(name, count, phase, each, *truth, minutes / len(shares))
-    if with_melting and material.has_melting_point:
-        (found,), minutes = _surveyed(name, count, ["melting"], Conditions())
+                yield row(phase, each, truth, minutes / len(shares))
+    if not case.endswith("-"):
+        (point,), minutes = _surveyed(name, frames, ["melting"], Conditions())
         cell = supercell(material.crystal, 1200, 3.5)
         steps = 300_000 if name == "Si" else 60_000
         truth = _kept(f"{name}-melting", lambda: classical.melting_point(material, cell, steps))
-        yield Row(name, count, "both", found, *truth, minutes)
+        yield row("both", point, truth, minutes)
 
 
-def compare(cases: list[tuple[str, int, bool]]) -> None:
-    found = [row for case in cases for row in rows(*case)]
-    header = ["", "Frames", "", "", "K", "Truth", "±", "uqpot", "σ: model", "sampling", "Error ÷ σ"]
-    lines = [
-        [
-            *r[:3],
-            p.name,
-            p.temperature,
-            f"{r.true:.5g}",
-            r.error_of_truth,
-            f"{p.value:.5g}",
-            p.sigma_model,
-            p.sigma_sampling,
-            r.score,
-            r.minutes,
-            "" if p.trusted else p.note,
-        ]
-        for r in found
-        for p in [r.found]
-    ]
-    table("Each result", [*header, "Core-minutes", "Not trusted"], lines)
-    lines = []
-    for count in sorted({each.frames for each in found}):
-        own = [each for each in found if each.frames == count]
-        scores = np.array([each.score for each in own if each.found.trusted])
-        safe = 1 - np.sum(abs(scores) > 2) / len(own)
-        lines.append([count, len(own), 100 * safe, 100 * len(scores) / len(own), rms(scores)])
-    header = ["Frames", "Results", "Within 2σ or untrusted, %", "Trusted, %", "RMS of error ÷ σ"]
-    table("In all", header, lines)
+def _in_all(found: list[Row]) -> Iterator[Row]:
+    results = [Result(*row) for row in found]
+    for count in sorted({each.frames for each in results}):
+        own = [each for each in results if each.frames == count]
+        scores = np.array([each.score for each in own if not each.why_untrusted])
+        safe = 100 - 100 * float(np.sum(abs(scores) > 2)) / len(own)
+        mark = " †" * any("†" in each.material for each in own)
+        yield [f"{count}{mark}", len(own), safe, 100 * len(scores) / len(own), rms(scores)]
+
+
+def _of_liquids(found: list[Row]) -> Iterator[Row]:
+    results = [each for row in found if (each := Result(*row)).frames == 100]
+    for material in dict.fromkeys(each.material for each in results):
+        own = [r for r in results if r.material == material and r.phase != "crystal"]
+        widest = (
+            max(100 * r.sigma / r.value for r in own if r.name.startswith(name))
+            for name in ("density", "diffusion")
+        )
+        line = [material, *(f"{each:.1f}" for each in widest), own[0].minutes, None, None, None]
+        for r in (each for each in own if each.name == "melting_point"):
+            verdict = ", not trusted" * bool(r.why_untrusted)
+            point, true = (
+                f"{r.value:,.0f} ± {r.sigma:.0f}",
+                f"{r.true:,.0f} ± {r.error_of_truth:.0f}",
+            )
+            line[-3:] = point + verdict, true, r.minutes
+        yield line
+
+
+_CASES = "Cu:100", "Al:100", "NaCl:100", "Si:100-", "CuZr:100-"
+_CASES += tuple(f"{name}:15-" for name in ("Cu", "Al", "NaCl", "Si", "CuZr"))
+_IN_ALL = ["Training frames", "Results", "Within 2σ, or untrusted, %", "Trusted, %"]
+IN_ALL = Table([*_IN_ALL, "RMS of error ÷ σ"], rows, _CASES, _CASES, _in_all)
+_LIQUIDS = ["With 100 frames", "σ of the liquid's density, %", "Of its diffusion, %"]
+_LIQUIDS += ["Core-minutes", "Melting point, K", "The truth's", "Core-minutes"]
+LIQUIDS = IN_ALL._replace(header=_LIQUIDS, summary=_of_liquids)
+
+
+def compare(cases: Sequence[str]) -> None:
+    found = [row for case in cases for row in rows(case)]
+    table("Each result", [*Result._fields, "score"], ([*r, Result(*r).score] for r in found))
+    table("In all", IN_ALL.header, _in_all(found))
 
 
 def seeds() -> None:
@@ -196,7 +224,7 @@ def streaming() -> None:
 def members() -> None:
     model, atoms = model_of("NaCl", 100), supercell(MATERIALS["NaCl"].crystal, 1000)
     options = {"The model": ""} | {f"Member {k}": f"member {k}" for k in (1, model.n_members - 1)}
-    path = FOLDER / "NaCl-100.uqpot"
+    path = WORK / "thermal-NaCl-100.uqpot"
     times = interleaved(
         {k: Run(atoms, uqpot_pair(path, atoms, each), 300) for k, each in options.items()}, 3
     )
@@ -207,9 +235,5 @@ if __name__ == "__main__":
     sections = {each.__name__: each for each in (seeds, streaming, members)}
     for word in sys.argv[1:]:
         sections.get(word, str)()
-    cases = []
-    for word in (each for each in sys.argv[1:] or REPORTED if each not in sections):
-        name, _, count = word.removesuffix("-").partition(":")
-        cases += [(name, int(n), not word.endswith("-")) for n in count.split() or (15, 100)]
-    if cases:
+    if cases := [each for each in sys.argv[1:] or _CASES if each not in sections]:
         compare(cases)

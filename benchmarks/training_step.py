@@ -4,7 +4,8 @@ import time
 from unittest import mock
 
 import torch
-from common import SETS, data, interleaved, table
+from common import SETS, data, interleaved
+from tables import table
 
 from uqpot.optimisers.descent import Descent, Schedule, by_autograd
 from uqpot.optimisers.placement import seeded

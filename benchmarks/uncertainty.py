@@ -13,7 +13,9 @@ import numpy as np
 from ase import Atoms
 from ase.build import bulk
 from ase.io import read
-from common import CRYSTALS, WORK, data, table
+from common import CRYSTALS, data
+from folders import WORK
+from tables import Row, Table, table
 
 import uqpot
 from uqpot.optimisers.run import TrainingRun
@@ -25,10 +27,9 @@ from uqpot.structures.readers import read_frames
 from uqpot.uq.methods import METHODS
 from uqpot.uq.metrics import auroc
 
-HEADER = [
-    *("data", "method", "meV/atom", "meV/Å", "forces covered", "energies covered", "ρ"),
-    *("outside: meV/Å", "covered", "σ / error", "AUROC", "training, s", "µs: forces", "with σ"),
-]
+_SCORES = ["meV/Å", "Forces covered", "Energies covered", "ρ", "Outside: meV/Å", "Covered"]
+_SCORES += ["RMS σ ÷ error", "AUROC"]
+HEADER = ["Data", "Method", *_SCORES, "Training, s", "µs: forces", "With σ"]
 
 
 def split(name: str) -> list[list[Atoms]]:
@@ -56,13 +57,20 @@ def scores(model: uqpot.Model, inside: list[Atoms], outside: list[Atoms]) -> lis
     )
     both = Rows.join([near["forces"], far["forces"]])
     return [
-        *(1e3 * energy["rmse"], 1e3 * forces["rmse"], forces["coverage"], energy["coverage"]),
-        *(forces["spearman"], 1e3 * shifted["rmse"], shifted["coverage"]),
-        *(
-            shifted["rms_sigma"] / shifted["rmse"],
-            auroc(both.sigma_lengths, both.error_lengths > large),
-        ),
+        *(1e3 * forces["rmse"], 100 * forces["coverage"], 100 * energy["coverage"]),
+        *(forces["spearman"], 1e3 * shifted["rmse"], 100 * shifted["coverage"]),
+        shifted["rms_sigma"] / shifted["rmse"],
+        auroc(both.sigma_lengths, both.error_lengths > large),
     ]
+
+
+def of_the_default(name: str) -> list[Row]:
+    training, inside, outside = split(name)
+    return [[name, *scores(uqpot.train(training, progress=False), inside, outside)]]
+
+
+_SETS = "Si", "Mo", "Cu", "Li", "C"
+DEFAULT = Table(["Data", *_SCORES], of_the_default, _SETS, _SETS)
 
 
 def costs(model: uqpot.Model, frames: list[Atoms]) -> list[float]:
@@ -79,9 +87,7 @@ def costs(model: uqpot.Model, frames: list[Atoms]) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "sets", nargs="*", default=["Si", "Mo", "Cu", "Li", "C"], help="Si, Mo, Cu, Li or C"
-    )
+    parser.add_argument("sets", nargs="*", default=_SETS, help="Si, Mo, Cu, Li or C")
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--preset", default="default")
     parser.add_argument("--descriptor", help="such as fixed, for fixed functions")
