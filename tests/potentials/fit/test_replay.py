@@ -55,6 +55,18 @@ def test_another_level_of_theory_is_not_mixed_with_the_past(learned):
         assert each.info["validation"]["all"]["energy"]["rmse"] < 0.02
 
 
+def test_forces_that_are_three_sigma_off_are_of_another_level_of_theory(learned):
+    new = alloy_frames(30, 700)
+    for frame in new:
+        own = learned().predict(frame, ["forces", "force_sigma_xyz"])
+        frame.calc.results["forces"] = own["forces"] + np.copysign(
+            3 * own["force_sigma_xyz"], own["forces"]
+        )
+    with pytest.warns(uqpot.UqpotWarning, match="have other forces"):
+        alone = train(new[:20], new[20:], start=learned(), epochs=1)
+    assert alone.info["model_labelled_frames"] == 0
+
+
 def test_the_file_holds_the_structures_and_no_label_unless_it_is_told_not_to(learned):
     structures = memory.remembered(learned().parameters.memory)
     for kept, given in zip(structures, alloy_frames(60), strict=True):

@@ -16,8 +16,8 @@ from uqpot.structures.checks.charge_states import stated_charge
 from uqpot.structures.checks.signatures import matches, signatures
 from uqpot.structures.labels import Frame
 
-# Labels of the model's own kind have a median error of half their σ, where it has little doubt.
-_FAMILIAR, _DISAGREEING = 0.5, 4.0
+# Labels of the model's own kind have a median force error under their σ, where it has little doubt.
+_FAMILIAR, _OTHER_FORCES, _OTHER_ENERGY = 0.5, 2.0, 4.0
 # eV/atom by which a zero of energy may seem to move: on known elements, and beside new ones
 _SAME_ZERO, _MIXING = 0.02, 0.5
 
@@ -79,11 +79,11 @@ def _difference(start: Model, frames: Sequence[Frame], past: Sequence[Frame]) ->
             forces += errors[frame.has_force & (out["doubt"] < _FAMILIAR)].tolist()
         if frame.energy is not None:
             margin = _SAME_ZERO if np.median(out["doubt"]) < 1 else _MIXING
-            allowed = _DISAGREEING * out["energy_sigma"] + margin * len(frame.atoms)
+            allowed = _OTHER_ENERGY * out["energy_sigma"] + margin * len(frame.atoms)
             energies.append(abs(out["energy"] - frame.energy) / allowed)
     if energies and np.median(energies) > 1:
         return "have another zero of energy"
-    return "have other forces" * bool(forces and np.median(forces) > _DISAGREEING)
+    return "have other forces" * bool(forces and np.median(forces) > _OTHER_FORCES)
 
 
 def _has_moved_zeros(start: Model, frames: Sequence[Frame]) -> bool:
