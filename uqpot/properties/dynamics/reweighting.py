@@ -9,7 +9,7 @@ from ase import units
 
 from uqpot.properties.dynamics.estimates import MOST_BLOCKS, Estimate, Mean, mean_of
 
-# That of a result with the model's error in the energy. docs/dynamics.md says how it was chosen.
+# That of a result with the model's error in the energy. It was checked on Mg and Fe.
 _USUAL_CORRELATION = 0.15
 
 

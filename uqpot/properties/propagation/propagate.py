@@ -17,7 +17,7 @@ from uqpot.properties.propagation.recorder import Account, Recorder, Seen
 from uqpot.properties.relaxation import NotRelaxed
 
 # Members are calibrated on whole frames' energies. A derived result also carries a bias that
-# every fit to the same frames shares. docs/properties.md says how this factor was chosen.
+# every fit to the same frames shares. The factor was chosen on Cu, Ni3Al and Si.
 WIDENING = 1.75
 # Of σ, by which two runs with the model itself may differ. Were σ all noise, they would by a fifth.
 _REPEATABLE = 0.01

@@ -23,7 +23,7 @@ from uqpot.properties.task import Axes
 _CM2_PER_S = 1e-4  # in 1 Å²/ps
 _LONGEST = 1 / 3  # of a run, for a move
 _AIM = 0.03
-_USUAL = 0.5  # times the roughness. docs/dynamics.md says how it was chosen.
+_USUAL = 0.5  # times the roughness. It was checked on Mg and Fe.
 _HYDRODYNAMIC = 0.95  # Yeh and Hummer's shortfall with Stokes's law, in spacings over the width
 
 

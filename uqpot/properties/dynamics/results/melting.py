@@ -45,7 +45,7 @@ _NEAR = 0.06  # of the melting point: pure phases that are further from it are r
 _AIM = 0.01
 _RELAXATIONS = 5  # A run must last so many times as long as its interfaces take to respond.
 _APPROACH, _FEWEST_LEGS = 0.25, 5  # A shorter run cannot tell its approach from its wandering.
-_USUAL = 0.25  # of the roughness, between the phases. docs/dynamics.md says how it was chosen.
+_USUAL = 0.25  # of the roughness, between the phases. It was checked on Mg and Fe.
 _FEWEST_ATOMS = 500  # with two phases
 
 
