@@ -47,6 +47,8 @@ nav:
   - Tutorials:
       - tutorials/dft-to-lammps.md
       - tutorials/crystal-to-properties.md
+      - tutorials/surface-barrier.md
+      - tutorials/ionic-conductor.md
       - tutorials/liquid-diffusion.md
       - tutorials/spectra.md
   - Guides:

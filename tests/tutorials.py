@@ -1,8 +1,8 @@
 """Runs the manual's tutorials as they are written. Usage: tutorials.py FOLDER [PAGE...]
 
 A block with a title is saved under that name, and a block of `sh` is run. The block of `text` after
-it shows its output: each of those lines must be printed. Numbers and verdicts may differ, since
-dynamics is chaotic and processors round differently.
+it shows its output: each of those lines must be printed, with the same verdict and with numbers
+that agree. A comment such as <!-- scatter: 2 --> before it gives the factor by which they may vary.
 """
 
 import os
@@ -11,22 +11,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+from support.printed import CLOSE, agrees
+
 PAGES = sorted((Path(__file__).parents[1] / "docs/tutorials").glob("*.md"))
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
-
-
-def outline(line):
-    # What an atom meets first is chance, and so is why a result is not trusted.
-    line = line.partition("stopped the run at step")[0]
-    line = re.sub(r"(, )?(with a member, .*|\b[A-Z][a-z]? \d+ (is|has) .*)", "", line)
-    return " ".join(re.sub(r"[-+]?\d[\d.,]*(e[-+]?\d+)?|─+|\byes\b|\bNO\b", "#", line).split())
+BLOCK = re.compile(
+    r'^(?:<!-- scatter: (\S+) -->\n+)?```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S
+)
 
 
 def follow(page, folder):
     folder.mkdir(parents=True)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    printed = None
-    for kind, title, text in BLOCK.findall(page.read_text("utf-8")):
+    printed, faults = None, []
+    for scatter, kind, title, text in BLOCK.findall(page.read_text("utf-8")):
         if title:
             (folder / title).write_text(text, "utf-8")
         elif kind == "sh":
@@ -40,15 +37,15 @@ def follow(page, folder):
             )
             print(f"$ {text}{done.stdout}", flush=True)
             done.check_returncode()
-            printed = set(map(outline, done.stdout.splitlines()))
+            printed = done.stdout.splitlines()
         elif kind == "text":
-            for line in text.splitlines():
-                if outline(line) not in {*printed, "", "..."}:
-                    sys.exit(f"{page.name} shows a line that was not printed:\n{line}")
-    if printed is None:
-        sys.exit(f"{page.name} runs nothing.")
+            for line in filter(lambda each: each not in ("", "..."), text.splitlines()):
+                if not any(agrees(line, each, float(scatter or CLOSE)) for each in printed):
+                    faults.append(f"{page.name} shows a line unlike any that was printed:\n{line}")
+    return [f"{page.name} runs nothing."] if printed is None else faults
 
 
 if __name__ == "__main__":
-    for page in map(Path, sys.argv[2:]) if sys.argv[2:] else PAGES:
-        follow(page, Path(sys.argv[1], page.stem))
+    pages = map(Path, sys.argv[2:]) if sys.argv[2:] else PAGES
+    if faults := [each for page in pages for each in follow(page, Path(sys.argv[1], page.stem))]:
+        sys.exit("\n".join(faults))
