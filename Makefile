@@ -11,7 +11,7 @@ NATIVE := $(shell find csrc -type f) setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu')
 
 .PHONY: install demo docs test test-native test-external test-lammps test-kliff test-install
-.PHONY: test-oldest test-gpu-check dist gpu-wheels gpu-check lint bench clean
+.PHONY: test-oldest test-gpu-check dist gpu-wheels gpu-check lint scorecard bench clean
 
 install: .venv/installed
 
@@ -150,10 +150,33 @@ test-gpu-check: build/node/bin/python gpu-wheels
 		CXXFLAGS="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_config_var("CFLAGS"))')" \
 		tests/gpu_check.sh --emulated $(STAGES)
 
-bench: install
+# The peers: a LAMMPS with MTP, n2p2 and ACE, and Pythons that train MACE and ACE.
+UQPOT_PEER_LMP ?= $(CURDIR)/build/peers/bin/lmp
+UQPOT_MACE_PYTHON ?= $(CURDIR)/build/mace/bin/python
+UQPOT_ACE_PYTHON ?= $(CURDIR)/build/ace/bin/python
+PEERS := UQPOT_PEER_LMP UQPOT_MACE_PYTHON UQPOT_ACE_PYTHON
+.DELETE_ON_ERROR:
+
+$(CURDIR)/build/peers/bin/lmp:
+	$(CONDA) --prefix "$$PWD/build/peers" 'lammps=2025.07.22=cpu*openmpi*'
+
+$(CURDIR)/build/mace/bin/python:
+	$(PYTHON) -m venv --copies build/mace
+	build/mace/bin/pip install --quiet "$(TORCH)" mace-torch
+
+# A linear fit needs none of the TensorFlow that python-ace would bring.
+$(CURDIR)/build/ace/bin/python:
+	$(CONDA) --prefix "$$PWD/build/ace" python=3.12 ase pandas psutil ruamel.yaml scikit-learn tqdm \
+		'numpy<2.2' 'setuptools<81'
+	$(subst create,install,$(CONDA)) --prefix "$$PWD/build/ace" --no-deps python-ace
+
+# It takes hours, and goes on after a kill: see docs/benchmarks.md.
+scorecard: install .venv/external $(foreach peer,$(PEERS),$($(peer)))
 	$(BIN)/pip install --quiet calorine torchnep
-	$(BIN)/python benchmarks/peers.py
-	$(BIN)/python benchmarks/speed.py $(SECTIONS)
+	$(foreach peer,$(PEERS),$(peer)="$($(peer))") $(BIN)/python benchmarks/scorecard.py $(TABLES)
+
+bench: TABLES = peers speed
+bench: scorecard
 
 clean:
 	rm -rf build dist *.egg-info uqpot/lib uqpot/*.so .venv .venv-kliff .whl

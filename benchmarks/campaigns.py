@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -31,14 +32,18 @@ _ESPRESSO |= {"conv_thr": 5e-7}
 
 
 def campaign(name: str, crystal: Atoms, **options: object) -> tuple:
-    """The outcome, and its core-minutes. A folder that is left from an earlier run goes on."""
+    """The outcome, and its core-minutes. One that was cut short starts again, to be timed whole."""
     folder = RUNS / "campaigns" / name
+    if not (minutes := folder / "minutes").exists():
+        shutil.rmtree(folder / "run", ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     crystal.write(folder / "crystal.extxyz")
     config = {"folder": "run", "structures": "crystal.extxyz"} | options
     (folder / "campaign.yaml").write_text(yaml.safe_dump(config))
     before, outcome = sum(os.times()[:4]), uqpot.learn(folder / "campaign.yaml")
-    return outcome, (sum(os.times()[:4]) - before) / 60
+    if not minutes.exists():
+        minutes.write_text(str((sum(os.times()[:4]) - before) / 60))
+    return outcome, float(minutes.read_text())
 
 
 def heated(

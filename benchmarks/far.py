@@ -71,7 +71,8 @@ def cost(name: str) -> Iterator[Row]:
 
 
 _OF_COST = ["Data", "A step, at 1,000 to 2,000 atoms", "At 100,000", "Memory per atom"]
-COST = Table(_OF_COST, cost, ("PbTe", "BaTiO3", "LGPS", "water"))
+_POLAR = "PbTe", "BaTiO3", "LGPS", "water"
+COST = Table(_OF_COST, cost, _POLAR, _POLAR)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Error against cost beside the peers, as a table and as docs/peers.png.
+"""Error against cost beside the peers, as a table and a picture.
 
 Every potential was trained on the same frames, and is tested and timed here on one core.
 """
@@ -6,6 +6,7 @@ Every potential was trained on the same frames, and is tested and timed here on 
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import ace
@@ -18,7 +19,6 @@ from ase.calculators.calculator import Calculator
 from ase.calculators.lammpsrun import LAMMPS
 from ase.io import read
 from common import ROUNDS, data, frames_of, interleaved, system, trained
-from folders import ROOT
 from lammps_runs import Run, peer_lmp, symbols, uqpot_pair
 from matplotlib.figure import Figure
 from speed import POTENTIALS, call_time, cell_of, hdnnp_pair
@@ -33,7 +33,10 @@ _PRESETS = {
     "PbTe": ("default",),
 }
 _ENGINES = "LAMMPS", "ASE"
-_BELOW = "uqpot accurate", "NEP as published", "ACE"  # labels that would meet their neighbours'
+_LABELS = {"MACE": "MACE,\nshort fit", "ACE": "ACE,\nlinear", "NEP as published": "as published"}
+# In points, for labels that would meet their neighbours'.
+_OFFSETS = {"uqpot": (0, -15), "uqpot accurate": (31, -3), "ACE": (0, -27)}
+_OFFSETS |= {"NEP as published": (0, -15)}
 
 
 class Entry(NamedTuple):
@@ -109,7 +112,7 @@ def rows(name: str) -> Iterator[Row]:
         yield [title(name), "MACE", *errors, None, cost, mace_peer.trained_mace(name)[1]]
 
 
-def draw(found: dict[str, list[Row]]) -> None:
+def draw(found: dict[str, list[Row]], picture: Path) -> None:
     """A potential that ran in both engines is shown at its slower one."""
     figure = Figure((9.6, 3.1), layout="constrained")
     panels = figure.subplots(1, len(found), width_ratios=[4, 3.4, 2.2])
@@ -119,14 +122,14 @@ def draw(found: dict[str, list[Row]]) -> None:
             colour = "#c2410c" if peer.startswith("uqpot") else "#475569"
             axes.plot(*point, "o", color=colour)
             label = partial(axes.annotate, textcoords="offset points", ha="center", color=colour)
-            label(peer.removeprefix("uqpot "), point, (0, -15 if peer in _BELOW else 7))
+            label(_LABELS.get(peer, peer.removeprefix("uqpot ")), point, _OFFSETS.get(peer, (0, 7)))
         costs, errors = np.transpose([*points.values()])
         axes.set(xscale="log", xlim=(costs.min() / 3, costs.max() * 4), title=f"{title(name)} †")
-        axes.set_ylim(0, 1.2 * errors.max())
+        axes.set_ylim(0, 1.3 * errors.max())
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("µs per atom and step, on one core", size="medium")
     panels[0].set_ylabel("Test force error, meV/Å")
-    figure.savefig(ROOT / "docs/peers.png", dpi=110)
+    figure.savefig(picture, dpi=110)
 
 
 _HEADER = ["Data", "Potential", "meV/Å", "meV/atom", "µs per atom: LAMMPS", "ASE"]

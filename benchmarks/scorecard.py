@@ -58,7 +58,7 @@ ENTRIES = {
     "machine": Entry("machine.MACHINE"),
 }
 MARKED = re.compile(r"^<!-- scorecard: (\w+) -->\n.*?^<!-- end -->$", re.M | re.S)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+DOCS = ROOT / "docs"
 
 
 def measure(name: str, case: str) -> None:
@@ -86,24 +86,27 @@ def _succeeds(name: str, case: str) -> bool:
     return not status
 
 
-def _measured(entry: Entry) -> dict[str, list[Row]] | None:
+def _measured(entry: Entry) -> dict[str, list[Row]]:
     paths = {case: entry.result(case) for case in entry.table.cases}
-    if not all(map(Path.exists, paths.values())):
-        return None
-    return {case: json.loads(path.read_text()) for case, path in paths.items()}
+    return {case: json.loads(path.read_text()) for case, path in paths.items() if path.exists()}
 
 
 def write() -> None:
-    def filled(marked: re.Match[str]) -> str:
-        entry = ENTRIES[marked[1]]
-        if not (found := _measured(entry)):
-            return marked[0]
-        return f"<!-- scorecard: {marked[1]} -->\n\n{entry.table.text(found)}\n\n<!-- end -->"
+    found = {name: _measured(entry) for name, entry in ENTRIES.items()}
+    whole = {k: own for k, own in found.items() if len(own) == len(ENTRIES[k].table.cases)}
 
-    for page in PAGES:
-        page.write_text(MARKED.sub(filled, page.read_text("utf-8")), "utf-8")
-    if peers := _measured(ENTRIES["peers"]):
-        import_module("peers").draw(peers)
+    def filled(marked: re.Match[str]) -> str:
+        if (name := marked[1]) not in whole:
+            return marked[0]
+        text = ENTRIES[name].table.text(whole[name])
+        return f"<!-- scorecard: {name} -->\n\n{text}\n\n<!-- end -->"
+
+    for page in sorted(DOCS.glob("*.md")):
+        text = MARKED.sub(filled, page.read_text("utf-8"))
+        with replacing(page) as path:
+            path.write_text(text, "utf-8")
+    if "peers" in whole:
+        import_module("peers").draw(whole["peers"], DOCS / "peers.png")
 
 
 def main(words: list[str]) -> None:
@@ -120,6 +123,8 @@ def main(words: list[str]) -> None:
             *pool.map(lambda job: _succeeds(*job), (j for j in jobs.values() if j not in timed))
         ]
     done += (_succeeds(*job) for job in timed)  # with the machine to themselves
+    for name in dict.fromkeys(word.partition(":")[0] for word in words or ENTRIES):
+        print(f"\n{name}\n\n{ENTRIES[name].table.text(_measured(ENTRIES[name]))}")
     write()
     if not all(done):
         sys.exit(f"{done.count(False)} case(s) failed, so their tables are as they were.")

@@ -14,6 +14,7 @@ import numpy as np
 from accuracy import title
 from arithmetic import share_of_peak
 from ase import Atoms, units
+from ase.build import bulk
 from ase.calculators.calculator import Calculator
 from ase.io import read
 from ase.md.verlet import VelocityVerlet
@@ -82,6 +83,16 @@ def tersoff() -> Iterator[Row]:
     }
     base = f"pair_style tersoff\npair_coeff * * {POTENTIALS}/Si.tersoff Si\n"
     return _ratios(atoms, base, pairs, 500)
+
+
+def carbon() -> Iterator[Row]:
+    atoms = bulk("C", a=3.57, cubic=True).repeat(5)
+    pair = uqpot_pair(trained_model("GAP-20"), atoms)
+    for name, base in {
+        "Tersoff's": f"pair_style tersoff\npair_coeff * * {POTENTIALS}/SiC.tersoff C\n",
+        "AIREBO's": f"pair_style airebo 3.0\npair_coeff * * {POTENTIALS}/CH.airebo C\n",
+    }.items():
+        yield from _ratios(atoms, base, {f"Diamond, from GAP-20 ÷ {name}": pair}, 50)
 
 
 def cell_of(name: str) -> Atoms:
@@ -235,12 +246,15 @@ def _relative(title: str, cases: dict) -> None:
     )
 
 
+_RATIOS = {f.__name__: f for f in (carbon, tersoff, uncertainty, accurate, peak)}
+
+
 def ratios(section: str) -> Iterator[Row]:
-    return {f.__name__: f for f in (tersoff, uncertainty, accurate, peak)}[section]()
+    return _RATIOS[section]()
 
 
 _KERNELS = [each.upper().replace("512", "-512") for each in VECTOR_KERNELS]
-RATIOS = Table(["A step", *_KERNELS], ratios, ("tersoff", "uncertainty", "accurate", "peak"))
+RATIOS = Table(["A step", *_KERNELS], ratios, [*_RATIOS], _RATIOS.keys() - {"carbon"})
 SECTIONS: dict[str, Callable[[], None]] = {k: partial(RATIOS.show, [k]) for k in RATIOS.cases}
 SECTIONS |= {f.__name__: f for f in (imported, scaling, ase, descriptors, health)}
 
