@@ -158,8 +158,12 @@ def rows(word: str) -> Iterator[Row]:
 
 
 def _rounded(found: list[Row]) -> Iterator[Row]:
-    """To the second digit of σ."""
-    for *head, value, sigma, true in sorted(found, key=lambda row: row[0]):
+    """Goal by goal, and to the second digit of σ."""
+
+    def place(row: Row) -> int:
+        return [*_TITLES.values()].index(row[0].removesuffix(" †"))
+
+    for *head, value, sigma, true in sorted(found, key=place):
         digits = int(np.clip(1 - np.floor(np.log10(np.nan_to_num(sigma, nan=1.0))), 0, 4))
         texts = f"{value:.{digits}f} ± {sigma:.{digits}f}", f"{true:.{digits}f}"
         yield [*head, *(each.replace("-", "−") for each in texts)]

@@ -160,7 +160,9 @@ def _of_liquids(found: list[Row]) -> Iterator[Row]:
             max(100 * r.sigma / r.value for r in own if r.name.startswith(name))
             for name in ("density", "diffusion")
         )
-        line = [material, *(f"{each:.1f}" for each in widest), own[0].minutes, None, None, None]
+        untrusted = {r.kelvin for r in own if r.name == "density" and r.why_untrusted}
+        line = [material, *(f"{each:.1f}" for each in widest)]
+        line += ", ".join(f"{each:,.0f} K" for each in untrusted), own[0].minutes, None, None, None
         for r in (each for each in own if each.name == "melting_point"):
             verdict = ", not trusted" * bool(r.why_untrusted)
             point, true = (
@@ -176,7 +178,7 @@ _CASES += tuple(f"{name}:15-" for name in ("Cu", "Al", "NaCl", "Si", "CuZr"))
 _IN_ALL = ["Training frames", "Results", "Within 2σ, or untrusted, %", "Trusted, %"]
 IN_ALL = Table([*_IN_ALL, "RMS of error ÷ σ"], rows, _CASES, _CASES, _in_all)
 _LIQUIDS = ["With 100 frames", "σ of the liquid's density, %", "Of its diffusion, %"]
-_LIQUIDS += ["Core-minutes", "Melting point, K", "The truth's", "Core-minutes"]
+_LIQUIDS += ["Not trusted at", "Core-minutes", "Melting point, K", "The truth's", "Core-minutes"]
 LIQUIDS = IN_ALL._replace(header=_LIQUIDS, summary=_of_liquids)
 
 
