@@ -6,15 +6,15 @@ Usage: from_crystal.py [MATERIAL]...
 import sys
 from collections.abc import Iterator
 
-import labellers
 import numpy as np
+import stand_ins
 from ase import units
 from ase.build import bulk
 from ase.calculators.calculator import Calculator
 from campaigns import campaign, heated
-from labellers import graphite_of
 from leaving import labelled
 from scipy.optimize import minimize_scalar
+from stand_ins import graphite_of
 from tables import Row, Table
 
 import uqpot
@@ -22,10 +22,10 @@ from uqpot.properties.survey import survey
 
 # The crystal, its labeller, and the repeats that give a test cell of about 200 atoms.
 _CASES = {
-    "W": (bulk("W"), labellers.tungsten, 6),
-    "GaN": (bulk("GaN", "wurtzite", 3.19, c=5.19), labellers.tersoff, (4, 4, 3)),
-    "MgO": (bulk("MgO", "rocksalt", 4.2), labellers.rigid_ions, 5),
-    "Graphite": (graphite_of(2.46, 3.35), labellers.airebo, (5, 5, 2)),
+    "W": (bulk("W"), stand_ins.tungsten, 6),
+    "GaN": (bulk("GaN", "wurtzite", 3.19, c=5.19), stand_ins.tersoff, (4, 4, 3)),
+    "MgO": (bulk("MgO", "rocksalt", 4.2), stand_ins.rigid_ions, 5),
+    "Graphite": (graphite_of(2.46, 3.35), stand_ins.airebo, (5, 5, 2)),
 }
 
 
@@ -77,7 +77,7 @@ def _results(name: str, model: uqpot.Model) -> Iterator[Row]:
 def rows(name: str) -> Iterator[Row]:
     """The test frames are of the model's own dynamics, in a larger cell than any that it saw."""
     crystal, make, repeats = _CASES[name]
-    outcome, minutes = campaign(name, crystal, labeller=f"labellers:{make.__name__}")
+    outcome, minutes = campaign(name, crystal, labeller=f"stand_ins:{make.__name__}")
     warm = heated(
         crystal.repeat(repeats), uqpot.Calculator(outcome.model), [300, 600, 1000], 400, 1
     )

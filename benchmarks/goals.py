@@ -16,7 +16,7 @@ from ase.constraints import FixAtoms
 from ase.mep import NEB
 from ase.optimize import BFGS, FIRE
 from campaigns import campaign
-from labellers import airebo, graphite_of
+from stand_ins import airebo, graphite_of
 from tables import Row, Table
 
 import uqpot
@@ -104,7 +104,7 @@ CASES = {
     "graphite": (
         graphite_of(2.46, 3.35),
         airebo,
-        {"labeller": "labellers:airebo"},
+        {"labeller": "stand_ins:airebo"},
         {"C33": (c33, 4.0)},
     ),
 }
