@@ -69,7 +69,7 @@ def _ratios(atoms: Atoms, base: str, commands: dict[str, str], steps: int) -> It
         for kernels in VECTOR_KERNELS
         for name, each in ({"base": base} | commands).items()
     }
-    times = interleaved(cases, ROUNDS)
+    times = interleaved(cases, 2 * ROUNDS)
     for name in commands:
         yield [name, *(times[f"{name} {k}"] / times[f"base {k}"] for k in VECTOR_KERNELS)]
 
@@ -92,7 +92,7 @@ def carbon() -> Iterator[Row]:
         "Tersoff's": f"pair_style tersoff\npair_coeff * * {POTENTIALS}/SiC.tersoff C\n",
         "AIREBO's": f"pair_style airebo 3.0\npair_coeff * * {POTENTIALS}/CH.airebo C\n",
     }.items():
-        yield from _ratios(atoms, base, {f"Diamond, from GAP-20 ÷ {name}": pair}, 50)
+        yield from _ratios(atoms, base, {f"Diamond, from GAP-20 ÷ {name}": pair}, 100)
 
 
 def cell_of(name: str) -> Atoms:
