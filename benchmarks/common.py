@@ -19,6 +19,8 @@ from filelock import FileLock
 from folders import PEERS, WORK
 from peak import with_peak
 
+from uqpot.files import replacing
+
 ROUNDS = int(os.environ.get("UQPOT_BENCH_ROUNDS", "5"))
 SETS = {name: f"mlearn/{name}-{{}}.extxyz" for name in ("Si", "Mo", "Cu", "Li")}
 SETS |= {"C": "carbon/gap17-{}.extxyz.gz", "NbMoTaW": "nbmotaw/{}.extxyz.gz"}
@@ -51,8 +53,8 @@ def frames_of(name: str, part: str) -> Path:
         return data() / SETS[name].format(part)
     if not (path := PEERS / f"gap20-{part}.extxyz").exists():
         frames = enumerate(read(data() / "carbon/gap20-relabelled.extxyz.gz", ":"))
-        PEERS.mkdir(exist_ok=True)
-        write(path, [atoms for k, atoms in frames if (k % 5 == 4) == (part == "test")])
+        with replacing(path) as whole:
+            write(whole, [atoms for k, atoms in frames if (k % 5 == 4) == (part == "test")])
     return path
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 
-from common import CRYSTALS, SETS, data, trained_model
+from common import CRYSTALS, frames_of, trained_model
 from tables import Row, Table
 
 import uqpot
@@ -17,7 +17,7 @@ GROUPS = {
 
 
 def rows(name: str) -> Iterator[Row]:
-    parts = (data() / SETS[name].format(part) for part in ("train", "test"))
+    parts = (frames_of(name, part) for part in ("train", "test"))
     with warnings.catch_warnings(action="ignore", category=uqpot.UqpotWarning):
         found = [uqpot.evaluate(trained_model(name), part)["groups"] for part in parts]
     errors = ([1e3 * each[group]["energy"]["rmse"] for each in found] for group in GROUPS)

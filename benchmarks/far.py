@@ -11,7 +11,7 @@ import numpy as np
 from accuracy import title
 from ase import Atoms
 from ase.io import read, write
-from common import SETS, data, interleaved, trained_model
+from common import frames_of, interleaved, trained_model
 from folders import WORK
 from lammps_runs import Run, symbols, uqpot_pair
 from tables import Row, Table, table
@@ -22,7 +22,7 @@ from uqpot.uq.metrics import rms
 
 def born() -> None:
     model = uqpot.load(trained_model("BaTiO3"))
-    frames = read(data() / SETS["BaTiO3"].format("test"), ":")
+    frames = read(frames_of("BaTiO3", "test"), ":")
     found = np.ravel(
         [each["born_charges"] for each in model.predict_many(frames, ["born_charges"])]
     )
@@ -57,7 +57,7 @@ def cost(name: str) -> Iterator[Row]:
     parameters = uqpot.load(path).parameters
     core = tuple(term for term in parameters.terms if term.name == "core")
     uqpot.Model.from_parameters(replace(parameters, terms=core)).save(local)
-    frame, ratios, peaks = read(data() / SETS[name].format("test"), 0), [], []
+    frame, ratios, peaks = read(frames_of(name, "test"), 0), [], []
     frame.set_cell(frame.cell.standard_form()[0], scale_atoms=True)
     for count, steps, rounds in (1000, 20, 15), (100_000, 2, 5):
         repeat = round((count / len(frame)) ** (1 / 3))

@@ -18,10 +18,11 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator
 from ase.calculators.lammpsrun import LAMMPS
 from ase.io import read
+from classical import POTENTIALS
 from common import ROUNDS, data, frames_of, interleaved, system, trained
 from lammps_runs import Run, peer_lmp, symbols, uqpot_pair
 from matplotlib.figure import Figure
-from speed import POTENTIALS, call_time, cell_of, hdnnp_pair
+from speed import call_time, cell_of, hdnnp_pair
 from tables import Row, Table
 
 import uqpot

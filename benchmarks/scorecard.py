@@ -77,8 +77,7 @@ def _succeeds(name: str, case: str) -> bool:
     with path.with_suffix(".log").open("w") as log:
         status = subprocess.call(
             [*command, name, case],
-            cwd=Path(__file__).parent,
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
+            env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
             stdout=log,
             stderr=log,
         )

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,8 @@ from ase.build import bulk
 from ase.calculators.calculator import Calculator
 from ase.io import read
 from ase.md.verlet import VelocityVerlet
-from common import ROUNDS, SETS, data, interleaved, silicon_model, system, trained_model
+from classical import POTENTIALS
+from common import ROUNDS, data, frames_of, interleaved, silicon_model, system, trained_model
 from folders import WORK
 from lammps_runs import Run, peer_lmp, symbols, uqpot_pair
 from tables import Row, Table, table
@@ -26,9 +26,6 @@ from tables import Row, Table, table
 import uqpot
 from uqpot import _native
 
-POTENTIALS = Path(
-    str(metadata.distribution("lammps").locate_file("lammps/share/lammps/potentials"))
-)
 VECTOR_KERNELS = _native.instruction_sets()[-2::-1]
 N2P2 = {"Si": "Si-zuo", "Mo": "Mo-zuo", "Li": "Li-zuo", "Cu": "Cu-zuo", "H2O": "H2O"}
 
@@ -97,7 +94,7 @@ def carbon() -> Iterator[Row]:
 
 def cell_of(name: str) -> Atoms:
     """About 1,000 atoms, from a test frame. A molecule's copies do not touch."""
-    frame = read(data() / SETS[name].format("test"), 0)
+    frame = read(frames_of(name, "test"), 0)
     if not frame.pbc.any():
         frame.center(4)
         frame.pbc = True
